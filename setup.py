@@ -1,0 +1,16 @@
+"""Builds the C kernel. Everything else about the package is in pyproject.toml."""
+
+import sys
+
+from setuptools import Extension, setup
+
+kernel = Extension(
+    "cifarkit._batching._kernel",
+    sources=["src/cifarkit/_batching/kernel.c"],
+    # A fused multiply-add rounds once where NumPy rounds twice, which would change the bits.
+    extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-ffp-contract=off"],
+    py_limited_api=True,
+    optional=True,  # With no compiler, the NumPy reference makes the same batches.
+)
+
+setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})

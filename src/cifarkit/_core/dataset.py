@@ -1,0 +1,229 @@
+"""Images with their labels: an immutable selection of rows from one block of pixels."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from cifarkit._core import catalog, grid
+from cifarkit._core.mapped import ArrayFile
+from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
+from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints
+
+
+class Block:
+    """All the pixels of one split, shared by every selection from it."""
+
+    def __init__(self, pixels: Bytes | ArrayFile, origin: str | None) -> None:
+        self._pickled = (pixels, origin)
+        self.images: Bytes = _frozen(pixels.map() if isinstance(pixels, ArrayFile) else pixels)
+        self.origin = origin
+
+    @property
+    def entry(self) -> catalog.Entry | None:
+        return catalog.ENTRIES[self.origin.split("/")[0]] if self.origin else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Cached pixels travel as a path, so worker processes share the map and copy nothing.
+        return Block, self._pickled
+
+
+class Dataset:
+    """32 x 32 colour images and their labels. Nothing changes one: methods return a new one.
+
+    Args:
+        images: uint8, (N, 3, 32, 32) or (N, 32, 32, 3). They are copied.
+        labels: N whole numbers that index `classes`.
+        classes: the class names.
+    """
+
+    _block: Block
+    _ids: Ints
+    _labels: Ints
+    _classes: tuple[str, ...]
+
+    def __init__(self, images: ArrayLike, labels: ArrayLike, classes: Iterable[str]) -> None:
+        block = Block(_checked_images(images), origin=None)
+        self._set(block, np.arange(len(block.images)), labels, classes)
+
+    def _set(self, block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]) -> None:
+        self._block = block
+        self._ids = _frozen(ids.astype(np.int64))
+        self._classes = _checked_classes(classes)
+        self._labels = _frozen(_checked_labels(labels, len(ids), len(self._classes)))
+
+    @property
+    def images(self) -> Bytes:
+        """uint8 (N, 3, 32, 32), read-only. A selection gathers its rows on first use."""
+        return self._gathered
+
+    @cached_property
+    def _gathered(self) -> Bytes:
+        images = self._block.images
+        whole = np.array_equal(self._ids, np.arange(len(images)))
+        return images if whole else _frozen(images[self._ids])
+
+    @property
+    def labels(self) -> Ints:
+        """int64 (N,), read-only."""
+        return self._labels
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self._classes
+
+    @property
+    def ids(self) -> Ints:
+        """int64 (N,), read-only: each row's number in the split that it came from."""
+        return self._ids
+
+    @property
+    def origin(self) -> str | None:
+        """Such as "cifar10/train". None for your own arrays, whose `ids` are not official."""
+        return self._block.origin
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, row: SupportsIndex) -> tuple[Bytes, int]:
+        """The caller's own copy of one image, and its label."""
+        try:
+            row = operator.index(row)
+        except TypeError:
+            raise TypeError("a Dataset takes one row number: use select() for several") from None
+        return self._block.images[self._ids[row]].copy(), int(self._labels[row])
+
+    def __iter__(self) -> Iterator[tuple[Bytes, int]]:
+        return (self[row] for row in range(len(self)))
+
+    def arrays(
+        self,
+        layout: Layout = "NCHW",
+        dtype: DTypeLike = "float32",
+        normalize: Preset | Normalize | None = None,
+    ) -> tuple[Array, Ints]:
+        """Images and labels as the caller's own, writable arrays.
+
+        Args:
+            layout: "NCHW", "NHWC" or "flat" (N, 3072; one colour plane after another).
+            dtype: "float32", "float16" or "float64" for x / 255; "uint8" for the raw bytes.
+            normalize: None, "standard", "legacy", "symmetric", "imagenet" or a `Normalize`.
+        """
+        conversion = Conversion(layout, dtype, normalize, self._block.entry)
+        return conversion.apply(self.images), self._labels.copy()
+
+    def select(self, rows: ArrayLike | slice) -> Dataset:
+        """The rows named by indices, a boolean mask or a slice, in that order. Copies no pixels."""
+        if not isinstance(rows, slice):
+            rows = _checked_rows(rows, len(self))
+        return _assemble(self._block, self._ids[rows], self._labels[rows], self._classes)
+
+    def with_labels(self, labels: ArrayLike, classes: Iterable[str] | None = None) -> Dataset:
+        """The same images, ids, origin and statistics under other labels."""
+        classes = self._classes if classes is None else classes
+        return _assemble(self._block, self._ids, labels, classes)
+
+    def coarse(self) -> Dataset:
+        """CIFAR-100's images, with each label replaced by its superclass."""
+        entry = self._block.entry
+        groups = entry.superclasses if entry else {}
+        group_of = {name: k for k, members in enumerate(groups.values()) for name in members}
+        if not groups or not group_of.keys() >= set(self._classes):
+            raise ValueError(f"coarse() needs CIFAR-100 with its fine classes, not {self!r}")
+        table = np.array([group_of[name] for name in self._classes])
+        return self.with_labels(table[self._labels], groups)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _assemble, (self._block, self._ids, self._labels, self._classes)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self._summary()}>"
+
+    def _summary(self) -> str:
+        return f"{self.origin or 'from arrays'}: {len(self):,} images, {len(self.classes)} classes"
+
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows."""
+        return grid.png(grid.by_class(self, self._summary()))
+
+
+class Splits(NamedTuple):
+    """What `load` returns."""
+
+    train: Dataset
+    test: Dataset
+
+
+def whole_split(
+    entry: catalog.Entry, split: str, images: Bytes | ArrayFile, labels: Array
+) -> Dataset:
+    """The dataset for verified rows. Only this gives a dataset an origin."""
+    block = Block(images, f"{entry.name}/{split}")
+    return _assemble(block, np.arange(len(labels)), labels, entry.classes)
+
+
+def _assemble(block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]) -> Dataset:
+    dataset = Dataset.__new__(Dataset)
+    dataset._set(block, ids, labels, classes)
+    return dataset
+
+
+def _frozen(array: Array) -> Array:
+    """A view of a read-only array: unlike the array itself, it cannot be made writable again."""
+    array.flags.writeable = False
+    return array.view()
+
+
+def _checked_images(images: ArrayLike) -> Bytes:
+    array = np.asarray(images)
+    if array.dtype != np.uint8:
+        raise ValueError(f"images must be uint8, from 0 to 255, not {array.dtype}")
+    if array.shape[1:] == (SIDE, SIDE, 3):
+        array = array.transpose(0, 3, 1, 2)
+    # Flat rows are refused: nothing tells whether they hold colour planes or RGB triples.
+    if array.shape[1:] != IMAGE_SHAPE:
+        raise ValueError(f"images must be (N, 3, 32, 32) or (N, 32, 32, 3), not {array.shape}")
+    return np.array(array, order="C")
+
+
+def _checked_classes(classes: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(classes) if isinstance(classes, Iterable) else ()
+    unordered = isinstance(classes, set | frozenset)
+    if isinstance(classes, str) or unordered or {isinstance(n, str) for n in names} != {True}:
+        raise ValueError(f"classes must be a list of names, in label order, not {classes!r}")
+    return tuple(map(str, names))
+
+
+def _checked_labels(labels: ArrayLike, rows: int, classes: int) -> Ints:
+    array = np.asarray(labels)
+    if array.shape not in [(rows,), (rows, 1)] or (rows and array.dtype.kind not in "iu"):
+        raise ValueError(
+            f"labels must be {rows:,} whole numbers, one for each image, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    array = array.reshape(rows)
+    if (wrong := np.flatnonzero((array < 0) | (array >= classes))).size:
+        raise ValueError(
+            f"labels must be from 0 to {classes - 1} for {classes} classes, "
+            f"but row {wrong[0]} has {array[wrong[0]]}"
+        )
+    return array.astype(np.int64)
+
+
+def _checked_rows(rows: ArrayLike, count: int) -> Array:
+    array = np.asarray(rows)
+    if array.dtype == bool and array.shape == (count,):
+        return array
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ValueError(
+            f"rows must be a list of row numbers, a mask of {count:,} booleans or a slice, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    if (wrong := array[(array < -count) | (array >= count)]).size:
+        raise ValueError(f"rows must be from 0 to {count - 1}, not {wrong[0]}")
+    return array.astype(np.int64)

@@ -1,0 +1,44 @@
+"""What can go wrong with data. A wrong argument is a plain `ValueError` instead."""
+
+
+class CifarError(Exception):
+    """A failure that the user can act on: `problem` names file and cause, `advice` what to do."""
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(problem, advice)
+        self.problem = problem
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"{self.problem}\n{self.advice}".rstrip()
+
+
+class NotFoundError(CifarError):
+    """The data, or a part of it, is not where it was looked for."""
+
+
+class FormatError(CifarError):
+    """A file cannot be decoded."""
+
+
+class IntegrityError(CifarError):
+    """The files decode, but not to the official data."""
+
+
+class DownloadError(CifarError):
+    """A host did not deliver."""
+
+
+class OtherSetError(IntegrityError):
+    """A copy of the other CIFAR set: a mistake on its own, but normal beside the right one."""
+
+    @classmethod
+    def at(cls, where: str, wanted_layout: str) -> "OtherSetError":
+        found, wanted = (100, 10) if wanted_layout == "cifar10" else (10, 100)
+        return cls(
+            f"{where}: looks like CIFAR-{found}, not CIFAR-{wanted}.",
+            f"Ask for 'cifar{found}' instead, or give a copy of CIFAR-{wanted}.",
+        )
+
+
+REPLACE_IT = "Replace it with a fresh copy, or use another source."

@@ -1,0 +1,43 @@
+"""A verified array on disk, and the rule for trusting it again."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cifarkit._core.errors import IntegrityError
+from cifarkit._core.rows import Bytes, sha256
+
+Stamp = tuple[int, int]
+
+
+def stamp(path: Path) -> Stamp:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """A .npy file of bytes. It had this hash while it had this stamp (size, modification time)."""
+
+    path: Path
+    shape: tuple[int, ...]
+    sha256: str
+    stamp: Stamp | None
+
+    def map(self) -> Bytes:
+        """The content, mapped. It is hashed again unless the stamp still holds."""
+        advice = "Call cifarkit.load() again to rebuild the cache."
+        try:
+            # Copy-on-write: torch ignores the read-only flag, and an in-place operation on pages
+            # that cannot be written would kill the process.
+            array: Bytes = np.asarray(np.load(os.fspath(self.path), mmap_mode="c"))
+            unchanged = stamp(self.path) == self.stamp
+        except Exception as error:  # A damaged header fails in whichever way its parser does.
+            raise IntegrityError(f"{self.path}: cannot be mapped: {error}.", advice) from error
+        well_formed = (array.shape, array.dtype) == (self.shape, np.uint8) and array.flags.carray
+        if not (well_formed and (unchanged or sha256(array) == self.sha256)):
+            raise IntegrityError(f"{self.path}: has changed since it was verified.", advice)
+        array.flags.writeable = False
+        return array

@@ -1,0 +1,145 @@
+"""From stored bytes to what a model takes: layout, dtype and normalisation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cifarkit._core.arguments import one_of
+from cifarkit._core.catalog import Channels, Entry
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Bytes
+
+if TYPE_CHECKING:
+    from cifarkit._core.dataset import Dataset
+
+Layout = Literal["NCHW", "NHWC", "flat"]
+Preset = Literal["standard", "legacy", "symmetric", "imagenet"]
+
+_SHAPES = {"NCHW": IMAGE_SHAPE, "NHWC": (SIDE, SIDE, 3), "flat": (IMAGE_BYTES,)}
+_DTYPES = ("float32", "float16", "float64", "uint8")
+_CHUNK = 64  # Images a pass: the temporaries stay in the processor's cache.
+
+
+@dataclass(frozen=True, init=False)
+class Normalize:
+    """(x / 255 - mean) / std. Give one number, or one each for red, green and blue."""
+
+    mean: Channels
+    std: Channels
+
+    def __init__(
+        self, mean: float | Sequence[float] | Array, std: float | Sequence[float] | Array
+    ) -> None:
+        object.__setattr__(self, "mean", _channels("mean", mean))
+        object.__setattr__(self, "std", _channels("std", std))
+        if min(self.std) <= 0:
+            raise ValueError(f"std must be above 0, not {std!r}")
+        if max(self.mean) > 1:
+            raise ValueError(f"mean must be on the 0-1 scale, not {mean!r}: divide by 255")
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Normalize:
+        """The mean and deviation of each channel, over all of the dataset's pixels."""
+        images = dataset.images
+        if not len(images):
+            raise ValueError("an empty dataset has no mean")
+        count = len(images) * SIDE * SIDE
+        sums, squares = np.zeros((2, 3), np.int64)
+        for start in range(0, len(images), _CHUNK):
+            chunk = images[start : start + _CHUNK]
+            sums += chunk.sum((0, 2, 3), dtype=np.int64)
+            squares += np.square(chunk, dtype=np.uint16).sum((0, 2, 3), dtype=np.int64)
+        # Python's integers keep the subtraction exact.
+        spread = [count * int(q) - int(s) ** 2 for s, q in zip(sums, squares, strict=True)]
+        return cls(sums / (255 * count), [math.sqrt(s) / (255 * count) for s in spread])
+
+
+def _channels(name: str, value: object) -> Channels:
+    problem = f"{name} must be one finite number or three, not {value!r}"
+    try:
+        red, green, blue = np.broadcast_to(np.asarray(value, np.float64), 3).tolist()
+    except (TypeError, ValueError):
+        raise ValueError(problem) from None
+    if not math.isfinite(red + green + blue):
+        raise ValueError(problem)
+    return red, green, blue
+
+
+def _resolve(normalize: Preset | Normalize | None, entry: Entry | None) -> Normalize:
+    match normalize:
+        case Normalize():
+            return normalize
+        case None:
+            return Normalize(0, 1)
+        case "symmetric":
+            return Normalize(0.5, 0.5)
+        case "imagenet":
+            return Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        case "standard" | "legacy":
+            if entry is None:
+                raise ValueError(
+                    f"normalize={normalize!r} needs data from cifarkit.load(), and this dataset "
+                    "has no origin: pass normalize=cifarkit.Normalize.of(dataset) instead"
+                )
+            return Normalize(*(entry.standard if normalize == "standard" else entry.legacy))
+    raise ValueError(
+        "normalize must be one of None, 'standard', 'legacy', 'symmetric', 'imagenet' "
+        f"or a cifarkit.Normalize(mean, std), not {normalize!r}"
+    )
+
+
+def _dtype_name(dtype: DTypeLike) -> object:
+    """The name of a NumPy type. Anything else as it is, for `one_of` to judge."""
+    return np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
+
+
+class Conversion:
+    """One checked choice of layout, dtype and normalisation, and the definition of its result."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        dtype: DTypeLike,
+        normalize: Preset | Normalize | None,
+        entry: Entry | None,
+    ) -> None:
+        self.shape = _SHAPES[one_of("layout", layout, _SHAPES)]
+        self.channels_last = layout == "NHWC"
+        self.dtype = np.dtype(str(one_of("dtype", _dtype_name(dtype), _DTYPES)))
+        if self.dtype == np.uint8 and normalize is not None:
+            raise ValueError(
+                "dtype='uint8' gives the raw bytes: leave out normalize, or choose a float dtype"
+            )
+        self.normalize = _resolve(normalize, entry)
+
+    def values(self, planes: Bytes) -> Array:
+        """The value of each byte of (..., 3, height, width). float16 is float32, rounded once."""
+        if self.dtype == np.uint8:
+            return planes
+        x = planes.astype(np.promote_types(self.dtype, np.float32))
+        x /= 255
+        x -= np.array(self.normalize.mean, x.dtype)[:, None, None]
+        x /= np.array(self.normalize.std, x.dtype)[:, None, None]
+        return x.astype(self.dtype, copy=False)
+
+    @cached_property
+    def table(self) -> Array:
+        """(3, 256): the value of every possible byte, in each channel."""
+        return self.values(np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))).reshape(3, 256)
+
+    def empty(self, count: int) -> Array:
+        return np.empty((count, *self.shape), self.dtype)
+
+    def apply(self, images: Bytes) -> Array:
+        """A new C-contiguous array."""
+        out = self.empty(len(images))
+        planes = out.transpose(0, 3, 1, 2) if self.channels_last else out.reshape(images.shape)
+        for start in range(0, len(images), _CHUNK):
+            planes[start : start + _CHUNK] = self.values(images[start : start + _CHUNK])
+        return out

@@ -1,0 +1,34 @@
+"""The shape of an image, and decoded rows on their way to being verified."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SIDE = 32
+IMAGE_SHAPE = (3, SIDE, SIDE)
+IMAGE_BYTES = 3 * SIDE * SIDE
+
+Array = NDArray[Any]
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What one file holds, in its stored order. The shapes are right; nothing else is known."""
+
+    where: str
+    images: Bytes  # (N, 3, 32, 32)
+    labels: Ints  # (N,)
+    coarse: Ints | None = None  # (N,), CIFAR-100's superclasses
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+
+def sha256(values: Array) -> str:
+    """The published kind of hash: of pixels or labels as one byte each, in row order."""
+    return hashlib.sha256(np.ascontiguousarray(values, np.uint8).data).hexdigest()
