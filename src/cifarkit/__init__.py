@@ -1,0 +1,30 @@
+"""CIFAR-10 and CIFAR-100: verified, memory-mapped, and batched at native speed."""
+
+from cifarkit._batching.loader import Loader
+from cifarkit._batching.plan import Augment
+from cifarkit._core.dataset import Dataset, Splits
+from cifarkit._core.errors import (
+    CifarError,
+    DownloadError,
+    FormatError,
+    IntegrityError,
+    NotFoundError,
+)
+from cifarkit._core.pixels import Normalize
+from cifarkit._load import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Augment",
+    "CifarError",
+    "Dataset",
+    "DownloadError",
+    "FormatError",
+    "IntegrityError",
+    "Loader",
+    "Normalize",
+    "NotFoundError",
+    "Splits",
+    "load",
+]

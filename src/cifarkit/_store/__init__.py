@@ -1,0 +1,1 @@
+"""Where copies come from, and where verified data is kept."""
