@@ -1,0 +1,57 @@
+"""`cifarkit demo`: the whole path from an archive to batches, on the synthetic set."""
+
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from cifarkit import Augment, Dataset, Loader, load
+from cifarkit._batching import kernels
+from cifarkit._cli.show import augmented, save
+from cifarkit._core import grid
+from cifarkit._core.rows import Rows
+from cifarkit._formats import archive, binary, names
+
+
+def demo(output: Path | None) -> dict[str, object]:
+    with tempfile.TemporaryDirectory(prefix="cifarkit-", ignore_cleanup_errors=True) as folder:
+        packed = Path(folder, "synthetic.tar.gz")
+        _pack(packed)
+        start = perf_counter()
+        load("synthetic", source=packed, cache=folder)
+        loaded = perf_counter()
+        train, test = load("synthetic", cache=folder)
+        opened = perf_counter()
+        rate = _images_per_second(train)
+        picture = grid.by_class(augmented(train, 0), f"{train.origin}, shifted and flipped")
+        return {
+            "data": f"synthetic, not CIFAR: {len(train):,} + {len(test):,} drawn shapes",
+            "packed": f"a temporary {packed.stat().st_size / 1e6:.0f} MB archive in CIFAR's format",
+            "first_load": f"{loaded - start:.2f} s to decode it, check its hashes and cache it",
+            "next_load": f"{(opened - loaded) * 1000:.1f} ms to map the cache",
+            "batches": "512 float32 images: shuffled, shifted, flipped and normalised",
+            "kernel": kernels.IN_USE,
+            "images_per_second": int(round(rate, -3)),
+            "picture": save(grid.png(picture), output or Path("cifarkit-demo.png")),
+            "next": "cifarkit download cifar10",
+        }
+
+
+def _pack(path: Path) -> None:
+    contents = {}
+    for split, dataset in load("synthetic", cache=False)._asdict().items():
+        files = names.batch_names("binary", "cifar10", split)
+        images, labels = np.split(dataset.images, len(files)), np.split(dataset.labels, len(files))
+        for rows in map(Rows, files, images, labels):
+            contents[f"synthetic/{rows.where}"] = binary.encode(rows)
+    archive.write(path, contents)
+
+
+def _images_per_second(train: Dataset) -> float:
+    augment = Augment(shift=4, flip=True)
+    loader = Loader(train, 512, shuffle=True, augment=augment, normalize="standard")
+    start, images = perf_counter(), 0
+    while (elapsed := perf_counter() - start) < 0.5:
+        images += sum(len(labels) for _, labels in loader)
+    return images / elapsed

@@ -1,0 +1,100 @@
+"""Arguments, output and exit status."""
+
+import argparse
+import json
+import sys
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from cifarkit import CifarError, __version__
+from cifarkit._cli.demo import demo
+from cifarkit._cli.info import download, info
+from cifarkit._cli.show import show
+from cifarkit._core import catalog
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """0 for success, 1 for a failure, 2 for a wrong call."""
+    options = vars(_parser().parse_args(argv))
+    command, as_json = options.pop("command"), options.pop("json")
+    try:
+        result = command(**options)
+    except (CifarError, OSError, ValueError) as error:
+        print(f"cifarkit: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ValueError) else 1
+    except KeyboardInterrupt:
+        return 130
+    print(json.dumps(result, indent=2) if as_json else _table(result))
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cifarkit",
+        description="CIFAR-10 and CIFAR-100: verified, memory-mapped and batched at native speed.",
+        epilog="CIFARKIT_CACHE sets the cache folder, and CIFARKIT_SOURCES where data comes from.",
+    )
+    parser.add_argument("--version", action="version", version=f"cifarkit {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(command: Callable[..., object], summary: str) -> argparse.ArgumentParser:
+        # With abbreviations, adding a flag could break a script that works today.
+        sub = commands.add_parser(
+            command.__name__, help=summary, description=summary, allow_abbrev=False
+        )
+        sub.add_argument("--json", action="store_true", help="print the result as JSON")
+        sub.set_defaults(command=command)
+        return sub
+
+    def add_data(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument("name", choices=catalog.ENTRIES)
+        sub.add_argument("--source", metavar="PATH", help="a folder, archive or URL to read from")
+
+    def add_output(sub: argparse.ArgumentParser, default: str) -> None:
+        text = f"where to save the picture (default: {default})"
+        sub.add_argument("-o", "--output", type=Path, metavar="PNG", help=text)
+
+    sub = add(demo, "take the synthetic set from an archive to batches, with no network")
+    add_output(sub, "cifarkit-demo.png")
+
+    add_data(add(download, "get a dataset, verify it and put it in the cache"))
+
+    sub = add(info, "describe a dataset, or this installation; downloads nothing")
+    sub.add_argument("name", nargs="?", choices=catalog.ENTRIES)
+
+    sub = add(show, "save a labelled grid of images, by class or by row")
+    add_data(sub)
+    add_output(sub, "NAME-SPLIT.png")
+    sub.add_argument("--split", choices=catalog.SPLITS, default="train", help="(default: train)")
+    sub.add_argument("--coarse", action="store_true", help="use CIFAR-100's superclasses")
+    which = sub.add_mutually_exclusive_group()
+    which.add_argument("--classes", help="only these classes, by name or number: cat,dog")
+    which.add_argument("--rows", help="these rows, instead of a few of each class: 0-15,100")
+    sub.add_argument("--augment", action="store_true", help="shift by up to 4 pixels, and flip")
+    sub.add_argument("--seed", type=int, default=0, help="for --augment (default: 0)")
+    return parser
+
+
+def _table(result: Mapping[str, object]) -> str:
+    width = max(map(len, result)) + 2
+    lines = []
+    for key, value in result.items():
+        text = _text(value)
+        if isinstance(value, list):
+            text = ("\n" + " " * width).join(textwrap.wrap(text, 78, break_on_hyphens=False))
+        lines.append(key.replace("_", " ").ljust(width) + text)
+    return "\n".join(lines)
+
+
+def _text(value: object) -> str:
+    match value:
+        case None | []:
+            return "none"
+        case list():
+            return ", ".join(map(_text, value))
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:.4f}"
+    return str(value)

@@ -1,0 +1,76 @@
+"""`cifarkit show`."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from cifarkit import Augment, CifarError, Dataset, Loader, load
+from cifarkit._core import grid
+
+MOST_ROWS = 1000
+
+
+def show(
+    *,
+    name: str,
+    source: str | None,
+    output: Path | None,
+    split: str,
+    coarse: bool,
+    classes: str | None,
+    rows: str | None,
+    augment: bool,
+    seed: int,
+) -> dict[str, object]:
+    dataset: Dataset = getattr(load(name, source=source), split)
+    if coarse:
+        dataset = dataset.coarse()
+    if classes is not None:
+        dataset = dataset.select(np.isin(dataset.labels, _class_numbers(classes, dataset.classes)))
+    if rows is not None:
+        dataset = dataset.select(_row_numbers(rows, len(dataset)))
+    title, ids = str(dataset.origin), dataset.ids.tolist()
+    if augment:
+        dataset, title = augmented(dataset, seed), f"{title}, shifted and flipped (seed {seed})"
+    picture = grid.by_class(dataset, title) if rows is None else grid.by_row(dataset, title, ids)
+    return {"picture": save(grid.png(picture), output or Path(f"{name}-{split}.png"))}
+
+
+def augmented(dataset: Dataset, seed: int) -> Dataset:
+    """The images as a training loop would get them from the loader."""
+    augment = Augment(shift=4, flip=True)
+    ((images, labels),) = Loader(dataset, len(dataset), seed=seed, augment=augment, dtype="uint8")
+    return Dataset(images, labels, dataset.classes)
+
+
+def save(png: bytes, path: Path) -> str:
+    if path.suffix.lower() != ".png":
+        raise ValueError(f"--output must end in .png, not {path}")
+    try:
+        path.write_bytes(png)
+    except OSError as error:
+        problem = f"{path}: cannot be written: {error.strerror}."
+        raise CifarError(problem, "Choose another place with --output.") from error
+    return str(path)
+
+
+def _class_numbers(text: str, classes: tuple[str, ...]) -> list[int]:
+    numbers = {key: k for k, name in enumerate(classes) for key in (name, str(k))}
+    try:
+        return [numbers[word.strip().lower()] for word in text.split(",")]
+    except KeyError as error:
+        raise ValueError(f"--classes must be among {', '.join(classes)}, not {error}") from None
+
+
+def _row_numbers(text: str, count: int) -> list[int]:
+    rows: list[int] = []
+    for word in text.split(","):
+        span = re.fullmatch(r"(\d+)(?:-(\d+))?", word.strip())
+        numbers = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
+        if not numbers or numbers.stop > count:
+            raise ValueError(f"--rows must be like 0-15,100, from 0 to {count - 1}, not {word!r}")
+        rows += numbers
+    if len(rows) > MOST_ROWS:
+        raise ValueError(f"--rows must name at most {MOST_ROWS:,} rows, not {len(rows):,}")
+    return rows

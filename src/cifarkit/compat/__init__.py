@@ -1,0 +1,1 @@
+"""Drop-ins with other libraries' own signatures, over verified data."""

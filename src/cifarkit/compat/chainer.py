@@ -1,0 +1,140 @@
+"""The CIFAR functions of Chainer and red-chainer. Neither needs to be installed.
+
+All take the same options:
+
+    withlabel, with_label: two spellings of one option, True by default. True gives a
+        `TupleDataset` of (image, int32 label), and False a bare array of images.
+    ndim: 3 for images of shape (3, 32, 32), or 1 for (3072,).
+    scale: pixels run from 0 to this.
+    dtype: a float type, float32 by default.
+    device: None for NumPy arrays, or a torch device for tensors on it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from cifarkit._core.arguments import one_of
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Array
+from cifarkit._load import load
+
+__all__ = ["TupleDataset", "get_cifar", "get_cifar10", "get_cifar100", "preprocess_cifar"]
+
+_SHAPES = {1: (IMAGE_BYTES,), 3: IMAGE_SHAPE}
+
+
+class TupleDataset:
+    """Item i is `(images[i], labels[i])`. A slice gives a list of such pairs."""
+
+    def __init__(self, *datasets: Any) -> None:
+        if len(lengths := {len(dataset) for dataset in datasets}) != 1:
+            raise ValueError(f"images and labels must have one length, not {sorted(lengths)}")
+        self._datasets = datasets  # Chainer's name, which its users reach for.
+
+    def __len__(self) -> int:
+        return len(self._datasets[0])
+
+    def __getitem__(self, index: Any) -> Any:
+        columns = tuple(dataset[index] for dataset in self._datasets)
+        return list(zip(*columns, strict=True)) if isinstance(index, slice) else columns
+
+
+def get_cifar10(
+    withlabel: bool | None = None,
+    ndim: int = 3,
+    scale: float = 1.0,
+    dtype: DTypeLike | None = None,
+    *,
+    with_label: bool | None = None,
+    device: Any = None,
+) -> tuple[Any, Any]:
+    """CIFAR-10 as (train, test)."""
+    return get_cifar(10, with_label, ndim, scale, device, withlabel=withlabel, dtype=dtype)
+
+
+def get_cifar100(
+    withlabel: bool | None = None,
+    ndim: int = 3,
+    scale: float = 1.0,
+    dtype: DTypeLike | None = None,
+    *,
+    with_label: bool | None = None,
+    device: Any = None,
+) -> tuple[Any, Any]:
+    """CIFAR-100 as (train, test), with the fine labels."""
+    return get_cifar(100, with_label, ndim, scale, device, withlabel=withlabel, dtype=dtype)
+
+
+def get_cifar(
+    n_classes: int,
+    with_label: bool | None = None,
+    ndim: int = 3,
+    scale: float = 1.0,
+    device: Any = None,
+    *,
+    withlabel: bool | None = None,
+    dtype: DTypeLike | None = None,
+) -> tuple[Any, Any]:
+    """(train, test) of the set with 10 or 100 classes."""
+    name = f"cifar{one_of('n_classes', n_classes, (10, 100))}"
+    preprocess = _preprocessor(withlabel, with_label, ndim, scale, dtype, device)
+    train, test = load(name)
+    return preprocess(train.images, train.labels), preprocess(test.images, test.labels)
+
+
+def preprocess_cifar(
+    images: ArrayLike,
+    labels: ArrayLike,
+    withlabel: bool | None = None,
+    ndim: int = 3,
+    scale: float = 1.0,
+    device: Any = None,
+    *,
+    with_label: bool | None = None,
+    dtype: DTypeLike | None = None,
+) -> Any:
+    """One split from your own pixels, 0 to 255, of shape (N, 3072) or (N, 3, 32, 32)."""
+    return _preprocessor(withlabel, with_label, ndim, scale, dtype, device)(images, labels)
+
+
+def _preprocessor(
+    withlabel: bool | None,
+    with_label: bool | None,
+    ndim: int,
+    scale: float,
+    dtype: DTypeLike | None,
+    device: Any,
+) -> Callable[[ArrayLike, ArrayLike], Any]:
+    """Checks the options first, so that a wrong one is not found after a download."""
+    spelled = {bool(value) for value in (withlabel, with_label) if value is not None}
+    if len(spelled) > 1:
+        raise ValueError("withlabel and with_label are the same option: give only one")
+    shape = _SHAPES[one_of("ndim", ndim, _SHAPES)]
+    floats = np.dtype(np.float32 if dtype is None else dtype)
+    one_of("dtype", floats.name, ("float32", "float16", "float64"))
+    place = _placer(device)
+
+    def preprocess(images: ArrayLike, labels: ArrayLike) -> Any:
+        x = np.array(images, floats, order="C")
+        if x.shape[1:] not in _SHAPES.values():  # Reshaping any other would scramble the pixels.
+            raise ValueError(f"images must be (N, 3072) or (N, 3, 32, 32), not {x.shape}")
+        x *= scale / 255  # Chainer's formula, which differs from x / 255 in the last bit.
+        placed = place(x.reshape(len(x), *shape))
+        if False in spelled:
+            return placed
+        return TupleDataset(placed, place(np.array(labels, np.int32)))
+
+    return preprocess
+
+
+def _placer(device: Any) -> Callable[[Array], Any]:
+    if device is None:
+        return lambda array: array
+    try:
+        import torch
+    except ImportError as error:
+        raise ImportError("device= gives torch tensors: install torch, or leave it out") from error
+    target = torch.device(device)
+    return lambda array: torch.from_numpy(array).to(target)

@@ -1,0 +1,5 @@
+"""`keras.datasets.cifar10` and `cifar100`. Keras need not be installed."""
+
+from cifarkit.compat.keras import cifar10, cifar100
+
+__all__ = ["cifar10", "cifar100"]

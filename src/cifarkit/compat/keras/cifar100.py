@@ -1,0 +1,19 @@
+"""`keras.datasets.cifar100`."""
+
+from cifarkit._core.arguments import one_of
+from cifarkit._load import load
+from cifarkit.compat.keras._arrays import Pair, pair
+
+__all__ = ["load_data"]
+
+
+def load_data(label_mode: str = "fine") -> tuple[Pair, Pair]:
+    """`(x_train, y_train), (x_test, y_test)`: uint8 images, and int64 labels of shape (N, 1).
+
+    `label_mode` is "fine" for the 100 classes, or "coarse" for the 20 superclasses.
+    """
+    one_of("label_mode", label_mode, ("fine", "coarse"))
+    train, test = load("cifar100")
+    if label_mode == "coarse":
+        train, test = train.coarse(), test.coarse()
+    return pair(train, "int64"), pair(test, "int64")
