@@ -12,7 +12,7 @@ def render(images: Bytes, plan: Ints, conversion: Conversion) -> Array:
     batch = images[plan[:, ROW]]
     if reach := np.abs(plan[:, [DY, DX]]).max(initial=0):
         padded = np.pad(batch, [(0, 0), (0, 0), (reach, reach), (reach, reach)])
-        crops = sliding_window_view(padded, (3, SIDE, SIDE), axis=(1, 2, 3))  # type: ignore[call-overload]
+        crops = sliding_window_view(padded, (3, SIDE, SIDE), axis=(1, 2, 3))
         batch = crops[np.arange(len(plan)), 0, reach + plan[:, DY], reach + plan[:, DX]]
     flipped = plan[:, FLIP] == 1
     batch[flipped] = batch[flipped, :, :, ::-1]

@@ -36,7 +36,7 @@ class ArrayFile:
             unchanged = stamp(self.path) == self.stamp
         except Exception as error:  # A damaged header fails in whichever way its parser does.
             raise IntegrityError(f"{self.path}: cannot be mapped: {error}.", advice) from error
-        well_formed = (array.shape, array.dtype) == (self.shape, np.uint8) and array.flags.carray
+        well_formed = array.shape == self.shape and array.dtype == np.uint8 and array.flags.carray
         if not (well_formed and (unchanged or sha256(array) == self.sha256)):
             raise IntegrityError(f"{self.path}: has changed since it was verified.", advice)
         array.flags.writeable = False

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
-from typing import IO, cast
+from typing import IO, Any, Literal, cast
 
 
 def wanted(progress: bool | None) -> bool:
@@ -13,13 +13,13 @@ def wanted(progress: bool | None) -> bool:
 
 
 def metered(
-    stream: IO[bytes], method: str, size: int | None, label: str, show: bool
+    stream: IO[bytes], method: Literal["read", "write"], size: int | None, label: str, show: bool
 ) -> AbstractContextManager[IO[bytes]]:
-    """`stream`, with a bar that follows the bytes through its `method`: "read" or "write"."""
+    """`stream`, with a bar that follows the bytes through its `method`."""
     if not show:
         return nullcontext(stream)
     from tqdm import tqdm
 
-    units = {"unit": "B", "unit_scale": True}
-    bar = tqdm.wrapattr(stream, method, size, bytes=False, desc=label, leave=False, **units)
+    style = {"desc": label, "leave": False, "unit": "B", "unit_scale": True}
+    bar = tqdm.wrapattr(cast("Any", stream), method, size, bytes=False, **style)
     return cast("AbstractContextManager[IO[bytes]]", bar)

@@ -57,7 +57,7 @@ def _check_range(part: Rows, labels: Array, what: str, classes: int) -> None:
 
 def _join(pieces: list[Array]) -> Array:
     """One contiguous, writable array. A single piece that is already so is not copied."""
-    return np.require(pieces[0], requirements="CW") if len(pieces) == 1 else np.concatenate(pieces)
+    return np.require(pieces[0], None, ["C", "W"]) if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def _batch_digests(values: Array) -> list[str]:
