@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from cifarkit._core.arguments import one_of
 
 SPLITS = ("train", "test")
-BATCH_ROWS = 10_000
 
 Channels = tuple[float, float, float]
 

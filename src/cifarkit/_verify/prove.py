@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cifarkit._core.catalog import BATCH_ROWS, Entry, Split
+from cifarkit._core.catalog import Entry, Split
 from cifarkit._core.errors import REPLACE_IT, FormatError, IntegrityError
 from cifarkit._core.rows import Array, Rows, sha256
 
@@ -60,13 +60,13 @@ def _join(pieces: list[Array]) -> Array:
     return np.require(pieces[0], None, ["C", "W"]) if len(pieces) == 1 else np.concatenate(pieces)
 
 
-def _batch_digests(values: Array) -> list[str]:
-    return [sha256(values[k : k + BATCH_ROWS])[:16] for k in range(0, len(values), BATCH_ROWS)]
+def _batch_digests(values: Array, facts: Split) -> list[str]:
+    return [sha256(batch)[:16] for batch in np.split(values, len(facts.batches) or 1)]
 
 
 def _restore_batch_order(facts: Split, labels: Array, *others: Array) -> None:
     """The Hub stores CIFAR-10's batches as 4, 3, 2, 5, 1. The labels tell which is which."""
-    held, wanted = _batch_digests(labels), [digest for _, digest in facts.batches]
+    held, wanted = _batch_digests(labels, facts), [digest for _, digest in facts.batches]
     if sorted(held) != sorted(wanted):
         return
     for place, digest in enumerate(wanted):
@@ -80,5 +80,5 @@ def _restore_batch_order(facts: Split, labels: Array, *others: Array) -> None:
 def _suspect_rows(values: Array, facts: Split) -> Array:
     """A mask over the rows of each batch that is not an official one, or else over all rows."""
     official = {digest for batch in facts.batches for digest in batch}
-    unknown = np.array([digest not in official for digest in _batch_digests(values)])
-    return np.repeat(unknown | ~unknown.any(), BATCH_ROWS)[: len(values)]
+    unknown = np.array([digest not in official for digest in _batch_digests(values, facts)])
+    return np.repeat(unknown | ~unknown.any(), len(values) // len(unknown))
