@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import samples
+from cifarkit._batching import kernels
+from cifarkit._cli.main import main
+
+
+@pytest.fixture
+def run(capsys):
+    def call(*args):
+        assert main([*map(str, args), "--json"]) == 0
+        out, err = capsys.readouterr()
+        assert err == ""
+        return json.loads(out)
+
+    return call
+
+
+@pytest.fixture
+def source(tiny10, tiny100, tmp_path):
+    return samples.folder(tmp_path, tiny10.files("binary") | tiny100.files("binary"))
+
+
+def shown(result, images):
+    """The numbers of the images that appear in the picture, pixel for pixel."""
+    picture = np.asarray(Image.open(result["picture"]))[::2, ::2].transpose(2, 0, 1)
+    return [
+        number
+        for number, image in enumerate(images)
+        for y, x in np.argwhere((picture == image[:, :1, :1]).all(0))
+        if np.array_equal(picture[:, y : y + 32, x : x + 32], image)
+    ]
+
+
+def test_demo_leaves_only_its_picture():
+    command = [sys.executable, "-Werror", "-m", "cifarkit", "demo"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    for words in ("synthetic, not CIFAR", "images per second", kernels.IN_USE):
+        assert words in done.stdout
+    assert [path.name for path in Path.home().iterdir()] == ["cifarkit-demo.png"]
+
+
+def test_info_before_and_after_download(run, source, cache):
+    assert (run("info")["kernel"], run("info")["cached"]) == (kernels.IN_USE, [])
+    before = run("info", "cifar100")
+    assert (before["source"], before["next"]) == (None, "cifarkit download cifar100")
+    assert not cache.exists()
+
+    after = run("download", "cifar100", "--source", source)
+    assert after == run("info", "cifar100")
+    assert (after["train_images"], after["test_images"]) == (50, 10)
+    assert (len(after["classes"]), len(after["superclasses"])) == (100, 20)
+    assert (after["mean"][0], after["std"][0]) == (0.50707516, 0.26733429)
+    assert (after["source"], after["cache"]) == (str(source), str(cache / "cifar100.cifarkit"))
+    assert run("info")["cached"] == ["cifar100"]
+
+
+def test_info_as_text(capsys):
+    assert main(["info", "cifar10"]) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert {"train images 50,000", "std 0.2470, 0.2435, 0.2616", "source none"} <= set(lines)
+
+
+def test_show(run, source, tiny10):
+    def show(*args):
+        return run("show", "cifar10", "--source", source, *args)
+
+    images, labels = tiny10.train.images, tiny10.train.labels
+    assert shown(show("--rows", "3-5, 49"), images) == [3, 4, 5, 49]
+    expected = np.flatnonzero(np.isin(labels, [3, 5])).tolist()
+    assert shown(show("--classes", "Cat,5"), images) == expected
+    assert show("--split", "test")["picture"] == "cifar10-test.png"
+    assert shown(show("--split", "test", "-o", "a.png"), tiny10.test.images) == list(range(10))
+    assert len(shown(show("--rows", "0-9", "--augment"), images)) <= 1
+
+
+def test_show_by_superclass(run, source, tiny100):
+    result = run("show", "cifar100", "--source", source, "--coarse", "--classes", "trees,fish")
+    expected = np.flatnonzero(np.isin(tiny100.train.coarse, [17, 1])).tolist()
+    assert shown(result, tiny100.train.images) == expected
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "words"),
+    [
+        (["--source", "typo"], 1, "typo: no such file"),
+        (["-o", "no/such.png"], 1, "--output"),
+        (["-o", "a.jpg"], 2, "end in .png"),
+        (["--rows", "50"], 2, "from 0 to 49"),
+        (["--rows", "5-3"], 2, "like 0-15,100"),
+        (["--classes", "kitten"], 2, "airplane, automobile"),
+        (["--coarse"], 2, "needs CIFAR-100"),
+    ],
+)
+def test_errors_go_to_standard_error(source, capsys, args, status, words):
+    assert main(["show", "cifar10", "--source", str(source), *args]) == status
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert words in err
+
+
+@pytest.mark.parametrize("args", [[], ["download"], ["info", "mnist"]])
+def test_a_wrong_call_exits_with_2(args):
+    with pytest.raises(SystemExit, match="2"):
+        main(args)

@@ -1,0 +1,136 @@
+import io
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import cifarkit
+import samples
+from cifarkit import Dataset
+
+
+@pytest.fixture
+def train(tiny100, tmp_path):
+    return cifarkit.load("cifar100", source=samples.folder(tmp_path, tiny100.files("binary"))).train
+
+
+def test_own_arrays_are_copied_from_either_layout():
+    images, labels = samples.pixels(4), np.array([[0], [1], [1], [0]], np.uint8)
+    made = [Dataset(x, labels, ["a", "b"]) for x in (images, images.transpose(0, 2, 3, 1))]
+    images[:], labels[:] = 0, 0
+    for dataset in made:
+        assert np.array_equal(dataset.images, samples.pixels(4))
+        assert (dataset.labels.tolist(), dataset.labels.dtype) == ([0, 1, 1, 0], np.int64)
+        assert (dataset.ids.tolist(), dataset.ids.dtype) == ([0, 1, 2, 3], np.int64)
+        assert (dataset.origin, dataset.classes) == (None, ("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"images": np.zeros((2, 3, 32, 32))}, "uint8"),
+        ({"images": np.zeros((2, 3072), np.uint8)}, r"\(N, 3, 32, 32\)"),
+        ({"labels": [0]}, "one for each image"),
+        ({"labels": [0.0, 1.0]}, "whole numbers"),
+        ({"labels": [0, 2]}, "row 1 has 2"),
+        ({"labels": [-1, 0]}, "row 0 has -1"),
+        ({"classes": "ab"}, "list of names"),
+        ({"classes": {"a", "b"}}, "in label order"),
+        ({"classes": 2}, "list of names"),
+    ],
+)
+def test_wrong_arrays_are_refused(change, words):
+    with pytest.raises(ValueError, match=words):
+        Dataset(**{"images": samples.pixels(2), "labels": [0, 1], "classes": ["a", "b"]} | change)
+
+
+def test_nothing_changes_a_dataset(train):
+    for dataset in (train, train.select([3, 1]), pickle.loads(pickle.dumps(samples.dataset()))):
+        for name in ("images", "labels", "ids"):
+            with pytest.raises(ValueError, match="read-only"):
+                getattr(dataset, name)[0] = 0
+            with pytest.raises(AttributeError):
+                setattr(dataset, name, None)
+
+
+def test_items(train, tiny100):
+    image, label = train[-1]
+    assert np.array_equal(image, tiny100.train.images[49])
+    assert (type(label), label) == (int, tiny100.train.labels[49])
+    assert image.flags.writeable
+    assert [label for _, label in train] == tiny100.train.labels.tolist()
+    with pytest.raises(IndexError):
+        train[50]
+    with pytest.raises(TypeError, match="select"):
+        train[:2]
+
+
+@pytest.mark.parametrize(
+    "rows", [[7, 7, -1, 0], np.arange(50) % 4 == 1, np.s_[40:3:-5], range(49, -1, -1), []], ids=str
+)
+def test_select(train, tiny100, rows):
+    chosen, expected = train.select(rows), np.arange(50)[rows]
+    assert np.array_equal(chosen.ids, expected)
+    assert np.array_equal(chosen.images, tiny100.train.images[expected])
+    assert np.array_equal(chosen.labels, tiny100.train.labels[expected])
+    assert np.array_equal(chosen.select(np.s_[1::2]).ids, expected[1::2])
+    assert np.array_equal(chosen.select(np.s_[1::2]).images, chosen.images[1::2])
+    assert chosen.origin == "cifar100/train"
+
+
+@pytest.mark.parametrize("rows", [[50], [-51], [True, False], [0.0], 3, [[0]]])
+def test_wrong_selections_are_refused(train, rows):
+    with pytest.raises(ValueError, match="rows must be"):
+        train.select(rows)
+
+
+def test_with_labels_keeps_ids_origin_and_statistics(train):
+    chosen = train.select([5, 2])
+    other = chosen.with_labels([1, 0], ["no", "yes"])
+    assert (other.labels.tolist(), other.classes) == ([1, 0], ("no", "yes"))
+    assert (other.ids.tolist(), other.origin) == ([5, 2], "cifar100/train")
+    assert np.array_equal(*(d.arrays(normalize="standard")[0] for d in (chosen, other)))
+    assert chosen.with_labels([99, 0]).classes == train.classes
+
+
+def test_coarse_follows_the_current_labels(train, tiny100):
+    assert np.array_equal(train.coarse().labels, tiny100.train.coarse)
+    coarse = train.select([4, 9]).with_labels([1, 0], ["whale", "tank"]).coarse()
+    assert [coarse.classes[k] for k in coarse.labels] == ["vehicles_2", "aquatic_mammals"]
+    assert (coarse.ids.tolist(), len(coarse.classes)) == ([4, 9], 20)
+    for wrong in (coarse, samples.dataset()):
+        with pytest.raises(ValueError, match="needs CIFAR-100"):
+            wrong.coarse()
+
+
+def test_a_cached_dataset_pickles_as_its_path(train, cache):
+    chosen = train.select([9, 2, 2]).coarse()
+    images = chosen.images
+    pickled = pickle.dumps(chosen)
+    assert len(pickled) < 3072
+    again = pickle.loads(pickled)
+    assert np.array_equal(again.images, images)
+    assert (again.labels.tolist(), again.origin) == (chosen.labels.tolist(), chosen.origin)
+
+    file = cache / "cifar100.cifarkit/train-images.npy"
+    file.unlink()
+    np.save(file, samples.pixels(50, seed=99))
+    with pytest.raises(cifarkit.IntegrityError, match="has changed"):
+        pickle.loads(pickled)
+
+
+def test_an_in_place_torch_write_neither_crashes_nor_reaches_the_cache(train, tiny100):
+    torch = pytest.importorskip("torch")
+    with pytest.warns(UserWarning, match="not writable"):
+        torch.from_numpy(train.images).zero_()
+    tiny100.assert_is(cifarkit.load("cifar100"))
+
+
+def test_a_notebook_shows_the_true_pixels():
+    dataset = samples.dataset(1)
+    picture = np.asarray(Image.open(io.BytesIO(dataset._repr_png_())))
+    tile = dataset.images[0].transpose(1, 2, 0).repeat(2, 0).repeat(2, 1)
+    corners = np.argwhere((picture == tile[0, 0]).all(2))
+    assert any(np.array_equal(picture[y : y + 64, x : x + 64], tile) for y, x in corners)
+    assert dataset.select([])._repr_png_().startswith(b"\x89PNG")

@@ -1,0 +1,151 @@
+"""Small datasets, and writers for each edition that share no code with the product."""
+
+import hashlib
+import io
+import pickle
+import tarfile
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+import cifarkit
+from cifarkit._core import catalog
+
+EDITIONS = ["binary", "python", "parquet"]
+
+
+def pixels(count, seed=0):
+    """Noise, so that every row, column and channel differs."""
+    return np.random.default_rng(seed).integers(0, 256, (count, 3, 32, 32), np.uint8)
+
+
+def dataset(count=10):
+    return cifarkit.Dataset(pixels(count), np.arange(count) % 3, ["a", "b", "c"])
+
+
+def digest(values):
+    return hashlib.sha256(np.asarray(values, np.uint8).tobytes()).hexdigest()
+
+
+def png(image, **options):
+    out = io.BytesIO()
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image.transpose(1, 2, 0))
+    image.save(out, "PNG", **options)
+    return out.getvalue()
+
+
+def parquet(cells, **labels):
+    cell_type = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    images = pa.array([{"bytes": cell, "path": None} for cell in cells], cell_type)
+    out = io.BytesIO()
+    pq.write_table(pa.table({"img": images, **labels}), out, row_group_size=20)
+    return out.getvalue()
+
+
+def folder(path, files):
+    for name, content in files.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_bytes(content)
+    return path
+
+
+def archive(path, files, top="top/", mode="w:gz"):
+    """Members are in reverse order, and among strays, as the real archives' are out of order."""
+    with tarfile.open(path, mode) as tar:
+        for name, content in reversed({"readme.html": b"", **files, "file.txt~": b"x"}.items()):
+            member = tarfile.TarInfo(top + name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return path
+
+
+def flipped(content, at):
+    damaged = bytearray(content)
+    damaged[at] ^= 1
+    return bytes(damaged)
+
+
+@dataclass
+class Split:
+    images: np.ndarray
+    labels: np.ndarray
+    coarse: np.ndarray | None
+
+    def __getitem__(self, rows):
+        coarse = None if self.coarse is None else self.coarse[rows]
+        return Split(self.images[rows], self.labels[rows], coarse)
+
+    def columns(self, suffix):
+        if self.coarse is None:
+            return {f"label{suffix}": self.labels.tolist()}
+        return {
+            f"coarse_label{suffix}": self.coarse.tolist(),
+            f"fine_label{suffix}": self.labels.tolist(),
+        }
+
+    def binary(self):
+        rows = zip(self.images, *self.columns("").values(), strict=True)
+        return b"".join(bytes(labels) + image.tobytes() for image, *labels in rows)
+
+    def python(self):
+        return pickle.dumps({"data": self.images.reshape(-1, 3072), **self.columns("s")}, 2)
+
+    def parquet(self):
+        return parquet(map(png, self.images), **self.columns(""))
+
+
+@dataclass
+class Sample:
+    name: str
+    train: Split
+    test: Split
+
+    def batches(self):
+        if self.name == "cifar100":
+            return {"train": self.train, "test": self.test}
+        train = {f"data_batch_{k + 1}": self.train[10 * k : 10 * k + 10] for k in range(5)}
+        return train | {"test_batch": self.test}
+
+    def files(self, edition):
+        if edition == "binary":
+            return {f"{stem}.bin": rows.binary() for stem, rows in self.batches().items()}
+        if edition == "python":
+            return {stem: rows.python() for stem, rows in self.batches().items()}
+        hub_order = np.r_[30:40, 20:30, 10:20, 40:50, 0:10] if self.name == "cifar10" else np.s_[:]
+        return {
+            "train-00000-of-00001.parquet": self.train[hub_order].parquet(),
+            "test-00000-of-00001.parquet": self.test.parquet(),
+        }
+
+    def assert_is(self, splits):
+        for split, loaded in zip(("train", "test"), splits, strict=True):
+            np.testing.assert_array_equal(loaded.images, getattr(self, split).images, strict=True)
+            np.testing.assert_array_equal(loaded.labels, getattr(self, split).labels, strict=True)
+            assert loaded.origin == f"{self.name}/{split}"
+
+
+def substitute(monkeypatch, name):
+    """50 training and 10 test rows, with a catalog entry that makes them the official data."""
+    entry = catalog.ENTRIES[name]
+    rng = np.random.default_rng(len(name))
+    labels = rng.integers(0, len(entry.classes), 60)
+    group_of = {c: k for k, members in enumerate(entry.superclasses.values()) for c in members}
+    coarse = np.array([group_of[entry.classes[k]] for k in labels]) if group_of else None
+    rows = Split(pixels(60, seed=len(name)), labels, coarse)
+    sample = Sample(name, rows[:50], rows[50:])
+
+    def facts(split):
+        coarse = None if split.coarse is None else digest(split.coarse)
+        return catalog.Split(len(split.labels), digest(split.images), digest(split.labels), coarse)
+
+    splits = {"train": facts(sample.train), "test": facts(sample.test)}
+    if name == "cifar10":
+        train = list(sample.batches().values())[:5]
+        batches = tuple((digest(b.images)[:16], digest(b.labels)[:16]) for b in train)
+        splits["train"] = replace(splits["train"], batches=batches)
+    monkeypatch.setitem(catalog.ENTRIES, name, replace(entry, splits=splits))
+    return sample

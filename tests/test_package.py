@@ -1,0 +1,34 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("module", ["cifarkit", "cifarkit.compat.keras", "cifarkit.compat.chainer"])
+def test_import_loads_no_third_party_package_but_numpy(module):
+    added = python(
+        f"import sys, numpy; before = set(sys.modules); import {module}\n"
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    assert added.stdout.split() == ["cifarkit"]
+
+
+def test_without_the_compiled_kernel_numpy_takes_over():
+    done = python(
+        "import sys; sys.modules['cifarkit._batching._kernel'] = None\n"
+        "from cifarkit._cli.main import main; main(['demo'])"
+    )
+    assert ["kernel", "numpy"] in [line.split() for line in done.stdout.splitlines()]
+
+
+def test_the_suite_cannot_reach_a_host():
+    # Only the event is raised: no socket is opened.
+    with pytest.raises(pytest.fail.Exception, match="tried to reach"):
+        sys.audit("socket.getaddrinfo", "host.invalid", 443, 0, 0, 0)
+    assert os.environ["CIFARKIT_SOURCES"] == ""
+    assert python("import os; print(repr(os.environ['CIFARKIT_SOURCES']))").stdout == "''\n"

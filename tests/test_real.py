@@ -1,0 +1,182 @@
+"""On the published files. docs/development.md says how to provide them."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import cifarkit
+import samples
+from cifarkit import FormatError, IntegrityError
+from cifarkit._core import catalog
+
+# (pixels, labels, coarse labels), stated here apart from the catalog.
+HASHES = {
+    "cifar10/train": (
+        "9d5c2eddadb0deff02c14c350c0385aab7b1d5ff1edfeb4997c8dc8644960111",
+        "2b7cd2f24487317614016b72ffd53071c3062f592f0eb300c18a770d41ae1253",
+    ),
+    "cifar10/test": (
+        "177777c33ba79825320efa646ad04a94bdc3c80e4ebe3bd21724f8cdfd4b9d56",
+        "cec8a24a1e92aa2ecaa0bbd3dbfa86bf6cd8759fbd209a832824c8cf0afca9d5",
+    ),
+    "cifar100/train": (
+        "de64658905c6b161606e3649ddafce7cf86c7634a0cf9116d518e64ef46a33c5",
+        "9f11b9f97aad759ba6df0a33e3218b01d8deaf4ed3a14aa1185d69b9ad7ebcb3",
+        "1804078d4e89b6b90bd5da6ffead1404596f6eecba15ceb8d95b6a09dfbba4c0",
+    ),
+    "cifar100/test": (
+        "83c56492b2c11211ad1bb2dbd4f2eef4170a0441e41a41f3039c3144b1f5a511",
+        "4dad7d09c7c97d33f6cb928d705cf4196221316fd6e31bdd978a08ed9103ee0b",
+        "48df17fb3bf299f43dd7e131db11ca0ea8b07d750be8b6dcf7ad6ff1b4cc721d",
+    ),
+}
+SOURCES = [
+    ("cifar10", "cifar-10-batches-bin"),
+    ("cifar10", "cifar-10-batches-py"),
+    ("cifar10", "repacked/cifar-10-binary.tar.gz"),
+    ("cifar10", "repacked/cifar-10-python.tar.gz"),
+    ("cifar10", "hub/cifar10"),
+    ("cifar100", "cifar-100-binary"),
+    ("cifar100", "cifar-100-python"),
+    ("cifar100", "repacked/cifar-100-binary.tar.gz"),
+    ("cifar100", "repacked/cifar-100-python.tar.gz"),
+    ("cifar100", "hub/cifar100"),
+]
+
+
+def hashes(dataset):
+    coarse = [dataset.coarse().labels] if len(dataset.classes) == 100 else []
+    return tuple(map(samples.digest, [dataset.images, dataset.labels, *coarse]))
+
+
+def need_training_split(real, name):
+    if name == "cifar100" and not (real / "cifar-100-binary/train.bin").exists():
+        pytest.skip("the real files lack CIFAR-100's training split")
+
+
+def load_apart(name, **options):
+    """Loads in a new process, with warnings as errors, and checks its peak memory on Linux."""
+    code = f"import cifarkit; cifarkit.load({name!r}, **{options!r})\n"
+    if sys.platform == "linux":  # Not getrusage, which would count this process's peak too.
+        code += (
+            "with open('/proc/self/status') as status: lines = [s.split() for s in status]\n"
+            "peak = next(int(words[1]) * 1024 for words in lines if words[0] == 'VmHWM:')\n"
+            "assert peak < 500e6, peak"
+        )
+    done = subprocess.run([sys.executable, "-Werror", "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.fixture(scope="module")
+def cifar10(real):
+    return cifarkit.load("cifar10", source=real / "cifar-10-batches-bin", cache=False)
+
+
+@pytest.mark.parametrize(("name", "source"), SOURCES)
+def test_a_first_load_gives_the_published_hashes_within_500_mb(real, name, source):
+    need_training_split(real, name)
+    load_apart(name, source=str(real / source))
+    for dataset in cifarkit.load(name):
+        assert hashes(dataset) == HASHES[dataset.origin]
+
+
+@pytest.mark.parametrize("name", ["cifar10", "cifar100"])
+@pytest.mark.parametrize("host", ["hub", "mirror"])
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_download_within_500_mb(real, server, monkeypatch, cache, name, host, cached):
+    need_training_split(real, name)
+    hosts = catalog.ENTRIES[name].hosts
+    revision = server.root / f"datasets/{hosts.hub_repo}/resolve/{hosts.hub_revision}"
+    revision.parent.mkdir(parents=True)
+    revision.symlink_to(real / "hub" / name)
+    (server.root / "mirror").symlink_to(real / "repacked")
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("CIFARKIT_SOURCES", "hub" if host == "hub" else f"{server.url}/mirror")
+    load_apart(name, cache=cached)
+    assert len(server.asked) == (2 if host == "hub" else 1)
+    assert cache.exists() == cached
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    "file",
+    [
+        "cifar-100-binary/test.bin",
+        "cifar-100-python/test",
+        "hub/cifar100/cifar100/test-00000-of-00001.parquet",
+    ],
+)
+def test_cifar100_through_a_substitute_entry(
+    real, cifar100_from_test_split, tmp_path, file, packed
+):
+    name, content = (real / file).name, (real / file).read_bytes()
+    files = {name: content, name.replace("test", "train"): content}
+    source = (samples.archive if packed else samples.folder)(tmp_path / "copy", files)
+    for dataset in cifarkit.load("cifar100", source=source):
+        assert hashes(dataset) == HASHES["cifar100/test"]
+        assert dataset.classes[26] == "crab"
+
+
+def test_class_names_are_the_published_ones(real):
+    ten = pickle.loads((real / "cifar-10-batches-py/batches.meta").read_bytes())
+    hundred = pickle.loads((real / "cifar-100-python/meta").read_bytes())
+    assert list(catalog.ENTRIES["cifar10"].classes) == ten["label_names"]
+    assert list(catalog.ENTRIES["cifar100"].classes) == hundred["fine_label_names"]
+    assert list(catalog.ENTRIES["cifar100"].superclasses) == hundred["coarse_label_names"]
+
+
+def test_arrays_are_exactly_the_bytes_over_255(cifar10):
+    x, y = cifar10.train.arrays()
+    assert x.dtype == np.float32
+    assert np.array_equal(x, cifar10.train.images / np.float32(255))
+    assert y[:10].tolist() == [6, 9, 9, 4, 1, 1, 2, 7, 8, 3]
+
+
+def test_the_first_pixel_in_both_layouts(cifar10):
+    assert cifar10.train.arrays("NCHW", "uint8")[0][0, :, 0, 0].tolist() == [59, 62, 63]
+    assert cifar10.train.arrays("NHWC", "uint8")[0][0, 0, 0].tolist() == [59, 62, 63]
+
+
+@pytest.mark.parametrize("name", ["cifar10", "cifar100"])
+def test_standard_is_the_training_splits_own(real, name):
+    need_training_split(real, name)
+    measured = cifarkit.Normalize.of(cifarkit.load(name, source=real, cache=False).train)
+    expected = catalog.ENTRIES[name].standard
+    np.testing.assert_allclose([measured.mean, measured.std], expected, rtol=0, atol=1e-8)
+
+
+def test_an_epoch_has_every_row_once_with_its_label(cifar10):
+    train = cifar10.train
+    seen = []
+    for x, y, ids in cifarkit.Loader(train, 512, shuffle=True, with_ids=True):
+        assert np.array_equal(x, train.images[ids] / np.float32(255))
+        assert np.array_equal(y, train.labels[ids])
+        seen += ids.tolist()
+    assert sorted(seen) == list(range(50_000))
+
+
+@pytest.mark.parametrize(
+    ("folder", "file", "damage", "kind", "words"),
+    [
+        ("cifar-10-batches-bin", "data_batch_3.bin", "flip", IntegrityError, "pixels"),
+        ("cifar-10-batches-bin", "data_batch_5.bin", "cut", FormatError, "cut short"),
+        ("cifar-10-batches-py", "data_batch_2", "flip", IntegrityError, "pixels"),
+        ("cifar-10-batches-py", "test_batch", "cut", FormatError, "cut short"),
+        ("hub/cifar10/plain_text", "test-00000-of-00001.parquet", "flip", FormatError, "row"),
+        ("hub/cifar10/plain_text", "test-00000-of-00001.parquet", "cut", FormatError, "Parquet"),
+    ],
+)
+def test_only_the_damaged_file_is_blamed(
+    real, tmp_path, refused, folder, file, damage, kind, words
+):
+    others = [path for path in (real / folder).iterdir() if path.name != file]
+    for path in others:
+        (tmp_path / path.name).symlink_to(path)
+    content = (real / folder / file).read_bytes()
+    damaged = content[:9_000_000] if damage == "cut" else samples.flipped(content, 9_000_000)
+    (tmp_path / file).write_bytes(damaged)
+    error = refused(kind, tmp_path / file, words, source=tmp_path)
+    assert not any(path.name in str(error) for path in others)
