@@ -56,6 +56,7 @@ def refused(cache):
     def check(kind, *words, name="cifar10", **options):
         with pytest.raises(kind) as caught:
             cifarkit.load(name, **options)
+        assert type(caught.value) is kind
         for word in words:
             assert str(word) in str(caught.value)
         assert caught.value.advice

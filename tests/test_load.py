@@ -96,6 +96,14 @@ def test_a_path_is_verified_even_when_the_cache_is_warm(tiny10, tmp_path):
     tiny10.assert_is(cifarkit.load("cifar10"))
 
 
+def test_a_path_through_a_damaged_folder_does_not_vouch_for_it(tiny10, tmp_path):
+    samples.folder(tmp_path / "good", tiny10.files("binary"))
+    bad = samples.folder(tmp_path / "bad", tiny10.files("binary") | {"test_batch.bin": b""})
+    cifarkit.load("cifar10", source=bad / "../good")
+    with pytest.raises(IntegrityError):
+        cifarkit.load("cifar10", source=bad)
+
+
 def test_the_same_unchanged_files_are_not_read_again(tiny10, tmp_path, monkeypatch):
     for edition in ("binary", "python"):
         source = samples.folder(tmp_path / edition, tiny10.files(edition))
@@ -128,6 +136,9 @@ def test_synthetic_never_stands_in(refused):
         ({"name": "CIFAR-10"}, "'cifar10', 'cifar100', 'synthetic'"),
         ({"name": ["cifar10"]}, "'cifar10', 'cifar100', 'synthetic'"),
         ({"name": "cifar10", "cache": None}, "True, False or a folder"),
+        ({"name": "cifar10", "cache": ""}, "True, False or a folder"),
+        ({"name": "cifar10", "source": ""}, "a path or a URL"),
+        ({"name": "cifar10", "source": 5}, "a path or a URL"),
         ({"name": "cifar10", "source": "s3://bucket/x"}, "http or https"),
     ],
 )

@@ -15,7 +15,7 @@ def test_import_loads_no_third_party_package_but_numpy(module):
         f"import sys, numpy; before = set(sys.modules); import {module}\n"
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
-    assert added.stdout.split() == ["cifarkit"]
+    assert set(added.stdout.split()) - {"numpy"} == {"cifarkit"}
 
 
 def test_without_the_compiled_kernel_numpy_takes_over():

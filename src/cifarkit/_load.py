@@ -53,6 +53,8 @@ def load(
         CifarError: no source gave the official data. The message names the file and the cause.
     """
     entry = catalog.lookup(name)
+    if not (source is None or _is_path(source)):
+        raise ValueError(f"source must be None, a path or a URL, not {source!r}")
     store = _cache(cache, entry)
     places = [] if source is None else sources.given(source, entry.hosts)
 
@@ -74,10 +76,15 @@ def load(
     return Splits(**{s: whole_split(entry, s, r.images, r.labels) for s, r in verified.items()})
 
 
+def _is_path(value: object) -> bool:
+    """Not "", which is more likely an unset variable than the working folder."""
+    return isinstance(value, str | os.PathLike) and value != ""
+
+
 def _cache(cache: bool | str | os.PathLike[str], entry: Entry) -> Cache | None:
     if isinstance(cache, bool):
         return Cache(default_root(), entry) if cache else None
-    if not isinstance(cache, str | os.PathLike):
+    if not _is_path(cache):
         raise ValueError(f"cache must be True, False or a folder, not {cache!r}")
     return Cache(full_path(cache), entry)
 
@@ -129,14 +136,15 @@ class _Search:
     def _summary(self, chosen: bool) -> CifarError:
         """One error for all failures, of the kind that tells the most."""
         failures = [f for f in self._failures if not isinstance(f, OtherSetError)] or self._failures
-        if chosen and len(failures) == 1:
-            return failures[0]
         kinds = (IntegrityError, FormatError, DownloadError)
         kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), NotFoundError)
-        lines = [failure.problem for failure in failures] or ["There was no source to try."]
+        if chosen and len(failures) == 1:
+            return kind(*failures[0].args)
+        nothing = "CIFARKIT_SOURCES and HF_HUB_OFFLINE leave no host to ask, and no copy was found."
+        lines = [failure.problem for failure in failures] or [nothing]
         name = self._entry.name
         return kind(
             "\n  ".join([f"No source gave {self._entry.title}:", *lines]),
-            f"With a copy at hand, run `cifarkit download {name} --source PATH`, or pass source=. "
-            "CIFARKIT_SOURCES sets where to look.",
+            f"With a copy at hand, run `cifarkit download {name} --source PATH`, or pass source=.\n"
+            f"CIFARKIT_SOURCES lists where to look: paths, URLs, or any of {sources.DEFAULT}.",
         )

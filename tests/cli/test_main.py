@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -100,11 +101,21 @@ def test_show_by_superclass(run, source, tiny100):
         (["--coarse"], 2, "needs CIFAR-100"),
     ],
 )
-def test_errors_go_to_standard_error(source, capsys, args, status, words):
+def test_errors_go_to_standard_error(source, cache, capsys, args, status, words):
     assert main(["show", "cifar10", "--source", str(source), *args]) == status
     out, err = capsys.readouterr()
     assert out == ""
     assert words in err
+    assert status == 1 or not cache.exists()  # A wrong call is refused before any loading.
+
+
+def test_a_closed_pipe_gives_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "cifarkit", "info"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
 
 
 @pytest.mark.parametrize("args", [[], ["download"], ["info", "mnist"]])

@@ -55,6 +55,8 @@ def test_a_device_gives_tensors_on_it(sources):
         assert image.device == label.device == torch.device(device)
     assert (image.dtype, label.dtype) == (torch.float32, torch.int32)
     assert np.array_equal(image.numpy(), get_cifar10()[0][5][0])
+    with pytest.raises(ValueError, match="'cpu' or 'cuda:0'"):
+        get_cifar10(device=-1)
 
 
 def test_a_device_without_torch(monkeypatch):
@@ -67,6 +69,8 @@ def test_a_device_without_torch(monkeypatch):
     ("call", "words"),
     [
         (lambda: get_cifar10(ndim=2), "ndim must be one of 1, 3"),
+        (lambda: get_cifar10(dtype="foo"), "'float32'"),
+        (lambda: preprocess_cifar(IMAGES, [1.7, 2, 3, 4]), "whole numbers"),
         (lambda: get_cifar(20), "one of 10, 100"),
         (lambda: get_cifar10(dtype="uint8"), "'float32'"),
         (lambda: get_cifar100(withlabel=True, with_label=False), "only one"),

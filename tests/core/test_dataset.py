@@ -50,6 +50,8 @@ def test_nothing_changes_a_dataset(train):
         for name in ("images", "labels", "ids"):
             with pytest.raises(ValueError, match="read-only"):
                 getattr(dataset, name)[0] = 0
+            with pytest.raises(ValueError, match="WRITEABLE"):
+                getattr(dataset, name).setflags(write=True)
             with pytest.raises(AttributeError):
                 setattr(dataset, name, None)
 

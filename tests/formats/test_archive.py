@@ -15,6 +15,11 @@ def test_content_decides_whatever_the_name_and_top_folder(tiny10, tmp_path, top,
     tiny10.assert_is(cifarkit.load("cifar10", source=source))
 
 
+def test_a_part_of_a_copy_ahead_of_a_whole_one(tiny10, tmp_path):
+    files = tiny10.files("binary") | {"sample/test_batch.bin": tiny10.test[:2].binary()}
+    tiny10.assert_is(cifarkit.load("cifar10", source=samples.archive(tmp_path / "a", files)))
+
+
 def test_both_sets_in_one_archive(tiny10, tiny100, tmp_path):
     files = {f"{s.name}/{n}": c for s in (tiny10, tiny100) for n, c in s.files("parquet").items()}
     source = samples.archive(tmp_path / "both.tgz", files)

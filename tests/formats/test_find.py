@@ -25,6 +25,7 @@ def test_the_hubs_converted_layout_in_shards(tiny10, tmp_path):
         "test/0000.parquet": tiny10.test,
     }
     samples.folder(tmp_path, {name: rows.parquet() for name, rows in parts.items()})
+    samples.folder(tmp_path, {"test_predictions.parquet": b"", "train-labels.parquet": b""})
     tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path))
 
 

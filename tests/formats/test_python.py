@@ -74,7 +74,9 @@ def test_another_global_is_refused_uncalled(tiny10, tmp_path, refused, protocol)
         (pickle.dumps({"data": DATA, "labels": [1, 2**70, 3]}), "'labels' is not"),
         (pickle.dumps({"data": DATA, "labels": [1, 2]}), "3 images but 2"),
         (pickle.dumps({"data": DATA}, 3)[:5000], "cut short"),
+        (pickle.dumps({"labels": [70000] * 9}, 2)[:-5], "cut short"),
         (b"", "cut short"),
+        (b"<!DOCTYPE html>", "another kind of file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

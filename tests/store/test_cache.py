@@ -31,6 +31,14 @@ def snapshot(folder):
     return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
 
 
+def forbid_hashing_pixels(monkeypatch):
+    def sha256(values):
+        assert values.ndim == 1
+        return samples.digest(values)
+
+    monkeypatch.setattr("cifarkit._core.mapped.sha256", sha256)
+
+
 def test_the_format(tiny10, entry, source):
     assert list(entry.parent.iterdir()) == [entry]
     assert sorted(file.name for file in entry.iterdir()) == ["manifest.json", *ARRAYS]
@@ -46,15 +54,15 @@ def test_the_format(tiny10, entry, source):
         assert manifest["files"][name] == {"sha256": samples.digest(expected), "stamp": stamp}
 
 
-def test_a_warm_open_maps_and_neither_hashes_nor_writes(tiny10, entry, monkeypatch):
+def test_a_warm_open_maps_and_neither_hashes_pixels_nor_writes(tiny10, entry, monkeypatch):
     before = snapshot(entry.parent)
-    monkeypatch.delattr("cifarkit._core.mapped.sha256")
+    forbid_hashing_pixels(monkeypatch)
     splits = cifarkit.load("cifar10")
     tiny10.assert_is(splits)
     assert snapshot(entry.parent) == before
     owner = splits.train.images
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
     assert type(owner).__name__ == "mmap"
 
 
@@ -104,15 +112,24 @@ def test_a_copied_cache_is_hashed_once(tiny10, entry, tmp_path, monkeypatch):
     shutil.copytree(entry.parent, tmp_path / "copy")
     os.utime(tmp_path / "copy/cifar10.cifarkit/train-images.npy", (1, 1))
     tiny10.assert_is(cifarkit.load("cifar10", cache=tmp_path / "copy"))
-    monkeypatch.delattr("cifarkit._core.mapped.sha256")
+    forbid_hashing_pixels(monkeypatch)
     tiny10.assert_is(cifarkit.load("cifar10", cache=tmp_path / "copy"))
 
 
-def test_verifying_a_source_mends_silent_damage(tiny10, entry, tmp_path):
-    file = entry / "train-images.npy"
+def damage_in_silence(file):
     before = file.stat()
     file.write_bytes(samples.flipped(file.read_bytes(), -1))
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_labels_are_hashed_on_every_open(entry):
+    damage_in_silence(entry / "train-labels.npy")
+    with pytest.raises(NotFoundError):
+        cifarkit.load("cifar10")
+
+
+def test_verifying_a_source_mends_silent_damage(tiny10, entry, tmp_path):
+    damage_in_silence(entry / "train-images.npy")
     other = samples.folder(tmp_path / "other", tiny10.files("python"))
     tiny10.assert_is(cifarkit.load("cifar10", source=other))
 

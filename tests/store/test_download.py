@@ -67,7 +67,16 @@ def test_a_download_is_verified(tiny10, server, refused):
     tiny10.test.images[0, 0, 0, 0] ^= 1
     samples.archive(server.root / "a.tgz", tiny10.files("binary"))
     refused(IntegrityError, f"{server.url}/a.tgz/top/test_batch.bin", source=f"{server.url}/a.tgz")
-    refused(FormatError, "is not a .tar.gz", source=server.url)
+    (server.root / "b.tgz").write_text("<html>Sign in")
+    refused(FormatError, "is not a .tar.gz", source=f"{server.url}/b.tgz")
+
+
+def test_a_url_with_no_suffix_is_a_base_or_an_archive(tiny10, server):
+    (server.root / "mirror").mkdir()
+    for name in ("mirror/cifar-10-python.tar.gz", "blob"):
+        samples.archive(server.root / name, tiny10.files("python"))
+        source = f"{server.url}/{name.split('/')[0]}"
+        tiny10.assert_is(cifarkit.load("cifar10", source=source, cache=False))
 
 
 @pytest.mark.parametrize(("stall", "words"), [(False, "cut short"), (True, "stalled")])

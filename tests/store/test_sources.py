@@ -34,6 +34,7 @@ def test_the_default_addresses(monkeypatch):
         ("data/cifar-10-python.tar.gz", "python"),
         (".keras/datasets/cifar-10-batches-py", "python"),
         (".keras/datasets/cifar-10-batches-py-target/cifar-10-batches-py", "python"),
+        (".keras/datasets/cifar-10-batches-py.tar.gz", "python"),
         (".cache/paddle/dataset/cifar/cifar-10-python.tar.gz", "python"),
         (".cache/huggingface/hub/datasets--uoft-cs--cifar10/snapshots/0b27/plain_text", "parquet"),
     ],

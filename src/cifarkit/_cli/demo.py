@@ -8,13 +8,14 @@ import numpy as np
 
 from cifarkit import Augment, Dataset, Loader, load
 from cifarkit._batching import kernels
-from cifarkit._cli.show import augmented, save
+from cifarkit._cli.show import augmented, picture_path, save
 from cifarkit._core import grid
 from cifarkit._core.rows import Rows
 from cifarkit._formats import archive, binary, names
 
 
 def demo(output: Path | None) -> dict[str, object]:
+    path = picture_path(output, "cifarkit-demo.png")
     with tempfile.TemporaryDirectory(prefix="cifarkit-", ignore_cleanup_errors=True) as folder:
         packed = Path(folder, "synthetic.tar.gz")
         _pack(packed)
@@ -33,7 +34,7 @@ def demo(output: Path | None) -> dict[str, object]:
             "batches": "512 float32 images: shuffled, shifted, flipped and normalised",
             "kernel": kernels.IN_USE,
             "images_per_second": int(round(rate, -3)),
-            "picture": save(grid.png(picture), output or Path("cifarkit-demo.png")),
+            "picture": save(grid.png(picture), path),
             "next": "cifarkit download cifar10",
         }
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -20,12 +21,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     command, as_json = options.pop("command"), options.pop("json")
     try:
         result = command(**options)
+        print(json.dumps(result, indent=2) if as_json else _table(result), flush=True)
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (CifarError, OSError, ValueError) as error:
         print(f"cifarkit: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError) else 1
     except KeyboardInterrupt:
         return 130
-    print(json.dumps(result, indent=2) if as_json else _table(result))
     return 0
 
 

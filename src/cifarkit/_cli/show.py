@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from cifarkit import Augment, CifarError, Dataset, Loader, load
-from cifarkit._core import grid
+from cifarkit._core import catalog, grid
+from cifarkit._core.arguments import whole
+from cifarkit._core.hashing import MAX_FIELD
 
 MOST_ROWS = 1000
 
@@ -23,18 +25,25 @@ def show(
     augment: bool,
     seed: int,
 ) -> dict[str, object]:
-    dataset: Dataset = getattr(load(name, source=source), split)
+    # Every argument is checked first, so that a wrong one is not found after a download.
+    entry = catalog.lookup(name)
+    path = picture_path(output, f"{name}-{split}.png")
+    if coarse and not entry.superclasses:
+        raise ValueError(f"--coarse needs CIFAR-100, not {name}")
+    names = tuple(entry.superclasses) if coarse else entry.classes
+    labels = range(len(names)) if classes is None else _class_numbers(classes, names)
+    numbers = slice(None) if rows is None else _row_numbers(rows, entry.splits[split].rows)
+    whole("--seed", seed, 0, MAX_FIELD)
+
+    dataset: Dataset = getattr(load(name, source=source), split).select(numbers)
     if coarse:
         dataset = dataset.coarse()
-    if classes is not None:
-        dataset = dataset.select(np.isin(dataset.labels, _class_numbers(classes, dataset.classes)))
-    if rows is not None:
-        dataset = dataset.select(_row_numbers(rows, len(dataset)))
+    dataset = dataset.select(np.isin(dataset.labels, labels))
     title, ids = str(dataset.origin), dataset.ids.tolist()
     if augment:
         dataset, title = augmented(dataset, seed), f"{title}, shifted and flipped (seed {seed})"
     picture = grid.by_class(dataset, title) if rows is None else grid.by_row(dataset, title, ids)
-    return {"picture": save(grid.png(picture), output or Path(f"{name}-{split}.png"))}
+    return {"picture": save(grid.png(picture), path)}
 
 
 def augmented(dataset: Dataset, seed: int) -> Dataset:
@@ -44,9 +53,13 @@ def augmented(dataset: Dataset, seed: int) -> Dataset:
     return Dataset(images, labels, dataset.classes)
 
 
+def picture_path(output: Path | None, default: str) -> Path:
+    if output and output.suffix.lower() != ".png":
+        raise ValueError(f"--output must end in .png, not {output}")
+    return output or Path(default)
+
+
 def save(png: bytes, path: Path) -> str:
-    if path.suffix.lower() != ".png":
-        raise ValueError(f"--output must end in .png, not {path}")
     try:
         path.write_bytes(png)
     except OSError as error:

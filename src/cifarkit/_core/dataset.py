@@ -174,9 +174,8 @@ def _assemble(block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]
 
 
 def _frozen(array: Array) -> Array:
-    """A view of a read-only array: unlike the array itself, it cannot be made writable again."""
-    array.flags.writeable = False
-    return array.view()
+    """A read-only view. Unlike a cleared flag, this cannot be undone with `setflags`."""
+    return np.asarray(array.data.toreadonly())
 
 
 def _checked_images(images: ArrayLike) -> Bytes:

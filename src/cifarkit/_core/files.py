@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from cifarkit._core.errors import NotFoundError
+from cifarkit._core.errors import NotFoundError, cause
 
 CHUNK = 1 << 20
 
@@ -53,7 +53,10 @@ class Copy:
 def full_path(path: str | os.PathLike[str]) -> Path:
     """With ~ expanded, and independent of the working directory from here on."""
     # Not Path.expanduser, which raises for a user with no home, as in many containers.
-    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+    full = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+    # Resolved up to the last "..", or else bad/../good would seem to lie inside bad.
+    dots = next((p for p in (full, *full.parents) if p.name == ".."), None)
+    return Path(os.path.realpath(dots), full.relative_to(dots)) if dots else full
 
 
 def in_memory(stream: IO[bytes]) -> io.BytesIO:
@@ -66,5 +69,6 @@ def in_memory(stream: IO[bytes]) -> io.BytesIO:
 
 def unreadable(path: Path, error: OSError) -> NotFoundError:
     return NotFoundError(
-        f"{path}: cannot be read: {error.strerror or error}.", "Check the path and its permissions."
+        f"{path}: cannot be read: {cause(error)}.",
+        "Check that it is an ordinary file or folder, and that you may read it.",
     )

@@ -1,12 +1,11 @@
 """A verified array on disk, and the rule for trusting it again."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from cifarkit._core.errors import IntegrityError
+from cifarkit._core.errors import IntegrityError, cause
 from cifarkit._core.rows import Bytes, sha256
 
 Stamp = tuple[int, int]
@@ -24,20 +23,21 @@ class ArrayFile:
     path: Path
     shape: tuple[int, ...]
     sha256: str
-    stamp: Stamp | None
+    stamp: Stamp
 
-    def map(self) -> Bytes:
-        """The content, mapped. It is hashed again unless the stamp still holds."""
+    def map(self, *, rehash: bool = False) -> Bytes:
+        """The content, mapped. It is hashed again if asked, or if the stamp has changed."""
         advice = "Call cifarkit.load() again to rebuild the cache."
         try:
             # Copy-on-write: torch ignores the read-only flag, and an in-place operation on pages
             # that cannot be written would kill the process.
-            array: Bytes = np.asarray(np.load(os.fspath(self.path), mmap_mode="c"))
-            unchanged = stamp(self.path) == self.stamp
+            array: Bytes = np.load(self.path, mmap_mode="c")
+            unchanged = not rehash and stamp(self.path) == self.stamp
         except Exception as error:  # A damaged header fails in whichever way its parser does.
-            raise IntegrityError(f"{self.path}: cannot be mapped: {error}.", advice) from error
+            raise IntegrityError(
+                f"{self.path}: cannot be mapped: {cause(error)}.", advice
+            ) from error
         well_formed = array.shape == self.shape and array.dtype == np.uint8 and array.flags.carray
         if not (well_formed and (unchanged or sha256(array) == self.sha256)):
             raise IntegrityError(f"{self.path}: has changed since it was verified.", advice)
-        array.flags.writeable = False
-        return array
+        return np.asarray(array)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,7 +22,7 @@ Layout = Literal["NCHW", "NHWC", "flat"]
 Preset = Literal["standard", "legacy", "symmetric", "imagenet"]
 
 _SHAPES = {"NCHW": IMAGE_SHAPE, "NHWC": (SIDE, SIDE, 3), "flat": (IMAGE_BYTES,)}
-_DTYPES = ("float32", "float16", "float64", "uint8")
+FLOATS = ("float32", "float16", "float64")
 _CHUNK = 64  # Images a pass: the temporaries stay in the processor's cache.
 
 
@@ -94,9 +94,10 @@ def _resolve(normalize: Preset | Normalize | None, entry: Entry | None) -> Norma
     )
 
 
-def _dtype_name(dtype: DTypeLike) -> object:
-    """The name of a NumPy type. Anything else as it is, for `one_of` to judge."""
-    return np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
+def dtype_among(dtype: DTypeLike, names: Sequence[str]) -> np.dtype[Any]:
+    """Takes one of these names, or the NumPy type that has it."""
+    name: object = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
+    return np.dtype(str(one_of("dtype", name, names)))
 
 
 class Conversion:
@@ -111,7 +112,7 @@ class Conversion:
     ) -> None:
         self.shape = _SHAPES[one_of("layout", layout, _SHAPES)]
         self.channels_last = layout == "NHWC"
-        self.dtype = np.dtype(str(one_of("dtype", _dtype_name(dtype), _DTYPES)))
+        self.dtype = dtype_among(dtype, (*FLOATS, "uint8"))
         if self.dtype == np.uint8 and normalize is not None:
             raise ValueError(
                 "dtype='uint8' gives the raw bytes: leave out normalize, or choose a float dtype"

@@ -12,8 +12,8 @@ BATCHES = {
     "cifar100": {"train": ["train"], "test": ["test"]},
 }
 
-_PARQUET = re.compile(r"(train|test)([-_.].*)?\.parquet")
-_ARCHIVE = re.compile(r"cifar-?(100|10)-(python|binary).*\.(tar|tar\.gz|tgz)")
+_PARQUET = re.compile(r"(train|test)(-\d.*)?\.parquet")
+_ARCHIVE = re.compile(r"cifar-?(100|10)-(python|binary|batches).*\.(tar|tar\.gz|tgz)")
 
 
 class Role(NamedTuple):

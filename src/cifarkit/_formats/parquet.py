@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, OtherSetError
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, OtherSetError, cause
 from cifarkit._core.files import in_memory
 from cifarkit._core.rows import IMAGE_SHAPE, Bytes, Ints, Rows
 from cifarkit._core.threads import cores, map_ahead
@@ -27,8 +27,8 @@ def decode(stream: IO[bytes], where: str, layout: str) -> Rows:
     except CifarError:
         raise
     except Exception as error:  # pyarrow reports damage as OSError, ValueError, KeyError and more.
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise FormatError(f"{where}: is not readable Parquet: {cause}.", REPLACE_IT) from error
+        problem = f"{where}: is not readable Parquet: {cause(error)}."
+        raise FormatError(problem, REPLACE_IT) from error
 
 
 def _label_columns(present: list[str], where: str, layout: str) -> list[str]:

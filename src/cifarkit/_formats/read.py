@@ -26,27 +26,57 @@ def read(copy: Copy, layout: str, progress: bool) -> dict[str, list[Rows]]:
     """For each split, the rows of each of its files in order. No file may be missing."""
     if copy.layout not in (None, layout):
         raise OtherSetError.at(copy.where, layout)
-    edition: tuple[str, str] | None = None  # Of several in one archive, the first is read.
+    editions: dict[tuple[str, str], _Edition] = {}  # An archive can hold several.
     other_set: OtherSetError | None = None
-    decoded: dict[str, dict[str, Rows]] = {split: {} for split in catalog.SPLITS}
     with closing(_leaves(copy, progress)) as files:
         for file in files:
-            role = names.role(file)
-            if role is None or edition not in (None, (role.format, role.home)):
+            if (role := names.role(file)) is None:
+                continue
+            edition = editions.setdefault((role.format, role.home), _Edition(role, layout))
+            if any(other is not edition and not other.missing() for other in editions.values()):
                 continue
             try:
-                if role.layout not in (None, layout):
-                    raise OtherSetError.at(file.where, layout)
-                with file.open() as stream:
-                    decoded[role.split][file.name] = DECODERS[role.format](
-                        stream, file.where, layout
-                    )
-                edition = role.format, role.home
+                edition.decode(file, role)
             except OtherSetError as error:
                 other_set = other_set or error
-    if edition is None:
+
+    begun = [edition for edition in editions.values() if any(edition.decoded.values())]
+    if not begun:
         raise other_set or NotFoundError(f"{copy.where}: holds no CIFAR files.", REPLACE_IT)
-    return _in_order(decoded, *edition, layout, copy)
+    best = min(begun, key=lambda edition: len(edition.missing()))
+    if missing := best.missing():
+        alone = len(copy.files) == 1 and names.role(copy.files[0])
+        raise NotFoundError(
+            f"{copy.where if alone else best.home}: "
+            f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing.",
+            "Give the folder that holds all of the files, not one of them."
+            if alone
+            else REPLACE_IT,
+        )
+    return {s: [rows[name] for name in best.wanted(s)] for s, rows in best.decoded.items()}
+
+
+class _Edition:
+    """The files of one format in one folder, as far as they have been decoded."""
+
+    def __init__(self, role: names.Role, layout: str) -> None:
+        self.format, self.home, self.layout = role.format, role.home, layout
+        self.decoded: dict[str, dict[str, Rows]] = {split: {} for split in catalog.SPLITS}
+
+    def decode(self, file: File, role: names.Role) -> None:
+        if role.layout not in (None, self.layout):
+            raise OtherSetError.at(file.where, self.layout)
+        with file.open() as stream:
+            rows = DECODERS[self.format](stream, file.where, self.layout)
+        self.decoded[role.split][file.name] = rows
+
+    def wanted(self, split: str) -> list[str]:
+        if self.format == "parquet":  # Any number of shards. A lost one shows in the row count.
+            return sorted(self.decoded[split]) or [f"{split}-*.parquet"]
+        return names.batch_names(self.format, self.layout, split)
+
+    def missing(self) -> list[str]:
+        return [n for s, rows in self.decoded.items() for n in self.wanted(s) if n not in rows]
 
 
 def _leaves(copy: Copy, progress: bool) -> Generator[File, None, None]:
@@ -63,26 +93,3 @@ def _open_metered(file: File, progress: bool) -> Iterator[IO[bytes]]:
         stream.seek(0)
         with metered(stream, "read", size, f"Decoding {file.name}", progress) as counted:
             yield counted
-
-
-def _in_order(
-    decoded: dict[str, dict[str, Rows]], edition: str, home: str, layout: str, copy: Copy
-) -> dict[str, list[Rows]]:
-    wanted = {
-        split: (sorted(files) or [f"{split}*.parquet"])
-        if edition == "parquet"
-        else names.batch_names(edition, layout, split)
-        for split, files in decoded.items()
-    }
-    missing = [name for split in wanted for name in wanted[split] if name not in decoded[split]]
-    if not missing:
-        return {split: [decoded[split][name] for name in wanted[split]] for split in wanted}
-    if any(rows.where == copy.where for files in decoded.values() for rows in files.values()):
-        raise NotFoundError(
-            f"{copy.where}: is only one part of the set, without {', '.join(missing)}.",
-            "Give the folder that holds all of the files.",
-        )
-    raise NotFoundError(
-        f"{home}: {', '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing.",
-        "Unpack or fetch this copy again, or use another source.",
-    )

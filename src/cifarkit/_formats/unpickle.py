@@ -31,7 +31,7 @@ def unpickle(stream: IO[bytes], where: str) -> object:
     except (CifarError, OSError):
         raise
     except Exception as error:  # A damaged pickle can raise almost anything.
-        cause = "it is cut short" if isinstance(error, EOFError) else repr(error)[:200]
+        cause = "it is damaged, or another kind of file" if stream.read(1) else "it is cut short"
         raise FormatError(f"{where}: is not a readable pickle: {cause}.", REPLACE_IT) from error
     return value
 

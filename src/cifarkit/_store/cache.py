@@ -10,15 +10,15 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from cifarkit._core.catalog import Entry
-from cifarkit._core.dataset import Splits, whole_split
-from cifarkit._core.errors import CifarError, IntegrityError
+from cifarkit._core.dataset import Dataset, Splits, whole_split
+from cifarkit._core.errors import CifarError, IntegrityError, cause
 from cifarkit._core.files import full_path
 from cifarkit._core.mapped import ArrayFile, stamp
 from cifarkit._core.rows import IMAGE_SHAPE, Rows
@@ -59,11 +59,8 @@ class Cache:
                 f for f in files.values() if rehash or recorded.get(f.path.name) != _facts(f)
             ]
             for file in doubted:
-                replace(file, stamp=None).map()
-            splits = Splits._make(
-                whole_split(self._entry, s, files[f"{s}-images"], files[f"{s}-labels"].map())
-                for s in Splits._fields
-            )
+                file.map(rehash=True)
+            splits = Splits._make(self._dataset(files, split) for split in Splits._fields)
         except (OSError, IntegrityError):
             return None
         if doubted:
@@ -92,11 +89,15 @@ class Cache:
         with self._writing(), tempfile.TemporaryFile(dir=self.folder.parent) as file:
             yield file
 
+    def _dataset(self, files: dict[str, ArrayFile], split: str) -> Dataset:
+        labels = files[f"{split}-labels"].map(rehash=True)  # So few bytes cost nothing to hash.
+        return whole_split(self._entry, split, files[f"{split}-images"], labels)
+
     def _publish(self, draft: Path) -> None:
         try:
             draft.rename(self.folder)
         except OSError:
-            if self.open():
+            if self.open(rehash=True):
                 return  # Another process was quicker.
             # Mend a damaged entry file by file, so that nothing else in it is touched.
             for file in sorted(draft.iterdir(), key=lambda file: file.name == _MANIFEST):
@@ -164,12 +165,12 @@ class Cache:
             root.mkdir(parents=True, exist_ok=True)
             yield
         except OSError as error:
-            problem = f"{root}: cannot write the cache: {error.strerror or error}."
+            problem = f"{root}: cannot write the cache: {cause(error)}."
             raise CifarError(problem, _ELSEWHERE) from error
 
 
 def _facts(file: ArrayFile) -> dict[str, object]:
-    return {"sha256": file.sha256, "stamp": list(file.stamp or ())}
+    return {"sha256": file.sha256, "stamp": list(file.stamp)}
 
 
 @contextmanager

@@ -24,12 +24,16 @@ Place = Path | Remote
 
 
 def given(source: str | os.PathLike[str], hosts: Hosts | None) -> list[Place]:
-    """`source=`: a path, the URL of an archive, or a base URL that ends with a slash."""
+    """A path, the URL of an archive, or a base URL that serves the official file names."""
     if not (isinstance(source, str) and _is_url(source)):
         return [full_path(source)]
-    if hosts and source.endswith("/"):
-        return list(_archives(source, hosts))
-    return [Remote((source,))]
+    url = urlsplit(source)
+    if not hosts or url.query or url.path.endswith((".tar.gz", ".tgz", ".tar")):
+        return [Remote((source,))]
+    urls = [f"{source.rstrip('/')}/{name}" for name in _archive_names(hosts)]
+    if url.path and not url.path.endswith("/"):
+        urls.append(source)  # It may yet be an archive with no suffix.
+    return [Remote((each,)) for each in urls]
 
 
 def configured(hosts: Hosts) -> list[Place]:
@@ -51,17 +55,12 @@ def _places(name: str, hosts: Hosts) -> Iterator[Place]:
             yield Remote((f"{catalog.ZENODO}/{hosts.archive}-python.tar.gz?download=1",))
         case "origin":
             yield Remote((f"{catalog.ORIGIN}/{hosts.archive}-python.tar.gz",))
-        case _ if not _is_url(name):
-            yield full_path(name)
-        case _ if urlsplit(name).path.endswith((".tar.gz", ".tgz", ".tar")):
-            yield Remote((name,))
         case _:
-            yield from _archives(name, hosts)
+            yield from given(name, hosts)
 
 
-def _archives(base: str, hosts: Hosts) -> Iterator[Remote]:
-    for edition in ("python", "binary"):
-        yield Remote((f"{base.rstrip('/')}/{hosts.archive}-{edition}.tar.gz",))
+def _archive_names(hosts: Hosts) -> list[str]:
+    return [f"{hosts.archive}-{edition}.tar.gz" for edition in ("python", "binary")]
 
 
 def keras_home() -> Path:
@@ -71,10 +70,9 @@ def keras_home() -> Path:
 def _kept_by_other_tools(hosts: Hosts) -> Iterator[Path]:
     """Exact paths only: a folder such as ./data can hold millions of unrelated files."""
     keras = keras_home() / "datasets"
-    archives = [f"{hosts.archive}-{edition}.tar.gz" for edition in ("python", "binary")]
     for root in (full_path("data"), keras, full_path("~/.cache/paddle/dataset/cifar")):
-        yield from (root / name for name in (*hosts.folders, *archives))
-    yield keras / f"{hosts.folders[0]}-target"
+        yield from (root / name for name in (*hosts.folders, *_archive_names(hosts)))
+    yield from (keras / f"{hosts.folders[0]}{end}" for end in ("-target", ".tar.gz"))
     hf_home = _folder("HF_HOME", _folder("XDG_CACHE_HOME", "~/.cache") / "huggingface")
     hub = _folder("HF_HUB_CACHE", hf_home / "hub")
     for repo in (hosts.hub_repo.replace("/", "--"), hosts.hub_repo.split("/")[1]):

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from cifarkit._core.arguments import one_of
+from cifarkit._core.pixels import FLOATS, dtype_among
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Array
 from cifarkit._load import load
 
@@ -112,8 +113,7 @@ def _preprocessor(
     if len(spelled) > 1:
         raise ValueError("withlabel and with_label are the same option: give only one")
     shape = _SHAPES[one_of("ndim", ndim, _SHAPES)]
-    floats = np.dtype(np.float32 if dtype is None else dtype)
-    one_of("dtype", floats.name, ("float32", "float16", "float64"))
+    floats = dtype_among("float32" if dtype is None else dtype, FLOATS)
     place = _placer(device)
 
     def preprocess(images: ArrayLike, labels: ArrayLike) -> Any:
@@ -124,7 +124,10 @@ def _preprocessor(
         placed = place(x.reshape(len(x), *shape))
         if False in spelled:
             return placed
-        return TupleDataset(placed, place(np.array(labels, np.int32)))
+        y = np.array(labels, np.int32)
+        if not np.array_equal(y, labels):
+            raise ValueError("labels must be whole numbers")
+        return TupleDataset(placed, place(y))
 
     return preprocess
 
@@ -136,5 +139,10 @@ def _placer(device: Any) -> Callable[[Array], Any]:
         import torch
     except ImportError as error:
         raise ImportError("device= gives torch tensors: install torch, or leave it out") from error
-    target = torch.device(device)
+    try:
+        target = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"device must be None or such as 'cpu' or 'cuda:0', not {device!r}"
+        ) from error
     return lambda array: torch.from_numpy(array).to(target)
