@@ -5,9 +5,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from cifarkit._core import catalog, synthetic
 from cifarkit._core.catalog import Entry
-from cifarkit._core.dataset import Splits, whole_split
+from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import (
     CifarError,
     DownloadError,
@@ -73,7 +75,12 @@ def load(
 
     if store:
         return store.store(verified, provenance)
-    return Splits(**{s: whole_split(entry, s, r.images, r.labels) for s, r in verified.items()})
+    return Splits._make(_in_memory(entry, split, verified.pop(split)) for split in Splits._fields)
+
+
+def _in_memory(entry: Entry, split: str, pieces: list[Rows]) -> Dataset:
+    images = np.concatenate([piece.images for piece in pieces])
+    return whole_split(entry, split, images, np.concatenate([piece.labels for piece in pieces]))
 
 
 def _is_path(value: object) -> bool:
@@ -101,7 +108,7 @@ class _Search:
 
     def first_official(
         self, places: list[sources.Place], chosen: bool
-    ) -> tuple[dict[str, Rows], Provenance]:
+    ) -> tuple[dict[str, list[Rows]], Provenance]:
         for copy in self._copies(places):
             provenance = Provenance.of(copy)
             try:
@@ -129,9 +136,9 @@ class _Search:
                 problem = f"{downloads.address(place)}: not tried, since download=False."
                 self._failures.append(NotFoundError(problem, "Allow the download, or give a path."))
 
-    def _verified(self, copy: Copy) -> dict[str, Rows]:
+    def _verified(self, copy: Copy) -> dict[str, list[Rows]]:
         parts = read(copy, self._entry.layout, self._progress)
-        return {split: prove(parts.pop(split), self._entry, split) for split in catalog.SPLITS}
+        return {split: prove(parts[split], self._entry, split) for split in catalog.SPLITS}
 
     def _summary(self, chosen: bool) -> CifarError:
         """One error for all failures, of the kind that tells the most."""

@@ -43,8 +43,8 @@ def test_the_fast_path_equals_pillow_for_every_filter_on_every_line(monkeypatch)
     lines = rng.integers(0, 256, (100, 32, 97), np.uint8)
     lines[:, :, 0] = rng.integers(0, 5, (100, 32))
     cells = list(map(from_scanlines, lines))
-    monkeypatch.delattr(png, "_decode_one")
-    assert np.array_equal(png.decode(cells), list(map(by_pillow, cells)))
+    monkeypatch.delattr(png, "_opened")
+    assert np.array_equal(decode(cells).images, list(map(by_pillow, cells)))
 
 
 def test_other_kinds_of_png_among_the_usual():

@@ -12,7 +12,7 @@ from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
 from cifarkit._core.rows import Array, Ints
-from cifarkit._core.threads import cores, map_ahead
+from cifarkit._core.threads import default_threads, map_ahead
 
 Batch = tuple[Array, ...]
 
@@ -88,7 +88,7 @@ class Loader:
     def __iter__(self) -> Iterator[Batch]:
         plan = self._plan(self._next_epoch)
         self._next_epoch += 1
-        threads = self._threads or min(cores(), 4)
+        threads = self._threads or default_threads()
         return map_ahead(partial(self._build, plan), range(len(self)), threads)
 
     def batch(self, epoch: int, step: int) -> Batch:

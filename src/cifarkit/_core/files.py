@@ -11,7 +11,7 @@ from typing import IO
 
 from cifarkit._core.errors import NotFoundError, cause
 
-CHUNK = 1 << 20
+CHUNK = 1 << 16  # Copies of this size stay in the processor's cache, and a slow bar still moves.
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.images)
 
+    def __getitem__(self, rows: slice) -> "Rows":
+        coarse = None if self.coarse is None else self.coarse[rows]
+        return Rows(self.where, self.images[rows], self.labels[rows], coarse)
 
-def sha256(values: Array) -> str:
+
+def sha256(*pieces: Array) -> str:
     """The published kind of hash: of pixels or labels as one byte each, in row order."""
-    return hashlib.sha256(np.ascontiguousarray(values, np.uint8).data).hexdigest()
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(np.ascontiguousarray(piece, np.uint8).data)
+    return digest.hexdigest()

@@ -10,11 +10,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def cores() -> int:
-    """The cores that this process may use, which on a cluster is not all of them."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def default_threads() -> int:
+    """One for each core that this process may use, up to 4: the rest are the caller's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 4)
 
 
 def map_ahead(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:

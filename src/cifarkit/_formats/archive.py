@@ -1,10 +1,8 @@
 """The members of a .tar or .tar.gz, as streams. Nothing is written, and no link is followed."""
 
-import gzip
 import io
 import posixpath
 import tarfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,11 +17,15 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 def members(file: File) -> Iterator[File]:
     """In stored order. Read each before asking for the next: going back means inflating anew."""
+    from zlib_ng import (
+        gzip_ng,
+    )  # Inflating is most of a first load, and this beats gzip by a third.
+
     with file.open() as raw, _damage_reported(file.where):
         head = raw.read(tarfile.BLOCKSIZE)
         raw.seek(0)
         if head.startswith(_GZIP_MAGIC):
-            stream = cast("IO[bytes]", gzip.GzipFile(fileobj=raw, mode="rb"))
+            stream = cast("IO[bytes]", gzip_ng.GzipNGFile(fileobj=raw, mode="rb"))
         elif head[257:262] == b"ustar":
             stream = raw
         else:
@@ -53,11 +55,13 @@ def write(path: Path, contents: dict[str, bytes]) -> None:
 
 @contextmanager
 def _damage_reported(where: str) -> Iterator[None]:
+    from zlib_ng import gzip_ng, zlib_ng
+
     try:
         yield
     except EOFError as error:
         raise FormatError(f"{where}: the archive is cut short.", REPLACE_IT) from error
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error) as error:
+    except (tarfile.TarError, gzip_ng.BadGzipFile, zlib_ng.error) as error:
         raise FormatError(f"{where}: the archive is damaged: {error}.", REPLACE_IT) from error
 
 

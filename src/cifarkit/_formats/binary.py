@@ -23,7 +23,7 @@ def decode(stream: IO[bytes], where: str, layout: str) -> Rows:
         )
     records = data.reshape(-1, size)
     *coarse, labels = records[:, :head].T.astype(np.int64, order="C")
-    return Rows(where, records[:, head:].reshape(-1, *IMAGE_SHAPE), labels, *coarse)
+    return Rows(where, records[:, head:].copy().reshape(-1, *IMAGE_SHAPE), labels, *coarse)
 
 
 def encode(rows: Rows) -> bytes:

@@ -1,6 +1,5 @@
 """The Hugging Face edition: a column of PNG files, and a column for each kind of label."""
 
-from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -8,11 +7,9 @@ import numpy as np
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, OtherSetError, cause
 from cifarkit._core.files import in_memory
 from cifarkit._core.rows import IMAGE_SHAPE, Bytes, Ints, Rows
-from cifarkit._core.threads import cores, map_ahead
 from cifarkit._formats import png
 
 _LABEL_COLUMNS = {"cifar10": ["label"], "cifar100": ["fine_label", "coarse_label"]}
-_CHUNK_ROWS = 250
 
 
 def decode(stream: IO[bytes], where: str, layout: str) -> Rows:
@@ -52,23 +49,13 @@ def _labels(table: Any, column: str, where: str) -> Ints:
 
 
 def _images(table: Any, count: int, where: str) -> Bytes:
-    def chunks() -> Iterator[tuple[int, list[bytes | None]]]:
-        start = 0
-        for batch in table.iter_batches(_CHUNK_ROWS, columns=["img"], use_threads=False):
-            yield start, batch["img"].field("bytes").to_pylist()
-            start += len(batch)
-        if start != count:
-            raise FormatError(f"{where}: has {start:,} images but {count:,} labels.", REPLACE_IT)
-
-    def fill(chunk: tuple[int, list[bytes | None]]) -> None:
-        start, cells = chunk
-        try:
-            images[start : start + len(cells)] = png.decode(cells)
-        except png.UndecodableError as error:
-            problem = f"{where}: the image in row {start + error.index} {error.cause}."
-            raise FormatError(problem, REPLACE_IT) from error
-
+    batches = table.iter_batches(500, columns=["img"], use_threads=False)
+    cells = (cell for batch in batches for cell in batch["img"].field("bytes").to_pylist())
     images = np.empty((count, *IMAGE_SHAPE), np.uint8)
-    for _ in map_ahead(fill, chunks(), min(cores(), 4)):
-        pass
+    try:
+        filled = png.decode(cells, images)
+    except png.UndecodableError as error:
+        raise FormatError(f"{where}: {error}.", REPLACE_IT) from error
+    if filled != count:
+        raise FormatError(f"{where}: has {filled:,} images but {count:,} labels.", REPLACE_IT)
     return images

@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 
 from cifarkit._core.catalog import Entry
 from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError, cause
 from cifarkit._core.files import full_path
 from cifarkit._core.mapped import ArrayFile, stamp
-from cifarkit._core.rows import IMAGE_SHAPE, Rows
+from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
 from cifarkit._store.provenance import Provenance
 
 FORMAT = 1
@@ -67,16 +68,15 @@ class Cache:
             self._refresh_manifest(source, files)
         return Cached(splits, source)
 
-    def store(self, verified: Mapping[str, Rows], source: Provenance) -> Splits:
+    def store(self, verified: Mapping[str, list[Rows]], source: Provenance) -> Splits:
         """Publish verified rows, and return them mapped. Sound files that are there stay."""
         if cached := self.open(rehash=True):
             self._refresh_manifest(source, self._files(self.folder))
             return cached.splits
         with self._writing(), self._private_folder() as draft:
-            for split, rows in verified.items():
-                for kind, values in (("images", rows.images), ("labels", rows.labels)):
-                    with _durable(draft / f"{split}-{kind}.npy") as out:
-                        np.save(out, values.astype(np.uint8, copy=False))
+            for split, pieces in verified.items():
+                _save(draft / f"{split}-images.npy", [piece.images for piece in pieces])
+                _save(draft / f"{split}-labels.npy", [piece.labels for piece in pieces])
             self._write_manifest(draft, source, self._files(draft))
             self._publish(draft)
         if cached := self.open():
@@ -171,6 +171,15 @@ class Cache:
 
 def _facts(file: ArrayFile) -> dict[str, object]:
     return {"sha256": file.sha256, "stamp": list(file.stamp)}
+
+
+def _save(path: Path, pieces: list[Array]) -> None:
+    """What np.save would write for the pieces as one uint8 array, without building that array."""
+    shape = (sum(map(len, pieces)), *pieces[0].shape[1:])
+    with _durable(path) as out:
+        npy.write_array_header_1_0(out, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        for piece in pieces:
+            out.write(np.ascontiguousarray(piece, np.uint8).data)
 
 
 @contextmanager

@@ -9,14 +9,13 @@ from functools import partial
 from typing import IO
 
 from cifarkit._core.errors import DownloadError
-from cifarkit._core.files import Copy, File
+from cifarkit._core.files import CHUNK, Copy, File
 from cifarkit._core.progress import metered
 from cifarkit._store.sources import Remote
 
 Scratch = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _TIMEOUT = 20  # Seconds without a connection, or without a byte.
-_CHUNK = 1 << 16  # Small enough for the bar to move on a slow line.
 _ADVICE = "Check the address and your connection, or give a copy that you have as the source."
 
 
@@ -60,7 +59,7 @@ def _fetch(url: str, file: IO[bytes], progress: bool) -> None:
             size = int(length) if length.isdecimal() else None
             label = f"Downloading {posixpath.basename(where)}"
             with metered(file, "write", size, label, progress) as out:
-                for chunk in response.iter_content(_CHUNK):
+                for chunk in response.iter_content(CHUNK):
                     out.write(chunk)
     except (requests.RequestException, ValueError) as error:
         # In our own words, since those of requests can repeat the credentials.

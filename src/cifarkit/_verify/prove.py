@@ -1,14 +1,18 @@
 """Checks one split against its published hashes, after putting its batches in order."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cifarkit._core.catalog import Entry, Split
 from cifarkit._core.errors import REPLACE_IT, FormatError, IntegrityError
 from cifarkit._core.rows import Array, Rows, sha256
 
+_COLUMNS = {"labels": "labels", "images": "pixels", "coarse": "coarse labels"}
 
-def prove(parts: list[Rows], entry: Entry, split: str) -> Rows:
-    """The official split, made from the rows of its files. May reorder `parts` in place."""
+
+def prove(parts: list[Rows], entry: Entry, split: str) -> list[Rows]:
+    """The official split as consecutive pieces, cut from `parts` without copying any pixels."""
     facts, title = entry.splits[split], f"the {split} split of {entry.title}"
     _check_counts(parts, facts, title)
     for part in parts:
@@ -16,24 +20,22 @@ def prove(parts: list[Rows], entry: Entry, split: str) -> Rows:
         if part.coarse is not None:
             _check_range(part, part.coarse, "coarse label", len(entry.superclasses))
 
-    images = _join([part.images for part in parts])
-    labels = _join([part.labels for part in parts])
-    coarse = [part.coarse for part in parts if part.coarse is not None]
-    files = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    _restore_batch_order(facts, labels, images, files)
+    batches = _batches(parts, facts)
+    # The Hub stores CIFAR-10's batches as 4, 3, 2, 5, 1. The labels tell which is which.
+    by_labels = {_digest(batch, "labels"): batch for batch in batches}
+    if by_labels.keys() == {labels for _, labels in facts.batches}:
+        batches = [by_labels[labels] for _, labels in facts.batches]
+    pieces = [piece for batch in batches for piece in batch]
 
-    checks = [("labels", labels, facts.labels), ("pixels", images, facts.images)]
-    if facts.coarse:
-        checks.append(("coarse labels", _join(coarse), facts.coarse))
-    for what, values, expected in checks:
-        if (found := sha256(values)) != expected:
-            suspects = np.unique(files[_suspect_rows(values, facts)])
+    for column, what in _COLUMNS.items():
+        expected = getattr(facts, column)
+        if expected and (found := _hash(pieces, column)) != expected:
             raise IntegrityError(
-                f"{', '.join(parts[k].where for k in suspects)}: the {what} are not those of "
-                f"{title} (SHA-256 {found[:12]}..., not {expected[:12]}...).",
+                f"{_suspects(batches, facts, column)}: the {what} are not those of {title} "
+                f"(SHA-256 {found[:12]}..., not {expected[:12]}...).",
                 "This copy is damaged, edited or reordered. " + REPLACE_IT,
             )
-    return Rows(f"{entry.name}/{split}", images, labels)
+    return pieces
 
 
 def _check_counts(parts: list[Rows], facts: Split, title: str) -> None:
@@ -55,30 +57,29 @@ def _check_range(part: Rows, labels: Array, what: str, classes: int) -> None:
         )
 
 
-def _join(pieces: list[Array]) -> Array:
-    """One contiguous, writable array. A single piece that is already so is not copied."""
-    return np.require(pieces[0], None, ["C", "W"]) if len(pieces) == 1 else np.concatenate(pieces)
+def _batches(parts: list[Rows], facts: Split) -> list[list[Rows]]:
+    """The rows, cut where the official batches end. A batch can span several files."""
+    size = facts.rows // (len(facts.batches) or 1)
+    batches: list[list[Rows]] = [[] for _ in range(facts.rows // size)]
+    row = 0
+    for rest in parts:
+        while len(rest):
+            piece = rest[: size - row % size]
+            batches[row // size].append(piece)
+            row, rest = row + len(piece), rest[len(piece) :]
+    return batches
 
 
-def _batch_digests(values: Array, facts: Split) -> list[str]:
-    return [sha256(batch)[:16] for batch in np.split(values, len(facts.batches) or 1)]
+def _hash(pieces: Sequence[Rows], column: str) -> str:
+    return sha256(*(getattr(piece, column) for piece in pieces))
 
 
-def _restore_batch_order(facts: Split, labels: Array, *others: Array) -> None:
-    """The Hub stores CIFAR-10's batches as 4, 3, 2, 5, 1. The labels tell which is which."""
-    held, wanted = _batch_digests(labels, facts), [digest for _, digest in facts.batches]
-    if sorted(held) != sorted(wanted):
-        return
-    for place, digest in enumerate(wanted):
-        if (at := held.index(digest, place)) != place:
-            held[place], held[at] = held[at], held[place]
-            for array in (labels, *others):  # Swaps need far less memory than a sorted copy.
-                batches = array.reshape(len(held), -1)
-                batches[[place, at]] = batches[[at, place]]
+def _digest(batch: Sequence[Rows], column: str) -> str:
+    return _hash(batch, column)[:16]
 
 
-def _suspect_rows(values: Array, facts: Split) -> Array:
-    """A mask over the rows of each batch that is not an official one, or else over all rows."""
+def _suspects(batches: list[list[Rows]], facts: Split, column: str) -> str:
+    """The files of each batch that is not an official one, or else all files."""
     official = {digest for batch in facts.batches for digest in batch}
-    unknown = np.array([digest not in official for digest in _batch_digests(values, facts)])
-    return np.repeat(unknown | ~unknown.any(), len(values) // len(unknown))
+    odd = [batch for batch in batches if _digest(batch, column) not in official] or batches
+    return ", ".join(sorted({piece.where for batch in odd for piece in batch}))
