@@ -79,8 +79,10 @@ def load(
 
 
 def _in_memory(entry: Entry, split: str, pieces: list[Rows]) -> Dataset:
-    images = np.concatenate([piece.images for piece in pieces])
-    return whole_split(entry, split, images, np.concatenate([piece.labels for piece in pieces]))
+    labels = np.concatenate([piece.labels for piece in pieces])
+    blocks = [piece.images for piece in pieces]
+    images = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+    return whole_split(entry, split, np.ascontiguousarray(images), labels)
 
 
 def _is_path(value: object) -> bool:

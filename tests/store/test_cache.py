@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,14 @@ def test_without_a_cache_nothing_is_written_or_read(tiny10, source, cache):
     cifarkit.load("cifar10", source=source)
     with pytest.raises(NotFoundError):
         cifarkit.load("cifar10", cache=False)
+
+
+def test_without_a_cache_pixels_stored_by_column_still_batch(tiny100, tmp_path):
+    rows = tiny100.test
+    batch = {"data": np.asfortranarray(rows.images.reshape(10, 3072)), **rows.columns("s")}
+    samples.folder(tmp_path, tiny100.files("python") | {"test": pickle.dumps(batch)})
+    test = cifarkit.load("cifar100", source=tmp_path, cache=False).test
+    assert np.array_equal(cifarkit.Loader(test, 10, dtype="uint8").batch(0, 0)[0], rows.images)
 
 
 def test_another_folder_keeps_the_users_files(tiny10, cache):

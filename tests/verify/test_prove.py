@@ -14,7 +14,7 @@ def test_batches_in_any_order_are_put_back(tiny10):
     for order in itertools.permutations(range(5)):
         stored = tiny10.train[np.arange(50).reshape(5, 10)[list(order)].ravel()]
         rows = Rows("file", stored.images, stored.labels)
-        for parts in ([rows], [rows[:7], rows[7:7], rows[7:31], rows[31:]]):
+        for parts in ([rows[:7], rows[7:7], rows[7:31], rows[31:]], [rows]):
             pieces = prove(parts, catalog.ENTRIES["cifar10"], "train")
             assert np.array_equal(np.concatenate([p.images for p in pieces]), tiny10.train.images)
             assert np.array_equal(np.concatenate([p.labels for p in pieces]), tiny10.train.labels)
