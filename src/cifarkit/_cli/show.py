@@ -8,6 +8,7 @@ import numpy as np
 from cifarkit import Augment, CifarError, Dataset, Loader, load
 from cifarkit._core import catalog, grid
 from cifarkit._core.arguments import whole
+from cifarkit._core.errors import cause
 from cifarkit._core.hashing import MAX_FIELD
 
 MOST_ROWS = 1000
@@ -63,7 +64,7 @@ def save(png: bytes, path: Path) -> str:
     try:
         path.write_bytes(png)
     except OSError as error:
-        problem = f"{path}: cannot be written: {error.strerror}."
+        problem = f"{path}: cannot be written: {cause(error)}."
         raise CifarError(problem, "Choose another place with --output.") from error
     return str(path)
 

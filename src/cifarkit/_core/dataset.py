@@ -53,7 +53,7 @@ class Dataset:
 
     def _set(self, block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]) -> None:
         self._block = block
-        self._ids = _frozen(ids.astype(np.int64))
+        self._ids = _frozen(ids.astype(np.int64, copy=False))
         self._classes = _checked_classes(classes)
         self._labels = _frozen(_checked_labels(labels, len(ids), len(self._classes)))
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -22,15 +23,7 @@ class File:
 
     @classmethod
     def on_disk(cls, path: Path) -> "File":
-        @contextmanager
-        def opened() -> Iterator[IO[bytes]]:
-            try:
-                with path.open("rb") as stream:
-                    yield stream
-            except OSError as error:
-                raise unreadable(path, error) from error
-
-        return cls(str(path), opened, path)
+        return cls(str(path), partial(_opened, path), path)
 
     @property
     def folder(self) -> str:
@@ -65,6 +58,15 @@ def in_memory(stream: IO[bytes]) -> io.BytesIO:
     shutil.copyfileobj(stream, buffer, CHUNK)
     buffer.seek(0)
     return buffer
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise unreadable(path, error) from error
 
 
 def unreadable(path: Path, error: OSError) -> NotFoundError:

@@ -31,10 +31,10 @@ class _Card(NamedTuple):
     images: Sequence[Bytes]
 
 
-def by_class(dataset: Dataset, title: str, per_class: int | None = None) -> Image.Image:
+def by_class(dataset: Dataset, title: str) -> Image.Image:
     """The first few images of each class that is present."""
     present = np.unique(dataset.labels)
-    per_class = per_class or (8 if len(present) <= 20 else 2)
+    per_class = 8 if len(present) <= 20 else 2
     cards = []
     for label in present:
         rows = np.flatnonzero(dataset.labels == label)[:per_class]

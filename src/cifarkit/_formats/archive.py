@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
-from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._core.errors import REPLACE_IT, FormatError, cause
 from cifarkit._core.files import CHUNK, File
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -17,9 +17,8 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 def members(file: File) -> Iterator[File]:
     """In stored order. Read each before asking for the next: going back means inflating anew."""
-    from zlib_ng import (
-        gzip_ng,
-    )  # Inflating is most of a first load, and this beats gzip by a third.
+    # Inflating is most of a first load, and this beats gzip by a third.
+    from zlib_ng import gzip_ng
 
     with file.open() as raw, _damage_reported(file.where):
         head = raw.read(tarfile.BLOCKSIZE)
@@ -62,7 +61,9 @@ def _damage_reported(where: str) -> Iterator[None]:
     except EOFError as error:
         raise FormatError(f"{where}: the archive is cut short.", REPLACE_IT) from error
     except (tarfile.TarError, gzip_ng.BadGzipFile, zlib_ng.error) as error:
-        raise FormatError(f"{where}: the archive is damaged: {error}.", REPLACE_IT) from error
+        raise FormatError(
+            f"{where}: the archive is damaged: {cause(error)}.", REPLACE_IT
+        ) from error
 
 
 def _open(tar: tarfile.TarFile, member: tarfile.TarInfo, where: str) -> IO[bytes]:

@@ -27,7 +27,7 @@ def decode(stream: IO[bytes], where: str, layout: str) -> Rows:
 
 def _labels(values: Any, key: str, count: int, where: str) -> Ints:
     # Only a flat list reaches NumPy: a small pickle can nest lists into an enormous array.
-    if isinstance(values, list) and all(isinstance(v, int | np.integer) for v in values):
+    if isinstance(values, list) and all(isinstance(v, int) for v in values):
         values = np.array(values)
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "iu" or values.ndim != 1:
         raise _malformed(where, f"{key!r} is not a list of whole numbers")
