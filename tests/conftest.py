@@ -1,14 +1,14 @@
-import http.server
 import os
 import shutil
 import sys
-import threading
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import cifarkit
+import hosts
 import samples
 from cifarkit._core import catalog
 
@@ -33,7 +33,8 @@ def isolated(tmp_path_factory, monkeypatch):
     """A home, a working folder and a cache of the test's own. Subprocesses inherit them."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("HF_", "KERAS_", "XDG_")) or name.lower().endswith("_proxy"):
+        others = name.startswith(("HF_", "HUGGINGFACE_", "KERAS_", "TFDS_", "XDG_", "SSL_CERT_"))
+        if others or name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("CIFARKIT_CACHE", str(home / "cache"))
@@ -60,7 +61,7 @@ def refused(cache):
         for word in words:
             assert str(word) in str(caught.value)
         assert caught.value.advice
-        assert not list(cache.glob("*"))
+        assert [path for path in cache.glob("*") if path.suffix != ".part"] == []
         return caught.value
 
     return check
@@ -78,29 +79,17 @@ def tiny100(monkeypatch):
 
 
 @pytest.fixture
-def server(tmp_path_factory):
-    """Serves the folder `.root` at `.url`, and lists the paths asked for in `.asked`."""
-    root = tmp_path_factory.mktemp("served")
+def serve(tmp_path_factory):
+    """Starts a `hosts.Server` with an empty folder."""
+    with ExitStack() as stack:
+        yield lambda tls=None: stack.enter_context(
+            hosts.serving(tmp_path_factory.mktemp("served"), tls)
+        )
 
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def __init__(self, *args):
-            super().__init__(*args, directory=root)
 
-        def do_GET(self):
-            httpd.asked.append(self.path)
-            (httpd.answer or http.server.SimpleHTTPRequestHandler.do_GET)(self)
-
-        def log_message(self, *args):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.root, httpd.url = root, f"http://127.0.0.1:{httpd.server_port}"
-        httpd.asked, httpd.answer = [], None
-        thread = threading.Thread(target=httpd.serve_forever, args=(0.01,))
-        thread.start()
-        yield httpd
-        httpd.shutdown()
-        thread.join()
+@pytest.fixture
+def server(serve):
+    return serve()
 
 
 REAL = os.environ.get("CIFARKIT_TEST_DATA") and Path(os.environ["CIFARKIT_TEST_DATA"]).absolute()

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import pickle
 import tarfile
 from dataclasses import dataclass, replace
@@ -69,6 +70,16 @@ def flipped(content, at):
     return bytes(damaged)
 
 
+def damage_in_silence(file):
+    before = file.stat()
+    file.write_bytes(flipped(file.read_bytes(), -1))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def snapshot(top):
+    return {path: path.stat().st_mtime_ns for path in [top, *top.rglob("*")]}
+
+
 @dataclass
 class Split:
     images: np.ndarray
@@ -120,6 +131,10 @@ class Sample:
             "train-00000-of-00001.parquet": self.train[hub_order].parquet(),
             "test-00000-of-00001.parquet": self.test.parquet(),
         }
+
+    @property
+    def pixel_hashes(self):
+        return digest(self.train.images), digest(self.test.images)
 
     def assert_is(self, splits):
         for split, loaded in zip(("train", "test"), splits, strict=True):

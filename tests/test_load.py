@@ -109,7 +109,7 @@ def test_the_same_unchanged_files_are_not_read_again(tiny10, tmp_path, monkeypat
         source = samples.folder(tmp_path / edition, tiny10.files(edition))
         cifarkit.load("cifar10", source=source)
         with monkeypatch.context() as patch:
-            patch.delattr("cifarkit._load.read")
+            patch.delattr("cifarkit._search.read")
             tiny10.assert_is(cifarkit.load("cifar10", source=source))
 
 
@@ -140,6 +140,7 @@ def test_synthetic_never_stands_in(refused):
         ({"name": "cifar10", "source": ""}, "a path or a URL"),
         ({"name": "cifar10", "source": 5}, "a path or a URL"),
         ({"name": "cifar10", "source": "s3://bucket/x"}, "http or https"),
+        ({"name": "cifar10", "source": "http:///x"}, "with a host"),
     ],
 )
 def test_wrong_arguments_list_the_right_ones(options, words):

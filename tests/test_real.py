@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import cifarkit
+import processes
 import samples
 from cifarkit import FormatError, IntegrityError
 from cifarkit._core import catalog
+from hosts import Answer
 
 # (pixels, labels, coarse labels), stated here apart from the catalog.
 HASHES = {
@@ -33,6 +35,7 @@ HASHES = {
         "48df17fb3bf299f43dd7e131db11ca0ea8b07d750be8b6dcf7ad6ff1b4cc721d",
     ),
 }
+PIXELS = HASHES["cifar10/train"][0], HASHES["cifar10/test"][0]
 SOURCES = [
     ("cifar10", "cifar-10-batches-bin"),
     ("cifar10", "cifar-10-batches-py"),
@@ -70,6 +73,24 @@ def load_apart(name, **options):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.fixture
+def offer(real, server, monkeypatch):
+    """Makes the server the only source, as the Hub or as a mirror, and returns what it serves."""
+
+    def only_source(name, host):
+        if host == "hub":
+            server.hub(name).parent.mkdir(parents=True)
+            server.hub(name).symlink_to(real / "hub" / name)
+            monkeypatch.setenv("HF_ENDPOINT", server.url)
+            monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
+            return list((real / "hub" / name).glob("*/*.parquet"))
+        (server.root / "mirror").symlink_to(real / "repacked")
+        monkeypatch.setenv("CIFARKIT_SOURCES", f"{server.url}/mirror")
+        return [real / "repacked" / catalog.ENTRIES[name].hosts.archives[0]]
+
+    return only_source
+
+
 @pytest.fixture(scope="module")
 def cifar10(real):
     return cifarkit.load("cifar10", source=real / "cifar-10-batches-bin", cache=False)
@@ -86,18 +107,49 @@ def test_a_first_load_gives_the_published_hashes_within_500_mb(real, name, sourc
 @pytest.mark.parametrize("name", ["cifar10", "cifar100"])
 @pytest.mark.parametrize("host", ["hub", "mirror"])
 @pytest.mark.parametrize("cached", [True, False])
-def test_a_download_within_500_mb(real, server, monkeypatch, cache, name, host, cached):
+def test_a_download_within_500_mb(real, offer, server, cache, name, host, cached):
     need_training_split(real, name)
-    hosts = catalog.ENTRIES[name].hosts
-    revision = server.root / f"datasets/{hosts.hub_repo}/resolve/{hosts.hub_revision}"
-    revision.parent.mkdir(parents=True)
-    revision.symlink_to(real / "hub" / name)
-    (server.root / "mirror").symlink_to(real / "repacked")
-    monkeypatch.setenv("HF_ENDPOINT", server.url)
-    monkeypatch.setenv("CIFARKIT_SOURCES", "hub" if host == "hub" else f"{server.url}/mirror")
+    files = offer(name, host)
     load_apart(name, cache=cached)
-    assert len(server.asked) == (2 if host == "hub" else 1)
+    assert len(server.asked) == len(files)
     assert cache.exists() == cached
+
+
+@pytest.mark.parametrize("host", ["hub", "mirror"])
+def test_cuts_and_a_kill_fetch_little_twice(offer, server, cache, host):
+    size = sum(file.stat().st_size for file in offer("cifar10", host))
+    server.script = [Answer(cut=size // 5), Answer(cut=size // 5), Answer(stall=size // 5)]
+    with processes.loading(1) as (first,):
+        processes.until(lambda: len(server.asked) == 3 and server.stalled.is_set())
+        first.kill()
+    server.script = [Answer(cut=size // 10)]
+    for dataset in cifarkit.load("cifar10"):
+        assert hashes(dataset) == HASHES[dataset.origin]
+    assert size < server.sent < 1.1 * size
+    assert [path.name for path in cache.iterdir()] == ["cifar10.cifarkit"]
+
+
+@pytest.mark.parametrize("host", ["hub", "mirror"])
+@pytest.mark.parametrize("lock", ["working", "granted to everyone", "unsupported, ENOSYS"])
+def test_eight_processes_on_one_empty_cache(offer, server, cache, host, lock):
+    files = offer("cifar10", host)
+    with processes.loading(8, processes.LOCKS[lock]) as running:
+        assert processes.results(running) == {PIXELS}
+    assert lock != "working" or len(server.asked) == len(files)
+    assert [path.name for path in cache.iterdir()] == ["cifar10.cifarkit"]
+
+
+@pytest.mark.parametrize("host", ["hub", "mirror"])
+def test_seven_processes_outlive_the_holder_of_the_lock(offer, server, cache, host):
+    size = sum(file.stat().st_size for file in offer("cifar10", host))
+    server.script = [Answer(stall=size // 2)]
+    with processes.loading(1) as (holder,):
+        processes.until(server.stalled.is_set)
+        with processes.loading(7) as waiting:
+            holder.kill()
+            assert processes.results(waiting) == {PIXELS}
+    assert server.sent < 1.1 * size
+    assert [path.name for path in cache.iterdir()] == ["cifar10.cifarkit"]
 
 
 @pytest.mark.parametrize("packed", [False, True])

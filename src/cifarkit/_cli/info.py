@@ -2,6 +2,7 @@
 
 from cifarkit import __version__, load
 from cifarkit._batching import kernels
+from cifarkit._cli.cache import describe
 from cifarkit._core import catalog
 from cifarkit._store.cache import Cache, default_root
 
@@ -13,7 +14,9 @@ def info(name: str | None) -> dict[str, object]:
             "version": __version__,
             "kernel": kernels.IN_USE,
             "cache": str(root),
-            "cached": [name for name, e in catalog.ENTRIES.items() if Cache(root, e).open()],
+            "cached": [
+                name for name in catalog.ENTRIES if describe(root, name)["state"] == "ready"
+            ],
         }
     entry = catalog.lookup(name)
     cache = Cache(default_root(), entry)

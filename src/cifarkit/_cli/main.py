@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from cifarkit import CifarError, __version__
+from cifarkit._cli.cache import cache
 from cifarkit._cli.demo import demo
 from cifarkit._cli.info import download, info
 from cifarkit._cli.show import show
@@ -30,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, ValueError) else 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    return 0 if result.get("ok", True) else 1
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -77,18 +78,26 @@ def _parser() -> argparse.ArgumentParser:
     which.add_argument("--rows", help="these rows, instead of a few of each class: 0-15,100")
     sub.add_argument("--augment", action="store_true", help="shift by up to 4 pixels, and flip")
     sub.add_argument("--seed", type=int, default=0, help="for --augment (default: 0)")
+
+    sub = add(cache, "list the cached sets, hash them again, or remove them")
+    sub.add_argument("action", nargs="?", choices=("list", "check", "remove"), default="list")
+    sub.add_argument("name", nargs="?", choices=(*catalog.ENTRIES, "all"), help="remove needs it")
     return parser
 
 
 def _table(result: Mapping[str, object]) -> str:
     width = max(map(len, result)) + 2
-    lines = []
+    lines: list[str] = []
+    blocks: list[str] = []
     for key, value in result.items():
+        if value and isinstance(value, list) and isinstance(value[0], Mapping):
+            blocks += map(_table, value)
+            continue
         text = _text(value)
         if isinstance(value, list):
             text = ("\n" + " " * width).join(textwrap.wrap(text, 78, break_on_hyphens=False))
         lines.append(key.replace("_", " ").ljust(width) + text)
-    return "\n".join(lines)
+    return "\n\n".join(["\n".join(lines), *blocks])
 
 
 def _text(value: object) -> str:
@@ -97,6 +106,8 @@ def _text(value: object) -> str:
             return "none"
         case list():
             return ", ".join(map(_text, value))
+        case bool():
+            return "yes" if value else "no"
         case int():
             return f"{value:,}"
         case float():

@@ -31,6 +31,10 @@ class Hosts:
     hub_revision: str
     hub_folder: str
 
+    @property
+    def archives(self) -> tuple[str, str]:
+        return f"{self.archive}-python.tar.gz", f"{self.archive}-binary.tar.gz"
+
 
 @dataclass(frozen=True)
 class Entry:

@@ -13,13 +13,18 @@ def wanted(progress: bool | None) -> bool:
 
 
 def metered(
-    stream: IO[bytes], method: Literal["read", "write"], size: int | None, label: str, show: bool
+    stream: IO[bytes],
+    method: Literal["read", "write"],
+    size: int | None,
+    label: str,
+    show: bool,
+    done: int = 0,
 ) -> AbstractContextManager[IO[bytes]]:
     """`stream`, with a bar that follows the bytes through its `method`."""
     if not show:
         return nullcontext(stream)
     from tqdm import tqdm
 
-    style = {"desc": label, "leave": False, "unit": "B", "unit_scale": True}
+    style = {"desc": label, "initial": done, "leave": False, "unit": "B", "unit_scale": True}
     bar = tqdm.wrapattr(cast("Any", stream), method, size, bytes=False, **style)
     return cast("AbstractContextManager[IO[bytes]]", bar)

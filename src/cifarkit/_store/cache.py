@@ -1,32 +1,30 @@
 """Verified data on disk, ready to map. docs/cache.md specifies the format.
 
-There is no lock. Every writer has the same verified bytes, writes them under a private name, and
-renames them into place, so any order of events leaves either nothing or the right data.
+Nothing here relies on a lock. Every writer has the same verified bytes, writes them under a private
+name, and renames them into place, so any order of events leaves either nothing or the right data.
 """
 
-import json
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 
-from cifarkit._core.catalog import Entry
+from cifarkit._core.catalog import SPLITS, Entry
 from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError, cause
 from cifarkit._core.files import full_path
 from cifarkit._core.mapped import ArrayFile, stamp
 from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
+from cifarkit._store import manifest
+from cifarkit._store.manifest import Manifest
 from cifarkit._store.provenance import Provenance
+from cifarkit._store.workspace import Workspace, sizes
 
-FORMAT = 1
-_MANIFEST = "manifest.json"
+_NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "labels")), manifest.NAME)
 _ELSEWHERE = "Set CIFARKIT_CACHE to a writable folder with 400 MB free, or pass cache=False."
 
 
@@ -49,59 +47,99 @@ class Cache:
     def __init__(self, root: Path, entry: Entry) -> None:
         # The suffix keeps clear of a user's own cifar10 folder in the same place.
         self.folder = root / f"{entry.name}.cifarkit"
+        self.workspace = Workspace(self.folder, _NAMES)
         self._entry = entry
 
-    def open(self, *, rehash: bool = False) -> Cached | None:
-        """The cached data, or None where it is absent or damaged."""
+    def read(self, *, rehash: bool = False) -> Cached | None:
+        """The cached data, or None where there is none. Damage is an `IntegrityError`."""
         try:
-            source, recorded = self._read_manifest()
+            recorded = Manifest.read(self.folder)
             files = self._files(self.folder)
-            doubted = [
-                f for f in files.values() if rehash or recorded.get(f.path.name) != _facts(f)
-            ]
-            for file in doubted:
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                raise self._forbidden(error) from error
+            if not self.workspace.files(self.folder):
+                return None
+            raise IntegrityError(f"{error.filename}: cannot be read: {cause(error)}.") from error
+        doubted = [file for file in files.values() if rehash or not recorded.vouches_for(file)]
+        for file in doubted:
+            try:
                 file.map(rehash=True)
-            splits = Splits._make(self._dataset(files, split) for split in Splits._fields)
-        except (OSError, IntegrityError):
+            except IntegrityError:
+                if recorded.vouches_for(file):  # The stamp hides the damage, so withdraw it.
+                    self._refresh(Manifest.of(recorded.source, []))
+                raise
+        splits = Splits._make(self._dataset(files, split) for split in Splits._fields)
+        if (current := Manifest.of(recorded.source, files.values())) != recorded:
+            self._refresh(current)
+        return Cached(splits, recorded.source)
+
+    def open(self, *, rehash: bool = False) -> Cached | None:
+        """As `read`, but None for damage too."""
+        try:
+            return self.read(rehash=rehash)
+        except IntegrityError:
             return None
-        if doubted:
-            self._refresh_manifest(source, files)
-        return Cached(splits, source)
 
     def store(self, verified: Mapping[str, list[Rows]], source: Provenance) -> Splits:
         """Publish verified rows, and return them mapped. Sound files that are there stay."""
         if cached := self.open(rehash=True):
-            self._refresh_manifest(source, self._files(self.folder))
+            with suppress(OSError):
+                self._refresh(Manifest.of(source, self._files(self.folder).values()))
             return cached.splits
-        with self._writing(), self._private_folder() as draft:
-            for split, pieces in verified.items():
-                _save(draft / f"{split}-images.npy", [piece.images for piece in pieces])
-                _save(draft / f"{split}-labels.npy", [piece.labels for piece in pieces])
-            self._write_manifest(draft, source, self._files(draft))
-            self._publish(draft)
+        try:
+            self._write(verified, source)
+        except OSError:
+            if not self.open(rehash=True):  # Or else a quicker process swept our draft away.
+                self.workspace.sweep_drafts()  # Those of killed runs may be what fills the disk.
+                self._write(verified, source)
         if cached := self.open():
             return cached.splits
         raise IntegrityError(f"{self.folder}: cannot be read back.", _ELSEWHERE)
 
+    def tidy(self) -> None:
+        """For a sound entry: clears up after a writer that was killed, if its lock tells of one."""
+        if os.path.lexists(self.workspace.lock) and os.access(self.folder.parent, os.W_OK):
+            with self.workspace.turn() as free:
+                if free:
+                    self.workspace.sweep()
+
+    def size(self) -> int:
+        return sum(sizes(self.workspace.files(self.folder)).values())
+
+    def remove(self) -> None:
+        """Only what cifarkit wrote: the entry's files, and its leftovers."""
+        if self.folder.is_symlink():
+            raise CifarError(
+                f"{self.folder}: is a link, which cifarkit did not make, and has left alone.",
+                "Delete the link, or remove the set in the cache that it leads to.",
+            )
+        with suppress(FileNotFoundError, NotADirectoryError, IntegrityError):
+            Manifest.read(self.folder)  # Refuses a newer format.
+        with self.workspace.turn() as free:
+            if not free:
+                problem = f"{self.folder}: another process is writing it."
+                raise CifarError(problem, "Stop that process, or let it finish.")
+            self.workspace.clear(self.folder)
+            self.workspace.sweep()
+
     @contextmanager
-    def scratch(self) -> Iterator[IO[bytes]]:
-        """A nameless file on the cache's disk, since /tmp is often small or is memory."""
-        with self._writing(), tempfile.TemporaryFile(dir=self.folder.parent) as file:
-            yield file
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = f"{self.folder.parent}: cannot write the cache: {cause(error)}."
+            raise CifarError(problem, _ELSEWHERE) from error
+
+    def _forbidden(self, error: OSError) -> CifarError:
+        return CifarError(
+            f"{error.filename}: cannot be read: {cause(error)}.",
+            "Ask its owner to run `chmod -R a+rX` on the cache, or set CIFARKIT_CACHE to your own.",
+        )
 
     def _dataset(self, files: dict[str, ArrayFile], split: str) -> Dataset:
         labels = files[f"{split}-labels"].map(rehash=True)  # So few bytes cost nothing to hash.
         return whole_split(self._entry, split, files[f"{split}-images"], labels)
-
-    def _publish(self, draft: Path) -> None:
-        try:
-            draft.rename(self.folder)
-        except OSError:
-            if self.open(rehash=True):
-                return  # Another process was quicker.
-            # Mend a damaged entry file by file, so that nothing else in it is touched.
-            for file in sorted(draft.iterdir(), key=lambda file: file.name == _MANIFEST):
-                file.replace(self.folder / file.name)
 
     def _files(self, folder: Path) -> dict[str, ArrayFile]:
         """What the catalog says that the files hold, with the stamps that they have now."""
@@ -115,62 +153,30 @@ class Cache:
                 files[name] = ArrayFile(path, shape, digest, stamp(path))
         return files
 
-    def _read_manifest(self) -> tuple[Provenance, dict[str, object]]:
-        path = self.folder / _MANIFEST
-        try:
-            manifest = json.loads(path.read_bytes())
-            if manifest["format"] > FORMAT:
-                raise CifarError(
-                    f"{self.folder}: has cache format {manifest['format']}, from a newer cifarkit. "
-                    f"This one reads format {FORMAT}, and has left it alone.",
-                    "Upgrade cifarkit, or set CIFARKIT_CACHE to another folder.",
-                )
-            source = manifest["source"]
-            return Provenance(source["where"], dict(source["files"])), dict(manifest["files"])
-        except (ValueError, LookupError, TypeError) as error:
-            raise IntegrityError(f"{path}: is damaged.") from error
+    def _write(self, verified: Mapping[str, list[Rows]], source: Provenance) -> None:
+        with self.workspace.draft() as draft:
+            for split, pieces in verified.items():
+                _save(draft / f"{split}-images.npy", [piece.images for piece in pieces])
+                _save(draft / f"{split}-labels.npy", [piece.labels for piece in pieces])
+            self._save_manifest(draft, Manifest.of(source, self._files(draft).values()))
+            try:
+                draft.rename(self.folder)
+            except OSError:
+                if self.open(rehash=True):
+                    return  # Another process was quicker.
+                # Mend a damaged entry file by file, so that nothing else in it is touched.
+                for name in _NAMES:
+                    (draft / name).replace(self.folder / name)
 
-    def _write_manifest(
-        self, folder: Path, source: Provenance, files: dict[str, ArrayFile]
-    ) -> None:
-        manifest = {
-            "format": FORMAT,
-            "name": self._entry.name,
-            "source": asdict(source),
-            "files": {file.path.name: _facts(file) for file in files.values()},
-        }
-        with _durable(folder / _MANIFEST) as out:
-            out.write(json.dumps(manifest, indent=2).encode())
+    def _refresh(self, content: Manifest) -> None:
+        """A read-only cache does without, at the cost of the same work next time."""
+        with suppress(OSError), self.workspace.draft() as draft:
+            self._save_manifest(draft, content)
+            (draft / manifest.NAME).replace(self.folder / manifest.NAME)
 
-    def _refresh_manifest(self, source: Provenance, files: dict[str, ArrayFile]) -> None:
-        """This only saves work next time, so a read-only cache can do without."""
-        with suppress(OSError), self._private_folder() as draft:
-            self._write_manifest(draft, source, files)
-            (draft / _MANIFEST).replace(self.folder / _MANIFEST)
-
-    @contextmanager
-    def _private_folder(self) -> Iterator[Path]:
-        # Not tempfile's, which ignores the umask: a group could not share the cache.
-        draft = self.folder.with_name(f".{self.folder.name}.{os.urandom(8).hex()}.draft")
-        draft.mkdir()
-        try:
-            yield draft
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        root = self.folder.parent
-        try:
-            root.mkdir(parents=True, exist_ok=True)
-            yield
-        except OSError as error:
-            problem = f"{root}: cannot write the cache: {cause(error)}."
-            raise CifarError(problem, _ELSEWHERE) from error
-
-
-def _facts(file: ArrayFile) -> dict[str, object]:
-    return {"sha256": file.sha256, "stamp": list(file.stamp)}
+    def _save_manifest(self, folder: Path, content: Manifest) -> None:
+        with _durable(folder / manifest.NAME) as out:
+            out.write(content.encode(self._entry.name))
 
 
 def _save(path: Path, pieces: list[Array]) -> None:

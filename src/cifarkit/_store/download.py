@@ -1,81 +1,179 @@
-"""A URL as a file: it is fetched when it is opened, and gone once it is closed."""
+"""One URL, fetched to its end over as many requests as that takes."""
 
-import io
+import logging
 import posixpath
-import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
-from typing import IO
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from random import SystemRandom
+from time import monotonic, sleep
+from typing import IO, TYPE_CHECKING
 
 from cifarkit._core.errors import DownloadError
-from cifarkit._core.files import CHUNK, Copy, File
+from cifarkit._core.files import File
 from cifarkit._core.progress import metered
-from cifarkit._store.sources import Remote
+from cifarkit._store import pace
+from cifarkit._store.part import Part
+from cifarkit._store.sources import without_secrets
+from cifarkit._store.trouble import HiccupError, HostError
+from cifarkit._store.workspace import Workspace
 
-Scratch = Callable[[], AbstractContextManager[IO[bytes]]]
+if TYPE_CHECKING:
+    from cifarkit._store.web import Reply
 
-_TIMEOUT = 20  # Seconds without a connection, or without a byte.
-_ADVICE = "Check the address and your connection, or give a copy that you have as the source."
+_OVERLAP = 1024  # Bytes fetched twice and compared, since not every server tells of a change.
+_BACK_OFF = 0.5  # Seconds before the first retry. Each further one waits twice as long.
+_LONGEST_WAIT = 60  # Seconds of waiting in all, with nothing arriving between.
 
-
-def address(remote: Remote) -> str:
-    """One URL for the whole copy, fit to show and to record."""
-    first = _without_secrets(remote.urls[0])
-    return first if len(remote.urls) == 1 else posixpath.dirname(first)
-
-
-def as_copy(remote: Remote, scratch: Scratch | None, progress: bool) -> Copy:
-    """Each file lands in a `scratch()` file, or in memory where there is none."""
-    opener = partial(_fetched, scratch or io.BytesIO, progress)
-    files = (File(_without_secrets(url), partial(opener, url)) for url in remote.urls)
-    return Copy(address(remote), tuple(files))
+_log = logging.getLogger("cifarkit")
 
 
-def _without_secrets(url: str) -> str:
-    """No user, password or query, any of which can be a credential."""
-    return re.sub(r"[?#].*", "", re.sub(r"(?<=://)[^/]*@", "", url))
+@dataclass(frozen=True)
+class Terms:
+    workspace: Workspace | None  # None keeps the bytes in memory.
+    expected: int  # Roughly how many bytes a copy has.
+    progress: bool
+
+    @property
+    def cap(self) -> int:
+        return 2 * self.expected + 1_000_000
 
 
-@contextmanager
-def _fetched(scratch: Scratch, progress: bool, url: str) -> Iterator[IO[bytes]]:
-    with scratch() as file:
-        _fetch(url, file, progress)
-        file.seek(0)
-        yield file
+class Download:
+    def __init__(self, url: str, terms: Terms, *, resume: bool = True) -> None:
+        self._url = url
+        self._where = without_secrets(url)
+        self._terms = terms
+        resumable = terms.workspace if resume else None
+        self._part = Part.claim(resumable, self._where) if resumable else None
+        self._in_one_piece = False
+        self._furthest = self._length
+        self._failures = 0  # This and the waiting count from when the download got furthest.
+        self._waited = 0.0
+        self._not_before = 0.0
+
+    def finish(self, rival: float) -> File:
+        """The whole file. After a `PostponedError`, another call goes on from there."""
+        stay = pace.Pace(self._where, rival)
+        while not (self._part and self._part.size is not None and self._length >= self._part.size):
+            if (wait := self._not_before - monotonic()) > 0:
+                sleep(wait)
+            try:
+                self._ask(stay)
+            except HostError as error:
+                wait = self._wait_after(error)
+                self._not_before = monotonic() + wait
+                stay.before_retry(error, wait)
+                level = logging.WARNING if wait > pace.PATIENCE / 2 else logging.INFO
+                _log.log(level, "cifarkit will retry %s", error.problem)
+        file = self._part.file
+        file.flush()
+        return File(self._where, lambda: nullcontext(_rewound(file)))
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether damage to these bytes could be the transfer's fault, and not the host's."""
+        return not self._in_one_piece or bool(self._part and self._part.taken)
+
+    def close(self) -> None:
+        if self._part:
+            self._part.close()
+
+    def discard(self) -> None:
+        if self._part:
+            self._part.delete()
+        self._part = None
+
+    @property
+    def _length(self) -> int:
+        return self._part.length if self._part else 0
+
+    def _ask(self, stay: pace.Pace) -> None:
+        from cifarkit._store import web  # Slow to import, and urllib3 opens a socket as it loads.
+
+        part = self._part
+        tail = part.tail(_OVERLAP) if part else b""
+        start = self._length - len(tail)
+        with web.get(self._url, start) as reply:
+            self._check_size(reply.size or 0)
+            body = stay.watch(reply.body, (reply.size or self._terms.expected) - (reply.start or 0))
+            head = _at_least(_OVERLAP, body)
+            if reply.start == 0:
+                part = self._start_over(reply, head)
+            elif (
+                part
+                and part.is_of(reply.version, reply.size)
+                and reply.start == start
+                and head.startswith(tail)
+            ):
+                head = head[len(tail) :]
+            else:
+                self.discard()  # The file has changed, so the next request asks for all of it.
+                return
+            # Without a size, a cut connection can look like the end.
+            self._in_one_piece = reply.start == 0 and reply.size is not None
+            part.size = reply.size if part.size is None else part.size
+            self._append(part, chain([head], body))
+
+    def _start_over(self, reply: "Reply", head: bytes) -> Part:
+        # Before anything is discarded: a hotel's login page must not cost an hour's download.
+        if _is_web_page(head, reply.kind):
+            raise DownloadError(
+                f"{self._where}: a web page arrived instead of the file, "
+                "such as a login, block or error page."
+            )
+        self.discard()
+        self._part = Part.new(self._terms.workspace, self._where, reply.version, reply.size)
+        return self._part
+
+    def _append(self, part: Part, chunks: Iterator[bytes]) -> None:
+        label = f"Downloading {posixpath.basename(self._where)}"
+        show = self._terms.progress
+        with metered(part.file, "write", part.size, label, show, done=part.length) as out:
+            for chunk in chunks:
+                self._check_size(part.length + len(chunk))
+                out.write(chunk)
+        if part.size is None:
+            part.size = part.length
+        elif part.length < part.size:
+            raise HiccupError(f"{self._where}: the download was cut short.")
+
+    def _check_size(self, size: int) -> None:
+        if size > self._terms.cap:
+            self.discard()
+            raise DownloadError(
+                f"{self._where}: the file is far larger than expected, "
+                f"over the cap of {self._terms.cap / 1e6:,.0f} MB."
+            )
+
+    def _wait_after(self, error: HostError) -> float:
+        """The seconds until the next try, or the error itself if there is to be none."""
+        # Not the global generator, which the user may have seeded for an experiment.
+        back_off = _BACK_OFF * 2.0**self._failures * SystemRandom().uniform(1, 1.5)
+        if self._length >= self._furthest + pace.STALL:
+            self._furthest, self._failures, self._waited, back_off = self._length, 0, 0, 0
+        wait = max(error.wait, back_off)
+        self._failures += 1
+        self._waited += wait
+        if self._failures >= error.tries[self._length > 0] or self._waited > _LONGEST_WAIT:
+            raise error
+        return wait
 
 
-def _fetch(url: str, file: IO[bytes], progress: bool) -> None:
-    import requests
-
-    where = _without_secrets(url)
-    headers = {"Accept-Encoding": "identity", "User-Agent": "cifarkit"}
-    try:
-        with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT) as response:
-            if response.status_code != 200:
-                answer = f"{response.status_code} {response.reason}"
-                raise DownloadError(f"{where}: the server answered {answer}.", _ADVICE)
-            length = response.headers.get("Content-Length", "")
-            size = int(length) if length.isdecimal() else None
-            label = f"Downloading {posixpath.basename(where)}"
-            with metered(file, "write", size, label, progress) as out:
-                for chunk in response.iter_content(CHUNK):
-                    out.write(chunk)
-    except (requests.RequestException, ValueError) as error:
-        # In our own words, since those of requests can repeat the credentials.
-        raise DownloadError(f"{where}: {_cause(error)}.", _ADVICE) from None
+def _at_least(count: int, body: Iterator[bytes]) -> bytes:
+    head = b""
+    while len(head) < count and (chunk := next(body, b"")):
+        head += chunk
+    return head
 
 
-def _cause(error: Exception) -> str:
-    from requests import exceptions as kinds
+def _is_web_page(head: bytes, kind: str) -> bool:
+    """The bytes count for more than the label, which servers get wrong both ways."""
+    is_markup = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+    return is_markup or ("html" in kind.lower() and b"\0" not in head)
 
-    causes = (
-        (kinds.SSLError, "the secure connection failed: its certificate may not be trusted"),
-        (kinds.ProxyError, "the proxy did not connect"),
-        (kinds.Timeout, f"no answer within {_TIMEOUT} s"),
-        (kinds.ChunkedEncodingError, "the download was cut short"),
-        (kinds.ConnectionError, "the connection failed or stalled"),
-        (kinds.TooManyRedirects, "too many redirects"),
-        (ValueError, "this is not a valid URL"),
-    )
-    return next((text for kind, text in causes if isinstance(error, kind)), type(error).__name__)
+
+def _rewound(file: IO[bytes]) -> IO[bytes]:
+    file.seek(0)
+    return file

@@ -1,6 +1,8 @@
 """The places to look, in order: `source=`, or else CIFARKIT_SOURCES."""
 
 import os
+import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,32 +10,42 @@ from urllib.parse import urlsplit
 
 from cifarkit._core import catalog
 from cifarkit._core.catalog import Hosts
+from cifarkit._core.errors import NotFoundError
 from cifarkit._core.files import full_path
+from cifarkit._store import local
 
 DEFAULT = "local,hub,zenodo,origin"
+
+Urls = tuple[str, ...]  # The files that together are one copy.
 
 
 @dataclass(frozen=True)
 class Remote:
-    """The URLs that together are one copy."""
+    choices: tuple[Urls, ...]  # The copies that one host may have, in the order to ask for them.
 
-    urls: tuple[str, ...]
+    @classmethod
+    def any_of(cls, *urls: str) -> "Remote":
+        return cls(tuple((url,) for url in urls))
 
 
-Place = Path | Remote
+class SkippedError(NotFoundError):
+    """A source with nothing to try. It gets its line when all fail, and is normal otherwise."""
 
 
-def given(source: str | os.PathLike[str], hosts: Hosts | None) -> list[Place]:
+Place = Path | Remote | SkippedError
+
+
+def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
     """A path, the URL of an archive, or a base URL that serves the official file names."""
     if not (isinstance(source, str) and _is_url(source)):
-        return [full_path(source)]
+        return full_path(source)
     url = urlsplit(source)
     if not hosts or url.query or url.path.endswith((".tar.gz", ".tgz", ".tar")):
-        return [Remote((source,))]
-    urls = [f"{source.rstrip('/')}/{name}" for name in _archive_names(hosts)]
+        return Remote.any_of(source)
+    urls = [f"{source.rstrip('/')}/{name}" for name in hosts.archives]
     if url.path and not url.path.endswith("/"):
         urls.append(source)  # It may yet be an archive with no suffix.
-    return [Remote((each,)) for each in urls]
+    return Remote.any_of(*urls)
 
 
 def configured(hosts: Hosts) -> list[Place]:
@@ -41,50 +53,63 @@ def configured(hosts: Hosts) -> list[Place]:
     return [place for name in names if name.strip() for place in _places(name.strip(), hosts)]
 
 
+def offline(place: Place) -> Place:
+    if not isinstance(place, Remote):
+        return place
+    problem = f"{address(place.choices[0])}: not tried, since download=False."
+    return SkippedError(problem, "Allow the download, or give a path.")
+
+
+def address(urls: Urls) -> str:
+    """One URL for a whole copy, fit to show and to record."""
+    first = without_secrets(urls[0])
+    return first if len(urls) == 1 else posixpath.dirname(first)
+
+
+def without_secrets(url: str) -> str:
+    """No user, password or query, any of which can be a credential."""
+    return re.sub(r"[?#].*", "", re.sub(r"(?<=://)[^/]*@", "", url))
+
+
 def _places(name: str, hosts: Hosts) -> Iterator[Place]:
     match name:
         case "local":
-            yield from filter(os.path.exists, _kept_by_other_tools(hosts))
+            yield from (copies := local.copies(hosts))
+            if not copies:
+                yield SkippedError(f"local: no copy in {local.WHERE}.")
         case "hub":
-            if os.environ.get("HF_HUB_OFFLINE", "").upper() not in ("1", "ON", "YES", "TRUE"):
-                endpoint = (os.environ.get("HF_ENDPOINT") or catalog.HUB).rstrip("/")
-                folder = f"{hosts.hub_repo}/resolve/{hosts.hub_revision}/{hosts.hub_folder}"
-                files = (f"{split}-00000-of-00001.parquet" for split in catalog.SPLITS)
-                yield Remote(tuple(f"{endpoint}/datasets/{folder}/{file}" for file in files))
+            yield _hub(hosts)
         case "zenodo":
-            yield Remote((f"{catalog.ZENODO}/{hosts.archive}-python.tar.gz?download=1",))
+            yield Remote.any_of(f"{catalog.ZENODO}/{hosts.archives[0]}?download=1")
         case "origin":
-            yield Remote((f"{catalog.ORIGIN}/{hosts.archive}-python.tar.gz",))
+            yield Remote.any_of(f"{catalog.ORIGIN}/{hosts.archives[0]}")
         case _:
-            yield from given(name, hosts)
+            yield given(name, hosts)
 
 
-def _archive_names(hosts: Hosts) -> list[str]:
-    return [f"{hosts.archive}-{edition}.tar.gz" for edition in ("python", "binary")]
+def _hub(hosts: Hosts) -> Place:
+    if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+        return SkippedError("hub: not tried, since HF_HUB_OFFLINE is set.")
+    endpoint = (os.environ.get("HF_ENDPOINT") or catalog.HUB).rstrip("/")
+    if not _is_valid_url(endpoint):
+        return SkippedError(f"hub: not tried, since HF_ENDPOINT {_INVALID}.")
+    folder = f"{endpoint}/datasets/{hosts.hub_repo}/resolve/{hosts.hub_revision}/{hosts.hub_folder}"
+    return Remote((tuple(f"{folder}/{s}-00000-of-00001.parquet" for s in catalog.SPLITS),))
 
 
-def keras_home() -> Path:
-    return _folder("KERAS_HOME", "~/.keras")
-
-
-def _kept_by_other_tools(hosts: Hosts) -> Iterator[Path]:
-    """Exact paths only: a folder such as ./data can hold millions of unrelated files."""
-    keras = keras_home() / "datasets"
-    for root in (full_path("data"), keras, full_path("~/.cache/paddle/dataset/cifar")):
-        yield from (root / name for name in (*hosts.folders, *_archive_names(hosts)))
-    yield from (keras / f"{hosts.folders[0]}{end}" for end in ("-target", ".tar.gz"))
-    hf_home = _folder("HF_HOME", _folder("XDG_CACHE_HOME", "~/.cache") / "huggingface")
-    hub = _folder("HF_HUB_CACHE", hf_home / "hub")
-    for repo in (hosts.hub_repo.replace("/", "--"), hosts.hub_repo.split("/")[1]):
-        yield hub / f"datasets--{repo}"
+# It does not repeat the URL, since there is no telling which part of a broken one is the password.
+_INVALID = "is not an http or https URL with a host (percent-encode any , / ? # in a password)"
 
 
 def _is_url(text: str) -> bool:
-    scheme, separator, _ = text.partition("://")
-    if separator and scheme.lower() not in ("http", "https"):
-        raise ValueError(f"a source must be a path, or an http or https URL, not {scheme}://...")
-    return bool(separator)
+    if "://" in text and not _is_valid_url(text):
+        raise ValueError(f"a source has :// but {_INVALID}")
+    return "://" in text
 
 
-def _folder(variable: str, default: str | Path) -> Path:
-    return full_path(os.environ.get(variable) or default)
+def _is_valid_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False

@@ -1,0 +1,113 @@
+"""Tries copy after copy until one is the official data, and keeps what was wrong with each."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from cifarkit._core import catalog, synthetic
+from cifarkit._core.catalog import Entry
+from cifarkit._core.errors import (
+    CifarError,
+    DownloadError,
+    FormatError,
+    IntegrityError,
+    NotFoundError,
+    OtherSetError,
+)
+from cifarkit._core.files import Copy
+from cifarkit._core.rows import IMAGE_SHAPE, Rows
+from cifarkit._formats.find import find
+from cifarkit._formats.read import read
+from cifarkit._store import failover, sources
+from cifarkit._store.download import Terms
+from cifarkit._store.provenance import Provenance
+from cifarkit._store.sources import Place, Remote, SkippedError
+from cifarkit._store.workspace import Workspace
+from cifarkit._verify.prove import prove
+
+_log = logging.getLogger("cifarkit")
+
+
+Verified = dict[str, list[Rows]]
+
+
+class Search:
+    def __init__(
+        self,
+        entry: Entry,
+        chosen: Path | Remote | None,
+        workspace: Workspace | None,
+        download: bool,
+        progress: bool,
+    ) -> None:
+        self._entry, self._chosen, self._download = entry, chosen, download
+        rows = sum(split.rows for split in entry.splits.values())
+        self._terms = Terms(workspace, rows * math.prod(IMAGE_SHAPE), progress)
+        self._failures: dict[str, CifarError] = {}
+
+    def run(self) -> tuple[Verified, Provenance]:
+        entry = self._entry
+        if self._chosen:
+            found = self._first_official([self._chosen])
+        elif entry.hosts:
+            found = self._first_official(sources.configured(entry.hosts))
+        else:
+            drawn = {s: prove([synthetic.generate(entry, s)], entry, s) for s in entry.splits}
+            found = drawn, Provenance("generated")
+        for fault in self._faults():
+            _log.warning("cifarkit passed over %s", fault.problem)
+        return found
+
+    def note(self, error: CifarError) -> None:
+        # Only the words: the traceback would keep this copy's arrays in memory.
+        self._failures[error.problem] = type(error)(*error.args)
+
+    def _first_official(self, places: list[Place]) -> tuple[Verified, Provenance]:
+        places = places if self._download else list(map(sources.offline, places))
+        with closing(failover.visit(places, self._terms, self.note)) as visited:
+            for copy in (copy for place in visited for copy in self._copies(place)):
+                provenance = Provenance.of(copy)
+                try:
+                    return self._verified(copy), provenance
+                except (NotFoundError, FormatError, IntegrityError) as error:
+                    self.note(error)
+        raise self._summary()
+
+    def _copies(self, place: Path | Copy) -> Iterator[Copy]:
+        try:
+            yield from find(place) if isinstance(place, Path) else [place]
+        except NotFoundError as error:
+            self.note(error)
+
+    def _verified(self, copy: Copy) -> Verified:
+        parts = read(copy, self._entry.layout, self._terms.progress)
+        return {split: prove(parts[split], self._entry, split) for split in catalog.SPLITS}
+
+    def _faults(self) -> list[CifarError]:
+        """The failures that are not normal."""
+        normal = (OtherSetError, SkippedError)
+        return [failure for failure in self._failures.values() if not isinstance(failure, normal)]
+
+    def _summary(self) -> CifarError:
+        """One error for all failures, of the kind that tells the most."""
+        failures = list(self._failures.values())
+        if self._faults():
+            failures = [f for f in failures if not isinstance(f, OtherSetError)]
+        kinds = (IntegrityError, FormatError, DownloadError)
+        kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), NotFoundError)
+        name, hosts = self._entry.name, self._entry.hosts
+        file = f"{catalog.ORIGIN}/{hosts.archives[0]}" if hosts else "the file"
+        by_hand = (
+            f"Fetch {file} some other way, then run `cifarkit download {name} --source PATH`, "
+            "or pass source=PATH."
+        )
+        if self._chosen and len(failures) == 1:
+            return kind(failures[0].problem, failures[0].advice or by_hand)
+        lines = [failure.problem for failure in failures] or ["CIFARKIT_SOURCES names none."]
+        return kind(
+            "\n  ".join([f"No source gave {self._entry.title}:", *lines]),
+            f"{by_hand}\n"
+            f"CIFARKIT_SOURCES lists where to look: paths, URLs, or any of {sources.DEFAULT}.",
+        )

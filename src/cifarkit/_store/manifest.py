@@ -1,0 +1,52 @@
+"""An entry's manifest.json. docs/cache.md specifies it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from cifarkit._core.errors import CifarError, IntegrityError
+from cifarkit._core.mapped import ArrayFile
+from cifarkit._store.provenance import Provenance
+
+FORMAT = 1
+NAME = "manifest.json"
+
+
+class NewerFormatError(CifarError):
+    """The entry is not ours to read, mend or remove."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    source: Provenance
+    files: dict[str, object]
+
+    @classmethod
+    def of(cls, source: Provenance, files: Iterable[ArrayFile]) -> "Manifest":
+        return cls(source, {file.path.name: _facts(file) for file in files})
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        try:
+            content = json.loads((folder / NAME).read_bytes())
+            if content["format"] > FORMAT:
+                raise NewerFormatError(
+                    f"{folder}: has cache format {content['format']}, from a newer cifarkit. "
+                    f"This one reads format {FORMAT}, and has left it alone.",
+                    "Upgrade cifarkit, or set CIFARKIT_CACHE to another folder.",
+                )
+            source = content["source"]
+            return cls(Provenance(source["where"], dict(source["files"])), dict(content["files"]))
+        except (ValueError, LookupError, TypeError) as error:
+            raise IntegrityError(f"{folder / NAME}: is damaged.") from error
+
+    def encode(self, name: str) -> bytes:
+        return json.dumps({"format": FORMAT, "name": name, **asdict(self)}, indent=2).encode()
+
+    def vouches_for(self, file: ArrayFile) -> bool:
+        return self.files.get(file.path.name) == _facts(file)
+
+
+def _facts(file: ArrayFile) -> dict[str, object]:
+    return {"sha256": file.sha256, "stamp": list(file.stamp)}

@@ -1,0 +1,210 @@
+"""Certificates, proxies and passwords."""
+
+import logging
+import shutil
+import ssl
+import subprocess
+import traceback
+
+import pytest
+import trustme
+
+import cifarkit
+import hosts
+from cifarkit import DownloadError
+from hosts import Answer
+
+
+def load(**options):
+    return cifarkit.load("cifar10", **options)
+
+
+@pytest.fixture(scope="module")
+def authority():
+    return trustme.CA()
+
+
+@pytest.fixture
+def bundle(authority, tmp_path):
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return tmp_path / "ca.pem"
+
+
+@pytest.fixture
+def secure(authority, mirror):
+    def start(name="127.0.0.1"):
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert(name).configure_cert(tls)
+        return mirror(tls)
+
+    return start
+
+
+@pytest.fixture
+def proxy(host, serve):
+    """For http it serves the host's files itself, so that the host shows who went around it."""
+    server = serve()
+    server.root = host.root
+    return server
+
+
+@pytest.fixture
+def secret(caplog, cache, capsys):
+    """A password that may show in no log, file name or manifest, and in no error given here."""
+    caplog.set_level(logging.DEBUG)
+    shown = []
+    yield lambda error: shown.extend([*traceback.format_exception(error), repr(error.__context__)])
+    shown += [record.getMessage() for record in caplog.get_records("call")]
+    shown += [*capsys.readouterr(), *map(str, cache.rglob("*"))]
+    shown += [path.read_text() for path in cache.rglob("*.json")]
+    assert [text for text in shown if "s3cret" in text] == []
+
+
+def with_login(url, login="me:s3cret"):
+    return url.replace("://", f"://{login}@")
+
+
+def test_an_unknown_authority_is_refused(tiny10, secure, mirror, refused, monkeypatch, waits):
+    server = secure()
+    for name in ("CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"):
+        monkeypatch.setenv(name, "")  # Which elsewhere has meant "do not verify".
+    refused(DownloadError, server.link, "certificate is not trusted", "REQUESTS_CA_BUNDLE")
+    mirror()
+    tiny10.assert_is(load())
+    assert (server.asked, waits) == ([], [])
+
+
+def test_the_callers_own_exception_is_not_taken_for_the_cause(secure, refused):
+    secure()
+    try:
+        raise TimeoutError
+    except TimeoutError:
+        refused(DownloadError, "certificate is not trusted")
+
+
+def test_another_hosts_certificate_is_refused(secure, bundle, refused, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(bundle))
+    secure("other.invalid")
+    refused(DownloadError, "certificate is not trusted", "mismatch")
+
+
+@pytest.mark.parametrize("name", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_a_ca_bundle(tiny10, secure, bundle, monkeypatch, name):
+    monkeypatch.setenv(name, str(bundle))
+    server = secure()
+    server.script = [Answer(cut=100_000)]
+    tiny10.assert_is(load())
+    assert server.sent < 1.1 * server.size
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the folder")
+def test_a_ca_folder(tiny10, secure, bundle, monkeypatch):
+    subprocess.run(["openssl", "rehash", bundle.parent], check=True)
+    monkeypatch.setenv("SSL_CERT_FILE", "nowhere")
+    monkeypatch.setenv("SSL_CERT_DIR", str(bundle.parent))
+    secure()
+    tiny10.assert_is(load())
+
+
+@pytest.mark.parametrize("content", [None, "no certificate"])
+def test_an_unusable_ca_bundle_is_named(secure, tmp_path, refused, monkeypatch, content):
+    if content:
+        (tmp_path / "ca.pem").write_text(content)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    secure()
+    refused(DownloadError, f"the CA bundle {tmp_path / 'ca.pem'} cannot be read")
+
+
+def test_a_proxy_for_http(tiny10, host, proxy, monkeypatch, secret):
+    proxy.proxy_login = "me:s3cret"
+    monkeypatch.setenv("HTTP_PROXY", with_login(proxy.url))
+    tiny10.assert_is(load())
+    assert (proxy.asked, host.asked) == ([host.link], [])
+
+
+def test_a_proxy_for_https(tiny10, secure, proxy, bundle, monkeypatch, secret):
+    server, proxy.proxy_login = secure(), "me:s3cret"
+    monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
+    monkeypatch.setenv("https_proxy", with_login(proxy.url))
+    tiny10.assert_is(load(source=server.link))
+    assert proxy.asked == [f"127.0.0.1:{server.server_port}"]
+    assert "Proxy-Authorization" not in server.headers[0]
+
+
+@pytest.mark.parametrize("name", ["NO_PROXY", "no_proxy"])
+def test_no_proxy(tiny10, host, proxy, monkeypatch, name):
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    monkeypatch.setenv(name, "example.invalid, 127.0.0.1")
+    tiny10.assert_is(load())
+    assert (proxy.asked, len(host.asked)) == ([], 1)
+
+
+def test_no_proxy_holds_after_a_redirect(tiny10, host, proxy, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", with_login(proxy.url))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    proxy.script = [Answer(302, headers={"Location": host.link})]
+    tiny10.assert_is(load(source="http://mirror.invalid/a.tgz"))  # Only the proxy sees that name.
+    assert (len(proxy.asked), len(host.asked)) == (1, 1)
+    assert "Proxy-Authorization" not in host.headers[0]
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxy_that_refuses_the_password(proxy, refused, monkeypatch, secret, waits, scheme):
+    proxy.proxy_login = "me:other"
+    monkeypatch.setenv(f"{scheme}_proxy", with_login(proxy.url))
+    source = f"{scheme}://127.0.0.1:9"
+    secret(refused(DownloadError, "the proxy wants", "407", "HTTPS_PROXY", source=source))
+    assert waits == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("{closed}", "cannot connect to the proxy: Connection refused"),
+        ("http://me:s3cret@", "proxy setting is not a usable URL"),
+        ("http://me:s3cret/x@127.0.0.1:9", "proxy setting is not a usable URL"),
+        ("gopher://me:s3cret@127.0.0.1:9", "proxy setting is not a usable URL"),
+    ],
+)
+def test_a_proxy_that_cannot_be_used(host, refused, monkeypatch, secret, setting, words):
+    monkeypatch.setenv("HTTP_PROXY", setting.format(closed=with_login(hosts.closed_port())))
+    secret(refused(DownloadError, words))
+    assert host.asked == []
+
+
+def test_a_login_is_sent_to_its_own_host_only(tiny10, mirror, refused, secret):
+    front, storage = mirror(), mirror()
+    source = with_login(front.link)
+    front.script = [Answer(cut=50_000), Answer(503), Answer(401)]
+    secret(refused(DownloadError, "401", source=source, progress=True))
+    front.usual = Answer(302, headers={"Location": storage.link})
+    tiny10.assert_is(load(source=source, progress=True))
+    assert {headers["Authorization"] for headers in front.headers} == {hosts.basic("me:s3cret")}
+    assert "Authorization" not in storage.headers[0]
+
+
+def test_a_query_is_not_recorded_and_may_change_between_runs(tiny10, host, refused, cache):
+    host.script = [Answer(cut=50_000), Answer(403)]
+    assert "s3cret" not in str(refused(DownloadError, source=f"{host.link}?token=s3cret1"))
+    tiny10.assert_is(load(source=f"{host.link}?token=s3cret2"))
+    assert host.starts[-1] > 0
+    assert "s3cret" not in (cache / "cifar10.cifarkit/manifest.json").read_text()
+
+
+@pytest.mark.parametrize("mark", ",/?#[")
+def test_a_password_that_breaks_its_url_is_not_repeated(refused, monkeypatch, secret, mark):
+    url = with_login("http://127.0.0.1:9", f"me:s3cret{mark}s3cret")
+    monkeypatch.setenv("CIFARKIT_SOURCES", url)
+    with pytest.raises(ValueError, match="percent-encode") as caught:
+        load()
+    secret(caught.value)
+    if mark != ",":
+        monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
+        monkeypatch.setenv("HF_ENDPOINT", url)
+        secret(refused(cifarkit.NotFoundError, "HF_ENDPOINT"))
+
+
+def test_a_redirects_own_body_is_not_read(tiny10, host):
+    host.script = [Answer(302, headers={"Location": host.link}, framing="close", endless=True)]
+    tiny10.assert_is(load())
+    assert len(host.asked) == 2
