@@ -41,7 +41,7 @@ def test_samples_run(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^):#]+)\)", page.read_text())
+    links = re.findall(r"\]\(([^):#]+)[#)]", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
