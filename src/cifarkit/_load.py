@@ -50,7 +50,7 @@ def load(
         return splits
 
     progress = wanted(progress)
-    search = Search(entry, chosen, store.workspace if store else None, download, progress)
+    search = Search(entry, chosen, store, download, progress)
     if not store:
         verified, _ = search.run()
         return Splits._make(_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
@@ -70,17 +70,21 @@ def _serves(cached: Cached | None, path: Path | None) -> Splits | None:
 
 
 def _fill(store: Cache, search: Search, path: Path | None) -> Splits:
+    damage = None
     try:
         if splits := _serves(store.read(), path):  # The lock's last holder did the work.
             return splits
-    except IntegrityError as damage:
-        search.note(damage)
+    except IntegrityError as error:
+        damage = error.problem
+        search.note(error)
     try:
         with store.writing():
             return store.store(*search.run())
-    except CifarError:
-        if splits := _serves(store.open(), path):  # Another process, with no lock, had more luck.
+    except CifarError as error:
+        if splits := _serves(store.open(), path):  # A process that had no lock was quicker.
             return splits
+        if damage and damage not in error.problem:
+            raise IntegrityError(f"{damage}\n{error.problem}", error.advice) from error
         raise
 
 

@@ -1,7 +1,6 @@
 """Tries copy after copy until one is the official data, and keeps what was wrong with each."""
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -17,14 +16,14 @@ from cifarkit._core.errors import (
     OtherSetError,
 )
 from cifarkit._core.files import Copy
-from cifarkit._core.rows import IMAGE_SHAPE, Rows
+from cifarkit._core.rows import IMAGE_BYTES, Rows
 from cifarkit._formats.find import find
 from cifarkit._formats.read import read
 from cifarkit._store import failover, sources
+from cifarkit._store.cache import Cache
 from cifarkit._store.download import Terms
 from cifarkit._store.provenance import Provenance
 from cifarkit._store.sources import Place, Remote, SkippedError
-from cifarkit._store.workspace import Workspace
 from cifarkit._verify.prove import prove
 
 _log = logging.getLogger("cifarkit")
@@ -38,13 +37,14 @@ class Search:
         self,
         entry: Entry,
         chosen: Path | Remote | None,
-        workspace: Workspace | None,
+        store: Cache | None,
         download: bool,
         progress: bool,
     ) -> None:
         self._entry, self._chosen, self._download = entry, chosen, download
         rows = sum(split.rows for split in entry.splits.values())
-        self._terms = Terms(workspace, rows * math.prod(IMAGE_SHAPE), progress)
+        workspace, pulse = (store.workspace, store.pulse) if store else (None, lambda: None)
+        self._terms = Terms(workspace, rows * IMAGE_BYTES, progress, pulse)
         self._failures: dict[str, CifarError] = {}
 
     def run(self) -> tuple[Verified, Provenance]:

@@ -87,7 +87,7 @@ def test_nothing_that_cifarkit_did_not_write_is_removed(run, tiny10, source, cac
     links[0].unlink()
     for link, target in zip(links, ("notes.txt", "cifar10"), strict=True):
         link.symlink_to(cache / target)
-    assert len(run("remove", "all")["cifar10"]["not_ours"]) == 2
+    assert len(run("remove", "all")["cifar10"]["other_files_kept"]) == 2
     assert run() == {}
     tiny10.assert_is(cifarkit.load("cifar10", source=source))
     assert all((cache / name).read_bytes() == b"mine" for name in mine)

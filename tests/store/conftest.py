@@ -2,7 +2,7 @@ import pytest
 
 import cifarkit
 import samples
-from cifarkit._store import download, pace
+from cifarkit._store import pace, retries
 
 
 @pytest.fixture
@@ -44,8 +44,8 @@ def host(mirror):
 def waits(monkeypatch):
     """The pauses before retries, which are listed instead of taken."""
     asked = []
-    monkeypatch.setattr(download, "sleep", asked.append)
-    monkeypatch.setattr(download, "monotonic", lambda: sum(asked))
+    monkeypatch.setattr(retries, "sleep", asked.append)
+    monkeypatch.setattr(retries, "monotonic", lambda: sum(asked))
     return asked
 
 

@@ -84,7 +84,7 @@ def test_the_default_folder(source, monkeypatch):
     assert (Path.home() / ".cache/cifarkit/cifar10.cifarkit/manifest.json").exists()
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "train-images.npy", "test-labels.npy"])
+@pytest.mark.parametrize("name", ["train-images.npy", "test-labels.npy"])
 @pytest.mark.parametrize("damage", ["gone", "empty", "cut", "head", "tail"])
 def test_damage_is_never_served_and_is_mended(
     tiny10, entry, source, monkeypatch, caplog, name, damage
@@ -102,6 +102,21 @@ def test_damage_is_never_served_and_is_mended(
     tiny10.assert_is(cifarkit.load("cifar10"))
     assert f"passed over {file}" in caplog.text
     assert (entry / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("content", [None, b"", b"[]", b'{"format": 1}'])
+def test_a_lost_manifest_is_made_anew_from_the_hashes(tiny10, entry, monkeypatch, content):
+    (entry / "manifest.json").unlink()
+    if content is not None:
+        (entry / "manifest.json").write_bytes(content)
+    tiny10.assert_is(cifarkit.load("cifar10"))
+    with monkeypatch.context() as patch:
+        forbid_hashing_pixels(patch)
+        tiny10.assert_is(cifarkit.load("cifar10"))
+    (entry / "manifest.json").unlink()
+    samples.damage_in_silence(entry / "test-images.npy")
+    with pytest.raises(IntegrityError):
+        cifarkit.load("cifar10")
 
 
 def test_a_copied_cache_is_hashed_once(tiny10, entry, tmp_path, monkeypatch):

@@ -144,10 +144,31 @@ def test_a_part_that_was_damaged_on_disk_is_fetched_again(tiny10, host, cache, a
     assert host.starts[1:] == [0]
 
 
-def test_a_cut_that_looks_like_the_end_is_fetched_again(tiny10, host):
-    host.script = [Answer(cut=50_000, framing="close")]
+def test_a_cut_that_looks_like_the_end_resumes(tiny10, host):
+    host.usual = Answer(cut=50_000, framing="close")
     tiny10.assert_is(load())
-    assert host.starts == [0, 0]
+    assert host.sent < 1.1 * host.size
+
+
+def test_a_wrong_file_with_no_size_comes_to_an_end(host, refused, cache):
+    host.file.write_bytes(host.file.read_bytes()[:50_000])
+    for ranges in (True, False):
+        host.usual = Answer(framing="close", ranges=ranges)
+        refused(FormatError, "cut short")
+    assert (host.starts, list(cache.iterdir())) == ([0, 48_976, 0, 0, 48_976], [])
+
+
+def test_a_restart_may_be_cut_short_of_the_first_try(tiny10, host):
+    host.script = [Answer(cut=host.size - 1, headers={"ETag": "old"})]
+    host.usual = Answer(cut=25_000)
+    tiny10.assert_is(load())
+
+
+@pytest.mark.parametrize("body", [b"", b'{"error": "quota"}', b"Access denied. " * 200])
+def test_a_short_message_costs_no_part(tiny10, host, body):
+    host.script = [Answer(cut=150_000), Answer(200, body)]
+    tiny10.assert_is(load())
+    assert host.sent < 1.1 * host.size
 
 
 @pytest.mark.parametrize(("cut", "requests"), [(None, 1), (100_000, 3)])
@@ -165,7 +186,7 @@ def test_a_wrong_file_is_fetched_again_only_if_it_was_joined(
 def test_cuts_with_no_range_support_come_to_an_end(host, refused):
     host.usual = Answer(cut=50_000, ranges=False)
     refused(DownloadError, host.link, "cut short")
-    assert len(host.asked) == 5
+    assert len(host.asked) == 7
 
 
 @pytest.mark.parametrize("status", [408, 429, 500, 502, 503, 504])

@@ -153,6 +153,12 @@ def test_when_all_are_slow_the_best_finishes(tiny10, mirror, impatient, best, ca
     assert [len(server.asked) for server in servers] == [1, 1]
 
 
+@pytest.mark.parametrize("answer", [Answer(raw=silence), Answer(stall=500)])
+def test_the_only_source_gets_a_second_chance_to_start(tiny10, host, impatient, answer):
+    host.script = [answer]
+    tiny10.assert_is(load())
+
+
 def test_a_slow_source_finishes_when_the_others_fail(tiny10, mirror, impatient):
     slow, dead = mirror(), mirror()
     slow.script, dead.usual = [Answer(rate=40_000)], Answer(404)

@@ -88,6 +88,12 @@ def test_the_hubs_cache_as_it_links_its_snapshots(tiny10, fallback):
     assert fallback.asked == []
 
 
+def test_a_deleted_working_folder(tiny10, fallback, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    tiny10.assert_is(cifarkit.load("cifar10"))
+
+
 def test_a_damaged_copy_is_passed_over_with_a_note_and_not_changed(tiny10, fallback, caplog):
     data = samples.folder(Path.home() / "data", {"cifar-10-python.tar.gz": b"\x1f\x8b\x08"})
     before = samples.snapshot(data)

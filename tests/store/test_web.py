@@ -5,6 +5,7 @@ import shutil
 import ssl
 import subprocess
 import traceback
+from pathlib import Path
 
 import pytest
 import trustme
@@ -191,17 +192,42 @@ def test_a_query_is_not_recorded_and_may_change_between_runs(tiny10, host, refus
     assert "s3cret" not in (cache / "cifar10.cifarkit/manifest.json").read_text()
 
 
-@pytest.mark.parametrize("mark", ",/?#[")
+@pytest.mark.parametrize("mark", "/?#[")
 def test_a_password_that_breaks_its_url_is_not_repeated(refused, monkeypatch, secret, mark):
     url = with_login("http://127.0.0.1:9", f"me:s3cret{mark}s3cret")
     monkeypatch.setenv("CIFARKIT_SOURCES", url)
     with pytest.raises(ValueError, match="percent-encode") as caught:
         load()
     secret(caught.value)
-    if mark != ",":
-        monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
-        monkeypatch.setenv("HF_ENDPOINT", url)
-        secret(refused(cifarkit.NotFoundError, "HF_ENDPOINT"))
+    monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
+    monkeypatch.setenv("HF_ENDPOINT", url)
+    secret(refused(cifarkit.NotFoundError, "HF_ENDPOINT"))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:123/s3cret@127.0.0.1/c",
+        "https://token/s3cret@127.0.0.1/c",
+        "https://me:12,s3cret@127.0.0.1/c",
+        "https:/me:s3cret@127.0.0.1/c",
+        "me:s3cret@127.0.0.1/c",
+    ],
+)
+def test_a_password_in_an_odd_url_is_not_repeated(monkeypatch, secret, url):
+    monkeypatch.setenv("CIFARKIT_SOURCES", url)
+    with pytest.raises((ValueError, cifarkit.NotFoundError)) as caught:
+        load(download=False)
+    secret(caught.value)
+
+
+def test_a_login_is_sent_as_written_or_else_from_netrc(host, monkeypatch):
+    Path(".netrc").write_text("default login net password rc")
+    load(cache=False)
+    monkeypatch.setenv("CIFARKIT_SOURCES", f"nowhere, {with_login(host.link, 'me:%E2%82%AC,a')},x")
+    load(cache=False)
+    logins = [headers["Authorization"] for headers in host.headers]
+    assert logins == [hosts.basic("net:rc"), hosts.basic("me:€,a")]
 
 
 def test_a_redirects_own_body_is_not_read(tiny10, host):

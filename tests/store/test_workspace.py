@@ -17,6 +17,7 @@ import cifarkit
 import processes
 import samples
 from cifarkit import CifarError, IntegrityError
+from cifarkit._cli.main import main
 from cifarkit._store import workspace
 from hosts import Answer
 from processes import LOCKS, TINY10
@@ -101,21 +102,24 @@ def test_a_suspended_holder_is_not_waited_for_without_end(tiny10, host, cache, m
     assert names(cache) == ["cifar10.cifarkit"]
 
 
-def test_a_holder_whose_download_grows_is_waited_for(tiny10, host, monkeypatch):
-    monkeypatch.setattr(workspace, "_PATIENCE", 1.5)
-    host.usual = Answer(rate=host.size / 4)
+@pytest.mark.parametrize("busy", [0, 3])
+def test_a_holder_that_lives_is_waited_for(tiny10, host, monkeypatch, busy):
+    monkeypatch.setattr(workspace, "_PATIENCE", 2.5)
+    host.script = [Answer(503, headers={"Retry-After": 1.2})] * busy
+    host.usual = Answer(rate=None if busy else host.size / 5)
     with processes.loading(1, TINY10):
         processes.until(lambda: host.asked)
         tiny10.assert_is(load())
-    assert len(host.asked) == 1
+    assert len(host.asked) == busy + 1
 
 
-def test_a_copy_in_hand_does_not_wait_for_a_download(tiny10, host, source):
+def test_a_copy_in_hand_does_not_wait_for_a_download_and_ends_it(tiny10, host, source):
     host.usual = Answer(rate=10_000)
     with processes.loading(1, TINY10) as (holder,):
         processes.until(lambda: host.asked)
         tiny10.assert_is(load(source=source))
-        assert holder.poll() is None
+        assert processes.results([holder]) == {tiny10.pixel_hashes}
+    assert host.sent < host.size
 
 
 def test_a_failure_is_forgotten_if_another_process_has_succeeded(tiny10, host, entry, tmp_path):
@@ -248,6 +252,32 @@ def test_another_user_opens_a_read_only_cache(tiny10, public, caplog, state):
         with pytest.raises(CifarError, match="cannot write the cache: Permission denied"):
             cifarkit.load("synthetic", cache=cache)
     assert (samples.snapshot(cache), caplog.messages) == (before, [])
+
+
+def test_a_damaged_read_only_cache_is_refused_as_damaged(public):
+    load(source=public / "source", cache=public)
+    (public / "cifar10.cifarkit/test-images.npy").write_bytes(b"damaged")
+    public.chmod(0o555)
+    with as_user(1), pytest.raises(IntegrityError, match=r"test-images.npy.*\n.*cannot write"):
+        load(source=public / "source", cache=public)
+
+
+def test_a_source_that_may_not_be_read_is_passed_over(tiny10, public, monkeypatch, caplog):
+    shutil.copytree(public / "source", public / "closed").chmod(0o444)
+    monkeypatch.setenv("CIFARKIT_SOURCES", f"{public}/closed,{public}/source")
+    with as_user(1):
+        tiny10.assert_is(load(cache=public / "cache"))
+    assert "Permission denied" in caplog.text
+
+
+def test_a_set_that_may_not_be_removed_is_said_to_be_kept(public, monkeypatch, capsys):
+    load(source=public / "source", cache=public)
+    monkeypatch.setenv("CIFARKIT_CACHE", str(public))
+    for mode in (0o555, 0):
+        (public / "cifar10.cifarkit").chmod(mode)
+        with as_user(1):
+            assert main(["cache", "remove", "all"]) == 1
+        assert "Permission denied" in capsys.readouterr().out
 
 
 def test_an_unreadable_entry_is_named_and_not_fetched(public, host):

@@ -48,12 +48,13 @@ def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object
 
 def _remove(root: Path, name: str) -> dict[str, object]:
     store = Cache(root, catalog.lookup(name))
-    if not (size := store.size() + store.workspace.leftover_bytes()):
-        return {"name": name, "state": "absent"}
+    size = store.size() + store.workspace.leftover_bytes()
     try:
-        with store.writing():
-            store.remove()
-    except CifarError as error:
-        return {"name": name, "state": "kept", "problem": error.problem, "next": error.advice}
-    foreign = sorted(map(str, store.folder.glob("*")))
-    return {"name": name, "state": "removed", "bytes": size, "not_ours": foreign}
+        store.remove()
+    except (CifarError, OSError) as error:
+        return {"name": name, "state": "kept", "problem": " ".join(str(error).splitlines())}
+    if not size:
+        return {"name": name, "state": "absent"}
+    others = sorted(map(str, store.folder.glob("*")))
+    kept = {"other_files_kept": others} if others else {}
+    return {"name": name, "state": "removed", "bytes": size, **kept}

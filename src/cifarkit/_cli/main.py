@@ -80,8 +80,19 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--seed", type=int, default=0, help="for --augment (default: 0)")
 
     sub = add(cache, "list the cached sets, hash them again, or remove them")
-    sub.add_argument("action", nargs="?", choices=("list", "check", "remove"), default="list")
-    sub.add_argument("name", nargs="?", choices=(*catalog.ENTRIES, "all"), help="remove needs it")
+    sub.add_argument(
+        "action",
+        nargs="?",
+        choices=("list", "check", "remove"),
+        default="list",
+        help="list (the default); check, which hashes every byte; or remove, with any leftovers",
+    )
+    sub.add_argument(
+        "name",
+        nargs="?",
+        choices=(*catalog.ENTRIES, "all"),
+        help="(default: all, but remove needs it said)",
+    )
     return parser
 
 

@@ -59,7 +59,7 @@ def _copies(level: list[os.DirEntry[str]]) -> list[Copy]:
     for entry in level:
         file = File.on_disk(Path(entry.path))
         role, layout = names.role(file), names.archive_layout(entry.name)
-        if not (role or layout) or Path(entry.path).is_dir():
+        if not (role or layout) or os.path.isdir(entry.path):  # noqa: PTH112
             continue
         if role:
             loose[role.home, role.format, role.layout].append(file)

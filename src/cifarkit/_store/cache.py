@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import monotonic
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from cifarkit._store.provenance import Provenance
 from cifarkit._store.workspace import Workspace, sizes
 
 _NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "labels")), manifest.NAME)
-_ELSEWHERE = "Set CIFARKIT_CACHE to a writable folder with 400 MB free, or pass cache=False."
+_ELSEWHERE = "Set CIFARKIT_CACHE to a writable folder with 400 MB free, or use load(cache=False)."
 
 
 def default_root() -> Path:
@@ -49,6 +50,7 @@ class Cache:
         self.folder = root / f"{entry.name}.cifarkit"
         self.workspace = Workspace(self.folder, _NAMES)
         self._entry = entry
+        self._last_pulse = monotonic()
 
     def read(self, *, rehash: bool = False) -> Cached | None:
         """The cached data, or None where there is none. Damage is an `IntegrityError`."""
@@ -97,6 +99,14 @@ class Cache:
             return cached.splits
         raise IntegrityError(f"{self.folder}: cannot be read back.", _ELSEWHERE)
 
+    def pulse(self) -> None:
+        """During a download: shows life to those who wait, and ends it if the set has arrived."""
+        if monotonic() - self._last_pulse > 1:
+            self.workspace.show_life()
+            if self.open():
+                raise CifarError(f"{self.folder}: was filled by another process.", "Load it again.")
+            self._last_pulse = monotonic()
+
     def tidy(self) -> None:
         """For a sound entry: clears up after a writer that was killed, if its lock tells of one."""
         if os.path.lexists(self.workspace.lock) and os.access(self.folder.parent, os.W_OK):
@@ -114,8 +124,9 @@ class Cache:
                 f"{self.folder}: is a link, which cifarkit did not make, and has left alone.",
                 "Delete the link, or remove the set in the cache that it leads to.",
             )
-        with suppress(FileNotFoundError, NotADirectoryError, IntegrityError):
-            Manifest.read(self.folder)  # Refuses a newer format.
+        Manifest.read(self.folder)  # Refuses a newer format.
+        if not self.folder.parent.is_dir():
+            return
         with self.workspace.turn() as free:
             if not free:
                 problem = f"{self.folder}: another process is writing it."

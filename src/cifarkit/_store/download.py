@@ -1,13 +1,12 @@
 """One URL, fetched to its end over as many requests as that takes."""
 
 import logging
+import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
-from random import SystemRandom
-from time import monotonic, sleep
 from typing import IO, TYPE_CHECKING
 
 from cifarkit._core.errors import DownloadError
@@ -15,6 +14,7 @@ from cifarkit._core.files import File
 from cifarkit._core.progress import metered
 from cifarkit._store import pace
 from cifarkit._store.part import Part
+from cifarkit._store.retries import Retries
 from cifarkit._store.sources import without_secrets
 from cifarkit._store.trouble import HiccupError, HostError
 from cifarkit._store.workspace import Workspace
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from cifarkit._store.web import Reply
 
 _OVERLAP = 1024  # Bytes fetched twice and compared, since not every server tells of a change.
-_BACK_OFF = 0.5  # Seconds before the first retry. Each further one waits twice as long.
-_LONGEST_WAIT = 60  # Seconds of waiting in all, with nothing arriving between.
 
 _log = logging.getLogger("cifarkit")
 
@@ -34,6 +32,7 @@ class Terms:
     workspace: Workspace | None  # None keeps the bytes in memory.
     expected: int  # Roughly how many bytes a copy has.
     progress: bool
+    pulse: Callable[[], None]  # Called often while a download lives. It may end it, by raising.
 
     @property
     def cap(self) -> int:
@@ -41,29 +40,26 @@ class Terms:
 
 
 class Download:
-    def __init__(self, url: str, terms: Terms, *, resume: bool = True) -> None:
+    def __init__(self, url: str, terms: Terms) -> None:
         self._url = url
         self._where = without_secrets(url)
         self._terms = terms
-        resumable = terms.workspace if resume else None
-        self._part = Part.claim(resumable, self._where) if resumable else None
-        self._in_one_piece = False
-        self._furthest = self._length
-        self._failures = 0  # This and the waiting count from when the download got furthest.
-        self._waited = 0.0
-        self._not_before = 0.0
+        self._part = Part.claim(terms.workspace, self._where) if terms.workspace else None
+        self._joined = self._part is not None
+        self._may_refetch = True
+        self._end_assumed = False  # With no size given, a cut connection looks like the end.
+        self._last_end = 0
+        self._retries = Retries(self._length)
 
     def finish(self, rival: float) -> File:
         """The whole file. After a `PostponedError`, another call goes on from there."""
         stay = pace.Pace(self._where, rival)
         while not (self._part and self._part.size is not None and self._length >= self._part.size):
-            if (wait := self._not_before - monotonic()) > 0:
-                sleep(wait)
+            self._retries.wait()
             try:
                 self._ask(stay)
             except HostError as error:
-                wait = self._wait_after(error)
-                self._not_before = monotonic() + wait
+                wait = self._retries.plan(error, self._length)
                 stay.before_retry(error, wait)
                 level = logging.WARNING if wait > pace.PATIENCE / 2 else logging.INFO
                 _log.log(level, "cifarkit will retry %s", error.problem)
@@ -71,18 +67,26 @@ class Download:
         file.flush()
         return File(self._where, lambda: nullcontext(_rewound(file)))
 
-    @property
-    def in_doubt(self) -> bool:
-        """Whether damage to these bytes could be the transfer's fault, and not the host's."""
-        return not self._in_one_piece or bool(self._part and self._part.taken)
+    def reject(self) -> bool:
+        """For a file that failed to verify: True if the transfer may be at fault, not the host."""
+        assert self._part
+        self._part.file.seek(0, os.SEEK_END)
+        if self._end_assumed and self._length > self._last_end:
+            self._part.size, self._last_end = None, self._length
+            return True
+        again = self._may_refetch and (self._joined or self._part.taken)
+        self._may_refetch = False
+        self._discard()
+        return again
 
     def close(self) -> None:
         if self._part:
             self._part.close()
 
-    def discard(self) -> None:
+    def _discard(self) -> None:
         if self._part:
             self._part.delete()
+            self._retries.restart()
         self._part = None
 
     @property
@@ -92,6 +96,7 @@ class Download:
     def _ask(self, stay: pace.Pace) -> None:
         from cifarkit._store import web  # Slow to import, and urllib3 opens a socket as it loads.
 
+        self._terms.pulse()
         part = self._part
         tail = part.tail(_OVERLAP) if part else b""
         start = self._length - len(tail)
@@ -109,10 +114,9 @@ class Download:
             ):
                 head = head[len(tail) :]
             else:
-                self.discard()  # The file has changed, so the next request asks for all of it.
+                self._discard()  # The file has changed, so the next request asks for all of it.
                 return
-            # Without a size, a cut connection can look like the end.
-            self._in_one_piece = reply.start == 0 and reply.size is not None
+            self._joined = reply.start != 0
             part.size = reply.size if part.size is None else part.size
             self._append(part, chain([head], body))
 
@@ -123,7 +127,10 @@ class Download:
                 f"{self._where}: a web page arrived instead of the file, "
                 "such as a login, block or error page."
             )
-        self.discard()
+        is_short = len(head) < _OVERLAP or (reply.size is not None and reply.size < pace.STALL)
+        if is_short and self._length > pace.STALL:
+            raise HiccupError(f"{self._where}: a short message arrived instead of the file.")
+        self._discard()
         self._part = Part.new(self._terms.workspace, self._where, reply.version, reply.size)
         return self._part
 
@@ -134,6 +141,8 @@ class Download:
             for chunk in chunks:
                 self._check_size(part.length + len(chunk))
                 out.write(chunk)
+                self._terms.pulse()
+        self._end_assumed = part.size is None
         if part.size is None:
             part.size = part.length
         elif part.length < part.size:
@@ -141,24 +150,11 @@ class Download:
 
     def _check_size(self, size: int) -> None:
         if size > self._terms.cap:
-            self.discard()
+            self._discard()
             raise DownloadError(
                 f"{self._where}: the file is far larger than expected, "
                 f"over the cap of {self._terms.cap / 1e6:,.0f} MB."
             )
-
-    def _wait_after(self, error: HostError) -> float:
-        """The seconds until the next try, or the error itself if there is to be none."""
-        # Not the global generator, which the user may have seeded for an experiment.
-        back_off = _BACK_OFF * 2.0**self._failures * SystemRandom().uniform(1, 1.5)
-        if self._length >= self._furthest + pace.STALL:
-            self._furthest, self._failures, self._waited, back_off = self._length, 0, 0, 0
-        wait = max(error.wait, back_off)
-        self._failures += 1
-        self._waited += wait
-        if self._failures >= error.tries[self._length > 0] or self._waited > _LONGEST_WAIT:
-            raise error
-        return wait
 
 
 def _at_least(count: int, body: Iterator[bytes]) -> bytes:

@@ -58,7 +58,6 @@ class _Host:
         self._choices = list(remote.choices)
         self._terms = terms
         self._downloads: dict[str, Download] = {}
-        self._resume = True
 
     def copies(self, rival: float, report: Report) -> Iterator[Copy]:
         if self.eta is not None:
@@ -73,15 +72,10 @@ class _Host:
                 report(error)
             else:
                 yield Copy(address(urls), files)
-                in_doubt = any(download.in_doubt for download in self._downloads.values())
-                while self._downloads:
-                    self._downloads.popitem()[1].discard()
-                if in_doubt and self._resume:
-                    self._resume = False
+                if [download for download in self._downloads.values() if download.reject()]:
                     continue
             self.close()
             del self._choices[0]
-            self._resume = True
 
     def close(self) -> None:
         while self._downloads:
@@ -89,5 +83,5 @@ class _Host:
 
     def _download(self, url: str) -> Download:
         if url not in self._downloads:
-            self._downloads[url] = Download(url, self._terms, resume=self._resume)
+            self._downloads[url] = Download(url, self._terms)
         return self._downloads[url]

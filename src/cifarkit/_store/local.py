@@ -22,8 +22,9 @@ def keras_home() -> Path:
 def _usual_places(hosts: Hosts) -> Iterator[Path]:
     """No walk through a tree: a folder such as ./data can hold millions of unrelated files."""
     keras = keras_home() / "datasets"
-    for root in (full_path("data"), keras, full_path("~/.cache/paddle/dataset/cifar")):
-        yield from (root / name for name in (*hosts.folders, *hosts.archives))
+    for root in ("data", keras, "~/.cache/paddle/dataset/cifar"):
+        with suppress(OSError):  # The working folder may have been deleted.
+            yield from (full_path(root) / name for name in (*hosts.folders, *hosts.archives))
     for end in ("-target", "-target_archive", ".tar.gz"):
         if f"{hosts.folders[0]}{end}" not in hosts.archives:
             yield keras / f"{hosts.folders[0]}{end}"

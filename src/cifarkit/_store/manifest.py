@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cifarkit._core.errors import CifarError, IntegrityError
+from cifarkit._core.errors import CifarError
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._store.provenance import Provenance
 
@@ -28,6 +28,7 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
+        """One that is lost or damaged vouches for nothing. The hashes can still tell."""
         try:
             content = json.loads((folder / NAME).read_bytes())
             if content["format"] > FORMAT:
@@ -38,8 +39,8 @@ class Manifest:
                 )
             source = content["source"]
             return cls(Provenance(source["where"], dict(source["files"])), dict(content["files"]))
-        except (ValueError, LookupError, TypeError) as error:
-            raise IntegrityError(f"{folder / NAME}: is damaged.") from error
+        except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+            return cls(Provenance("unknown"), {})
 
     def encode(self, name: str) -> bytes:
         return json.dumps({"format": FORMAT, "name": name, **asdict(self)}, indent=2).encode()

@@ -1,5 +1,6 @@
 """Whether a download is worth staying with."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from time import monotonic
@@ -46,7 +47,7 @@ class Pace:
         seconds = monotonic() - self._began
         eta = wait + (self._left * seconds / self._received if self._received else 0)
         if isinstance(error, StallError):
-            raise PostponedError(error.problem, eta)
+            raise PostponedError(error.problem, eta if self._received else math.inf)
         if seconds + wait > PATIENCE:
             self._leave_if_slow(error.problem, self._received / (seconds + wait), eta)
 

@@ -37,7 +37,10 @@ Place = Path | Remote | SkippedError
 
 def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
     """A path, the URL of an archive, or a base URL that serves the official file names."""
-    if not (isinstance(source, str) and _is_url(source)):
+    if not (isinstance(source, str) and _is_valid_url(source)):
+        text = os.fspath(source)
+        if re.search(r"://|:[^/]*@", text) and not os.path.lexists(text):
+            raise ValueError(f"a source looks like a URL, but {_INVALID}")
         return full_path(source)
     url = urlsplit(source)
     if not hosts or url.query or url.path.endswith((".tar.gz", ".tgz", ".tar")):
@@ -49,8 +52,12 @@ def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
 
 
 def configured(hosts: Hosts) -> list[Place]:
-    names = os.environ.get("CIFARKIT_SOURCES", DEFAULT).split(",")
-    return [place for name in names if name.strip() for place in _places(name.strip(), hosts)]
+    # Split at commas, but for those in a password.
+    names = re.findall(r"\s*\w+://[^/]*@[^,]*|[^,]+", os.environ.get("CIFARKIT_SOURCES", DEFAULT))
+    try:
+        return [place for name in names if name.strip() for place in _places(name.strip(), hosts)]
+    except ValueError as error:
+        raise ValueError(f"in CIFARKIT_SOURCES, {error}") from None
 
 
 def offline(place: Place) -> Place:
@@ -68,7 +75,8 @@ def address(urls: Urls) -> str:
 
 def without_secrets(url: str) -> str:
     """No user, password or query, any of which can be a credential."""
-    return re.sub(r"[?#].*", "", re.sub(r"(?<=://)[^/]*@", "", url))
+    plain = re.sub(r"[?#].*", "", re.sub(r"(?<=://)[^/]*@", "", url))
+    return re.sub(r"(?<=://).*@", "...@", plain)  # An @ further on may end a password with a /.
 
 
 def _places(name: str, hosts: Hosts) -> Iterator[Place]:
@@ -98,13 +106,7 @@ def _hub(hosts: Hosts) -> Place:
 
 
 # It does not repeat the URL, since there is no telling which part of a broken one is the password.
-_INVALID = "is not an http or https URL with a host (percent-encode any , / ? # in a password)"
-
-
-def _is_url(text: str) -> bool:
-    if "://" in text and not _is_valid_url(text):
-        raise ValueError(f"a source has :// but {_INVALID}")
-    return "://" in text
+_INVALID = "is not an http or https URL with a host (percent-encode any / ? # in a password)"
 
 
 def _is_valid_url(text: str) -> bool:

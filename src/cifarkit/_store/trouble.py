@@ -9,8 +9,7 @@ from cifarkit._core.errors import DownloadError
 class HostError(DownloadError):
     """The host, or the way to it, is at fault, so its other files would fare no better."""
 
-    # How many tries in a row this deserves: before the first byte of the file, and after it.
-    tries = (1, 1)
+    tries = 1  # How many in a row this deserves.
 
     def __init__(self, problem: str, advice: str = "", *, wait: float = 0) -> None:
         super().__init__(problem, advice)
@@ -20,19 +19,20 @@ class HostError(DownloadError):
 class HiccupError(HostError):
     """A cut connection, or a status that means "later"."""
 
-    tries = (5, 5)
+    tries = 5
 
 
 class UnreachableError(HostError):
-    """At first, most likely a machine with no network. Later, an outage that may pass."""
+    """Most likely a machine with no network. In mid-download, an outage that may pass."""
 
-    tries = (2, 7)
+    tries = 2
+    tries_once_begun = 7
 
 
 class StallError(HostError):
     """Silence, or next to it. Each try costs the whole time-out."""
 
-    tries = (1, 2)
+    tries = 2
 
 
 class PostponedError(Exception):

@@ -15,9 +15,11 @@ from email.utils import parsedate_to_datetime
 from http.client import responses
 from time import time
 from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import requests
 import urllib3
+from requests.auth import HTTPBasicAuth
 
 from cifarkit._core.errors import DownloadError, cause
 from cifarkit._core.files import CHUNK
@@ -47,8 +49,12 @@ def get(url: str, start: int) -> Iterator[Reply]:
 
 class _Session(requests.Session):
     def open(self, url: str, headers: dict[str, str]) -> requests.Response:
+        # requests would prefer ~/.netrc to this login, and send it as Latin-1.
+        parts = urlsplit(url)
+        login = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
         return self.get(
             url,
+            auth=HTTPBasicAuth(*login) if any(login) else None,
             headers=headers,
             stream=True,
             # A host can have several addresses, and the first may be dead.
@@ -160,10 +166,12 @@ def _explained(error: BaseException, where: str) -> DownloadError:
         )
     if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(root)):
         return _refusal(where, "the proxy", int(tunnel[1]))
-    if isinstance(root, TimeoutError):
+    if isinstance(root, TimeoutError) and not isinstance(error, kinds.ConnectTimeout):
         return StallError(f"{where}: {peer} did not answer in time.")
     if isinstance(error, kinds.TooManyRedirects):
         return DownloadError(f"{where}: the server redirects in a loop.")
+    if isinstance(error, kinds.InvalidSchema) and "SOCKS" in str(error):
+        return HostError(f"{where}: a SOCKS proxy needs `pip install pysocks`.")
     if isinstance(error, ValueError | TypeError):
         return HostError(f"{where}: a redirect or the proxy setting is not a usable URL.")
     if _authorities() and (type(error) is OSError or getattr(root, "library", "") == "X509"):

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 
-# Seconds to wait for a holder whose download does not grow. It may be suspended, or on a dead node.
+# Seconds to wait for a holder that shows no sign of life. It may be suspended, or on a dead node.
 _PATIENCE = 90.0
 
 _log = logging.getLogger("cifarkit")
@@ -100,13 +100,24 @@ class Workspace:
         """Time-outs for `turn`, for as long as the holder is worth waiting for."""
         level = logging.WARNING if tell else logging.INFO
         _log.log(level, "cifarkit is waiting for the process that holds %s", self.lock)
-        seen, since = self.parts(), monotonic()
+        parts, sign, since = self.parts(), self._last_sign(), monotonic()
         while monotonic() - since < _PATIENCE:
-            yield min(1, _PATIENCE)
-            if (parts := self.parts()) and parts != seen:
-                if not await_download:
-                    return
-                seen, since = parts, monotonic()
+            yield 0.5
+            if not await_download and self.parts() not in (parts, {}):
+                return
+            if self._last_sign() != sign:
+                sign, since = self._last_sign(), monotonic()
+
+    def show_life(self) -> None:
+        with suppress(OSError):
+            os.utime(self.lock)
+
+    def _last_sign(self) -> int | None:
+        """Only ever compared with itself, since another node's clock may differ."""
+        try:
+            return self.lock.stat().st_mtime_ns
+        except OSError:
+            return None
 
     def _named(self, suffix: str) -> list[Path]:
         pattern = re.compile(rf"{re.escape(self._prefix)}[0-9a-f]{{16}}\.{suffix}")
