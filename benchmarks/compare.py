@@ -22,6 +22,7 @@ Work = Callable[[], object]
 Job = Callable[[Path, Path], Work]  # (the real files, an empty folder)
 
 ARCHIVE = "repacked/cifar-10-python.tar.gz"
+BINARY = "cifar-10-batches-bin"
 PARQUET = "hub/cifar10/plain_text"
 TRAIN_ROWS = 50_000
 
@@ -40,6 +41,16 @@ def cifarkit_open(data: Path, scratch: Path) -> Work:
     env = os.environ | {"CIFARKIT_CACHE": str(scratch)}
     subprocess.run(fill, env=env, check=True, capture_output=True)
     return lambda: cifarkit.load("cifar10", cache=scratch)
+
+
+def cifarkit_verify(data: Path, scratch: Path) -> Work:
+    import cifarkit
+
+    def both() -> None:
+        for split in ("train", "test"):
+            assert cifarkit.verify(cifarkit.read(data / BINARY, split)).verdict == "official"
+
+    return both
 
 
 def torchvision_archive(data: Path, scratch: Path) -> Work:
@@ -104,6 +115,7 @@ def second_epoch(loader: object) -> Work:
 
 COMPARISONS: dict[str, tuple[Job, Job]] = {
     "open both splits again": (torchvision_open, cifarkit_open),
+    "verify the binary folder": (torchvision_open, cifarkit_verify),
     "first load from a .tar.gz": (torchvision_archive, cifarkit_archive),
     "first load from Parquet": (datasets_parquet, cifarkit_parquet),
     "one training epoch": (torchvision_epoch, cifarkit_epoch),

@@ -11,6 +11,7 @@ import cifarkit
 import hosts
 import samples
 from cifarkit._core import catalog
+from cifarkit._verify import index
 
 
 def only_loopback(event, args):
@@ -33,7 +34,9 @@ def isolated(tmp_path_factory, monkeypatch):
     """A home, a working folder and a cache of the test's own. Subprocesses inherit them."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        others = name.startswith(("HF_", "HUGGINGFACE_", "KERAS_", "TFDS_", "XDG_", "SSL_CERT_"))
+        others = name.startswith(
+            ("CHAINER_", "HF_", "HUGGINGFACE_", "KERAS_", "TFDS_", "XDG_", "SSL_CERT_")
+        )
         if others or name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
@@ -65,6 +68,18 @@ def refused(cache):
         return caught.value
 
     return check
+
+
+@pytest.fixture
+def read(tmp_path_factory):
+    """Reads these files from a new folder, or the content of one file."""
+
+    def call(files, split=None, at=""):
+        if isinstance(files, bytes):
+            files, at = {"file": files}, "file"
+        return cifarkit.read(samples.folder(tmp_path_factory.mktemp("read"), files) / at, split)
+
+    return call
 
 
 @pytest.fixture
@@ -102,9 +117,15 @@ def real():
     return REAL
 
 
+@pytest.fixture(scope="session")
+def cifar10(real):
+    return cifarkit.load("cifar10", source=real / "cifar-10-batches-bin", cache=False)
+
+
 @pytest.fixture
 def cifar100_from_test_split(monkeypatch):
     """An entry under which CIFAR-100's real test split is also its training split."""
     entry = catalog.ENTRIES["cifar100"]
     splits = dict.fromkeys(entry.splits, entry.splits["test"])
     monkeypatch.setitem(catalog.ENTRIES, "cifar100", replace(entry, splits=splits))
+    monkeypatch.setitem(index._loaded, "cifar100/train", index.of("cifar100/test"))

@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import tarfile
+import zipfile
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +15,10 @@ from PIL import Image
 
 import cifarkit
 from cifarkit._core import catalog
+from cifarkit._verify import index
 
 EDITIONS = ["binary", "python", "parquet"]
+ALL_EDITIONS = [*EDITIONS, "matlab", "npz", "folder"]
 
 
 def pixels(count, seed=0):
@@ -31,11 +34,11 @@ def digest(values):
     return hashlib.sha256(np.asarray(values, np.uint8).tobytes()).hexdigest()
 
 
-def png(image, **options):
+def png(image, kind="PNG", **options):
     out = io.BytesIO()
     if isinstance(image, np.ndarray):
         image = Image.fromarray(image.transpose(1, 2, 0))
-    image.save(out, "PNG", **options)
+    image.save(out, kind, **options)
     return out.getvalue()
 
 
@@ -45,6 +48,31 @@ def parquet(cells, **labels):
     out = io.BytesIO()
     pq.write_table(pa.table({"img": images, **labels}), out, row_group_size=20)
     return out.getvalue()
+
+
+def npz(save=np.savez_compressed, **arrays):
+    save(out := io.BytesIO(), **arrays)
+    return out.getvalue()
+
+
+def matlab(compress=True, **variables):
+    import scipy.io
+
+    scipy.io.savemat(out := io.BytesIO(), variables, do_compression=compress, oned_as="column")
+    return out.getvalue()
+
+
+def zipped(path, files, top="top/"):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as out:
+        for name, content in reversed(files.items()):
+            out.writestr(top + name, content)
+    return path
+
+
+def assert_holds(dataset, images, labels, classes=None):
+    np.testing.assert_array_equal(dataset.images, images, strict=True)
+    assert dataset.labels.tolist() == list(labels)
+    assert classes is None or dataset.classes == tuple(classes)
 
 
 def folder(path, files):
@@ -105,6 +133,10 @@ class Split:
     def python(self):
         return pickle.dumps({"data": self.images.reshape(-1, 3072), **self.columns("s")}, 2)
 
+    def matlab(self):
+        labels = {key: np.uint8(values) for key, values in self.columns("s").items()}
+        return matlab(data=self.images.reshape(-1, 3072), **labels)
+
     def parquet(self):
         return parquet(map(png, self.images), **self.columns(""))
 
@@ -121,7 +153,29 @@ class Sample:
         train = {f"data_batch_{k + 1}": self.train[10 * k : 10 * k + 10] for k in range(5)}
         return train | {"test_batch": self.test}
 
-    def files(self, edition):
+    @property
+    def classes(self):
+        return catalog.ENTRIES[self.name].classes
+
+    @property
+    def everything(self):
+        columns = zip(vars(self.train).values(), vars(self.test).values(), strict=True)
+        return Split(*(None if a is None else np.concatenate([a, b]) for a, b in columns))
+
+    def files(self, edition, kind="PNG"):
+        splits = {"train": self.train, "test": self.test}
+        if edition == "folder":
+            return {
+                f"{name}/{self.classes[label]}/{row}.{kind.lower()}": png(split.images[row], kind)
+                for name, split in splits.items()
+                for row, label in enumerate(split.labels)
+            }
+        if edition == "npz":
+            x = {f"x_{name}": split.images.transpose(0, 2, 3, 1) for name, split in splits.items()}
+            y = {f"y_{name}": split.labels[:, None] for name, split in splits.items()}
+            return {"keras.npz": npz(**x, **y)}
+        if edition == "matlab":
+            return {f"{stem}.mat": rows.matlab() for stem, rows in self.batches().items()}
         if edition == "binary":
             return {f"{stem}.bin": rows.binary() for stem, rows in self.batches().items()}
         if edition == "python":
@@ -158,9 +212,9 @@ def substitute(monkeypatch, name):
         return catalog.Split(len(split.labels), digest(split.images), digest(split.labels), coarse)
 
     splits = {"train": facts(sample.train), "test": facts(sample.test)}
-    if name == "cifar10":
-        train = list(sample.batches().values())[:5]
-        batches = tuple((digest(b.images)[:16], digest(b.labels)[:16]) for b in train)
-        splits["train"] = replace(splits["train"], batches=batches)
+    for split in splits:
+        own = getattr(sample, split)
+        marks = np.array([int(digest(image)[:16], 16) for image in own.images], np.uint64)
+        monkeypatch.setitem(index._loaded, f"{name}/{split}", index.entries(marks, own.labels))
     monkeypatch.setitem(catalog.ENTRIES, name, replace(entry, splits=splits))
     return sample

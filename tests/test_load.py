@@ -9,7 +9,7 @@ import samples
 from cifarkit import CifarError, IntegrityError, NotFoundError
 
 
-@pytest.mark.parametrize("edition", samples.EDITIONS)
+@pytest.mark.parametrize("edition", samples.ALL_EDITIONS)
 @pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize("sample", ["tiny10", "tiny100"])
 @pytest.mark.parametrize("progress", [False, True])
@@ -33,7 +33,7 @@ def test_the_other_set_is_named(tiny10, tiny100, tmp_path, refused, edition, pac
     refused(IntegrityError, ten, "CIFAR-10, not CIFAR-100.", name="cifar100", source=ten)
 
 
-@pytest.mark.parametrize("edition", samples.EDITIONS)
+@pytest.mark.parametrize("edition", samples.ALL_EDITIONS)
 def test_both_sets_side_by_side(tiny10, tiny100, tmp_path, caplog, edition):
     for sample in (tiny10, tiny100):
         samples.folder(tmp_path / sample.name, sample.files(edition))
@@ -52,14 +52,17 @@ def test_any_missing_file_is_named(tiny10, tmp_path, refused, edition, packed):
         refused(NotFoundError, source, gone.split("-")[0], "is missing", source=source)
 
 
-@pytest.mark.parametrize("edition", samples.EDITIONS)
-@pytest.mark.parametrize("container", [None, "w", "w:gz"])
+@pytest.mark.parametrize("edition", samples.ALL_EDITIONS)
+@pytest.mark.parametrize("container", [None, "w", "w:gz", "zip"])
 def test_random_damage_gives_the_right_data_or_our_error(tiny10, tmp_path, edition, container):
     rng = np.random.default_rng(0)
-    if container:
+    if container == "zip":
+        victims = [samples.zipped(tmp_path / "a", tiny10.files(edition))]
+    elif container:
         victims = [samples.archive(tmp_path / "a", tiny10.files(edition), mode=container)]
     else:
-        victims = sorted(samples.folder(tmp_path / "a", tiny10.files(edition)).iterdir())
+        victims = sorted(samples.folder(tmp_path / "a", tiny10.files(edition)).rglob("*"))
+        victims = [path for path in victims if path.is_file()]
     problems = []
     for _ in range(int(os.environ.get("CIFARKIT_TEST_ROUNDS", "60"))):
         victim = rng.choice(victims)
@@ -109,7 +112,7 @@ def test_the_same_unchanged_files_are_not_read_again(tiny10, tmp_path, monkeypat
         source = samples.folder(tmp_path / edition, tiny10.files(edition))
         cifarkit.load("cifar10", source=source)
         with monkeypatch.context() as patch:
-            patch.delattr("cifarkit._search.read")
+            patch.delattr("cifarkit._search.find")
             tiny10.assert_is(cifarkit.load("cifar10", source=source))
 
 

@@ -2,6 +2,7 @@
 
 from cifarkit._batching.loader import Loader
 from cifarkit._batching.plan import Augment
+from cifarkit._convert import read, verify, write
 from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import (
     CifarError,
@@ -12,6 +13,7 @@ from cifarkit._core.errors import (
 )
 from cifarkit._core.pixels import Normalize
 from cifarkit._load import load
+from cifarkit._verify.report import Report
 
 __version__ = "0.1.0"
 
@@ -25,6 +27,10 @@ __all__ = [
     "Loader",
     "Normalize",
     "NotFoundError",
+    "Report",
     "Splits",
     "load",
+    "read",
+    "verify",
+    "write",
 ]

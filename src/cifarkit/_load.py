@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cifarkit._core import catalog
+from cifarkit._core.arguments import is_path
 from cifarkit._core.catalog import Entry
 from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError
@@ -40,7 +41,7 @@ def load(
         CifarError: no source gave the official data. The message names the file and the cause.
     """
     entry = catalog.lookup(name)
-    if not (source is None or _is_path(source)):
+    if not (source is None or is_path(source)):
         raise ValueError(f"source must be None, a path or a URL, not {source!r}")
     store = _cache(cache, entry)
     chosen = None if source is None else sources.given(source, entry.hosts)
@@ -95,14 +96,9 @@ def _in_memory(entry: Entry, split: str, pieces: list[Rows]) -> Dataset:
     return whole_split(entry, split, np.ascontiguousarray(images), labels)
 
 
-def _is_path(value: object) -> bool:
-    """Not "", which is more likely an unset variable than the working folder."""
-    return isinstance(value, str | os.PathLike) and value != ""
-
-
 def _cache(cache: bool | str | os.PathLike[str], entry: Entry) -> Cache | None:
     if isinstance(cache, bool):
         return Cache(default_root(), entry) if cache else None
-    if not _is_path(cache):
+    if not is_path(cache):
         raise ValueError(f"cache must be True, False or a folder, not {cache!r}")
     return Cache(full_path(cache), entry)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from cifarkit._core import catalog, synthetic
@@ -17,8 +17,8 @@ from cifarkit._core.errors import (
 )
 from cifarkit._core.files import Copy
 from cifarkit._core.rows import IMAGE_BYTES, Rows
-from cifarkit._formats.find import find
-from cifarkit._formats.read import read
+from cifarkit._formats.edition import Edition
+from cifarkit._formats.find import Find, downloaded, find
 from cifarkit._store import failover, sources
 from cifarkit._store.cache import Cache
 from cifarkit._store.download import Terms
@@ -42,9 +42,9 @@ class Search:
         progress: bool,
     ) -> None:
         self._entry, self._chosen, self._download = entry, chosen, download
-        rows = sum(split.rows for split in entry.splits.values())
+        self._rows_in_all = sum(split.rows for split in entry.splits.values())
         workspace, pulse = (store.workspace, store.pulse) if store else (None, lambda: None)
-        self._terms = Terms(workspace, rows * IMAGE_BYTES, progress, pulse)
+        self._terms = Terms(workspace, self._rows_in_all * IMAGE_BYTES, progress, pulse)
         self._failures: dict[str, CifarError] = {}
 
     def run(self) -> tuple[Verified, Provenance]:
@@ -54,8 +54,8 @@ class Search:
         elif entry.hosts:
             found = self._first_official(sources.configured(entry.hosts))
         else:
-            drawn = {s: prove([synthetic.generate(entry, s)], entry, s) for s in entry.splits}
-            found = drawn, Provenance("generated")
+            drawn = {split: [synthetic.generate(entry, split)] for split in entry.splits}
+            found = prove(drawn, entry), Provenance("generated")
         for fault in self._faults():
             _log.warning("cifarkit passed over %s", fault.problem)
         return found
@@ -67,23 +67,67 @@ class Search:
     def _first_official(self, places: list[Place]) -> tuple[Verified, Provenance]:
         places = places if self._download else list(map(sources.offline, places))
         with closing(failover.visit(places, self._terms, self.note)) as visited:
-            for copy in (copy for place in visited for copy in self._copies(place)):
-                provenance = Provenance.of(copy)
-                try:
-                    return self._verified(copy), provenance
-                except (NotFoundError, FormatError, IntegrityError) as error:
-                    self.note(error)
+            for found in (found for place in visited for found in self._finds(place)):
+                provenance = Provenance.of(found.where, found.paths)
+                if verified := self._verified(found):
+                    return verified, provenance
         raise self._summary()
 
-    def _copies(self, place: Path | Copy) -> Iterator[Copy]:
-        try:
-            yield from find(place) if isinstance(place, Path) else [place]
-        except NotFoundError as error:
-            self.note(error)
+    def _finds(self, place: Path | Copy) -> Iterator[Find]:
+        """What is named like the other set comes last."""
+        if isinstance(place, Copy):
+            yield downloaded(place, self._terms.progress)
+            return
+        last = []
+        with self._noting():
+            for found in find(place, self._terms.progress):
+                if found.set_name in (None, self._entry.name):
+                    yield found
+                else:
+                    last.append(found)
+        while last:
+            yield last.pop(0)
 
-    def _verified(self, copy: Copy) -> Verified:
-        parts = read(copy, self._entry.layout, self._terms.progress)
-        return {split: prove(parts[split], self._entry, split) for split in catalog.SPLITS}
+    def _verified(self, found: Find) -> Verified | None:
+        editions = []
+        with self._noting():
+            editions = found.editions()
+        while editions:
+            edition = editions.pop(0)
+            with self._noting():
+                lacks = edition.lacks()
+                short = (
+                    f"{edition.where}: {', '.join(lacks)} {'are' if lacks[1:] else 'is'} missing."
+                )
+                return prove(self._rows(edition), self._entry, short if lacks else None)
+        return None
+
+    def _rows(self, edition: Edition) -> Verified:
+        def rows(split: str) -> list[Rows]:
+            try:
+                return edition.rows(split)
+            except FormatError:  # A damaged list of classes is no reason to refuse sound data.
+                return edition.rows(split, listed=False)
+
+        splits = edition.labelled_splits() or edition.splits()
+        found = {split: rows(split) for split in self._entry.splits if split in splits}
+        has_both = len(found) == len(self._entry.splits)
+        for split in splits:
+            # Such as "validation". Beside both official splits, it may as well be a stray.
+            if (
+                split not in found
+                and sum(len(p) for some in found.values() for p in some) < self._rows_in_all
+            ):
+                with suppress(FormatError) if has_both else nullcontext():
+                    found[split] = rows(split)
+        return found
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except (NotFoundError, FormatError, IntegrityError) as error:
+            self.note(error)
 
     def _faults(self) -> list[CifarError]:
         """The failures that are not normal."""

@@ -109,6 +109,38 @@ def test_errors_go_to_standard_error(source, cache, capsys, args, status, words)
     assert status == 1 or not cache.exists()  # A wrong call is refused before any loading.
 
 
+def test_verify(run, tiny10, tmp_path, capsys):
+    folder = samples.folder(tmp_path, tiny10.files("binary"))
+    result = run("verify", folder)
+    assert [(s["split"], s["verdict"], s["matches"]) for s in result["splits"]] == [
+        ("train", "official", "cifar10/train"),
+        ("test", "official", "cifar10/test"),
+    ]
+    tiny10.test.images[:] = tiny10.test.images[:, ::-1]
+    samples.folder(folder, tiny10.files("binary"))
+    assert run("verify", folder, "--split", "train")["ok"]
+    assert main(["verify", str(folder)]) == 1
+    lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
+    assert {"ok no", "verdict modified", "altered 10", "cause red and blue swapped"} <= lines
+    assert main(["verify", "nowhere"]) == 1
+    assert "no such file" in capsys.readouterr().err
+
+
+def test_convert(run, source, tiny10, capsys, monkeypatch):
+    monkeypatch.setenv("CIFARKIT_SOURCES", str(source))
+    result = run("convert", "cifar10", "a.npz")
+    assert (result["format"], result["train_images"], result["test_images"]) == ("npz", 50, 10)
+    run("convert", "a.npz", "b", "--format", "folder")
+    assert run("verify", "b")["ok"]
+    assert main(["convert", "b", "a.npz"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    run("convert", "b", "a.npz", "--split", "test", "--overwrite")
+    assert [split["matches"] for split in run("verify", "a.npz")["splits"]] == ["cifar10/test"]
+    Path("mine.bin").write_bytes(tiny10.test.binary())
+    assert run("convert", "mine.bin", "c.parquet")["train_images"] == 10
+    assert main(["convert", "b", "d.npz", "--format", "binary"]) == 2
+
+
 def test_a_closed_pipe_gives_no_traceback():
     reader, writer = os.pipe()
     os.close(reader)

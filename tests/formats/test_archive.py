@@ -1,10 +1,12 @@
 import tarfile
+import zipfile
+from pathlib import Path
 
 import pytest
 
 import cifarkit
 import samples
-from cifarkit import FormatError, NotFoundError
+from cifarkit import FormatError
 
 
 @pytest.mark.parametrize("top", ["", "./", "a/b/"])
@@ -37,10 +39,31 @@ def test_damage_is_blamed_on_the_archive(tiny10, tmp_path, refused, edition):
     refused(FormatError, f"{source}: the archive is damaged", source=source)
 
 
-@pytest.mark.parametrize(("content", "words"), [(b"", "empty"), (b"<!DOCTYPE html>", "DOCTYPE")])
-def test_not_an_archive(tiny10, tmp_path, refused, content, words):
-    source = samples.folder(tmp_path, {"a.tar.gz": content}) / "a.tar.gz"
-    refused(FormatError, source, "is not a .tar.gz", words, source=source)
+@pytest.mark.parametrize("at", [0, 100, -100])
+def test_a_plain_tar_that_breaks_at_a_header_is_no_smaller_dataset(tiny10, tmp_path, at):
+    source = samples.archive(tmp_path / "a", tiny10.files("folder"), mode="w")
+    with tarfile.open(source) as tar:
+        header = tar.getmembers()[30].offset
+    content = source.read_bytes()
+    source.write_bytes(samples.flipped(content, header + at) if at > 0 else content[: header + at])
+    with pytest.raises(FormatError, match=r"the archive is (cut short|damaged)"):
+        cifarkit.read(source, "train")
+
+
+def test_an_archive_inside_an_archive(tiny10, tmp_path):
+    inner = samples.archive(tmp_path / "inner", tiny10.files("python")).read_bytes()
+    source = samples.zipped(tmp_path / "archive.zip", {"cifar-10-python.tar.gz": inner}, top="")
+    tiny10.assert_is(cifarkit.load("cifar10", source=source))
+
+
+@pytest.mark.parametrize("top", ["../../", "{}/", ".keras/"])
+@pytest.mark.parametrize("pack", [samples.archive, samples.zipped])
+def test_no_member_is_written_wherever_it_points(tiny10, tmp_path, top, pack):
+    (tmp_path / "a/b").mkdir(parents=True)
+    source = pack(tmp_path / "a/b/c", tiny10.files("binary"), top.format(tmp_path))
+    before = samples.snapshot(tmp_path), samples.snapshot(Path.cwd())
+    assert len(cifarkit.read(source, "train")) == 50
+    assert (samples.snapshot(tmp_path), samples.snapshot(Path.cwd())) == before
 
 
 def test_links_are_not_followed(tiny10, tmp_path, refused):
@@ -50,4 +73,9 @@ def test_links_are_not_followed(tiny10, tmp_path, refused):
             link = tarfile.TarInfo(file.name)
             link.type, link.linkname = tarfile.SYMTYPE, str(file)
             tar.addfile(link)
-    refused(NotFoundError, "holds no CIFAR files", source=tmp_path / "a.tar")
+    refused(FormatError, "is a link", source=tmp_path / "a.tar")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as out:
+        link = zipfile.ZipInfo("test_batch.bin")
+        link.external_attr = 0o120777 << 16
+        out.writestr(link, str(loose / "test_batch.bin"))
+    refused(FormatError, "is a link", source=tmp_path / "a.zip")

@@ -1,17 +1,27 @@
-import io
-
 import pytest
 
+import cifarkit
 import samples
 from cifarkit import FormatError
-from cifarkit._formats import binary
 
 
 @pytest.mark.parametrize("sample", ["tiny10", "tiny100"])
-def test_round_trip(request, sample):
+def test_the_size_tells_the_layout_and_the_bytes_come_back(request, read, tmp_path, sample):
     sample = request.getfixturevalue(sample)
-    content = sample.test.binary()
-    assert binary.encode(binary.decode(io.BytesIO(content), "file", sample.name)) == content
+    cifarkit.write(read(sample.test.binary()), tmp_path, "binary", "test")
+    assert next(tmp_path.glob("*.bin")).read_bytes() == sample.test.binary()
+
+
+def test_a_size_that_fits_both_layouts_goes_by_the_name(read):
+    content = bytes(3073 * 3074)
+    assert [len(read({name: content})) for name in ("test_batch.bin", "test.bin")] == [3074, 3073]
+    with pytest.raises(FormatError, match="fits both"):
+        read(content)
+
+
+@pytest.mark.parametrize("start", [b"\x1f\x8b\x08", b"PAR1", b"\x80\2}", b"<html", b"\x89PNG"])
+def test_records_may_begin_like_another_format(read, start):
+    assert read({"a.bin": start.ljust(3073, b"x")}).labels.tolist() == [start[0]]
 
 
 @pytest.mark.parametrize(

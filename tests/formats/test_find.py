@@ -1,8 +1,14 @@
+import os
+import pickle
+from functools import partial
+
+import numpy as np
 import pytest
+from PIL import Image
 
 import cifarkit
 import samples
-from cifarkit import NotFoundError
+from cifarkit import FormatError, NotFoundError
 
 
 @pytest.mark.parametrize("below", ["", "a", "a/b/c/d"])
@@ -43,6 +49,168 @@ def test_nothing_there(tiny10, tmp_path, refused):
 def test_one_file_of_several(tiny10, tmp_path, refused):
     batch = samples.folder(tmp_path, tiny10.files("binary")) / "test_batch.bin"
     refused(NotFoundError, batch, "Give the folder", source=batch)
+
+
+JUNK = {
+    name: b"\0\5\x16\7 junk"
+    for folder in ("", "train/", "train/cat/")
+    for junk in (".DS_Store", "._1.png", "._data_batch_1.bin", "Thumbs.db", "test_batch~", "1.png~")
+    for name in (folder + junk, f"__MACOSX/{folder}1.png", f"{folder}.ipynb_checkpoints/1.png")
+}
+
+
+def linked(top, files):
+    real = samples.folder(top.parent / "elsewhere", files)
+    (real / "loop").symlink_to(top)
+    top.mkdir()
+    for entry in real.iterdir():
+        (top / entry.name).symlink_to(entry)
+    return top
+
+
+def inside(name, pack):
+    def write(top, files):
+        top.mkdir()
+        pack(top / name, files)
+        return top
+
+    return write
+
+
+def as_file(name, pack):
+    return lambda top, files: pack(top.with_name(name), files)
+
+
+plain_tar = partial(samples.archive, mode="w")
+CONTAINERS = {
+    "the folder": samples.folder,
+    "its parent": lambda top, files: samples.folder(top / "cifar", files).parent,
+    "doubly nested": lambda top, files: samples.folder(top / "a/a", files).parent.parent,
+    "links": linked,
+    "tar.gz": as_file("a.tar.gz", samples.archive),
+    "tar": as_file("a.tar", plain_tar),
+    "tar named tar.gz": as_file("a.tar.gz", plain_tar),
+    "tar.gz named tar": as_file("a.tar", samples.archive),
+    "zip": as_file("a (1).zip", samples.zipped),
+    "zip with no extension": as_file("download", samples.zipped),
+    "in a folder": inside("cifar-10-python.tar (1).gz", samples.archive),
+    "in a folder, under any name": inside("download", samples.zipped),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("edition", samples.ALL_EDITIONS)
+def test_every_format_in_every_container(tiny10, tmp_path, caplog, edition, container):
+    source = CONTAINERS[container](tmp_path / "top", tiny10.files(edition) | JUNK)
+    test = cifarkit.read(source, "test")
+    samples.assert_holds(test, tiny10.test.images, tiny10.test.labels, tiny10.classes)
+    assert (test.origin, test.ids.tolist()) == (None, list(range(10)))
+    tiny10.assert_is(cifarkit.load("cifar10", source=source))
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize("edition", ["binary", "python", "parquet", "matlab"])
+@pytest.mark.parametrize("name", ["download", "test_batch (1)", "mine.zip", "mine.png"])
+def test_one_file_under_any_name(tiny10, read, edition, name):
+    dataset = read({name: getattr(tiny10.test, edition)()}, at=name)
+    samples.assert_holds(dataset, tiny10.test.images, tiny10.test.labels)
+
+
+def test_read_keeps_the_stored_order(tiny10, read):
+    stored = tiny10.train[np.r_[30:40, 20:30, 10:20, 40:50, 0:10]]
+    samples.assert_holds(read(tiny10.files("parquet"), "train"), stored.images, stored.labels)
+
+
+def test_a_second_download_adds_no_rows(tiny10, read):
+    files = tiny10.files("binary")
+    files["data_batch_2 (1).bin"] = files.pop("data_batch_2.bin")
+    files["data_batch_3 (1).bin"] = files["data_batch_3.bin"]
+    samples.assert_holds(read(files, "train"), tiny10.train.images, tiny10.train.labels)
+
+
+def test_a_split_has_to_be_named_where_there_are_several(tiny10, read):
+    with pytest.raises(FormatError, match="holds the splits 'train', 'test'"):
+        read(tiny10.files("binary"))
+    with pytest.raises(NotFoundError, match="has no split 'val', only 'train', 'test'"):
+        read(tiny10.files("binary"), "val")
+    with pytest.raises(NotFoundError, match="has no split 'test', only 'mine'"):
+        read({"mine.bin": tiny10.test.binary()}, "test")
+    files = {"seed1.bin": tiny10.test.binary(), "seed2.bin": tiny10.test[:3].binary()}
+    assert len(read(files, "seed2")) == 3
+
+
+@pytest.mark.parametrize("edition", samples.ALL_EDITIONS)
+def test_both_sets_are_ambiguous_for_read(tiny10, tiny100, read, tmp_path, edition):
+    files = {f"{s.name}/{n}": c for s in (tiny10, tiny100) for n, c in s.files(edition).items()}
+    with pytest.raises(FormatError, match="both CIFAR-10 and CIFAR-100"):
+        read(files, "test")
+    samples.folder(tmp_path, tiny10.files("python"))
+    samples.archive(tmp_path / "cifar-100-python.tar.gz", tiny100.files(edition))
+    with pytest.raises(FormatError, match="both CIFAR-10 and CIFAR-100"):
+        cifarkit.read(tmp_path, "test")
+
+
+def test_an_archive_beside_what_it_unpacked_to_is_one_copy(tiny10, tmp_path):
+    samples.folder(tmp_path / "cifar-10-batches-py", tiny10.files("python"))
+    samples.archive(tmp_path / "cifar-10-python.tar.gz", tiny10.files("python"))
+    assert len(cifarkit.read(tmp_path, "test")) == 10
+
+
+def test_other_pickles_and_pictures_are_passed_over_with_a_note(tiny10, read, caplog):
+    plot = samples.png(Image.new("RGB", (640, 480)))
+    others = {"runs/model.pkl": pickle.dumps({"w": 1}), "x/a/1.png": plot, "x/b/2.png": plot}
+    assert len(read(tiny10.files("binary") | others, "test")) == 10
+    assert len(caplog.messages) == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["data_batch_1.bin", "data_batch_3.bin"], "data_batch_2.bin is missing"),
+        (["train-00000-of-00003.bin", "train-00001-of-00003.bin"], "3 files of train is missing"),
+    ],
+)
+def test_a_lost_file_is_no_smaller_dataset(tiny10, read, names, words):
+    files = dict.fromkeys(names, tiny10.test.binary())
+    with pytest.raises(NotFoundError, match=words):
+        read(files)
+    assert len(read(files, at=names[1])) == 10
+
+
+@pytest.mark.parametrize(
+    "name", ["a.tar.gz", "data_batch_1", "test_batch.bin", "train.parquet", "a.npz", "cat/1.png"]
+)
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
+        (b"\n<!DOCTYPE html><title>Not found</title>", "saved web page"),
+        (b"7z\xbc\xaf\x27\x1c\0\4", r"(?s)\.7z archive.*7z x"),
+    ],
+)
+def test_an_unusable_file_is_named_for_what_it_is(read, name, content, words):
+    for at in ("", name):
+        with pytest.raises(FormatError, match=words):
+            read({name: content}, at=at)
+
+
+def test_kaggles_download_says_how_to_unpack_it(tmp_path, read):
+    files = dict.fromkeys(("train.7z", "test.7z"), b"7z\xbc\xaf\x27\x1c")
+    files["trainLabels.csv"] = b"id,label\n1,cat\n"
+    with pytest.raises(FormatError, match="7z x"):
+        read(files)
+    with pytest.raises(FormatError, match="7z x"):
+        cifarkit.read(samples.zipped(tmp_path / "cifar-10.zip", files))
+
+
+def test_nothing_found_lists_where_it_looked(read):
+    with pytest.raises(NotFoundError, match=r"Looked at .* in notes, runs, runs/1\."):
+        read({"notes/a.txt": b"a", "runs/1/log": b"b"})
+
+
+def test_a_pipe_is_not_waited_for(tiny10, tmp_path):
+    os.mkfifo(samples.folder(tmp_path, tiny10.files("binary")) / "pipe")
+    assert len(cifarkit.read(tmp_path, "test")) == 10
 
 
 def test_a_link_to_nowhere(tiny10, tmp_path, refused):

@@ -1,4 +1,3 @@
-import io
 import os
 import pickle
 import struct
@@ -8,14 +7,14 @@ import pytest
 
 import samples
 from cifarkit import FormatError
-from cifarkit._formats import python
 
 IMAGES = samples.pixels(3)
 DATA = IMAGES.reshape(3, 3072)
 
 
-def decode(content):
-    return python.decode(io.BytesIO(content), "batch", "cifar10")
+@pytest.fixture
+def decode(read):
+    return lambda content: read({"batch.pkl": content})
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -25,16 +24,17 @@ def decode(content):
         {"data": DATA, "labels": [7, 0, 9]},
         {b"filenames": [b"x" * 300] * 3, b"labels": [7, 0, 9], b"data": DATA},
         {"data": np.asfortranarray(DATA), "labels": np.array([7, 0, 9], ">i4")},
-        {"data": DATA, "labels": list(np.array([7, 0, 9]))},
+        {"data": DATA, "labels": list(np.array([7, 0, 9])), "note": b"", "pair": (1, (2, 3))},
+        {"data": IMAGES.transpose(0, 2, 3, 1), "labels": (7, 0, 9), "names": np.array(["a", "b"])},
     ],
 )
-def test_it_is_parsed_as_a_pickle(batch, protocol):
+def test_it_is_parsed_as_a_pickle(decode, batch, protocol):
     rows = decode(pickle.dumps(batch, protocol))
     assert np.array_equal(rows.images, IMAGES)
     assert rows.labels.tolist() == [7, 0, 9]
 
 
-def test_python_2_strings():
+def test_python_2_strings(decode):
     array = (
         b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85U\1b\x87R"
         b"(K\1K\3M\0\x0c\x86cnumpy\ndtype\nU\2u1K\0K\1\x87R(K\3U\1|NNNK\0K\0K\0tb\x89T"
@@ -66,25 +66,32 @@ def test_another_global_is_refused_uncalled(tiny10, tmp_path, refused, protocol)
         (b"\x80\2\x82\1.", "extension 1"),
         (b"c_codecs\nencode\n(Va\nVrot13\ntR.", "codec 'rot13'"),
         (pickle.dumps([1]), "holds a list"),
-        (pickle.dumps({"labels": [1]}), "'data' is not"),
+        (pickle.dumps({"labels": [1]}), "has no images"),
         (pickle.dumps({"data": DATA / 255, "labels": [1, 2, 3]}), "'data' is not"),
-        (pickle.dumps({"data": IMAGES, "labels": [1, 2, 3]}), "'data' is not"),
-        (pickle.dumps({"data": DATA}), "'labels' is not"),
+        (pickle.dumps({"data": IMAGES[:, :2], "labels": [1, 2, 3]}), "'data' is not"),
+        (pickle.dumps({"data": DATA}), "has no labels"),
         (pickle.dumps({"data": DATA, "labels": [1, 2.5, 3]}), "'labels' is not"),
         (pickle.dumps({"data": DATA, "labels": [1, 2**70, 3]}), "'labels' is not"),
         (pickle.dumps({"data": DATA, "labels": [1, 2]}), "3 images but 2"),
         (pickle.dumps({"data": DATA}, 3)[:5000], "cut short"),
         (pickle.dumps({"labels": [70000] * 9}, 2)[:-5], "cut short"),
-        (b"", "cut short"),
-        (b"<!DOCTYPE html>", "another kind of file"),
+        (b"", "is empty"),
+        (b"Not found. " * 9, "another kind of file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_is_not_a_batch(content, words):
-    with pytest.raises(FormatError, match=f"^batch: .*{words}"):
+def test_what_is_not_a_batch(decode, content, words):
+    with pytest.raises(FormatError, match=f"batch.pkl: .*{words}"):
         decode(content)
 
 
-def test_a_huge_memo_index_takes_no_memory():
+def test_a_huge_memo_index_takes_no_memory(decode):
     content = pickle.dumps({"data": DATA, "labels": [7, 0, 9]}, 2)
     assert decode(content[:-1] + b"r\xff\xff\xff\x7f.").labels.tolist() == [7, 0, 9]
+
+
+@pytest.mark.parametrize("module", [b"numpy.core", b"numpy._core"])
+def test_saved_under_either_numpy(decode, module):
+    content = pickle.dumps({"data": DATA, "labels": list(np.array([7, 0, 9]))}, 3)
+    content = content.replace(b"numpy._core", b"numpy.core").replace(b"numpy.core", module)
+    samples.assert_holds(decode(content), IMAGES, [7, 0, 9])

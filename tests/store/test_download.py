@@ -267,10 +267,10 @@ def test_a_mislabelled_archive_is_taken(tiny10, host, headers):
     tiny10.assert_is(load())
 
 
-@pytest.mark.parametrize("body", [b"", b"version https://git-lfs"])
-def test_any_other_body_is_not_an_archive(host, refused, body):
+@pytest.mark.parametrize(("body", "words"), [(b"", "is empty"), (b"{}", "is not a .tar.gz")])
+def test_any_other_body_is_not_an_archive(host, refused, body, words):
     host.usual = Answer(200, body)
-    refused(FormatError, host.link, "is not a .tar.gz")
+    refused(FormatError, host.link, words)
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,17 @@ def test_the_hubs_cache_as_it_links_its_snapshots(tiny10, fallback):
     assert fallback.asked == []
 
 
+@pytest.mark.parametrize("root", [".chainer/dataset", "x"])
+def test_chainers_cache(tiny100, fallback, monkeypatch, root):
+    arrays = {}
+    for name, split in (("train", tiny100.train), ("test", tiny100.test)):
+        arrays |= {f"{name}_x": split.images.reshape(-1, 3072), f"{name}_y": split.labels}
+    samples.folder(Path(root), {"pfnet/chainer/cifar/cifar-100.npz": samples.npz(**arrays)})
+    if root == "x":
+        monkeypatch.setenv("CHAINER_DATASET_ROOT", root)
+    tiny100.assert_is(cifarkit.load("cifar100"))
+
+
 def test_a_deleted_working_folder(tiny10, fallback, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tmp_path.rmdir()

@@ -1,26 +1,58 @@
-import itertools
-
 import numpy as np
 import pytest
 
+import cifarkit
 import samples
 from cifarkit import FormatError, IntegrityError
-from cifarkit._core import catalog
-from cifarkit._core.rows import Rows
-from cifarkit._verify.prove import prove
 
 
-def test_batches_in_any_order_are_put_back(tiny10):
-    for order in itertools.permutations(range(5)):
-        stored = tiny10.train[np.arange(50).reshape(5, 10)[list(order)].ravel()]
-        rows = Rows("file", stored.images, stored.labels)
-        for parts in ([rows[:7], rows[7:7], rows[7:31], rows[31:]], [rows]):
-            pieces = prove(parts, catalog.ENTRIES["cifar10"], "train")
-            assert np.array_equal(np.concatenate([p.images for p in pieces]), tiny10.train.images)
-            assert np.array_equal(np.concatenate([p.labels for p in pieces]), tiny10.train.labels)
+@pytest.mark.parametrize("cached", [True, False])
+@pytest.mark.parametrize("edition", samples.EDITIONS)
+@pytest.mark.parametrize("sample", ["tiny10", "tiny100"])
+def test_rows_in_any_order_and_any_files_are_put_back(request, tmp_path, sample, edition, cached):
+    sample = request.getfixturevalue(sample)
+    suffix = {"binary": ".bin", "python": ".pkl", "parquet": ".parquet"}[edition]
+    rng = np.random.default_rng(0)
+    for trial, names in enumerate(
+        (["train", "test"], ["train", "val", "test"], ["part-0", "part-1", "part-2"], ["a", "b"])
+    ):
+        cuts = np.sort(rng.choice(range(1, 60), len(names) - 1, replace=False))
+        parts = zip(names, np.split(rng.permutation(60), cuts), strict=True)
+        files = {name + suffix: getattr(sample.everything[rows], edition)() for name, rows in parts}
+        source = samples.folder(tmp_path / str(trial), files)
+        sample.assert_is(cifarkit.load(sample.name, source=source, cache=cached and source / "c"))
 
 
-@pytest.mark.parametrize(("at", "what"), [(3073 * 4, "labels"), (3073 * 4 + 1, "pixels")])
+def test_class_folders_and_their_stamps(tiny100, tmp_path, refused, monkeypatch):
+    samples.folder(tmp_path, tiny100.files("folder"))
+    tiny100.assert_is(cifarkit.load("cifar100", source=tmp_path, cache="c"))
+    with monkeypatch.context() as patch:
+        patch.delattr("cifarkit._search.find")
+        cifarkit.load("cifar100", source=tmp_path, cache="c")
+    next(tmp_path.glob("test/*/*")).write_bytes(samples.png(samples.pixels(1)[0]))
+    with pytest.raises(IntegrityError, match="1 altered"):
+        cifarkit.load("cifar100", source=tmp_path, cache="c")
+
+
+def test_a_lossy_copy_is_refused_with_its_report(tiny10, tmp_path, refused):
+    samples.folder(tmp_path, tiny10.files("folder", "JPEG"))
+    refused(IntegrityError, "10 altered", "lossy files (JPEG)", "cifarkit.read()", source=tmp_path)
+
+
+def test_superclasses_alone_are_not_the_official_data(tiny100, tmp_path, refused):
+    samples.folder(tmp_path / "a", tiny100.files("binary"))
+    coarse = [d.coarse() for d in cifarkit.load("cifar100", source=tmp_path, cache=False)]
+    cifarkit.write(tuple(coarse), tmp_path / "b")
+    refused(IntegrityError, "relabelled", name="cifar100", source=tmp_path / "b")
+
+
+@pytest.mark.parametrize("content", [b"", b"\x80\2}cut", b"one\ntwo\n"])
+def test_a_damaged_class_list_does_not_spoil_sound_data(tiny10, tmp_path, content):
+    samples.folder(tmp_path, tiny10.files("python") | {"batches.meta": content})
+    tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path))
+
+
+@pytest.mark.parametrize(("at", "what"), [(3073 * 4, "relabelled"), (3073 * 4 + 1, "altered")])
 def test_a_flipped_byte_is_traced_to_its_file(tiny10, tmp_path, refused, at, what):
     files = tiny10.files("binary")
     # Two batches under each other's names must not mislead it.
@@ -29,7 +61,8 @@ def test_a_flipped_byte_is_traced_to_its_file(tiny10, tmp_path, refused, at, wha
     for name, content in files.items():
         samples.folder(tmp_path, files | {name: samples.flipped(content, at)})
         error = refused(IntegrityError, source=tmp_path)
-        assert error.problem.startswith(f"{tmp_path / name}: the {what} are not")
+        assert error.problem.startswith(f"{tmp_path / name}: modified")
+        assert f"1 {what}" in error.problem
 
 
 @pytest.mark.parametrize("edition", samples.EDITIONS)
@@ -38,7 +71,7 @@ def test_a_flipped_byte_is_traced_to_its_file(tiny10, tmp_path, refused, at, wha
     [
         ("labels", 100, FormatError, "row 7 has the label 100"),
         ("coarse", 20, FormatError, "row 7 has the coarse label 20"),
-        ("images", 0, IntegrityError, "the pixels are not"),
+        ("images", 0, IntegrityError, "1 altered (row 7)"),
     ],
 )
 def test_a_wrong_row(tiny100, tmp_path, refused, edition, column, value, kind, words):
@@ -51,13 +84,19 @@ def test_a_wrong_row(tiny100, tmp_path, refused, edition, column, value, kind, w
 def test_a_label_that_is_right_only_as_a_byte(tiny10, tmp_path, refused, offset):
     tiny10.test.labels[0] += offset
     samples.folder(tmp_path, tiny10.files("python"))
-    refused(FormatError, "outside 0 to 9", source=tmp_path)
+    refused(FormatError, "row 0 has the label", "outside 0 to", source=tmp_path)
 
 
 def test_coarse_labels_are_checked(tiny100, tmp_path, refused):
     tiny100.train.coarse[3] ^= 1
     samples.folder(tmp_path, tiny100.files("binary"))
-    refused(IntegrityError, "train.bin: the coarse labels", name="cifar100", source=tmp_path)
+    refused(
+        IntegrityError,
+        "train.bin: modified",
+        "1 relabelled (row 3)",
+        name="cifar100",
+        source=tmp_path,
+    )
 
 
 @pytest.mark.parametrize("rows", [9, 0])
@@ -65,12 +104,15 @@ def test_a_file_cut_between_records_is_no_shorter_dataset(tiny10, tmp_path, refu
     files = tiny10.files("binary")
     files["data_batch_3.bin"] = files["data_batch_3.bin"][: rows * 3073]
     samples.folder(tmp_path, files)
-    refused(IntegrityError, f"data_batch_3.bin: holds {rows} rows", "has 50", source=tmp_path)
+    refused(
+        IntegrityError,
+        f"data_batch_3.bin: holds {rows} rows",
+        f"{10 - rows} missing",
+        source=tmp_path,
+    )
 
 
-def test_a_batch_twice_or_rows_out_of_order(tiny10, tmp_path, refused):
+def test_a_batch_twice(tiny10, tmp_path, refused):
     files = tiny10.files("binary")
     samples.folder(tmp_path, files | {"data_batch_2.bin": files["data_batch_1.bin"]})
-    refused(IntegrityError, "data_batch_2.bin", source=tmp_path)
-    samples.folder(tmp_path, files | {"test_batch.bin": tiny10.test[::-1].binary()})
-    refused(IntegrityError, "test_batch.bin", "reordered", source=tmp_path)
+    refused(IntegrityError, "data_batch_2.bin", "10 missing", "10 duplicated", source=tmp_path)

@@ -4,14 +4,11 @@ import tempfile
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
-
-from cifarkit import Augment, Dataset, Loader, load
+from cifarkit import Augment, Dataset, Loader, load, write
 from cifarkit._batching import kernels
 from cifarkit._cli.show import augmented, picture_path, save
 from cifarkit._core import grid
-from cifarkit._core.rows import Rows
-from cifarkit._formats import archive, binary, names
+from cifarkit._formats import archive
 
 
 def demo(output: Path | None) -> dict[str, object]:
@@ -40,13 +37,8 @@ def demo(output: Path | None) -> dict[str, object]:
 
 
 def _pack(path: Path) -> None:
-    contents = {}
-    for split, dataset in load("synthetic", cache=False)._asdict().items():
-        files = names.batch_names("binary", "cifar10", split)
-        images, labels = np.split(dataset.images, len(files)), np.split(dataset.labels, len(files))
-        for rows in map(Rows, files, images, labels):
-            contents[f"synthetic/{rows.where}"] = binary.encode(rows)
-    archive.write(path, contents)
+    write(load("synthetic", cache=False), path.with_name("synthetic"), "binary")
+    archive.write_tar(path, path.with_name("synthetic"))
 
 
 def _images_per_second(train: Dataset) -> float:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from cifarkit import CifarError, __version__
 from cifarkit._cli.cache import cache
+from cifarkit._cli.convert import convert, verify
 from cifarkit._cli.demo import demo
 from cifarkit._cli.info import download, info
 from cifarkit._cli.show import show
 from cifarkit._core import catalog
+from cifarkit._formats.export import FORMATS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -79,6 +81,18 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--augment", action="store_true", help="shift by up to 4 pixels, and flip")
     sub.add_argument("--seed", type=int, default=0, help="for --augment (default: 0)")
 
+    sub = add(verify, "say whether a copy is the official data, and if not, how it differs")
+    sub.add_argument("path", metavar="PATH", help="a file, folder or archive in any CIFAR format")
+    sub.add_argument("--split", help="only this split (default: all)")
+
+    sub = add(convert, "write any copy, official or not, in another format")
+    sub.add_argument("source", metavar="SOURCE", help="a path, or the name of a dataset to load")
+    sub.add_argument("target", metavar="TARGET", help="a folder, or an .npz or .parquet file")
+    text = "(default: npz for a TARGET that ends in .npz, or else parquet)"
+    sub.add_argument("--format", dest="format_", choices=FORMATS, help=text)
+    sub.add_argument("--split", help="only this split (default: all)")
+    sub.add_argument("--overwrite", action="store_true", help="replace what is there")
+
     sub = add(cache, "list the cached sets, hash them again, or remove them")
     sub.add_argument(
         "action",
@@ -113,8 +127,10 @@ def _table(result: Mapping[str, object]) -> str:
 
 def _text(value: object) -> str:
     match value:
-        case None | []:
+        case None | [] | {} if not value:
             return "none"
+        case Mapping():
+            return "; ".join(f"{key}: {' '.join(map(str, rows))}" for key, rows in value.items())
         case list():
             return ", ".join(map(_text, value))
         case bool():

@@ -1,10 +1,14 @@
 """Argument checks whose messages list the right values."""
 
 import math
+import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+
+from cifarkit._core.files import full_path
 
 T = TypeVar("T")
 
@@ -13,6 +17,17 @@ def one_of(name: str, value: T, choices: Collection[T]) -> T:
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def is_path(value: object) -> bool:
+    """Not "", which is more likely an unset variable than the working folder."""
+    return isinstance(value, str | os.PathLike) and value != ""
+
+
+def a_path(name: str, value: str | os.PathLike[str]) -> Path:
+    if not is_path(value):
+        raise ValueError(f"{name} must be a path, not {value!r}")
+    return full_path(value)
 
 
 def whole(name: str, value: object, low: int, high: float = math.inf) -> int:

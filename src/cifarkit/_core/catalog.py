@@ -18,9 +18,6 @@ class Split:
     images: str
     labels: str
     coarse: str | None = None
-    # For a split published as several batches: how the hashes of each one's (images, labels) begin.
-    # They tell which batch is out of place or damaged. The hashes above remain the proof.
-    batches: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,6 @@ class Hosts:
 class Entry:
     name: str
     title: str
-    layout: str  # Whose file names and label columns it has: "cifar10" or "cifar100".
     classes: tuple[str, ...]
     splits: Mapping[str, Split]
     standard: tuple[Channels, Channels]  # The training split's mean and deviation.
@@ -56,7 +52,6 @@ HUB = "https://huggingface.co"
 _CIFAR10 = Entry(
     name="cifar10",
     title="CIFAR-10",
-    layout="cifar10",
     classes=(
         *("airplane", "automobile", "bird", "cat", "deer"),
         *("dog", "frog", "horse", "ship", "truck"),
@@ -66,13 +61,6 @@ _CIFAR10 = Entry(
             rows=50_000,
             images="9d5c2eddadb0deff02c14c350c0385aab7b1d5ff1edfeb4997c8dc8644960111",
             labels="2b7cd2f24487317614016b72ffd53071c3062f592f0eb300c18a770d41ae1253",
-            batches=(
-                ("a50e8b48728e1667", "d829dbdf32167c9d"),
-                ("0b825e5592c3b72e", "5d18f7371ed35ea9"),
-                ("c6ee1dd4601a69ec", "32cf77b0ee2e790b"),
-                ("1f6b6c799cff375a", "d2815e3f8f656272"),
-                ("58e3bbf713e28357", "2ddf3ab27d5d0440"),
-            ),
         ),
         "test": Split(
             rows=10_000,
@@ -118,7 +106,6 @@ _SUPERCLASSES = {
 _CIFAR100 = Entry(
     name="cifar100",
     title="CIFAR-100",
-    layout="cifar100",
     classes=tuple(sorted(name for members in _SUPERCLASSES.values() for name in members)),
     superclasses=_SUPERCLASSES,
     splits={
@@ -149,7 +136,6 @@ _CIFAR100 = Entry(
 _SYNTHETIC = Entry(
     name="synthetic",
     title="the synthetic set",
-    layout="cifar10",
     classes=(
         *("disc", "ring", "plus", "cross", "frame"),
         *("up", "down", "horizontal", "vertical", "tee"),

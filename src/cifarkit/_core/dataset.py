@@ -13,14 +13,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from cifarkit._core import catalog, grid
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
-from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints
+from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints, Rows
 
 
 class Block:
     """All the pixels of one split, shared by every selection from it."""
 
-    def __init__(self, pixels: Bytes | ArrayFile, origin: str | None) -> None:
-        self._pickled = (pixels, origin)
+    def __init__(
+        self, pixels: Bytes | ArrayFile, origin: str | None, stored: Rows | None = None
+    ) -> None:
+        self._pickled = (pixels, origin, stored)
+        self.stored = stored  # What `read` found, which can be more than pixels and labels.
         self.images: Bytes = _frozen(pixels.map() if isinstance(pixels, ArrayFile) else pixels)
         self.origin = origin
 
@@ -84,7 +87,7 @@ class Dataset:
 
     @property
     def origin(self) -> str | None:
-        """Such as "cifar10/train". None for your own arrays, whose `ids` are not official."""
+        """Such as "cifar10/train". None for arrays and for `read`, whose `ids` are not official."""
         return self._block.origin
 
     def __len__(self) -> int:
@@ -129,14 +132,24 @@ class Dataset:
         return _assemble(self._block, self._ids, labels, classes)
 
     def coarse(self) -> Dataset:
-        """CIFAR-100's images, with each label replaced by its superclass."""
-        entry = self._block.entry
-        groups = entry.superclasses if entry else {}
+        """The same images under CIFAR-100's superclasses, or under their file's coarse labels."""
+        if not (coarse := self._coarse()):
+            raise ValueError(
+                f"coarse() needs CIFAR-100 with its fine classes, or coarse labels, not {self!r}"
+            )
+        return self.with_labels(*coarse)
+
+    def _coarse(self) -> tuple[Ints, tuple[str, ...]] | None:
+        stored = self._block.stored
+        if stored is not None and stored.coarse is not None and stored.classes == self._classes:
+            return stored.coarse[self._ids], stored.coarse_classes
+        entry = catalog.ENTRIES["cifar100"]
+        groups = entry.superclasses
         group_of = {name: k for k, members in enumerate(groups.values()) for name in members}
-        if not groups or not group_of.keys() >= set(self._classes):
-            raise ValueError(f"coarse() needs CIFAR-100 with its fine classes, not {self!r}")
-        table = np.array([group_of[name] for name in self._classes])
-        return self.with_labels(table[self._labels], groups)
+        is_cifar100 = self._block.entry is entry or self._classes == entry.classes
+        if not (is_cifar100 and group_of.keys() >= set(self._classes)):
+            return None
+        return np.array([group_of[name] for name in self._classes])[self._labels], tuple(groups)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _assemble, (self._block, self._ids, self._labels, self._classes)
@@ -145,7 +158,8 @@ class Dataset:
         return f"<Dataset {self._summary()}>"
 
     def _summary(self) -> str:
-        return f"{self.origin or 'from arrays'}: {len(self):,} images, {len(self.classes)} classes"
+        source = self.origin or ("from arrays" if self._block.stored is None else "from files")
+        return f"{source}: {len(self):,} images, {len(self.classes)} classes"
 
     def _repr_png_(self) -> bytes:
         """What a notebook shows."""
@@ -165,6 +179,26 @@ def whole_split(
     """The dataset for verified rows. Only this gives a dataset an origin."""
     block = Block(images, f"{entry.name}/{split}")
     return _assemble(block, np.arange(len(labels)), labels, entry.classes)
+
+
+def from_rows(rows: Rows) -> Dataset:
+    block = Block(rows.images, None, rows)
+    return _assemble(block, np.arange(len(rows)), rows.labels, rows.classes)
+
+
+def as_rows(dataset: Dataset) -> Rows:
+    coarse, coarse_classes = dataset._coarse() or (None, ())
+    stored = dataset._block.stored
+    lossy = None if stored is None else stored.lossy
+    return Rows(
+        repr(dataset),
+        dataset.images,
+        dataset.labels,
+        coarse,
+        dataset.classes,
+        coarse_classes,
+        lossy,
+    )
 
 
 def _assemble(block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]) -> Dataset:

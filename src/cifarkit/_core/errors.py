@@ -32,14 +32,6 @@ class DownloadError(CifarError):
 class OtherSetError(IntegrityError):
     """A copy of the other CIFAR set: a mistake on its own, but normal beside the right one."""
 
-    @classmethod
-    def at(cls, where: str, wanted_layout: str) -> "OtherSetError":
-        found, wanted = (100, 10) if wanted_layout == "cifar10" else (10, 100)
-        return cls(
-            f"{where}: looks like CIFAR-{found}, not CIFAR-{wanted}.",
-            f"Ask for 'cifar{found}' instead, or give a copy of CIFAR-{wanted}.",
-        )
-
 
 REPLACE_IT = "Replace it with a fresh copy, or use another source."
 

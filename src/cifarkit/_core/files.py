@@ -3,27 +3,46 @@
 import io
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
 
-from cifarkit._core.errors import NotFoundError, cause
+from cifarkit._core.errors import CifarError, NotFoundError, cause
 
 CHUNK = 1 << 16  # Copies of this size stay in the processor's cache, and a slow bar still moves.
+
+Create = Callable[[str], AbstractContextManager[IO[bytes]]]  # Opens a new file, given its name.
 
 
 @dataclass(frozen=True)
 class File:
     where: str  # A path or URL, fit to show. Its last components tell what the file is.
     open: Callable[[], AbstractContextManager[IO[bytes]]]
+    size: int
     path: Path | None = None  # Set for a file on disk.
 
     @classmethod
     def on_disk(cls, path: Path) -> "File":
-        return cls(str(path), partial(_opened, path), path)
+        try:
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):  # Opening a pipe could wait without end.
+                raise OSError("it is not an ordinary file")
+        except OSError as error:
+            return cls.failing(str(path), unreadable(path, error))
+        return cls(str(path), partial(_opened, path), status.st_size, path)
+
+    @classmethod
+    def failing(cls, where: str, error: CifarError) -> "File":
+        """One that cannot be read. That is an error only if it turns out to matter."""
+
+        def refuse() -> NoReturn:
+            raise error
+
+        return cls(where, refuse, 0)
 
     @property
     def folder(self) -> str:
@@ -36,11 +55,10 @@ class File:
 
 @dataclass(frozen=True)
 class Copy:
-    """Files that together may be a whole dataset: an archive, or one edition's loose files."""
+    """Downloaded files that together may be a whole dataset."""
 
     where: str
     files: tuple[File, ...]
-    layout: str | None = None  # Set where an archive's name tells which set it holds.
 
 
 def full_path(path: str | os.PathLike[str]) -> Path:
@@ -52,10 +70,12 @@ def full_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(dots), full.relative_to(dots)) if dots else full
 
 
-def in_memory(stream: IO[bytes]) -> io.BytesIO:
-    """The rest of a stream. Unlike `read()`, this never holds it twice."""
+def seekable(stream: IO[bytes]) -> IO[bytes]:
+    """For formats with an index at their end. An archive's member has to be read whole."""
+    if stream.seekable():
+        return stream
     buffer = io.BytesIO()
-    shutil.copyfileobj(stream, buffer, CHUNK)
+    shutil.copyfileobj(stream, buffer, CHUNK)  # Unlike `read()`, this never holds it twice.
     buffer.seek(0)
     return buffer
 
@@ -67,6 +87,15 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
             yield stream
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+@contextmanager
+def durable(path: Path) -> Iterator[IO[bytes]]:
+    """Without fsync, a power cut can leave a file of the right size that reads as zeros."""
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def unreadable(path: Path, error: OSError) -> NotFoundError:

@@ -1,7 +1,7 @@
 """The shape of an image, and decoded rows on their way to being verified."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,22 @@ Ints = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Rows:
-    """What one file holds, in its stored order. The shapes are right; nothing else is known."""
+    """Rows in their stored order. The shapes are right; nothing else is known."""
 
     where: str
     images: Bytes  # (N, 3, 32, 32)
     labels: Ints  # (N,)
-    coarse: Ints | None = None  # (N,), CIFAR-100's superclasses
+    coarse: Ints | None = None  # (N,), superclasses
+    classes: tuple[str, ...] = ()  # Empty where the labels come with no names.
+    coarse_classes: tuple[str, ...] = ()
+    lossy: str | None = None  # The type of the image files, if it loses detail.
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __getitem__(self, rows: slice) -> "Rows":
         coarse = None if self.coarse is None else self.coarse[rows]
-        return Rows(self.where, self.images[rows], self.labels[rows], coarse)
+        return replace(self, images=self.images[rows], labels=self.labels[rows], coarse=coarse)
 
 
 def sha256(*pieces: Array) -> str:

@@ -1,49 +1,105 @@
-"""What a file's name says: its format, its split, and which set it belongs to."""
+"""What a name says: a split, a place in a series of files, or that the file is clutter."""
 
 import os
 import re
 from typing import NamedTuple
 
-from cifarkit._core.files import File
+SPLITS = ("train", "validation", "test")
 
-# For each layout, the files of each split in order. The binary edition adds ".bin".
-BATCHES = {
-    "cifar10": {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]},
-    "cifar100": {"train": ["train"], "test": ["test"]},
-}
-
-_PARQUET = re.compile(r"(train|test)(-\d.*)?\.parquet")
-_ARCHIVE = re.compile(r"cifar-?(100|10)-(python|binary|batches).*\.(tar|tar\.gz|tgz)")
-
-
-class Role(NamedTuple):
-    format: str
-    home: str  # The folder that holds the whole copy.
-    split: str
-    layout: str | None  # None for Parquet, where only the columns tell.
-
-
-def role(file: File) -> Role | None:
-    """None for anything but rows: an archive, a list of class names, a stray."""
-    if named := _PARQUET.fullmatch(file.name):
-        return Role("parquet", file.folder, named[1], None)
-    above, parent = os.path.split(file.folder)
-    if parent in ("train", "test") and re.fullmatch(r"\d+\.parquet", file.name):
-        return Role("parquet", above, parent, None)
-    stem = file.name.removesuffix(".bin")
-    for layout, splits in BATCHES.items():
-        for split, stems in splits.items():
-            if stem in stems:
-                return Role("python" if stem == file.name else "binary", file.folder, split, layout)
-    return None
+_SPLIT = (
+    r"(?P<train>train(?:ing)?|data_batch)|(?P<test>test(?:ing)?)"
+    r"|(?P<validation>val(?:id(?:ation)?)?)"
+)
+_IN_A_NAME = re.compile(rf"(?<![a-z])(?:{_SPLIT})(?:set|data|labels)?(?![a-z])")
+_A_FOLDER = re.compile(
+    rf"(?:cifar.?100?.?|split=)?(?:{_SPLIT})(?:.?(?:set|data|images))?(?: \(\d+\))?(?:\.\w+)*"
+)
+_SHARD = re.compile(
+    r"(|.*?(?:train|test|val|valid|validation|batch|part|shard|chunk|data))"
+    r"[-_. ]?(\d{1,9})(?:-of-(\d{1,9}))?(?:-[0-9a-f]{8}.*)?"
+)
+_SUFFIXES = re.compile(r"(\.(snappy|zstd|gz))?\.[a-z]+$")
+_COPY = re.compile(r" ?\(\d+\)")
+_CLASS_LIST = re.compile(
+    r"(?P<ten>batches\.meta(?:\.txt|\.mat)?)|(?P<meta>meta(?:\.mat)?)"
+    r"|(?P<hundred>(?:fine|coarse)_label_names\.txt)"
+    r"|(?P<any>(?:coarse_)?(?:classes|class_names|label_names)\.(?:txt|csv|tsv))"
+)
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_metadata", "_common_metadata"}
 
 
-def batch_names(edition: str, layout: str, split: str) -> list[str]:
-    suffix = ".bin" if edition == "binary" else ""
-    return [stem + suffix for stem in BATCHES[layout][split]]
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.endswith("~") or name.lower() in _CLUTTER
 
 
-def archive_layout(name: str) -> str | None:
-    """The set that an archive is named after, or None for any other name."""
-    named = _ARCHIVE.fullmatch(name)
-    return f"cifar{named[1]}" if named else None
+def is_in_clutter(member: str) -> bool:
+    """An archive's top folder may be hidden, as .keras is."""
+    top, *below = member.split("/")
+    is_top_hidden = below and top.startswith(".") and top not in (".git", ".ipynb_checkpoints")
+    return any(map(is_clutter, below if is_top_hidden else [top, *below]))
+
+
+def without_copy_mark(name: str) -> str:
+    """A browser's second download of a.bin is "a (1).bin"."""
+    return _COPY.sub("", name)
+
+
+def split_in(name: str) -> str | None:
+    found = {word.lastgroup for word in _IN_A_NAME.finditer(name.lower())}
+    return found.pop() if len(found) == 1 else None
+
+
+def split_of_folder(folder: str) -> str | None:
+    named = _A_FOLDER.fullmatch(os.path.split(folder)[1].lower())
+    return named.lastgroup if named else None
+
+
+def above_split(folder: str, root: str) -> str:
+    """The folder that holds this split's folder and the others', also for train/train."""
+    parent = os.path.split(folder)[0]
+    doubled = root not in (folder, parent) and split_of_folder(parent) == split_of_folder(folder)
+    return above_split(parent, root) if doubled else parent
+
+
+def set_in(name: str) -> str | None:
+    """The last set that a name mentions: "cifar10" or "cifar100"."""
+    found = re.findall(r"cifar.?(100|10)(?!\d)", name.lower())
+    return f"cifar{found[-1]}" if found else None
+
+
+class Shard(NamedTuple):
+    series: str  # "data_batch" for data_batch_3.bin, and "mine" for mine.npz.
+    number: int | None = None
+    of: int | None = None
+
+
+def shard(name: str) -> Shard:
+    stem = _SUFFIXES.sub("", name.lower()) or name
+    if numbered := _SHARD.fullmatch(stem):
+        return Shard(numbered[1], int(numbered[2]), int(numbered[3]) if numbered[3] else None)
+    return Shard(stem)
+
+
+def natural(name: str) -> list[object]:
+    """A sort key that puts 2.png before 10.png."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def is_class_list(name: str) -> bool:
+    return bool(_CLASS_LIST.fullmatch(without_copy_mark(name.lower())))
+
+
+def class_list_suits(name: str, format_: str, has_coarse: bool) -> bool:
+    """An official edition's list is for its own batches, and not for whatever lies beside it."""
+    listed = _CLASS_LIST.fullmatch(without_copy_mark(name.lower()))
+    owner = listed.lastgroup if listed else None
+    is_official = format_ in ("binary", "python", "matlab")
+    return owner == "any" or (is_official and owner in ("meta", "hundred" if has_coarse else "ten"))
+
+
+def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, slice]:
+    """The rows of each file: as CIFAR-100 has them if there are coarse labels, else as CIFAR-10."""
+    if coarse or split != "train":
+        return {f"{split}{'' if coarse else '_batch'}{suffix}": slice(None)}
+    starts = enumerate(range(0, max(rows, 1), 10_000), 1)
+    return {f"data_batch_{k}{suffix}": slice(start, start + 10_000) for k, start in starts}

@@ -1,61 +1,141 @@
-"""The Hugging Face edition: a column of PNG files, and a column for each kind of label."""
+"""Parquet: a column of image files or of pixels, and a column for each kind of label."""
 
+import json
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
 
-from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, OtherSetError, cause
-from cifarkit._core.files import in_memory
-from cifarkit._core.rows import IMAGE_SHAPE, Bytes, Ints, Rows
-from cifarkit._formats import png
+from cifarkit._core.classes import Names
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause
+from cifarkit._core.files import Create, File, seekable
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Bytes, Rows
+from cifarkit._formats import fields, images, names
+from cifarkit._formats.labels import Column, Piece
+from cifarkit._formats.limits import Budget
 
-_LABEL_COLUMNS = {"cifar10": ["label"], "cifar100": ["fine_label", "coarse_label"]}
+_STEP = 500  # Rows handled at once.
+_SPLIT_KEY = b"cifarkit.split"
 
 
-def decode(stream: IO[bytes], where: str, layout: str) -> Rows:
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[Piece]:
     import pyarrow.parquet as pq
 
     try:
-        # The index is at the end of the file, so an archive's member has to be read whole.
-        table = pq.ParquetFile(stream if stream.seekable() else in_memory(stream), pre_buffer=False)
-        columns = _label_columns(table.schema_arrow.names, where, layout)
-        labels = [_labels(table, column, where) for column in columns]
-        return Rows(where, _images(table, len(labels[0]), where), *labels)
+        table = pq.ParquetFile(seekable(stream), pre_buffer=False, page_checksum_verification=True)
+        return [_piece(table, file.where, budget)]
     except CifarError:
         raise
     except Exception as error:  # pyarrow reports damage as OSError, ValueError, KeyError and more.
-        problem = f"{where}: is not readable Parquet: {cause(error)}."
+        problem = f"{file.where}: is not readable Parquet: {cause(error)}."
         raise FormatError(problem, REPLACE_IT) from error
 
 
-def _label_columns(present: list[str], where: str, layout: str) -> list[str]:
-    fitting = [k for k, labels in _LABEL_COLUMNS.items() if {"img", *labels} <= set(present)]
-    if layout in fitting:
-        return _LABEL_COLUMNS[layout]
-    if fitting:
-        raise OtherSetError.at(where, layout)
-    raise FormatError(
-        f"{where}: has the columns {present}, not {['img', *_LABEL_COLUMNS[layout]]}.", REPLACE_IT
+def _piece(table: Any, where: str, budget: Budget) -> Piece:
+    schema = table.schema_arrow
+    if not (image_key := fields.choose(fields.IMAGES, schema.names)):
+        raise fields.unknown(where, "images", fields.IMAGES, schema.names)
+    if not (label_key := fields.choose(fields.LABELS, schema.names)):
+        raise fields.unknown(where, "labels", fields.LABELS, schema.names)
+    count = table.metadata.num_rows
+    groups = map(table.metadata.row_group, range(table.num_row_groups))
+    for chunk in (group.column(k) for group in groups for k in range(group.num_columns)):
+        budget.check(max(chunk.total_uncompressed_size, chunk.num_values), where)
+    budget.spend(count * IMAGE_BYTES, where)
+
+    coarse_key = fields.choose(fields.COARSE, schema.names)
+    labels = _labels(table, label_key, where)
+    coarse = _labels(table, coarse_key, where) if coarse_key else None
+    pixels = np.empty((count, *IMAGE_SHAPE), np.uint8)
+    batches = table.iter_batches(_STEP, columns=[image_key], use_threads=False)
+    filled, lossy = _fill(
+        pixels, (batch[image_key] for batch in batches), schema.field(image_key), where
     )
-
-
-def _labels(table: Any, column: str, where: str) -> Ints:
-    # Through a list, since pyarrow's own way to NumPy imports pandas where that is installed.
-    values = table.read([column], use_threads=False)[column].to_pylist()
-    for row, value in enumerate(values):
-        if not isinstance(value, int):
-            raise FormatError(f"{where}: row {row} has the {column} {value!r}.", REPLACE_IT)
-    return np.array(values, np.int64)
-
-
-def _images(table: Any, count: int, where: str) -> Bytes:
-    batches = table.iter_batches(500, columns=["img"], use_threads=False)
-    cells = (cell for batch in batches for cell in batch["img"].field("bytes").to_pylist())
-    images = np.empty((count, *IMAGE_SHAPE), np.uint8)
-    try:
-        filled = png.decode(cells, images)
-    except png.UndecodableError as error:
-        raise FormatError(f"{where}: {error}.", REPLACE_IT) from error
     if filled != count:
         raise FormatError(f"{where}: has {filled:,} images but {count:,} labels.", REPLACE_IT)
-    return images
+    split = names.split_in((schema.metadata or {}).get(_SPLIT_KEY, b"").decode())
+    return Piece(pixels, labels, coarse, split, lossy)
+
+
+def _labels(table: Any, key: str, where: str) -> Column:
+    # Through a list, since pyarrow's own way to NumPy imports pandas where that is installed.
+    values = table.read([key], use_threads=False)[key].to_pylist()
+    if None in values:
+        raise FormatError(f"{where}: row {values.index(None)} has no {key}.", REPLACE_IT)
+    return fields.column(values, key, table.metadata.num_rows, where, _class_names(table, key))
+
+
+def _class_names(table: Any, key: str) -> Names | None:
+    with suppress(LookupError, TypeError):
+        features = json.loads(table.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+        return tuple(map(str, features[key]["names"]))
+    return None
+
+
+def _fill(out: Bytes, batches: Iterator[Any], field: Any, where: str) -> tuple[int, str | None]:
+    """The number of images, and their type if it is lossy."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(field.type):
+        batches = (batch.field("bytes") for batch in batches)
+    elif "binary" not in str(field.type):
+        filled = 0
+        for batch in batches:
+            out[filled : filled + len(batch)] = _pixels(batch, field.name, where)
+            filled += len(batch)
+        return filled, None
+    try:
+        return images.decode(
+            (cell for batch in batches for cell in batch.to_pylist()), out, raw=True
+        )
+    except images.UndecodableError as error:
+        problem = f"{where}: the image in row {error.row} {error.problem}."
+        raise FormatError(problem, REPLACE_IT) from error
+
+
+def _pixels(cells: Any, key: str, where: str) -> Bytes:
+    """From lists of numbers, flat or nested, or Arrow's tensors."""
+    import pyarrow.compute as pc
+
+    shape = [len(cells)]
+    tensor = cells.type if hasattr(cells.type, "permutation") else None
+    while not cells.null_count and "list" in str((cells := getattr(cells, "storage", cells)).type):
+        lengths = pc.unique(pc.list_value_length(cells)).to_pylist()
+        shape.append(lengths[0] if len(lengths) == 1 else 0)
+        cells = cells.flatten()
+    if cells.null_count or "int" not in str(cells.type) or 0 in shape:
+        raise fields.malformed(where, f"{key!r} holds neither image files nor 32 x 32 x 3 bytes")
+    pixels = cells.cast("uint8").to_numpy().reshape(shape)
+    if tensor:
+        if (axes := tensor.permutation or []) != sorted(axes):  # Writers differ on what it means.
+            raise fields.malformed(where, f"{key!r} is a tensor with permuted axes")
+        pixels = pixels.reshape(-1, *tensor.shape)
+    return fields.images(pixels, key, where)
+
+
+def write(rows: Rows, split: str, create: Create) -> None:
+    """With the columns and metadata of the Hub's files, so `datasets` shows images and names."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    labels = {"label": (rows.labels, rows.classes)}
+    if rows.coarse is not None:
+        labels = {"fine_label": labels["label"], "coarse_label": (rows.coarse, rows.coarse_classes)}
+    features = {
+        key: {"names": listed, "_type": "ClassLabel"} for key, (_, listed) in labels.items()
+    }
+    info = json.dumps({"info": {"features": {"img": {"_type": "Image"}, **features}}})
+    cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    columns = {"img": cell, **dict.fromkeys(labels, pa.int64())}
+    schema = pa.schema(columns, {b"huggingface": info, _SPLIT_KEY: split})
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
+    with (
+        create(f"{split}-00000-of-00001.parquet") as out,
+        pq.ParquetWriter(out, schema, write_statistics=list(labels), **options) as writer,
+    ):
+        for start in range(0, len(rows), _STEP):
+            span = slice(start, start + _STEP)
+            group = {key: numbers[span] for key, (numbers, _) in labels.items()}
+            cells = [{"bytes": file, "path": None} for file in images.encode(rows.images[span])]
+            writer.write_table(pa.table({"img": cells, **group}, schema))

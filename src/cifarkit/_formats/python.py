@@ -1,40 +1,78 @@
 """The python edition: each batch is a pickled dict of an array and lists of labels."""
 
+import struct
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 
-from cifarkit._core.errors import REPLACE_IT, FormatError, OtherSetError
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Ints, Rows
+from cifarkit._core.errors import FormatError
+from cifarkit._core.files import Create, File
+from cifarkit._core.rows import IMAGE_BYTES, Rows
+from cifarkit._formats import fields, names
+from cifarkit._formats.labels import Piece
+from cifarkit._formats.limits import Budget
 from cifarkit._formats.unpickle import unpickle
 
-_LABEL_KEYS = {"cifar10": ("labels",), "cifar100": ("fine_labels", "coarse_labels")}
+
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[Piece]:
+    return fields.pieces(variables(stream, file, budget), file.where)
 
 
-def decode(stream: IO[bytes], where: str, layout: str) -> Rows:
-    batch = unpickle(stream, where)
+def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
+    batch = unpickle(stream, file, budget)
     if not isinstance(batch, dict):
-        raise _malformed(where, f"it holds a {type(batch).__name__}, not a dict")
-    keys = _LABEL_KEYS[layout]
-    if keys[0] not in batch and any(other[0] in batch for other in _LABEL_KEYS.values()):
-        raise OtherSetError.at(where, layout)
-    data = batch.get("data")
-    if not isinstance(data, np.ndarray) or (data.dtype, data.shape[1:]) != ("u1", (IMAGE_BYTES,)):
-        raise _malformed(where, "'data' is not a uint8 array of shape (N, 3072)")
-    labels = [_labels(batch.get(key), key, len(data), where) for key in keys]
-    return Rows(where, data.reshape(-1, *IMAGE_SHAPE), *labels)
+        raise fields.malformed(file.where, f"it holds a {type(batch).__name__}, not a dict")
+    return batch
 
 
-def _labels(values: Any, key: str, count: int, where: str) -> Ints:
-    # Only a flat list reaches NumPy: a small pickle can nest lists into an enormous array.
-    if isinstance(values, list) and all(isinstance(v, int) for v in values):
-        values = np.array(values)
-    if not isinstance(values, np.ndarray) or values.dtype.kind not in "iu" or values.ndim != 1:
-        raise _malformed(where, f"{key!r} is not a list of whole numbers")
-    if len(values) != count:
-        raise _malformed(where, f"it has {count:,} images but {len(values):,} {key!r}")
-    return values.astype(np.int64)
+def write(rows: Rows, split: str, create: Create) -> None:
+    for name, span in names.batch_files(split, len(rows), "", rows.coarse is not None).items():
+        some = rows[span]
+        if some.images.nbytes >= 2**32:
+            raise FormatError("One pickled batch holds at most 4 GB.", "Write Parquet instead.")
+        labels = {"labels": some.labels.tolist()}
+        if some.coarse is not None:
+            labels = {"fine_labels": some.labels.tolist(), "coarse_labels": some.coarse.tolist()}
+        files = [f"{row}.png" for row in range(len(rows))[span]]
+        batch = {"batch_label": split, **labels, "data": some.images, "filenames": files}
+        with create(name) as out:
+            out.writelines(_pickled(batch))
 
 
-def _malformed(where: str, cause: str) -> FormatError:
-    return FormatError(f"{where}: is not a CIFAR batch: {cause}.", REPLACE_IT)
+def encode_classes(rows: Rows) -> dict[str, bytes]:
+    if rows.coarse is None:
+        meta = {"label_names": rows.classes, "num_cases_per_batch": 10_000, "num_vis": IMAGE_BYTES}
+        return {"batches.meta": b"".join(_pickled(meta))}
+    lists = {"fine_label_names": rows.classes, "coarse_label_names": rows.coarse_classes}
+    return {"meta": b"".join(_pickled(lists))}
+
+
+def _pickled(batch: dict[str, Any]) -> Iterator[Any]:
+    """By hand, since Python 3 cannot write Python 2's strings.
+
+    With them, code for the official files gets b"data" or "data", by the `encoding` that it passes.
+    """
+    yield b"\x80\x03}("
+    for key, value in batch.items():
+        yield _value(key)
+        if isinstance(value, np.ndarray):  # As NumPy 1 spells it, which NumPy 2 reads too.
+            yield (
+                b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85C\1b\x87R"
+                b"(K\1%b%b\x86cnumpy\ndtype\nX\2\0\0\0u1\x89\x88\x87R"
+                b"(K\3X\1\0\0\0|NNN%b%bK\0tb\x89B%b"
+            ) % (*map(_value, (len(value), IMAGE_BYTES, -1, -1)), struct.pack("<I", value.nbytes))
+            yield np.ascontiguousarray(value).reshape(-1).data
+            yield b"tb"
+        else:
+            yield _value(value)
+    yield b"u."
+
+
+def _value(value: Any) -> bytes:
+    if isinstance(value, int):
+        return struct.pack("<ci", b"J", value)
+    if isinstance(value, str):
+        data = value.encode()
+        return struct.pack("<cI", b"T" if value.isascii() else b"X", len(data)) + data
+    return b"](%be" % b"".join(map(_value, value))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from cifarkit._core.catalog import SPLITS, Entry
 from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError, cause
-from cifarkit._core.files import full_path
+from cifarkit._core.files import durable, full_path
 from cifarkit._core.mapped import ArrayFile, stamp
 from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
 from cifarkit._store import manifest
@@ -186,23 +186,14 @@ class Cache:
             (draft / manifest.NAME).replace(self.folder / manifest.NAME)
 
     def _save_manifest(self, folder: Path, content: Manifest) -> None:
-        with _durable(folder / manifest.NAME) as out:
+        with durable(folder / manifest.NAME) as out:
             out.write(content.encode(self._entry.name))
 
 
 def _save(path: Path, pieces: list[Array]) -> None:
     """What np.save would write for the pieces as one uint8 array, without building that array."""
     shape = (sum(map(len, pieces)), *pieces[0].shape[1:])
-    with _durable(path) as out:
+    with durable(path) as out:
         npy.write_array_header_1_0(out, {"descr": "|u1", "fortran_order": False, "shape": shape})
         for piece in pieces:
             out.write(np.ascontiguousarray(piece, np.uint8).data)
-
-
-@contextmanager
-def _durable(path: Path) -> Iterator[IO[bytes]]:
-    """Without fsync, a power cut can leave a file of the right size that reads as zeros."""
-    with path.open("xb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())

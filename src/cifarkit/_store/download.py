@@ -65,7 +65,7 @@ class Download:
                 _log.log(level, "cifarkit will retry %s", error.problem)
         file = self._part.file
         file.flush()
-        return File(self._where, lambda: nullcontext(_rewound(file)))
+        return File(self._where, lambda: nullcontext(_rewound(file)), self._length)
 
     def reject(self) -> bool:
         """For a file that failed to verify: True if the transfer may be at fault, not the host."""

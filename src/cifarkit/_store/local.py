@@ -8,7 +8,7 @@ from pathlib import Path
 from cifarkit._core.catalog import Hosts
 from cifarkit._core.files import full_path
 
-WHERE = "./data, or in the cache of Keras, Paddle, TFDS or Hugging Face"
+WHERE = "./data, or in the cache of Keras, Paddle, Chainer, TFDS or Hugging Face"
 
 
 def copies(hosts: Hosts) -> list[Path]:
@@ -28,6 +28,11 @@ def _usual_places(hosts: Hosts) -> Iterator[Path]:
     for end in ("-target", "-target_archive", ".tar.gz"):
         if f"{hosts.folders[0]}{end}" not in hosts.archives:
             yield keras / f"{hosts.folders[0]}{end}"
+
+    yield (
+        _folder("CHAINER_DATASET_ROOT", "~/.chainer/dataset")
+        / f"pfnet/chainer/cifar/{hosts.archive}.npz"
+    )
 
     # TFDS adds the host and a hash to the archive's name, and unpacks it to a folder named alike.
     tfds = _folder("TFDS_DATA_DIR", "~/tensorflow_datasets") / "downloads"

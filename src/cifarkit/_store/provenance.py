@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cifarkit._core.files import Copy
-
 
 @dataclass(frozen=True)
 class Provenance:
@@ -13,9 +11,9 @@ class Provenance:
     files: dict[str, list[int]] = field(default_factory=dict)  # Those on disk, with their stamps.
 
     @classmethod
-    def of(cls, copy: Copy) -> "Provenance":
+    def of(cls, where: str, paths: Iterable[Path]) -> "Provenance":
         """Take this before reading, so that a change during the read shows later."""
-        return cls(copy.where, _stamps(file.path for file in copy.files if file.path))
+        return cls(where, _stamps(paths))
 
     def is_unchanged_in(self, source: Path) -> bool:
         """Whether `source` is, or holds, the very files that were read."""
@@ -26,8 +24,15 @@ class Provenance:
 
 def _stamps(paths: Iterable[Path]) -> dict[str, list[int]]:
     try:
-        found = {str(path): path.stat() for path in paths}
+        return {str(path): _stamp(path) for path in paths}
     except OSError:
         return {}
+
+
+def _stamp(path: Path) -> list[int]:
+    """A folder of images has one stamp: the sums over itself and its files."""
+    found = [each.stat() for each in (path, *(path.iterdir() if path.is_dir() else ()))]
     # The change time also shows an edit that kept the modification time, as `cp -p` does.
-    return {name: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in found.items()}
+    return [
+        sum(getattr(s, key) for s in found) for key in ("st_size", "st_mtime_ns", "st_ctime_ns")
+    ]

@@ -1,99 +1,139 @@
-"""Checks one split against its published hashes, after putting its batches in order."""
+"""From the rows of any whole copy to the official splits, in the official order, or to an error."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from cifarkit._core.catalog import Entry, Split
-from cifarkit._core.errors import REPLACE_IT, FormatError, IntegrityError
-from cifarkit._core.rows import Array, Rows, sha256
+from cifarkit._core import catalog, classes
+from cifarkit._core.catalog import Entry
+from cifarkit._core.errors import (
+    REPLACE_IT,
+    CifarError,
+    FormatError,
+    IntegrityError,
+    NotFoundError,
+    OtherSetError,
+)
+from cifarkit._core.rows import Ints, Rows
+from cifarkit._verify import index
+from cifarkit._verify.compare import compare, is_official
+from cifarkit._verify.report import Report
 
-_COLUMNS = {"labels": "labels", "images": "pixels", "coarse": "coarse labels"}
+Pieces = dict[str, list[Rows]]  # For each split, consecutive runs of its rows.
 
-
-def prove(parts: list[Rows], entry: Entry, split: str) -> list[Rows]:
-    """The official split as consecutive pieces of `parts`, which it may reorder in place."""
-    facts, title = entry.splits[split], f"the {split} split of {entry.title}"
-    _check_counts(parts, facts, title)
-    for part in parts:
-        _check_range(part, part.labels, "label", len(entry.classes))
-        if part.coarse is not None:
-            _check_range(part, part.coarse, "coarse label", len(entry.superclasses))
-
-    pieces = _in_official_order(parts, facts)
-    for column, what in _COLUMNS.items():
-        expected = getattr(facts, column)
-        if expected and (found := _hash(pieces, column)) != expected:
-            raise IntegrityError(
-                f"{_suspects(pieces, facts, column)}: the {what} are not those of {title} "
-                f"(SHA-256 {found[:12]}..., not {expected[:12]}...).",
-                "This copy is damaged, edited or reordered. " + REPLACE_IT,
-            )
-    return pieces
+_USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tells more."
 
 
-def _check_counts(parts: list[Rows], facts: Split, title: str) -> None:
-    total = sum(map(len, parts))
-    if total != facts.rows:
-        odd = [part for part in parts if len(part) * len(parts) != facts.rows]
-        counts = "; ".join(f"{part.where}: holds {len(part):,} rows" for part in odd)
-        raise IntegrityError(
-            f"{counts}. That makes {total:,} in all, but {title} has {facts.rows:,}.", REPLACE_IT
+def prove(found: Pieces, entry: Entry, lacks: str | None = None) -> Pieces:
+    """Empties `found`, whose rows it may move in place. `lacks` explains a copy that is short."""
+    found = {split: [_numbered(p, entry) for p in found.pop(split)] for split in list(found)}
+    if not _are_official(found, entry):
+        order = _official_order(found, entry)
+        if order is None:
+            raise _refusal(found, entry, lacks)
+        found = _rearranged(found, order, entry)
+        if not _are_official(found, entry):
+            raise _refusal(found, entry, lacks)
+    return {split: found[split] for split in entry.splits}
+
+
+def _numbered(piece: Rows, entry: Entry) -> Rows:
+    """With the official numbers for official names. Any others keep the numbers that they have."""
+    if places := classes.numbers_in(entry.classes, piece.classes):
+        piece = replace(piece, labels=np.array(places)[piece.labels], classes=entry.classes)
+    places = classes.numbers_in(entry.superclasses, piece.coarse_classes)
+    if places and piece.coarse is not None:
+        piece = replace(piece, coarse=np.array(places)[piece.coarse], coarse_classes=())
+    return piece
+
+
+def _are_official(found: Pieces, entry: Entry) -> bool:
+    return all(is_official(found.get(split, []), entry, split) for split in entry.splits)
+
+
+def _official_order(found: Pieces, entry: Entry) -> Ints | None:
+    """Each row's place among all official rows, so that it does not matter how a copy is split."""
+    pieces = [piece for some in found.values() for piece in some]
+    official = np.concatenate([index.of(f"{entry.name}/{split}") for split in entry.splits])
+    if sum(map(len, pieces)) != len(official):
+        return None
+    labels = np.concatenate([piece.labels for piece in pieces])
+    order = index.pair(index.entries(index.marks(*(p.images for p in pieces)), labels), official)
+    return order if order.min() >= 0 else None
+
+
+def _rearranged(found: Pieces, order: Ints, entry: Entry) -> Pieces:
+    """In place, so that the pixels are never held twice."""
+    pieces = [piece for split in list(found) for piece in found.pop(split)]
+    for k, piece in enumerate(pieces):
+        pieces[k] = replace(piece, images=np.require(piece.images, requirements=["C", "W"]))
+    rows, places = [row for piece in pieces for row in piece.images], order.tolist()
+    for start, row in enumerate(rows):
+        if (place := places[start]) == start:
+            continue
+        carried = row.copy()
+        while place != start:
+            rows[place][:], carried = carried, rows[place].copy()
+            places[place], place = place, places[place]
+        row[:] = carried
+
+    back = np.argsort(order)
+    labels = np.concatenate([piece.labels for piece in pieces])[back]
+    columns = [piece.coarse for piece in pieces if piece.coarse is not None]
+    coarse = np.concatenate(columns)[back] if len(columns) == len(pieces) else None
+    result: Pieces = {}
+    at = 0
+    for split, facts in entry.splits.items():
+        result[split], end = [], at + facts.rows
+        while at < end:
+            piece, rest = pieces[0][: end - at], pieces[0][end - at :]
+            pieces[:1] = [rest] if len(rest) else []
+            span = slice(at, at := at + len(piece))
+            some = None if coarse is None else coarse[span]
+            result[split].append(Rows(piece.where, piece.images, labels[span], some))
+    return result
+
+
+def _refusal(found: Pieces, entry: Entry, lacks: str | None) -> CifarError:
+    reports = {split: compare(pieces, fine_only=True) for split, pieces in found.items()}
+    sets = {report.matches.split("/")[0] for report in reports.values() if report.matches}
+    first = next(iter(found.values()))[0].where
+    if len(sets) == 1 and entry.name not in sets:
+        other = catalog.ENTRIES[sets.pop()]
+        return OtherSetError(
+            f"{first}: looks like {other.title}, not {entry.title}.",
+            f"Ask for {other.name!r} instead, or give a copy of {entry.title}.",
         )
+    for piece in (piece for pieces in found.values() for piece in pieces) if sets else ():
+        _check_range(piece.where, "label", piece.labels, len(entry.classes))
+        if piece.coarse is not None and entry.superclasses:
+            _check_range(piece.where, "coarse label", piece.coarse, len(entry.superclasses))
+    rows = sum(report.rows for report in reports.values())
+    if lacks and rows < sum(facts.rows for facts in entry.splits.values()):
+        return NotFoundError(lacks, f"Give the folder that holds all of the files. {_USE_READ}")
+    odd = {
+        s: r for s, r in reports.items() if r.verdict not in ("official", "reordered")
+    } or reports
+    lines = [f"{_suspects(found[split], report)}: {report}." for split, report in odd.items()]
+    return IntegrityError(
+        "\n".join(lines), f"This is not the official {entry.title}. Use another source. {_USE_READ}"
+    )
 
 
-def _check_range(part: Rows, labels: Array, what: str, classes: int) -> None:
-    if (wrong := np.flatnonzero((labels < 0) | (labels >= classes))).size:
+def _check_range(where: str, what: str, labels: Ints, count: int) -> None:
+    if (wrong := np.flatnonzero(labels >= count)).size:
         raise FormatError(
-            f"{part.where}: row {wrong[0]} has the {what} {labels[wrong[0]]}, "
-            f"which is outside 0 to {classes - 1}.",
+            f"{where}: row {wrong[0]} has the {what} {labels[wrong[0]]}, "
+            f"which is outside 0 to {count - 1}.",
             REPLACE_IT,
         )
 
 
-def _in_official_order(parts: list[Rows], facts: Split) -> list[Rows]:
-    """The Hub stores CIFAR-10's batches as 4, 3, 2, 5, 1. The labels tell which is which."""
-    batches = _batches(parts, facts)
-    held = [_digest(batch, "labels") for batch in batches]
-    wanted = [labels for _, labels in facts.batches]
-    if sorted(held) != sorted(wanted):
-        return parts
-    if len(parts) > 1:
-        return [piece for digest in wanted for piece in batches[held.index(digest)]]
-    # One file stays one piece, so that a load with no cache need not hold its pixels twice.
-    for place, digest in enumerate(wanted):
-        if (at := held.index(digest)) != place:
-            held[place], held[at] = held[at], held[place]
-            (a,), (b,) = batches[place], batches[at]
-            for x, y in ((a.images, b.images), (a.labels, b.labels)):
-                x[:], y[:] = y, x.copy()
-    return parts
-
-
-def _batches(parts: list[Rows], facts: Split) -> list[list[Rows]]:
-    """The rows, cut where the official batches end. A batch can span several files."""
-    size = facts.rows // (len(facts.batches) or 1)
-    batches: list[list[Rows]] = [[] for _ in range(facts.rows // size)]
-    row = 0
-    for rest in parts:
-        while len(rest):
-            piece = rest[: size - row % size]
-            batches[row // size].append(piece)
-            row, rest = row + len(piece), rest[len(piece) :]
-    return batches
-
-
-def _hash(pieces: Sequence[Rows], column: str) -> str:
-    return sha256(*(getattr(piece, column) for piece in pieces))
-
-
-def _digest(batch: Sequence[Rows], column: str) -> str:
-    return _hash(batch, column)[:16]
-
-
-def _suspects(pieces: list[Rows], facts: Split, column: str) -> str:
-    """The files of each batch that is not an official one, or else all files."""
-    batches = _batches(pieces, facts)
-    official = {digest for batch in facts.batches for digest in batch}
-    odd = [batch for batch in batches if _digest(batch, column) not in official] or batches
-    return ", ".join(sorted({piece.where for batch in odd for piece in batch}))
+def _suspects(pieces: list[Rows], report: Report) -> str:
+    """The files with the first rows that differ, or else all of them."""
+    rows = [row for kind, some in report.examples.items() if kind != "missing" for row in some]
+    numbers = np.searchsorted(np.cumsum(list(map(len, pieces))), rows, side="right")
+    short = [f"{p.where}: holds {len(p):,} rows" for p in pieces if len(p) < max(map(len, pieces))]
+    files = [pieces[k].where for k in numbers] or short or [piece.where for piece in pieces]
+    files = list(dict.fromkeys(files))
+    return ", ".join(files[:5]) + (", ..." if len(files) > 5 else "")

@@ -1,0 +1,41 @@
+"""`cifarkit verify` and `cifarkit convert`."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import cifarkit
+from cifarkit._convert import read_all, write_all
+from cifarkit._core import catalog
+from cifarkit._core.arguments import one_of
+from cifarkit._core.errors import FormatError
+from cifarkit._formats import names
+
+
+def verify(path: str, split: str | None) -> dict[str, object]:
+    reports = {name: cifarkit.verify(dataset) for name, dataset in read_all(path, split)}
+    return {
+        "path": path,
+        "ok": all(report.verdict == "official" for report in reports.values()),
+        "splits": [{"split": name, **asdict(report)} for name, report in reports.items()],
+    }
+
+
+def convert(
+    source: str, target: str, format_: str | None, split: str | None, overwrite: bool
+) -> dict[str, object]:
+    format_ = format_ or ("npz" if Path(target).suffix == ".npz" else "parquet")
+    if source in catalog.ENTRIES and not os.path.lexists(source):
+        wanted = catalog.SPLITS if split is None else [one_of("--split", split, catalog.SPLITS)]
+        loaded = cifarkit.load(source)
+        splits = {name: getattr(loaded, name) for name in wanted}
+    else:
+        splits = dict(read_all(source, split))
+    if odd := [name for name in splits if name not in names.SPLITS]:
+        if len(splits) > 1:
+            problem = f"{source}: {odd[0]!r} is none of {', '.join(names.SPLITS)}."
+            raise FormatError(problem, "Convert one part at a time, with --split.")
+        splits = {names.split_in(odd[0]) or "train": splits[odd[0]]}
+    write_all(splits, target, format_, overwrite)
+    counts = {f"{name}_images": len(dataset) for name, dataset in splits.items()}
+    return {"path": target, "format": format_, **counts}

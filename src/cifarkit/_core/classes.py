@@ -1,0 +1,38 @@
+"""Official class names, however they are spelled."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
+from cifarkit._core import catalog
+
+Names = tuple[str, ...]
+
+# The Hub's "cra", and the short names of PyTorch's tutorial. Alone, they could mean anything.
+_IN_A_FULL_LIST = {"cra": "crab", "plane": "airplane", "car": "automobile"}
+
+
+def plain(name: str) -> str:
+    """The same for "Maple tree" as for "maple_tree"."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
+
+
+def numbers_in(official: Collection[str], names: Iterable[str]) -> list[int] | None:
+    """Each name's place in `official`, or None unless all have one."""
+    keys = list(map(plain, names))
+    if len(set(keys)) == len(official):
+        keys = [_IN_A_FULL_LIST.get(key, key) for key in keys]
+    places = {plain(name): number for number, name in enumerate(official)}
+    return [places[key] for key in keys] if places.keys() >= set(keys) else None
+
+
+def official(names: Collection[str]) -> Names | None:
+    """CIFAR-10's classes, or CIFAR-100's classes or superclasses, if they include all of these."""
+    ten, hundred = catalog.ENTRIES["cifar10"], catalog.ENTRIES["cifar100"]
+    lists = (ten.classes, hundred.classes, tuple(hundred.superclasses))
+    return next((each for each in lists if numbers_in(each, names)), None)
+
+
+def numbered(count: int) -> Names:
+    """For labels that come with no names."""
+    return tuple(map(str, range(count)))

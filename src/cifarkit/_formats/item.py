@@ -1,0 +1,151 @@
+"""One file of any kind, wherever it is: what it is, and what it holds or what is wrong with it."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import IO, Any, TypeVar, cast
+
+from cifarkit._core.classes import Names
+from cifarkit._core.errors import CifarError
+from cifarkit._core.files import File
+from cifarkit._core.progress import metered
+from cifarkit._formats import (
+    archive,
+    binary,
+    fields,
+    limits,
+    matlab,
+    names,
+    npz,
+    parquet,
+    python,
+    sniff,
+    text,
+)
+from cifarkit._formats.labels import Piece
+from cifarkit._formats.limits import Budget, FatalError
+
+T = TypeVar("T")
+
+DECODERS = {
+    "binary": binary.decode,
+    "python": python.decode,
+    "matlab": matlab.decode,
+    "parquet": parquet.decode,
+    "npz": npz.decode,
+}
+ARCHIVES = {"tar": archive.tar_members, "zip": archive.zip_members}
+
+
+class Item:
+    __slots__ = ("_budget", "_held", "_progress", "file", "kind")
+
+    def __init__(
+        self, file: File, budget: Budget, *, alone: bool = False, progress: bool = False
+    ) -> None:
+        self.file, self._budget, self._progress = file, budget, progress
+        self._held: Any = None  # What it holds, or the error that it gave.
+        self.kind = sniff.by_name(file.name)
+        # An image's own decoder looks at its content, and there can be a million of them.
+        if alone or self.kind not in ("image", "classes"):
+            try:
+                head = _head(file)
+                self.kind = sniff.by_content(head, file.size, file.name, alone=alone)
+                sniff.refuse_unusable(head, file.size, file.where, self.kind)
+            except CifarError as error:
+                self._keep(error)
+
+    def check(self) -> None:
+        """Raises what is known to be wrong with it."""
+        if isinstance(self._held, CifarError):
+            raise type(self._held)(*self._held.args)
+
+    def pieces(self) -> list[Piece]:
+        decode = DECODERS[str(self.kind)]
+        return self._once(lambda stream: decode(stream, self.file, self._budget))
+
+    def image(self) -> bytes:
+        """Not kept if it can be read again. Of a huge file, enough to tell its size in pixels."""
+        if self._held is None and self.file.path:
+            with self.file.open() as stream:
+                return stream.read(min(self.file.size, limits.IMAGE_FILE_BYTES))
+        return self._once(lambda stream: stream.read(min(self.file.size, limits.IMAGE_FILE_BYTES)))
+
+    def table(self) -> text.Table | None:
+        return text.table(self._content(), self.file.where)
+
+    def class_lists(self) -> tuple[Names | None, Names | None]:
+        """The classes and the superclasses, as far as it has them."""
+        content, file = self._content(), self.file
+        kind = sniff.by_content(content[: sniff.HEAD], 1, file.name, alone=False)
+        sniff.refuse_unusable(content[: sniff.HEAD], 1, file.where, kind)
+        if reader := {"python": python.variables, "matlab": matlab.variables}.get(str(kind)):
+            return fields.class_lists(reader(io.BytesIO(content), file, self._budget), file.where)
+        listed = text.class_list(content, file.where)
+        return (None, listed) if file.name.lower().startswith("coarse") else (listed, None)
+
+    def members(self, depth: int = 1) -> list["Item"]:
+        """An archive's files, already read, since going back would mean inflating it anew."""
+        self.check()
+        if depth > limits.ARCHIVE_DEPTH:
+            raise limits.exceeded(self.file.where, f"lies inside {depth - 1} other archives")
+        found = []
+        with self._opened() as stream:
+            for file in ARCHIVES[str(self.kind)](stream, self.file.where, self._budget):
+                if names.is_in_clutter(file.where.removeprefix(f"{self.file.where}/")):
+                    continue
+                item = Item(file, self._budget)
+                if item.kind not in ARCHIVES or item._held:
+                    found += [item._read_now()] if item.kind else []
+                elif sniff.by_name(file.name) in ARCHIVES:
+                    found += item.members(depth + 1)
+        return found
+
+    def _read_now(self) -> "Item":
+        with suppress(CifarError):  # It is kept, in case this file turns out to matter.
+            if self.kind in DECODERS:
+                self.pieces()
+            elif self.kind == "image":
+                self.image()
+            else:
+                self._content()
+        if isinstance(self._held, FatalError):
+            self.check()
+        self.file = replace(self.file, open=io.BytesIO)  # Lets go of the stream's buffers.
+        return self
+
+    def _content(self) -> bytes:
+        return self._once(lambda stream: stream.read())
+
+    def _once(self, read: Callable[[IO[bytes]], T]) -> T:
+        if self._held is None:
+            try:
+                with self._opened() as stream:
+                    self._held = read(stream)
+            except CifarError as error:
+                self._keep(error)
+        self.check()
+        return cast("T", self._held)
+
+    def _keep(self, error: CifarError) -> None:
+        self._held = type(error)(*error.args)  # Without the traceback, and the arrays in it.
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        file = self.file
+        if file.path:
+            self._budget.open(file.size, file.where)
+        show = self._progress and self.kind in (*DECODERS, *ARCHIVES)
+        with (
+            file.open() as raw,
+            metered(raw, "read", file.size, f"Decoding {file.name}", show) as stream,
+        ):
+            yield stream
+
+
+def _head(file: File) -> bytes:
+    with file.open() as stream:
+        # An archive's member cannot be opened twice.
+        peek: Callable[[int], bytes] = getattr(stream, "peek", stream.read)
+        return peek(sniff.HEAD)[: sniff.HEAD]

@@ -1,0 +1,112 @@
+"""From labels as files have them, numbers or names, to numbers with one list of classes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cifarkit._core import classes
+from cifarkit._core.classes import Names
+from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._core.rows import Bytes, Ints
+from cifarkit._formats import limits
+
+
+@dataclass(frozen=True)
+class Column:
+    where: str
+    numbers: Ints
+    names: Names | None = None  # What the numbers stand for, if the same file says.
+    spelled: bool = False  # The file has a name in each row, and the numbers are only ours.
+
+    @classmethod
+    def of_names(cls, where: str, cells: Iterable[str]) -> "Column":
+        seen: dict[str, int] = {}
+        numbers = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int64)
+        return cls(where, numbers, tuple(seen), spelled=True)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one file holds of one split, in its stored order."""
+
+    images: Bytes  # (N, 3, 32, 32)
+    labels: Column
+    coarse: Column | None = None
+    split: str | None = None  # If the content says.
+    lossy: str | None = None  # The type of the image files, if it loses detail.
+
+
+def settle(
+    columns: Sequence[Column], listed: Names | None, all_spellings: Callable[[], set[str]]
+) -> tuple[list[Ints], Names | None]:
+    """`all_spellings` spans every split, so one that lacks a class is numbered like the rest."""
+    stated = {
+        column.names: column.where for column in columns if column.names and not column.spelled
+    }
+    if len(stated) > 1:
+        raise FormatError(
+            f"{' and '.join(stated.values())}: have different lists of classes.",
+            "Read them one at a time.",
+        )
+    names = next(iter(stated), listed)
+    if names is None and (spelled := [column for column in columns if column.spelled]):
+        names = _classes_for(all_spellings(), spelled[0].where)
+    numbers = [_numbers(column, names) for column in columns]
+    # A list of only some official names is its writer's own numbering, and stays.
+    if names and (official := classes.official(names)):
+        places = classes.numbers_in(official, names) or []
+        if sorted(places) == list(range(len(official))):
+            return [np.array(places)[each] for each in numbers], official
+    return numbers, names
+
+
+def _classes_for(spellings: set[str], where: str) -> Names | None:
+    if all(map(_is_number, spellings)):
+        return None
+    if official := classes.official(spellings):
+        return official
+    seen: dict[str, str] = {}
+    for name in sorted(spellings):
+        if (twin := seen.setdefault(classes.plain(name), name)) != name:
+            raise FormatError(
+                f"{where}: the labels {twin!r} and {name!r} may be one class or two.",
+                "Spell them alike, or list the classes in a classes.txt beside the data.",
+            )
+    return tuple(seen.values())
+
+
+def _numbers(column: Column, names: Names | None) -> Ints:
+    numbers = column.numbers
+    if column.spelled and column.names:
+        numbers = np.array(_places(column.names, names or (), column.where))[numbers]
+    count = len(names) if names else limits.CLASSES
+    if (wrong := np.flatnonzero((numbers < 0) | (numbers >= count))).size:
+        label = numbers[wrong[0]]
+        raise FormatError(
+            f"{column.where}: row {wrong[0]} has the label {label}, "
+            f"which is outside 0 to {count - 1}.",
+            "A label of -1 often marks unlabelled data." if label == -1 else REPLACE_IT,
+        )
+    return numbers
+
+
+def _places(spellings: Names, names: Names, where: str) -> list[int]:
+    if classes.official(names) == names and (official := classes.numbers_in(names, spellings)):
+        return official
+    exact = {name: number for number, name in enumerate(names)}
+    loose = {classes.plain(name): number for number, name in enumerate(names)}
+    places = []
+    for name in spellings:
+        place = exact.get(name, loose.get(classes.plain(name)))
+        if place is None and not _is_number(name):
+            raise FormatError(
+                f"{where}: the label {name!r} is not in the list of classes.",
+                "Correct the label, or add it to the list.",
+            )
+        places.append(int(name) if place is None else place)
+    return places
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) < 10

@@ -1,0 +1,60 @@
+"""NumPy's .npz, with Keras's names (x_train) or Chainer's (train_x)."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause
+from cifarkit._core.files import File
+from cifarkit._core.rows import Array, Rows
+from cifarkit._formats import archive, fields
+from cifarkit._formats.labels import Piece
+from cifarkit._formats.limits import Budget, FatalError
+
+
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[Piece]:
+    arrays = {}
+    try:
+        for member in archive.zip_members(stream, file.where, budget):
+            if member.name.endswith(".npy"):
+                arrays[member.name.removesuffix(".npy")] = _array(member)
+    except FatalError as error:  # Only for this file, and not for an archive around it.
+        raise FormatError(*error.args) from error
+    return fields.pieces(arrays, file.where)
+
+
+def _array(member: File) -> Array | None:
+    """Not np.load, which allocates whatever the header claims. None for pickled objects."""
+    with member.open() as stream:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                first = npy.read_magic(stream) == (1, 0)
+                header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+                shape, fortran, dtype = header(stream)
+            if dtype.kind not in "biufSU" or not dtype.itemsize:
+                return None
+            size = math.prod(shape) * dtype.itemsize
+            if size > member.size or len(data := stream.read(size)) != size or stream.read(1):
+                raise ValueError(f"its header claims the shape {shape}, which its size belies")
+            return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+        except CifarError:
+            raise
+        except Exception as error:  # A damaged header fails in whichever way its parser does.
+            problem = f"{member.where}: is not a readable array: {cause(error)[:200]}."
+            raise FormatError(problem, REPLACE_IT) from error
+
+
+def write(out: IO[bytes], splits: Mapping[str, Rows]) -> None:
+    arrays: dict[str, Array] = {}
+    for split, rows in splits.items():
+        arrays[f"x_{split}"] = rows.images.transpose(0, 2, 3, 1)
+        arrays[f"y_{split}"] = rows.labels
+        arrays["classes"] = np.array(rows.classes)
+        if rows.coarse is not None:
+            arrays[f"coarse_y_{split}"] = rows.coarse
+            arrays["coarse_classes"] = np.array(rows.coarse_classes)
+    np.savez(out, **arrays)  # type: ignore[arg-type]

@@ -1,0 +1,142 @@
+"""Label tables and class lists, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from cifarkit._core import classes
+from cifarkit._core.classes import Names
+from cifarkit._core.errors import FormatError
+from cifarkit._formats import fields
+
+IDS = (
+    *("id", "image_id", "file", "filename", "file_name", "path", "filepath", "file_path"),
+    *("image", "image_name", "image_path", "img", "name"),
+)
+_LABELS = (*fields.LABELS, "class_name", "label_name", "category")
+_SEPARATORS = ",;\t| "
+_TITLE_ROWS = 30
+_HEADING = re.compile(r"#.*|.*:|(?i:(.* )?(class(es)?|labels?|names?|categor(y|ies))( \D\D.*)?)")
+
+
+@dataclass(frozen=True)
+class Table:
+    where: str
+    lines: list[int]
+    ids: list[str]
+    labels: list[str] | None
+    coarse: list[str] | None
+
+
+def table(content: bytes, where: str) -> Table | None:
+    """None unless a header row names the images and their labels. Above it, anything may stand."""
+    text = _decoded(content, where)
+    if not (found := _header(text, where)):
+        return None
+    above, separator, header, keys = found
+    places = {key: header.index(key) for key in keys if key}
+    lines: list[int] = []
+    columns: dict[str, list[str]] = {key: [] for key in places}
+    for number, cells in _rows(text.split("\n", above + 1)[-1], separator, where, above + 1):
+        if cells == header:
+            continue
+        if any(cells[len(header) :]):
+            raise _unclear(where, number, "has more cells than the header")
+        lines.append(number)
+        for key, place in places.items():
+            if place >= len(cells) or not cells[place]:
+                raise _unclear(where, number, f"has no {key}")
+            columns[key].append(cells[place])
+    ids, labels, coarse = (columns[key] if key else None for key in keys)
+    return Table(where, lines, ids or [], labels, coarse)
+
+
+def class_list(content: bytes, where: str) -> Names:
+    """One name a line, with or without its number, or all in one line. A quoted name is literal."""
+    lines = [line.strip().rstrip(_SEPARATORS) for line in _decoded(content, where).split("\n")]
+    lines = [line for line in lines if line and not re.fullmatch("sep=.?", line)]
+    titled = len(lines) > 1 and _is_heading(lines[0]) and not _is_heading(lines[-1])
+    for above in range(min(len(lines), _TITLE_ROWS)):
+        # Before a whole official list, anything is a title.
+        names = _names(lines[above:], where)
+        if len(classes.official(names) or ()) == len(names) and (above or not titled):
+            return names
+    while titled and _is_heading(lines[0]):
+        del lines[0]
+    if not lines:
+        raise FormatError(
+            f"{where}: lists no classes.", "Give one name a line, or delete the file."
+        )
+    return _names(lines, where)
+
+
+def encode_classes(names: Names) -> bytes:
+    for lines in (names, ['"' + name.replace('"', '""') + '"' for name in names]):
+        content = "".join(f"{line}\n" for line in lines).encode()
+        if any(map(str.strip, lines)) and class_list(content, "") == names:
+            return content
+    raise FormatError(
+        "A text file of one class a line cannot hold these class names.",
+        "Remove the line breaks from them, or write Parquet, python or npz.",
+    )
+
+
+def _header(text: str, where: str) -> tuple[int, str, list[str], list[str | None]] | None:
+    """The lines above it, its separator, its cells, and those for id, label and coarse label."""
+    top = text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
+    for separator, (above, line) in product(_SEPARATORS, enumerate(top)):
+        cells = next(_rows(line, separator, where), (0, []))[1]
+        keys = [fields.choose(role, cells) for role in (IDS, _LABELS, fields.COARSE)]
+        if keys[0] and any(keys[1:]):
+            return above, separator, cells, keys
+    return None
+
+
+def _names(lines: list[str], where: str) -> Names:
+    separator = re.search(r"[,;\t|]", re.sub('"[^"]*"', "", lines[0]))
+    if separator and len(lines) == 1:
+        return tuple(next(_rows(lines[0], separator[0], where), (0, [""]))[1])
+    for pattern in (
+        r'"?(?P<n>\d{1,9})"?[,;\t|: ]+(?P<name>.+)',
+        r'(?P<name>.+?)[,;\t|:] *"?(?P<n>\d{1,9})"?',
+    ):
+        pairs = [pair for line in lines if (pair := re.fullmatch(pattern, line))]
+        by_number = {int(pair["n"]): pair["name"] for pair in pairs}
+        if len(lines) > 1 and sorted(by_number) == list(range(len(lines))):
+            return tuple(_unquoted(by_number[number]) for number in range(len(lines)))
+    return tuple(map(_unquoted, lines))
+
+
+def _is_heading(line: str) -> bool:
+    return not line.startswith('"') and bool(_HEADING.fullmatch(re.sub(r"[,;\t|_]+", " ", line)))
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"') if re.fullmatch('".*"', cell) else cell
+
+
+def _decoded(content: bytes, where: str) -> str:
+    try:
+        return re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content)))
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{where}: is not UTF-8 text.", "Save it as CSV UTF-8.") from error
+
+
+def _rows(text: str, separator: str, where: str, above: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with its line number."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield above + reader.line_num, cells
+    except csv.Error as error:
+        raise _unclear(where, above + reader.line_num, f"is not CSV: {error}") from error
+
+
+def _unclear(where: str, line: int, problem: str) -> FormatError:
+    return FormatError(f"{where}: line {line} {problem}.", "Correct that line, or delete it.")

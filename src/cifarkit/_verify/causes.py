@@ -1,0 +1,57 @@
+"""Why pixels differ: each usual mistake is undone in turn, until the index knows the result."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import product
+
+import numpy as np
+
+from cifarkit._core.hashing import Words
+from cifarkit._core.rows import IMAGE_BYTES, SIDE, Bytes
+from cifarkit._verify import index
+
+
+def _unshifted(images: Bytes) -> Bytes:
+    """Label bytes that were read as pixels push as many pixels out, so those have to be guessed."""
+    guesses = []
+    for row, lost, ahead in product(images[:6].reshape(-1, IMAGE_BYTES), (1, 2), (True, False)):
+        kept = row[lost:] if ahead else row[:-lost]
+        neighbour = int(kept[-1 if ahead else 0])
+        nearest = sorted(range(256), key=lambda value: abs(value - neighbour))
+        fills = np.array(list(product(nearest[: 256 if lost == 1 else 24], repeat=lost)), np.uint8)
+        rest = np.broadcast_to(kept, (len(fills), len(kept)))
+        guesses.append(np.hstack([rest, fills] if ahead else [fills, rest]))
+    return np.concatenate(guesses)
+
+
+_UNDO: list[tuple[str, Callable[[Bytes], Bytes]]] = [
+    ("red and blue swapped", lambda x: x[:, ::-1]),
+    ("height and width swapped", lambda x: x.transpose(0, 1, 3, 2)),
+    ("reshaped instead of transposed", lambda x: x.transpose(0, 2, 3, 1)),
+    (
+        "reshaped instead of transposed",
+        lambda x: x.reshape(-1, SIDE, SIDE, 3).transpose(0, 3, 1, 2),
+    ),
+    ("mirrored", lambda x: x[..., ::-1]),
+    ("mirrored top to bottom", lambda x: x[:, :, ::-1]),
+    ("shifted by a label byte", _unshifted),
+]
+
+
+def explain(
+    altered: Bytes, lossy: str | None, official: Mapping[str, Words]
+) -> tuple[str | None, str | None]:
+    """For a sample of altered images: the likely cause, and the split that undoing it leads to."""
+    # Dividing by 255 while still uint8 leaves a 1 for each 255.
+    if np.mean(altered.max(axis=(1, 2, 3)) <= 1) >= 0.5:
+        return "all zero", None
+    votes: Counter[tuple[str, str]] = Counter()
+    for cause, undo in _UNDO:
+        undone = index.pixels(index.marks(undo(altered)))
+        for origin, pixels in official.items():
+            votes[cause, origin] += int((index.places(undone, pixels) >= 0).sum())
+        if votes.total() * 2 > len(altered):
+            break
+    if votes.total():
+        return votes.most_common(1)[0][0]
+    return f"lossy files ({lossy})" if lossy else None, None

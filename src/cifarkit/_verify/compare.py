@@ -1,0 +1,187 @@
+"""Compares rows with the official splits, by the index. The published hashes stay the proof."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from cifarkit._core import catalog, classes
+from cifarkit._core.catalog import Entry
+from cifarkit._core.hashing import Words
+from cifarkit._core.rows import Array, Bytes, Ints, Rows, sha256
+from cifarkit._verify import causes, index
+from cifarkit._verify.report import Report, Verdict
+
+_EXAMPLES = 5
+_SAMPLE = 60
+_NO_LABEL = 255  # No official set has it.
+
+
+def origins() -> dict[str, tuple[Entry, str]]:
+    return {f"{e.name}/{split}": (e, split) for e in catalog.ENTRIES.values() for split in e.splits}
+
+
+def as_numbered_in(official: Collection[str], labels: Ints, names: Collection[str]) -> Ints:
+    """By name where the names are official ones, and else by number."""
+    places = classes.numbers_in(official, names)
+    return np.array(places)[labels] if places else np.minimum(labels, _NO_LABEL)
+
+
+def is_official(pieces: Sequence[Rows], entry: Entry, split: str) -> bool:
+    """The proof. Coarse labels follow from the fine ones, so a copy may lack them."""
+    facts = entry.splits[split]
+    if sum(map(len, pieces)) != facts.rows:
+        return False
+    labels = (as_numbered_in(entry.classes, p.labels, p.classes) for p in pieces)
+    if sha256(*labels) != facts.labels:
+        return False
+    has_coarse = facts.coarse and all(piece.coarse is not None for piece in pieces)
+    if has_coarse and sha256(_coarse(pieces, entry)) != facts.coarse:
+        return False
+    return sha256(*(piece.images for piece in pieces)) == facts.images
+
+
+def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
+    count = sum(map(len, pieces))
+    for origin, (entry, split) in origins().items():
+        if is_official(pieces, entry, split):
+            return Report("official", origin, count)
+
+    marks = index.marks(*(piece.images for piece in pieces))
+    official = {origin: index.pixels(index.of(origin)) for origin in origins()}
+    known = {o: index.places(index.pixels(marks), pixels) >= 0 for o, pixels in official.items()}
+    cause = undone_to = None
+    if (foreign := np.flatnonzero(~np.any(list(known.values()), axis=0))).size:
+        lossy = next((piece.lossy for piece in pieces if piece.lossy), None)
+        cause, undone_to = causes.explain(_images(pieces, _spread(foreign)), lossy, official)
+
+    # A few images are in two splits, so the labels break a tie.
+    best = max(known, key=lambda o: (known[o].sum(), _agreeing(pieces, marks, o)))
+    is_like = known[best].sum() * 10 >= min(count, len(official[best])) > 0
+    match = best if is_like else undone_to or _by_labels(pieces, cause)
+    if match is None:
+        tests = np.any([rows for origin, rows in known.items() if origin.endswith("test")], axis=0)
+        return _report("unknown", None, count, cause, altered=foreign, leaked=np.flatnonzero(tests))
+
+    entry, split = origins()[match]
+    ids, found = _match(pieces, marks, match, fine_only)
+    other = known[f"{entry.name}/{'test' if split == 'train' else 'train'}"]
+    found["altered"] = np.flatnonzero(~known[match] & ~other)
+    found["leaked"] = np.flatnonzero(~known[match] & other)
+    verdict: Verdict = "modified"
+    if not any(rows.size for kind, rows in found.items() if kind != "missing"):
+        if found["missing"].size:
+            verdict = "subset"
+        elif sha256(*_in_order(pieces, ids)) == entry.splits[split].images:
+            verdict = "official" if np.array_equal(ids, np.arange(count)) else "reordered"
+    return _report(verdict, match, count, cause, **found)
+
+
+def class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...] | None:
+    """For labels with no names: the official ones, if most of a sample agrees with them."""
+    sample = _spread(np.arange(len(labels)))
+    marks = index.marks(_images(pieces, sample))
+    for entry in catalog.ENTRIES.values():
+        entries = np.concatenate([index.of(f"{entry.name}/{split}") for split in entry.splits])
+        at = index.places(index.pixels(marks), index.pixels(entries))
+        fine = ((entries[at] - marks) & index.LAST).astype(np.int64)[at >= 0]
+        for names, expected in (
+            (entry.classes, fine),
+            (entry.superclasses, _superclasses(entry)[fine]),
+        ):
+            if (labels[sample][at >= 0] == expected).sum() * 2 > len(sample) and labels.max() < len(
+                names
+            ):
+                return tuple(names)
+    return None
+
+
+def _match(
+    pieces: Sequence[Rows], marks: Words, origin: str, fine_only: bool
+) -> tuple[Ints, dict[str, Ints]]:
+    """Each row's official number or -1, and the rows that are missing, relabelled or duplicated."""
+    entry, entries = origins()[origin][0], index.of(origin)
+    mine, theirs = index.pixels(marks), index.pixels(entries)
+    # Right for each official row whose image is at hand, and of no account for the others.
+    fine = ((entries - marks[index.places(theirs, mine)]) & index.LAST).astype(np.int64)
+    coarse = _superclasses(entry)[fine]
+    by_superclass = not fine_only and classes.numbers_in(entry.superclasses, pieces[0].classes)
+    names, expected = (entry.superclasses, coarse) if by_superclass else (entry.classes, fine)
+    labels = np.concatenate([as_numbered_in(names, p.labels, p.classes) for p in pieces])
+
+    # CIFAR-100 has images that appear twice, mostly under two labels. So first pair the rows that
+    # agree in their label too, and then the rest.
+    whole = mine | labels.astype(np.uint64), theirs | expected.astype(np.uint64)
+    ids = index.pair(*whole)
+    rest, free = np.flatnonzero(ids < 0), np.setdiff1d(np.arange(len(theirs)), ids)
+    second = index.pair(mine[rest], theirs[free])
+    ids[rest[second >= 0]] = free[second[second >= 0]]
+
+    # A repeat is compared with a row that it is the same as, if there is one.
+    like = ids
+    for keys in (whole, (mine, theirs)):
+        like = np.where(like >= 0, like, index.places(*keys))
+    wrong = labels != expected[like]
+    if entry.superclasses and all(piece.coarse is not None for piece in pieces):
+        wrong |= _coarse(pieces, entry) != coarse[like]
+    return ids, {
+        "missing": np.setdiff1d(np.arange(len(theirs)), ids),
+        "relabelled": np.flatnonzero((like >= 0) & wrong),
+        "duplicated": np.flatnonzero((like >= 0) & (ids < 0)),
+    }
+
+
+def _agreeing(pieces: Sequence[Rows], marks: Words, origin: str) -> int:
+    first = pieces[0][:_SAMPLE]
+    labels = as_numbered_in(origins()[origin][0].classes, first.labels, first.classes)
+    return int(np.isin(index.entries(marks[: len(first)], labels), index.of(origin)).sum())
+
+
+def _by_labels(pieces: Sequence[Rows], cause: str | None) -> str | None:
+    """With no pixel to go by: the same labels in order, or a cause and the same classes."""
+    for origin, (entry, split) in origins().items():
+        labels = [as_numbered_in(entry.classes, piece.labels, piece.classes) for piece in pieces]
+        facts = entry.splits[split]
+        is_alike = (
+            cause and sum(map(len, labels)) == facts.rows and pieces[0].classes == entry.classes
+        )
+        if is_alike or sha256(*labels) == facts.labels:
+            return origin
+    return None
+
+
+def _report(
+    verdict: Verdict, match: str | None, count: int, cause: str | None, **found: Ints
+) -> Report:
+    order = ["missing", "altered", "relabelled", "duplicated", "leaked"]
+    kinds = [kind for kind in order if kind in found]
+    examples = {kind: tuple(found[kind][:_EXAMPLES].tolist()) for kind in kinds if found[kind].size}
+    counts = {kind: len(found[kind]) for kind in kinds}
+    return Report(verdict, match, count, **counts, cause=cause, examples=examples)
+
+
+def _coarse(pieces: Sequence[Rows], entry: Entry) -> Ints:
+    columns = [(p.coarse, p.coarse_classes) for p in pieces if p.coarse is not None]
+    return np.concatenate([as_numbered_in(entry.superclasses, *column) for column in columns])
+
+
+def _superclasses(entry: Entry) -> Ints:
+    """The coarse label for each value of a byte."""
+    table = np.full(256, _NO_LABEL)
+    for number, members in enumerate(entry.superclasses.values()):
+        table[[entry.classes.index(name) for name in members]] = number
+    return table
+
+
+def _spread(rows: Ints) -> Ints:
+    return rows[:: -(-len(rows) // _SAMPLE) or 1]
+
+
+def _images(pieces: Sequence[Rows], rows: Ints) -> Bytes:
+    starts = np.cumsum([0, *map(len, pieces)])
+    spans = zip(pieces, starts, starts[1:], strict=False)
+    return np.concatenate([p.images[rows[(rows >= a) & (rows < b)] - a] for p, a, b in spans])
+
+
+def _in_order(pieces: Sequence[Rows], ids: Ints) -> list[Array]:
+    rows = [row for piece in pieces for row in piece.images]
+    return [rows[place] for place in np.argsort(ids)]

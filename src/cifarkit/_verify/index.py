@@ -1,0 +1,62 @@
+"""Eight bytes for each official row, by which to know it anywhere. tools/make_index.py writes them.
+
+A row's mark is the start of its pixels' SHA-256. Its entry is the mark with the label added to the
+last byte, so the index tells a label only to one who has the image.
+"""
+
+import hashlib
+from importlib import resources
+
+import numpy as np
+
+from cifarkit._core.hashing import Words
+from cifarkit._core.rows import IMAGE_BYTES, Array, Bytes, Ints
+
+LAST = np.uint64(0xFF)
+
+_loaded: dict[str, Words] = {}
+
+
+def of(origin: str) -> Words:
+    """The entries of a split such as "cifar10/test", in the official order."""
+    if origin not in _loaded:
+        content = (resources.files(__package__) / file_name(origin)).read_bytes()
+        _loaded[origin] = np.frombuffer(content, ">u8").astype(np.uint64)
+    return _loaded[origin]
+
+
+def file_name(origin: str) -> str:
+    return f"{origin.replace('/', '-')}.index"
+
+
+def marks(*pieces: Bytes) -> Words:
+    rows = (row for piece in pieces for row in piece.reshape(-1, IMAGE_BYTES))
+    digests = b"".join(hashlib.sha256(np.ascontiguousarray(row).data).digest()[:8] for row in rows)
+    return np.frombuffer(digests, ">u8").astype(np.uint64)
+
+
+def entries(marks: Words, labels: Array) -> Words:
+    return pixels(marks) | ((marks + labels.astype(np.uint64)) & LAST)
+
+
+def pixels(words: Words) -> Words:
+    """What a mark and its entry have in common."""
+    return words & ~LAST
+
+
+def pair(mine: Words, theirs: Words) -> Ints:
+    """For each of mine, the place of an equal one of theirs, or -1. Equals pair off in order."""
+    my_order, their_order = np.argsort(mine, kind="stable"), np.argsort(theirs, kind="stable")
+    mine, theirs = mine[my_order], theirs[their_order]
+    earlier_equals = np.arange(len(mine)) - np.searchsorted(mine, mine)
+    at = np.searchsorted(theirs, mine) + earlier_equals
+    paired = at < np.searchsorted(theirs, mine, side="right")
+    places = np.full(len(mine), -1, np.int64)
+    places[my_order[paired]] = their_order[at[paired]]
+    return places
+
+
+def places(mine: Words, theirs: Words) -> Ints:
+    """For each of mine, the place of the first equal one of theirs, or -1."""
+    distinct, inverse = np.unique(mine, return_inverse=True)
+    return pair(distinct, theirs)[inverse]

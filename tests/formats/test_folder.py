@@ -1,0 +1,193 @@
+"""Images in class folders, or with a label table."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import cifarkit
+import samples
+from cifarkit import FormatError
+
+IMAGES = samples.pixels(12)
+FILES = [samples.png(image) for image in IMAGES]
+NAMES = ["frog", "truck", "cat"] * 4
+NUMBERS = [6, 9, 3] * 4
+ROWS = [f"{k + 1},{name}" for k, name in enumerate(NAMES)]
+
+
+def lines(*rows):
+    return "".join(f"{row}\n" for row in rows).encode()
+
+
+def flat(folder="train/"):
+    return {f"{folder}{k + 1}.png": file for k, file in enumerate(FILES)}
+
+
+def by_class(*names, top=""):
+    return {f"{top}{name}/{k}.png": FILES[k] for k, name in enumerate(names)}
+
+
+def kaggle(*rows):
+    submission = lines("id,label", *(f"{k + 1},cat" for k in range(12)))
+    tables = {"trainLabels.csv": lines("id,label", *rows), "sampleSubmission.csv": submission}
+    return flat() | flat("test/") | tables
+
+
+@pytest.mark.parametrize(
+    ("names", "numbers", "count"),
+    [
+        (["Truck", "cat", "airplane"], [9, 3, 0], 10),
+        (["train", "Maple tree", "apple"], [90, 47, 0], 100),
+        (["trees", "large man-made outdoor things"], [17, 9], 20),
+        (["fox", "cat", "dog"], [2, 0, 1], 3),
+        (["10", "2", "0"], [10, 2, 0], 11),
+        (["ship"], [8], 10),
+    ],
+)
+@pytest.mark.parametrize("top", ["", "test/", "a/train/train/"])
+def test_class_folders_get_their_numbers(read, top, names, numbers, count):
+    dataset = read(by_class(*names, top=top))
+    samples.assert_holds(dataset, IMAGES[: len(names)], numbers)
+    assert len(dataset.classes) == count
+
+
+def test_a_split_that_lacks_a_class_is_numbered_like_the_others(read):
+    files = by_class("cat", "dog", "fox", top="train/") | by_class("dog", top="val/")
+    samples.assert_holds(read(files, "validation"), IMAGES[:1], [1], ["cat", "dog", "fox"])
+
+
+def test_a_class_list_gives_the_order_also_from_one_folder_up(read):
+    files = by_class("ant", "bee", top="train/") | {"classes.txt": b"wasp\nBee\nant\n"}
+    for at in ("", "train"):
+        samples.assert_holds(read(files, at=at), IMAGES[:2], [2, 1], ["wasp", "Bee", "ant"])
+    with pytest.raises(FormatError, match="'ant' is not in the list"):
+        read(files | {"classes.txt": b"wasp\nbee\n"})
+
+
+def test_superclass_folders(read):
+    dataset = read(by_class("trees/oak_tree", "vehicles_1/train", top="train/"))
+    assert (dataset.labels.tolist(), dataset.coarse().labels.tolist()) == ([52, 90], [17, 18])
+
+
+def test_the_order_is_by_class_and_then_by_name_as_people_count(read):
+    files = {"b/x1.png": FILES[2], "a/x10.png": FILES[1], "a/x9": FILES[0], "a/notes.txt": b"mine"}
+    samples.assert_holds(read(files), IMAGES[:3], [0, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "lossy"),
+    [
+        *((kind, {}, False) for kind in ("BMP", "TIFF", "PPM")),
+        ("WEBP", {"lossless": True}, False),
+        *((kind, {}, True) for kind in ("WEBP", "JPEG", "GIF")),
+    ],
+)
+def test_an_images_type_is_told_by_its_content(read, kind, options, lossy):
+    dataset = read({"cat/a.png": samples.png(IMAGES[0], kind, **options)})
+    assert np.array_equal(dataset.images, IMAGES[:1]) != lossy
+    assert cifarkit.verify(dataset).cause == (f"lossy files ({kind})" if lossy else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("dog/big.jpg", samples.png(Image.new("RGB", (224, 224))), "is 224 x 224 pixels"),
+        ("dog/empty.png", b"", "is empty"),
+        ("dog/cut.png", FILES[0][:900], "is damaged"),
+        ("dog/a.heic", b"\0\0\0\x18ftypheic", "is not an image of a known type"),
+        ("dog/more/a.png", FILES[0], "lies deeper"),
+        ("loose.png", FILES[0], "is in no class's folder"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_no_image_is_skipped(read, name, content, words):
+    with pytest.raises(FormatError, match=f"{name}: {words}"):
+        read(by_class("cat", "dog", top="train/") | {f"train/{name}": content}, "train")
+
+
+@pytest.mark.parametrize(
+    ("split", "at"), [(None, ""), ("train", ""), (None, "train"), (None, "trainLabels.csv")]
+)
+def test_kaggle_is_joined_on_id(read, tiny10, split, at):
+    dataset = read(kaggle(*sorted(ROWS, reverse=True)), split, at)
+    samples.assert_holds(dataset, IMAGES, NUMBERS, tiny10.classes)
+
+
+@pytest.mark.parametrize(("split", "at"), [("test", ""), (None, "test")])
+def test_kaggles_test_folder_is_refused(read, split, at):
+    with pytest.raises(FormatError, match=r"Kaggle's test folder .* not the CIFAR test set"):
+        read(kaggle(*ROWS), split, at)
+
+
+def test_kaggle_alone_is_not_all_of_cifar(tiny10, tmp_path, refused):
+    files = {f"train/{k + 1}.png": samples.png(x) for k, x in enumerate(tiny10.train.images)}
+    rows = [f"{k + 1},{tiny10.classes[label]}" for k, label in enumerate(tiny10.train.labels)]
+    samples.folder(tmp_path, kaggle(*rows) | files)
+    assert cifarkit.verify(cifarkit.read(tmp_path)).verdict == "official"
+    refused(cifarkit.NotFoundError, "the test split is missing", "read()", source=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folder", "table", "ids"),
+    [
+        ("", "labels.csv", "{}"),
+        ("images/", "labels.csv", "{}.png"),
+        ("images/", "metadata.csv", "./images/{}.png"),
+        ("a/images/", "a/labels.txt", "images\\{}.PNG"),
+        ("train/", "train/metadata.csv", "{:05}"),
+        ("train/train/", "train.csv", "{}.0"),
+    ],
+)
+def test_where_a_table_can_be_and_how_it_names_images(read, folder, table, ids):
+    rows = [f"{label},{ids.format(k + 1)}" for k, label in enumerate(NUMBERS)]
+    samples.assert_holds(
+        read(flat(folder) | {table: lines("label,file_name", *rows)}), IMAGES, NUMBERS
+    )
+
+
+def test_a_zip_for_each_split_beside_its_table(tmp_path):
+    samples.zipped(tmp_path / "train.zip", flat(), top="")
+    (tmp_path / "trainLabels.csv").write_bytes(lines("id,label", *ROWS))
+    for path in (tmp_path, tmp_path / "train.zip"):
+        samples.assert_holds(cifarkit.read(path), IMAGES, NUMBERS)
+
+
+def test_one_table_for_several_splits(read):
+    rows = [f"{split}/{row}" for split in ("train", "test") for row in ROWS]
+    files = flat() | flat("test/")
+    assert (
+        read(files | {"labels.csv": lines("path,label", *rows)}, "test").labels.tolist() == NUMBERS
+    )
+    with pytest.raises(FormatError, match="fits both"):
+        read(files | {"labels.csv": lines("id,label", *ROWS)}, "test")
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (ROWS[:-1], r"has no row for .*12\.png"),
+        ([*ROWS, "13,cat"], "line 14 has the id '13', but no image has"),
+        ([*ROWS, "2,cat"], "line 14 has the id '2', as line 3 has"),
+        ([*ROWS[:-1], "12,"], "line 13 has no label"),
+        ([*ROWS[:-1], "12,cat,dog"], "line 13 has more cells"),
+    ],
+)
+def test_a_table_that_does_not_fit(read, rows, words):
+    with pytest.raises(FormatError, match=words):
+        read(kaggle(*rows), "train")
+
+
+def test_a_table_and_class_folders_have_to_agree(read):
+    files = by_class("cat", "dog", "dog")
+    assert read(files | {"labels.csv": lines("id,label", "0,Cat", "1,dog", "2,dog")}).labels[0] == 3
+    assert read(files | {"scores.csv": lines("id,label", "0,ship")}).labels[0] == 3
+    for rows in (["0,dog", "1,cat", "2,cat"], ["0,cat", "1,dog", "2,cat"]):
+        files["labels.csv"] = lines("id,label", *rows)
+        with pytest.raises(FormatError, match="disagrees with the folders"):
+            read(files)
+    assert read(files, at="labels.csv").labels.tolist() == [3, 5, 3]
+
+
+def test_one_folder_of_images_is_no_class(read):
+    with pytest.raises(FormatError, match=r"12 images have no labels\. labels\.csv has no header"):
+        read(flat("images/") | {"labels.csv": lines(*ROWS)})
