@@ -42,6 +42,7 @@ def kaggle(*rows):
         (["fox", "cat", "dog"], [2, 0, 1], 3),
         (["10", "2", "0"], [10, 2, 0], 11),
         (["ship"], [8], 10),
+        (["cat", "a typo", "dog", "bird", "deer", "ship"], [3, 10, 5, 2, 4, 8], 11),
     ],
 )
 @pytest.mark.parametrize("top", ["", "test/", "a/train/train/"])

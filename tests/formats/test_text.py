@@ -44,6 +44,7 @@ def test_a_table(read, how, names, numbers):
     [
         "ID,Label\n1,BIRD\n2,Airplane\n3,automobile\n",
         '"id","label"\n"1","bird"\n"2","airplane"\n"3","automobile"\n',
+        "id,label\n1,bird.\n2,\uff41irplane\n3,**automobile**\n",
         "id label\n1  bird\n2  airplane\n3  automobile\n",
         ',Image ID,Class,note\n0,1,bird,\n1,2,airplane,"a, b"\n2,3,automobile,\n',
         "id,label\n1,bird\nid,label\n2,airplane\n3,automobile\n",
@@ -52,6 +53,11 @@ def test_a_table(read, how, names, numbers):
 )
 def test_a_table_in_other_words(read, text):
     samples.assert_holds(read(FILES | {"labels.csv": text.encode()}), IMAGES, [2, 0, 1], OFFICIAL)
+
+
+def test_one_name_in_two_kinds_of_unicode(read):
+    text = "id,label\n1,un caf\xe9\n2,un\xa0cafe\u0301\n3,owl\n"
+    assert read(FILES | {"labels.csv": text.encode()}).labels.tolist() == [1, 1, 0]
 
 
 def test_another_encoding_is_named(read):
@@ -72,6 +78,28 @@ def test_a_class_list(read, how, names, form):
     }[form]
     dataset = read({"test_batch.bin": BATCH, "batches.meta.txt": SAVED[how](text + "\n")})
     samples.assert_holds(dataset, IMAGES, [2, 0, 1], names)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Monthly report\nValues\n"id","name"\n"0","red fox"\n"1","café"\n"2","owl"',
+        "id;name;note\n0.0;red fox;checked\n1.0;café;\n2.0;owl;checked",
+        "0: red fox\n1: café\n2: owl",
+        "```\n0 red fox\n1 café\n2 owl\n```",
+    ],
+)
+def test_a_numbered_list_in_other_forms(read, text):
+    assert read({"a.bin": BATCH, "classes.csv": text.encode()}).classes == OWN
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("Monthly report\nant\nbee\nowl", "a title or a class"), ("1,a\n2,b\n3,c", "not 0 to 2")],
+)
+def test_an_unclear_list_is_not_guessed_at(read, text, words):
+    with pytest.raises(FormatError, match=words):
+        read({"a.bin": BATCH, "classes.txt": text.encode()})
 
 
 def test_the_official_list_in_any_case_and_under_any_title(read):

@@ -14,12 +14,12 @@ _IN_A_FULL_LIST = {"cra": "crab", "plane": "airplane", "car": "automobile"}
 
 def plain(name: str) -> str:
     """The same for "Maple tree" as for "maple_tree"."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def numbers_in(official: Collection[str], names: Iterable[str]) -> list[int] | None:
     """Each name's place in `official`, or None unless all have one."""
-    keys = list(map(plain, names))
+    keys = [plain(name).strip("_.*'\"\0") for name in names]
     if len(set(keys)) == len(official):
         keys = [_IN_A_FULL_LIST.get(key, key) for key in keys]
     places = {plain(name): number for number, name in enumerate(official)}

@@ -1,5 +1,7 @@
 """From labels as files have them, numbers or names, to numbers with one list of classes."""
 
+import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +12,8 @@ from cifarkit._core.classes import Names
 from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._core.rows import Bytes, Ints
 from cifarkit._formats import limits
+
+_log = logging.getLogger("cifarkit")
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,8 @@ def _classes_for(spellings: set[str], where: str) -> Names | None:
         return None
     if official := classes.official(spellings):
         return official
+    if extended := _official_and_a_few(spellings, where):
+        return extended
     seen: dict[str, str] = {}
     for name in sorted(spellings):
         if (twin := seen.setdefault(classes.plain(name), name)) != name:
@@ -74,6 +80,17 @@ def _classes_for(spellings: set[str], where: str) -> Names | None:
                 "Spell them alike, or list the classes in a classes.txt beside the data.",
             )
     return tuple(seen.values())
+
+
+def _official_and_a_few(spellings: set[str], where: str) -> Names | None:
+    """One misspelt label, or one folder more, must not renumber all the official classes."""
+    lists = {name: classes.official([name]) for name in spellings}
+    official = Counter(lists.values()).most_common(1)[0][0]
+    others = sorted(name for name in spellings if lists[name] != official)
+    if not official or len(spellings) <= 5 or len(others) > max(1, len(spellings) // 10):
+        return None
+    _log.warning("cifarkit numbered %s in %s after the official classes.", others, where)
+    return (*official, *others)
 
 
 def _numbers(column: Column, names: Names | None) -> Ints:

@@ -4,9 +4,11 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
+from itertools import dropwhile, product
 
 from cifarkit._core import classes
 from cifarkit._core.classes import Names
@@ -20,6 +22,7 @@ IDS = (
 _LABELS = (*fields.LABELS, "class_name", "label_name", "category")
 _SEPARATORS = ",;\t| "
 _TITLE_ROWS = 30
+_NUMBER = re.compile(r"(\d{1,9})(\.0+)?")
 _HEADING = re.compile(r"#.*|.*:|(?i:(.* )?(class(es)?|labels?|names?|categor(y|ies))( \D\D.*)?)")
 
 
@@ -50,7 +53,7 @@ def table(content: bytes, where: str) -> Table | None:
         for key, place in places.items():
             if place >= len(cells) or not cells[place]:
                 raise _unclear(where, number, f"has no {key}")
-            columns[key].append(cells[place])
+            columns[key].append(unicodedata.normalize("NFC", " ".join(cells[place].split())))
     ids, labels, coarse = (columns[key] if key else None for key in keys)
     return Table(where, lines, ids or [], labels, coarse)
 
@@ -58,18 +61,23 @@ def table(content: bytes, where: str) -> Table | None:
 def class_list(content: bytes, where: str) -> Names:
     """One name a line, with or without its number, or all in one line. A quoted name is literal."""
     lines = [line.strip().rstrip(_SEPARATORS) for line in _decoded(content, where).split("\n")]
-    lines = [line for line in lines if line and not re.fullmatch("sep=.?", line)]
+    lines = [line for line in lines if line and not re.fullmatch("sep=.?|```.*", line)]
+    if numbered := _numbered(lines, where):
+        return numbered
     titled = len(lines) > 1 and _is_heading(lines[0]) and not _is_heading(lines[-1])
-    for above in range(min(len(lines), _TITLE_ROWS)):
+    for above in range(titled, min(len(lines), _TITLE_ROWS)):
         # Before a whole official list, anything is a title.
         names = _names(lines[above:], where)
-        if len(classes.official(names) or ()) == len(names) and (above or not titled):
+        if len(classes.official(names) or ()) == len(names):
             return names
     while titled and _is_heading(lines[0]):
         del lines[0]
     if not lines:
+        raise FormatError(f"{where}: lists no classes.", "Give one name a line, or delete it.")
+    if len(lines) > 2 and lines[0][0].isupper() and not any(n[0].isupper() for n in lines[1:]):
         raise FormatError(
-            f"{where}: lists no classes.", "Give one name a line, or delete the file."
+            f"{where}: the first line, {lines[0]!r}, may be a title or a class.",
+            "Start a title with #, or put a class in quotes.",
         )
     return _names(lines, where)
 
@@ -77,8 +85,9 @@ def class_list(content: bytes, where: str) -> Names:
 def encode_classes(names: Names) -> bytes:
     for lines in (names, ['"' + name.replace('"', '""') + '"' for name in names]):
         content = "".join(f"{line}\n" for line in lines).encode()
-        if any(map(str.strip, lines)) and class_list(content, "") == names:
-            return content
+        with suppress(FormatError):
+            if class_list(content, "") == names:
+                return content
     raise FormatError(
         "A text file of one class a line cannot hold these class names.",
         "Remove the line breaks from them, or write Parquet, python or npz.",
@@ -100,15 +109,26 @@ def _names(lines: list[str], where: str) -> Names:
     separator = re.search(r"[,;\t|]", re.sub('"[^"]*"', "", lines[0]))
     if separator and len(lines) == 1:
         return tuple(next(_rows(lines[0], separator[0], where), (0, [""]))[1])
-    for pattern in (
-        r'"?(?P<n>\d{1,9})"?[,;\t|: ]+(?P<name>.+)',
-        r'(?P<name>.+?)[,;\t|:] *"?(?P<n>\d{1,9})"?',
-    ):
-        pairs = [pair for line in lines if (pair := re.fullmatch(pattern, line))]
-        by_number = {int(pair["n"]): pair["name"] for pair in pairs}
-        if len(lines) > 1 and sorted(by_number) == list(range(len(lines))):
-            return tuple(_unquoted(by_number[number]) for number in range(len(lines)))
     return tuple(map(_unquoted, lines))
+
+
+def _numbered(lines: list[str], where: str) -> Names | None:
+    """Lines such as `0,cat` or `cat;0`, in any order. Whatever stands above them is a title."""
+    spaced = [re.sub(r"^(\d+)[:.]? +(?![,;\t| ])", r"\1\t", line) for line in lines]
+    for separator, place in product(",;\t|", (0, 1)):
+        rows = (cells for _, cells in _rows("\n".join(spaced), separator, where))
+        numbers = [(_NUMBER.fullmatch(row[place]) if row[1:] else None, row) for row in rows]
+        pairs = list(dropwhile(lambda pair: not pair[0], numbers))
+        by_number = {int(number[1]): row[1 - place] for number, row in pairs if number}
+        if len(pairs) < max(2, len(lines) - _TITLE_ROWS) or not all(number for number, _ in pairs):
+            continue
+        if sorted(by_number) != list(range(len(pairs))):
+            raise FormatError(
+                f"{where}: its numbers are not 0 to {len(pairs) - 1}, each once.",
+                "Number the classes from 0, or put each whole line in quotes.",
+            )
+        return tuple(by_number[number] for number in range(len(pairs)))
+    return None
 
 
 def _is_heading(line: str) -> bool:
