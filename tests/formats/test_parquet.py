@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+import cifarkit
 import samples
 from cifarkit import FormatError
 from cifarkit._formats import images
@@ -167,3 +168,17 @@ def test_shards_in_their_order(read, pattern):
     files = {pattern.format(k): table(img=[CELLS[k]], label=[k]) for k in range(12)}
     files |= {"train/_SUCCESS": b"", "train/_metadata": b"PAR1", "README.md": b"# Data"}
     samples.assert_holds(read(files, "train"), IMAGES[:12], range(12))
+
+
+def test_any_byte_of_the_footer_changed(tmp_path):
+    """Asking pyarrow about a damaged column's metadata can abort the process."""
+    content = samples.parquet(CELLS[:2], label=[1, 0])
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    errors = 0
+    for at in range(footer, footer + 400):
+        (tmp_path / "a").write_bytes(content[:at] + b"\0" + content[at + 1 :])
+        try:
+            assert np.array_equal(cifarkit.read(tmp_path / "a").images, IMAGES[:2])
+        except FormatError:
+            errors += 1
+    assert errors > 50

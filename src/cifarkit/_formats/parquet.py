@@ -39,9 +39,9 @@ def _piece(table: Any, where: str, budget: Budget) -> Piece:
     if not (label_key := fields.choose(fields.LABELS, schema.names)):
         raise fields.unknown(where, "labels", fields.LABELS, schema.names)
     count = table.metadata.num_rows
-    groups = map(table.metadata.row_group, range(table.num_row_groups))
-    for chunk in (group.column(k) for group in groups for k in range(group.num_columns)):
-        budget.check(max(chunk.total_uncompressed_size, chunk.num_values), where)
+    # Not each column's size: asking pyarrow for a damaged one aborts the process.
+    for group in map(table.metadata.row_group, range(table.num_row_groups)):
+        budget.check(group.total_byte_size, where)
     budget.spend(count * IMAGE_BYTES, where)
 
     coarse_key = fields.choose(fields.COARSE, schema.names)
