@@ -42,8 +42,11 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
     return _dataset(edition.rows(splits[0]))
 
 
-def read_all(path: str | os.PathLike[str], split: str | None) -> Iterator[tuple[str, Dataset]]:
-    edition, splits = _chosen(a_path("path", path), split)
+def read_all(
+    path: str | os.PathLike[str], split: str | None, *, or_unnamed: bool = False
+) -> Iterator[tuple[str, Dataset]]:
+    """`or_unnamed`: a path with one part, which is named for no split, may pass for `split`."""
+    edition, splits = _chosen(a_path("path", path), split, or_unnamed)
     return ((each, _dataset(edition.rows(each))) for each in splits)
 
 
@@ -114,11 +117,12 @@ def _shared(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
     return longest
 
 
-def _chosen(path: Path, split: str | None) -> tuple[Edition, list[str]]:
+def _chosen(path: Path, split: str | None, or_unnamed: bool = False) -> tuple[Edition, list[str]]:
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
     edition = _only_edition(path, split)
-    if split is not None:
+    is_unnamed = len(edition.splits()) == 1 and edition.splits()[0] not in names.SPLITS
+    if split is not None and not (or_unnamed and is_unnamed):
         if split not in edition.splits():
             held = ", ".join(map(repr, edition.splits()))
             problem = f"{edition.where}: has no split {split!r}, only {held}."
@@ -142,10 +146,16 @@ def _only_edition(path: Path, split: str | None) -> Edition:
                 editions += each.editions()
             except CifarError as error:
                 errors.append(error)
+    if split and (having := [e for e in editions if split in e.splits()]):
+        problem = f"has no split {split!r}."
+        errors += [
+            NotFoundError(f"{e.where}: {problem}")
+            for e in editions
+            if e not in having and not e.is_likely and e.labelled_splits()
+        ]
+        editions = having
     if len(editions) > 1:
         editions = [e for e in editions if _holds_data(e, errors)]
-    if len(editions) > 1:
-        editions = [e for e in editions if split in e.splits()] or editions
     if len(editions) > 1:
         found = [f"{edition.where} ({edition.format})" for edition in editions]
         both = {edition.set_name for edition in editions} >= {"cifar10", "cifar100"}

@@ -116,12 +116,16 @@ def test_verify(run, tiny10, tmp_path, capsys):
         ("train", "official", "cifar10/train"),
         ("test", "official", "cifar10/test"),
     ]
+    original = tiny10.test.binary()
     tiny10.test.images[:] = tiny10.test.images[:, ::-1]
     samples.folder(folder, tiny10.files("binary"))
     assert run("verify", folder, "--split", "train")["ok"]
     assert main(["verify", str(folder)]) == 1
     lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
     assert {"ok no", "verdict modified", "altered 10", "cause red and blue swapped"} <= lines
+    samples.folder(Path("x"), dict.fromkeys(("train.bin", "test.bin"), original))
+    assert main(["verify", "x"]) == 1
+    assert "called train holds test rows" in capsys.readouterr().out
     assert main(["verify", "nowhere"]) == 1
     assert "no such file" in capsys.readouterr().err
 
@@ -138,6 +142,7 @@ def test_convert(run, source, tiny10, capsys, monkeypatch):
     assert [split["matches"] for split in run("verify", "a.npz")["splits"]] == ["cifar10/test"]
     Path("mine.bin").write_bytes(tiny10.test.binary())
     assert run("convert", "mine.bin", "c.parquet")["train_images"] == 10
+    assert run("convert", "mine.bin", "e", "--split", "test")["test_images"] == 10
     assert main(["convert", "b", "d.npz", "--format", "binary"]) == 2
 
 

@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -172,6 +173,42 @@ def test_a_folder_keeps_its_other_split_and_its_other_files(tmp_path, format_):
             cifarkit.write(
                 test.with_labels(test.labels, list("xyz")), tmp_path, format_, "test", True
             )
+
+
+@pytest.mark.parametrize("format_", FORMATS[:-1])
+def test_overwrite_removes_nothing_of_another_kind(tiny100, tmp_path, format_):
+    mine = {"test/test_model.py": b"mine", "train/cat/notes.txt": b"mine"}
+    samples.folder(tmp_path, mine)
+    for data in (
+        samples.dataset(),
+        Dataset(tiny100.test.images, tiny100.test.labels, tiny100.classes),
+    ):
+        with suppress(FileExistsError):
+            cifarkit.write((data, data), tmp_path, format_, overwrite=True)
+        assert all((tmp_path / name).read_bytes() == b"mine" for name in mine)
+
+
+@pytest.mark.parametrize(
+    ("format_", "written", "renamed"),
+    [
+        ("parquet", "validation-00000-of-00001.parquet", "val.parquet"),
+        ("parquet", "validation-00000-of-00001.parquet", "validation-0-of-1-0a1b2c3d.parquet"),
+        ("folder", "validation", "val"),
+    ],
+)
+def test_the_same_split_under_another_name_is_in_the_way(tmp_path, format_, written, renamed):
+    cifarkit.write(samples.dataset(9), tmp_path, format_, "validation")
+    (tmp_path / written).rename(tmp_path / renamed)
+    with pytest.raises(FileExistsError, match=renamed):
+        cifarkit.write(samples.dataset(4), tmp_path, format_, "validation")
+    cifarkit.write(samples.dataset(4), tmp_path, format_, "validation", overwrite=True)
+    assert len(cifarkit.read(tmp_path)) == 4
+
+
+def test_a_new_list_of_classes_does_not_rename_another_splits(tmp_path):
+    samples.folder(tmp_path, {"test/0/a.png": samples.png(samples.pixels(1)[0])})
+    with pytest.raises(FileExistsError, match="holds a test split"):
+        cifarkit.write(samples.dataset(), tmp_path, "folder")
 
 
 @pytest.mark.parametrize("format_", FORMATS)

@@ -128,6 +128,46 @@ def test_a_second_download_adds_no_rows(tiny10, read):
     samples.assert_holds(read(files, "train"), tiny10.train.images, tiny10.train.labels)
 
 
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("test_batch", "test_batch.bak"),
+        ("test.pkl", "test_noisy.pkl"),
+        ("test-0.pkl", "test-1-final.pkl"),
+        ("test/0000.pkl", "test/0000 (1).pkl"),
+        ("test/0000.pkl", "test/more/0001.pkl"),
+        ("test/0000.pkl", "test.bak/0000.pkl"),
+    ],
+)
+def test_a_lookalike_adds_no_rows_and_gets_a_note(tiny10, read, caplog, own, other):
+    assert len(read({own: tiny10.test.python(), other: tiny10.test[:3].python()}, "test")) == 10
+    assert len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("test/clean.pkl", "test/noisy.pkl"),
+        ("test-0-of-1.pkl", "test-0-of-2.pkl", "test-1-of-2.pkl"),
+        ("test_50.pkl", "test_100.pkl"),
+        ("test/cifar-0-of-3.pkl", "test/cifar-1-of-3.pkl"),
+        ("cifar10_test/0.pkl", "cifar100_test/0.pkl"),
+    ],
+)
+def test_files_that_may_not_be_one_split_are_not_joined(tiny10, read, names):
+    with pytest.raises((FormatError, NotFoundError), match=r"has no split|is missing|both CIFAR"):
+        read(dict.fromkeys(names, tiny10.test.python()), "test")
+
+
+def test_one_file_with_both_splits(tiny10, read):
+    x, y = tiny10.test.images, tiny10.test.labels
+    content = pickle.dumps({"x_train": x[:7], "y_train": y[:7], "x_test": x[7:], "y_test": y[7:]})
+    samples.assert_holds(read({"training_data.pkl": content}, "test"), x[7:], y[7:])
+    assert len(read({"train.pkl": content}, "train", at="train.pkl")) == 7
+    with pytest.raises(FormatError, match="holds several splits"):
+        read({"train.pkl": content})
+
+
 def test_a_split_has_to_be_named_where_there_are_several(tiny10, read):
     with pytest.raises(FormatError, match="holds the splits 'train', 'test'"):
         read(tiny10.files("binary"))

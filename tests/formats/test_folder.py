@@ -97,6 +97,8 @@ def test_an_images_type_is_told_by_its_content(read, kind, options, lossy):
         ("dog/cut.png", FILES[0][:900], "is damaged"),
         ("dog/a.heic", b"\0\0\0\x18ftypheic", "is not an image of a known type"),
         ("dog/more/a.png", FILES[0], "lies deeper"),
+        ("bird.zip", b"PK\x05\x06" + bytes(18), "is still packed"),
+        ("dog/a.tga", b"\0\0\2" + bytes(15), "is not an image of a known type"),
         ("loose.png", FILES[0], "is in no class's folder"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -125,7 +127,7 @@ def test_kaggle_alone_is_not_all_of_cifar(tiny10, tmp_path, refused):
     rows = [f"{k + 1},{tiny10.classes[label]}" for k, label in enumerate(tiny10.train.labels)]
     samples.folder(tmp_path, kaggle(*rows) | files)
     assert cifarkit.verify(cifarkit.read(tmp_path)).verdict == "official"
-    refused(cifarkit.NotFoundError, "the test split is missing", "read()", source=tmp_path)
+    refused(FormatError, "the test split is missing", "Kaggle's test folder", source=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +139,8 @@ def test_kaggle_alone_is_not_all_of_cifar(tiny10, tmp_path, refused):
         ("a/images/", "a/labels.txt", "images\\{}.PNG"),
         ("train/", "train/metadata.csv", "{:05}"),
         ("train/train/", "train.csv", "{}.0"),
+        ("train_imgs/", "train.csv", "{}"),
+        ("trees/train/", "trees/train.csv", "{}"),
     ],
 )
 def test_where_a_table_can_be_and_how_it_names_images(read, folder, table, ids):
@@ -181,12 +185,86 @@ def test_a_table_that_does_not_fit(read, rows, words):
 def test_a_table_and_class_folders_have_to_agree(read):
     files = by_class("cat", "dog", "dog")
     assert read(files | {"labels.csv": lines("id,label", "0,Cat", "1,dog", "2,dog")}).labels[0] == 3
-    assert read(files | {"scores.csv": lines("id,label", "0,ship")}).labels[0] == 3
+    assert read(files | {"predictions.csv": lines("id,label", "0,ship")}).labels[0] == 3
     for rows in (["0,dog", "1,cat", "2,cat"], ["0,cat", "1,dog", "2,cat"]):
         files["labels.csv"] = lines("id,label", *rows)
         with pytest.raises(FormatError, match="disagrees with the folders"):
             read(files)
     assert read(files, at="labels.csv").labels.tolist() == [3, 5, 3]
+
+
+def test_a_table_counts_whatever_its_name_and_whatever_lies_around(read):
+    shards = {f"train/batch_{k % 2}/{k + 1}.png": file for k, file in enumerate(FILES)}
+    others = flat("unlabeled/") | {"figures/loss.png": samples.png(Image.new("RGB", (64, 48)))}
+    files = shards | others | {"train.csv": lines("id,label", *ROWS)}
+    samples.assert_holds(read(files, "train"), IMAGES, NUMBERS)
+
+
+def test_a_files_name_counts_for_more_than_an_id(read):
+    rows = [f"{12 - k},{k + 1}.png,{name}" for k, name in enumerate(NAMES)]
+    files = flat("images/") | {"a.csv": lines("id,filename,label", *rows)}
+    samples.assert_holds(read(files | {"classes.txt": b"cat\nfrog\ntruck"}), IMAGES, [1, 2, 0] * 4)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"train.csv": lines("id,label", *ROWS[:8]), "test.csv": lines("id,label", *ROWS[8:])},
+        {
+            "a.csv": lines(
+                "id,label,split",
+                *(f"{r},{'test' if k > 7 else 'Train'}" for k, r in enumerate(ROWS)),
+            )
+        },
+    ],
+)
+def test_one_folder_for_the_images_of_several_splits(read, tables):
+    samples.assert_holds(read(flat("images/") | tables, "train"), IMAGES[:8], NUMBERS[:8])
+    samples.assert_holds(read(flat("images/") | tables, "test"), IMAGES[8:], NUMBERS[8:])
+
+
+def test_the_test_labels_never_fit_the_training_images(read):
+    with pytest.raises(FormatError, match="have no labels"):
+        read(flat() | {"test_labels.csv": lines("id,label", *ROWS)})
+
+
+def test_a_word_among_numbers(read):
+    with pytest.raises(FormatError, match="'NA' among numbers"):
+        read(kaggle(*(f"{k + 1},{label}" for k, label in enumerate([*NUMBERS[1:], "NA"]))))
+
+
+def test_an_unlabelled_folder_is_no_class_of_the_other_split(read):
+    files = by_class("ant", "owl", top="train/") | by_class("images", top="test/")
+    assert read(files).classes == ("ant", "owl")
+    with pytest.raises(FormatError, match="have no labels"):
+        read(files, "test")
+
+
+@pytest.mark.parametrize("other", ["train (1)", "train.bak", "training"])
+def test_a_second_folder_for_a_split_adds_no_rows(read, other):
+    files = by_class("ant", "owl", top="train/") | by_class("owl", "ant", "owl", top=f"{other}/")
+    assert (len(read(files, "train")), len(read(files, other))) == (2, 3)
+
+
+def test_a_folder_for_each_set_is_ambiguous(read):
+    files = by_class("cat", "dog", top="cifar10_train/") | by_class("bee", top="cifar100_train/")
+    with pytest.raises(FormatError, match="both CIFAR-10 and CIFAR-100"):
+        read(files, "train")
+
+
+def test_a_class_folder_that_is_a_link_to_nowhere(tmp_path):
+    (samples.folder(tmp_path, by_class("cat", "dog")) / "bird").symlink_to("gone")
+    with pytest.raises(cifarkit.NotFoundError, match="bird: cannot be read"):
+        cifarkit.read(tmp_path)
+
+
+def test_splits_that_are_still_packed(tiny10, tmp_path):
+    for split in ("train", "test"):
+        files = {n: c for n, c in tiny10.files("folder").items() if n.startswith(split)}
+        samples.zipped(tmp_path / f"cifar10_{split}.zip", files, top="")
+    tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path))
+    samples.folder(tmp_path, files)
+    assert [len(cifarkit.read(tmp_path, split)) for split in ("train", "test")] == [50, 10]
 
 
 def test_one_folder_of_images_is_no_class(read):

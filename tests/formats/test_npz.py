@@ -22,6 +22,11 @@ def test_the_usual_names_and_layouts(read, save, arrays):
     samples.assert_holds(read(samples.npz(save, **arrays), "test"), IMAGES, [2, 0, 1], "012")
 
 
+def test_images_that_are_left_out_get_a_note(read, caplog):
+    assert len(read(samples.npz(x_train=NHWC, y_train=[0, 1, 2], x_extra=NHWC[:1]))) == 3
+    assert "passed over images" in caplog.text
+
+
 def test_official_rows_bring_their_class_names(read, tiny100):
     test = tiny100.test
     assert read(samples.npz(x=test.images, y=test.labels)).classes == tiny100.classes

@@ -137,6 +137,18 @@ def test_what_is_no_column_of_images(read, column):
         read(table(image=column, label=[0, 1]))
 
 
+def test_a_column_of_splits(read):
+    content = table(img=CELLS[:3], label=[2, 0, 1], split=["train", "test", "train"])
+    samples.assert_holds(read(content, "train"), IMAGES[[0, 2]], [2, 1])
+
+
+@pytest.mark.parametrize("by", ["label", "batch", "split"])
+def test_partitions(tmp_path, by):
+    columns = {"img": CELLS[:3], "label": [0, 1, 1], "batch": [0, 0, 1], "split": ["test"] * 3}
+    pq.write_to_dataset(pa.table(columns), tmp_path, [by])
+    samples.assert_holds(cifarkit.read(tmp_path), IMAGES[:3], [0, 1, 1])
+
+
 def test_labels_as_names_are_numbered_alike_in_every_split(read):
     files = {
         "train.parquet": table(

@@ -85,11 +85,15 @@ def test_a_class_list(read, how, names, form):
     [
         'Monthly report\nValues\n"id","name"\n"0","red fox"\n"1","café"\n"2","owl"',
         "id;name;note\n0.0;red fox;checked\n1.0;café;\n2.0;owl;checked",
+        "0\nred fox\ncafé\nowl",
+        "ClassName\nred fox\ncafé\nowl",
+        "['red fox', 'café', 'owl']",
+        '[\n  "red fox",\n  "café",\n  "owl"\n]',
         "0: red fox\n1: café\n2: owl",
         "```\n0 red fox\n1 café\n2 owl\n```",
     ],
 )
-def test_a_numbered_list_in_other_forms(read, text):
+def test_a_list_in_other_forms(read, text):
     assert read({"a.bin": BATCH, "classes.csv": text.encode()}).classes == OWN
 
 
@@ -102,6 +106,11 @@ def test_an_unclear_list_is_not_guessed_at(read, text, words):
         read({"a.bin": BATCH, "classes.txt": text.encode()})
 
 
+def test_a_title_that_looks_like_a_class_gets_a_note(read, caplog):
+    read({"a.bin": BATCH, "classes.txt": b"species\nant\nbee\nowl"})
+    assert "takes 'species' for class 0" in caplog.text
+
+
 def test_the_official_list_in_any_case_and_under_any_title(read):
     text = "CIFAR-10\nExported 2024-01-01\n" + "\n".join(OFFICIAL).upper()
     assert read({"test_batch.bin": BATCH, "classes.txt": text.encode()}).classes == OFFICIAL
@@ -109,7 +118,12 @@ def test_the_official_list_in_any_case_and_under_any_title(read):
 
 @pytest.mark.parametrize(
     "names",
-    [("class 0", "class 1", "class 2"), ("class_a", "class_b", "other"), ("a, b", "c", "7 up")],
+    [
+        ("class 0", "class 1", "class 2"),
+        ("class_a", "class_b", "other"),
+        ("a, b", "c", "7 up"),
+        ("first class", "second class", "economy"),
+    ],
 )
 def test_names_that_only_look_like_a_title_or_a_table(read, names):
     assert read({"a.bin": BATCH, "classes.txt": "\n".join(names).encode()}).classes == names

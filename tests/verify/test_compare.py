@@ -92,6 +92,19 @@ def test_other_data_is_unknown_but_for_its_test_rows(tiny10):
     assert (report.verdict, report.examples["leaked"]) == ("unknown", (30, 31))
 
 
+@pytest.mark.parametrize(("swap", "match"), [(False, None), (True, "cifar10/train")])
+def test_test_rows_among_changed_training_rows_are_a_leak(tiny10, swap, match):
+    rows = tiny10.everything[:58]
+    rows.images[:50] = rows.images[:50, ::-1] if swap else rows.images[:50] ^ 1
+    report = verify(dataset(tiny10, rows))
+    assert (report.matches, report.altered, report.leaked) == (match, 50, 8)
+
+
+def test_one_other_name_does_not_hide_swapped_ones(train):
+    names = ["automobile", "airplane", *train.classes[2:9], "lorry"]
+    assert verify(train.with_labels(train.labels, names)).relabelled == (train.labels < 2).sum() > 0
+
+
 def test_the_index_alone_proves_nothing(tiny10, train, monkeypatch, tmp_path, refused):
     tiny10.train.images[0, 0, 0, 0] ^= 1
     forged = index.entries(index.marks(tiny10.train.images), tiny10.train.labels)

@@ -34,6 +34,17 @@ def test_class_folders_and_their_stamps(tiny100, tmp_path, refused, monkeypatch)
         cifarkit.load("cifar100", source=tmp_path, cache="c")
 
 
+@pytest.mark.parametrize("shift", [0, 1])
+def test_labels_are_stored_as_they_were_proven(tiny10, tmp_path, refused, shift):
+    """Beside one name that is not official, the others still decide."""
+    arrays = {"x": tiny10.everything.images, "y": tiny10.everything.labels + shift}
+    samples.folder(tmp_path, {"a.npz": samples.npz(**arrays, classes=["none", *tiny10.classes])})
+    if shift:
+        tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path, cache=False))
+    else:
+        refused(IntegrityError, "relabelled", source=tmp_path)
+
+
 def test_a_lossy_copy_is_refused_with_its_report(tiny10, tmp_path, refused):
     samples.folder(tmp_path, tiny10.files("folder", "JPEG"))
     refused(IntegrityError, "10 altered", "lossy files (JPEG)", "cifarkit.read()", source=tmp_path)
@@ -107,7 +118,7 @@ def test_a_file_cut_between_records_is_no_shorter_dataset(tiny10, tmp_path, refu
     refused(
         IntegrityError,
         f"data_batch_3.bin: holds {rows} rows",
-        f"{10 - rows} missing",
+        "1 missing" if rows else "",
         source=tmp_path,
     )
 

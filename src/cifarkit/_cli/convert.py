@@ -14,11 +14,13 @@ from cifarkit._formats import names
 
 def verify(path: str, split: str | None) -> dict[str, object]:
     reports = {name: cifarkit.verify(dataset) for name, dataset in read_all(path, split)}
-    return {
-        "path": path,
-        "ok": all(report.verdict == "official" for report in reports.values()),
-        "splits": [{"split": name, **asdict(report)} for name, report in reports.items()],
-    }
+    splits = [{"split": name, **asdict(report)} for name, report in reports.items()]
+    ok = all(report.verdict == "official" for report in reports.values())
+    if "train" in reports and (reports["train"].matches or "").endswith("/test"):
+        # Alone, it may only have been saved under `write`'s default name.
+        note = "the split called train holds test rows"
+        return {"path": path, "ok": ok and len(reports) == 1, "note": note, "splits": splits}
+    return {"path": path, "ok": ok, "splits": splits}
 
 
 def convert(
@@ -30,12 +32,14 @@ def convert(
         loaded = cifarkit.load(source)
         splits = {name: getattr(loaded, name) for name in wanted}
     else:
-        splits = dict(read_all(source, split))
+        splits = dict(read_all(source, split, or_unnamed=True))
     if odd := [name for name in splits if name not in names.SPLITS]:
         if len(splits) > 1:
             problem = f"{source}: {odd[0]!r} is none of {', '.join(names.SPLITS)}."
             raise FormatError(problem, "Convert one part at a time, with --split.")
-        splits = {names.split_in(odd[0]) or "train": splits[odd[0]]}
+        splits = {
+            split if split in names.SPLITS else names.split_in(odd[0]) or "train": splits[odd[0]]
+        }
     write_all(splits, target, format_, overwrite)
     counts = {f"{name}_images": len(dataset) for name, dataset in splits.items()}
     return {"path": target, "format": format_, **counts}

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 from cifarkit._core import catalog
 
@@ -24,6 +25,16 @@ def numbers_in(official: Collection[str], names: Iterable[str]) -> list[int] | N
         keys = [_IN_A_FULL_LIST.get(key, key) for key in keys]
     places = {plain(name): number for number, name in enumerate(official)}
     return [places[key] for key in keys] if places.keys() >= set(keys) else None
+
+
+def renumbering(official: Collection[str], names: Collection[str]) -> list[int] | None:
+    """The same, if most have a place. The others, such as a "lorry", keep their own number."""
+    if places := numbers_in(official, names):
+        return places
+    found = [numbers_in(official, [name]) for name in islice(names, 2 * len(official))]
+    if sum(map(bool, found)) * 2 <= len(names):
+        return None
+    return [place[0] if place else own for own, place in enumerate(found)]
 
 
 def official(names: Collection[str]) -> Names | None:

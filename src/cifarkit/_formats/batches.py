@@ -1,15 +1,28 @@
 """Editions whose files each hold many rows: which files go together, and in what order."""
 
+import logging
 import os
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
-from cifarkit._core.errors import REPLACE_IT, CifarError, NotFoundError
-from cifarkit._formats import names
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, NotFoundError
+from cifarkit._formats import names, sniff
 from cifarkit._formats.edition import Edition
 from cifarkit._formats.item import DECODERS, Item
 from cifarkit._formats.labels import Piece
+
+_log = logging.getLogger("cifarkit")
+
+
+class Series(NamedTuple):
+    """What the files of one split have in common."""
+
+    stem: str  # "data_batch", or the name of the split's folder.
+    rest: str  # What sets it apart from another with that stem, such as ".bak" or "-of-2.parquet".
 
 
 def editions(items: list[Item], root: str) -> list["Batches"]:
@@ -17,44 +30,67 @@ def editions(items: list[Item], root: str) -> list["Batches"]:
     for item in items:
         if item.kind in DECODERS:
             by_folder[item.file.folder].append(item)
-    groups: dict[tuple[str, str, str | None, bool], dict[str, list[Item]]] = {}
-    for folder, inside in by_folder.items():
-        present = {item.file.name for item in inside}
-        split = names.split_of_folder(folder)
-        if any(names.split_in(name) not in (None, split) for name in present):
-            split = None
-        home = names.above_split(folder, root) if split else folder
-        for item in inside:
-            name = item.file.name
-            plain = names.without_copy_mark(name)
-            series = names.shard(name if plain in present else plain).series
-            if split and not names.split_in(series):
-                series = split
-            key = home, str(item.kind), names.set_in(name), "batch" in series
-            groups.setdefault(key, defaultdict(list))[series].append(item)
+    placed = [
+        each for folder, inside in by_folder.items() for each in _placed(folder, inside, root)
+    ]
+    sets = {(home, names.set_in(series.stem)) for home, series, _ in placed}
+    groups: dict[tuple[str, str, str | None, bool], dict[Series, list[Item]]] = {}
+    for home, series, item in placed:
+        has_both = sets >= {(home, "cifar10"), (home, "cifar100")}
+        key = (
+            home,
+            str(item.kind),
+            names.set_in(series.stem) if has_both else None,
+            "_batch" in series.stem,
+        )
+        groups.setdefault(key, defaultdict(list))[series].append(item)
     lists = [item for item in items if item.kind == "classes"]
     return [Batches(home, kind, series, lists, root) for (home, kind, *_), series in groups.items()]
 
 
+def _placed(folder: str, items: list[Item], root: str) -> Iterator[tuple[str, Series, Item]]:
+    """Each file's series, and the folder that holds the whole copy."""
+    top = folder
+    while top != root and re.fullmatch(r"(?!split=)\w+=.*", os.path.split(top)[1]):
+        top = os.path.split(top)[0]  # A partition, such as label=3.
+    present = {item.file.name for item in items}
+    split = names.split_of_folder(top)
+    if any(names.split_in(name) not in (None, split) for name in present):
+        split = None
+    for item in items:
+        name, plain = item.file.name, names.without_copy_mark(item.file.name)
+        is_second_copy = name != plain and plain in present
+        shard = names.shard(name if is_second_copy else plain)
+        stem, rest = shard.series, f"-of-{shard.of}{shard.suffix}" if shard.of else shard.suffix
+        is_part = not is_second_copy and (len(items) == 1 or re.search(r"\d", name))
+        if split:
+            own = os.path.split(top)[1].lower()
+            stem = own if is_part else f"{own}/{stem}"
+            rest = f"/{rest}"
+        elif top != folder:
+            stem = "data"
+        yield names.above_split(top, root) if split else top, Series(stem, rest), item
+
+
 class Batches(Edition):
     def __init__(
-        self, home: str, kind: str, series: dict[str, list[Item]], lists: list[Item], root: str
+        self, home: str, kind: str, series: dict[Series, list[Item]], lists: list[Item], root: str
     ) -> None:
         self._series = {
-            name: sorted(items, key=lambda item: names.natural(item.file.where))
-            for name, items in series.items()
+            key: sorted(items, key=lambda item: names.natural(item.file.where))
+            for key, items in series.items()
         }
         files = [item.file for items in self._series.values() for item in items]
         self._alone = files[0].where == root
         self._names = {names.without_copy_mark(file.name) for file in files}
-        self._suffix = os.path.splitext(files[0].name)[1]  # noqa: PTH122
+        self._suffix = names.shard(files[0].name).suffix
         folders = {home, *(file.folder for file in files)}
         self._lists = [item for item in lists if item.file.folder in folders]
         self.where, self.format = files[0].where if len(files) == 1 else home, kind
         self.paths = [file.path for file in files if file.path]
-        self.is_likely = any(names.split_in(name) or names.set_in(name) for name in series)
+        self.is_likely = any(names.split_in(stem) or names.set_in(stem) for stem, _ in series)
         self.set_name = names.set_in(files[0].where)
-        if kind in ("binary", "python", "matlab") and not names.set_in(files[0].name):
+        if kind in ("binary", "python", "matlab") and not names.set_in(next(iter(series)).stem):
             self.set_name = "cifar10" if "batch" in files[0].name else "cifar100"
 
     def splits(self) -> list[str]:
@@ -64,7 +100,7 @@ class Batches(Edition):
         next(iter(self._series.values()))[0].pieces()
 
     def lacks(self) -> list[str]:
-        if not self._series.keys() & {"data_batch", "test_batch"}:
+        if not {stem for stem, _ in self._series} & {"data_batch", "test_batch"}:
             return super().lacks()
         stems = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
         return [stem + self._suffix for stem in stems if stem + self._suffix not in self._names]
@@ -74,16 +110,24 @@ class Batches(Edition):
         items = self._series[series]
         if not self._alone:
             self._refuse_gaps(series, items)
-        pieces = [item.pieces() for item in items]
-        return [p for some in pieces for p in some if inner is None or p.split == inner]
+        for name, (other, _) in self._splits.items():
+            if other != series and names.split_in(other.stem) == split:
+                _log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
+        for item in items:
+            if inner is None and len(item.pieces()) > 1:
+                raise FormatError(
+                    f"{item.file.where}: holds several splits, though it is named for one.",
+                    "Give the path of that file, and choose one with split=.",
+                )
+        return [p for item in items for p in item.pieces() if inner in (None, p.split)]
 
     @cached_property
-    def _splits(self) -> dict[str, tuple[str, str | None]]:
+    def _splits(self) -> dict[str, tuple[Series, str | None]]:
         """For each: its series of files, and its name inside them if they hold several."""
-        claims: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
+        claims: dict[str, list[tuple[Series, str | None]]] = defaultdict(list)
         for series, items in self._series.items():
-            named, inner = names.split_in(series), []
-            if not named or self.format == "npz":
+            inner: list[str | None] = []
+            if self._alone or self.format == "npz" or not names.is_plain_split(series.stem):
                 with suppress(CifarError):  # It is raised again if that split is asked for.
                     inner = list(dict.fromkeys(p.split for item in items for p in item.pieces()))
             if len(inner) > 1 and all(inner):
@@ -91,24 +135,41 @@ class Batches(Edition):
                     claims[str(split)].append((series, split))
             else:
                 stated = inner[0] if len(inner) == 1 else None
-                claims[named or stated or series or "data"].append((series, None))
+                claims[names.split_in(series.stem) or stated or series.stem or "data"].append(
+                    (series, None)
+                )
         splits = {}
-        for split, claimants in claims.items():
-            for series, inner_name in claimants:
-                # Beside train.parquet, train_extra.parquet is no part of the training split.
-                is_own = len(claimants) == 1 or series in (split, "data_batch", f"{split}_batch")
-                own_name = f"{series}/{inner_name}" if inner_name else series
-                splits[split if is_own else own_name] = series, inner_name
+        for split, rivals in claims.items():
+            # Beside train.parquet, train_extra.parquet and train.bak are no part of that split.
+            plain = [
+                (series, inner_name)
+                for series, inner_name in rivals
+                if names.is_plain_split(series.stem)
+                and sniff.by_name(self._series[series][0].file.name) == self.format
+            ]
+            for series, inner_name in rivals:
+                is_own = [(series, inner_name)] in (rivals, plain)
+                name = os.path.relpath(self._series[series][0].file.where, self.where)
+                splits[split if is_own else f"{name}/{inner_name}" if inner_name else name] = (
+                    series,
+                    inner_name,
+                )
         return splits
 
-    def _refuse_gaps(self, series: str, items: list[Item]) -> None:
+    def _refuse_gaps(self, series: Series, items: list[Item]) -> None:
+        folder = items[0].file.folder
+        for item in items:
+            if len(items) > 1 and not item.file.size:
+                item.check()
+                raise IntegrityError(f"{item.file.where}: holds 0 rows.", REPLACE_IT)
         shards = [names.shard(names.without_copy_mark(item.file.name)) for item in items]
         numbers = {shard.number for shard in shards if shard.number is not None}
         missing = None
-        if series == "data_batch":
-            gaps = (n for n in range(1, max(numbers, default=0)) if n not in numbers)
-            missing = next((f"data_batch_{n}{self._suffix}" for n in gaps), None)
-        elif len(numbers) < (count := max(shard.of or 0 for shard in shards)):
-            missing = f"at least one of the {count} files of {series}"
+        if len(numbers) < (count := shards[0].of or 0):
+            missing = f"at least one of the {count} files of {series.stem}"
+        elif numbers and shards[0].series != "part":  # Spark leaves out a part that is empty.
+            first = 1 if series.stem == "data_batch" else min(numbers)
+            gaps = (n for n in range(first, max(numbers)) if n not in numbers)
+            missing = next((f"{shards[0].series}_{n}{shards[0].suffix}" for n in gaps), None)
         if missing:
-            raise NotFoundError(f"{items[0].file.folder}: {missing} is missing.", REPLACE_IT)
+            raise NotFoundError(f"{folder}: {missing} is missing.", REPLACE_IT)

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from cifarkit._core.errors import CifarError, cause
 from cifarkit._core.files import Create, durable
 from cifarkit._core.rows import Rows
-from cifarkit._formats import binary, folder, names, npz, parquet, python
+from cifarkit._formats import binary, folder, names, npz, parquet, python, sniff
 
 
 class Layout(NamedTuple):
@@ -20,26 +20,16 @@ class Layout(NamedTuple):
 
     write: Callable[[Rows, str, Create], None]
     encode_classes: Callable[[Rows], dict[str, bytes]]
-    entries: str  # Matches the names that hold a split's rows.
-    lists: str  # Matches those that hold the classes.
+    lists: str  # Matches the names of the files that hold the classes.
 
 
-_BATCH = r"(data_batch_\d+|{split}(_batch)?)"
 _LAYOUTS = {
     "binary": Layout(
-        binary.write,
-        binary.encode_classes,
-        _BATCH + r"\.bin",
-        r"(batches\.meta|(fine|coarse)_label_names)\.txt",
+        binary.write, binary.encode_classes, r"(batches\.meta|(fine|coarse)_label_names)\.txt"
     ),
-    "python": Layout(python.write, python.encode_classes, _BATCH, r"(batches\.)?meta"),
-    "parquet": Layout(parquet.write, lambda _: {}, r"{split}-\d+-of-\d+\.parquet", ""),
-    "folder": Layout(
-        folder.write,
-        folder.encode_classes,
-        r"{split}(_coarse_labels\.csv)?",
-        r"(coarse_)?classes\.txt",
-    ),
+    "python": Layout(python.write, python.encode_classes, r"(batches\.)?meta"),
+    "parquet": Layout(parquet.write, lambda _: {}, ""),
+    "folder": Layout(folder.write, folder.encode_classes, r"(coarse_)?classes\.txt"),
 }
 FORMATS = (*_LAYOUTS, "npz")
 
@@ -58,7 +48,7 @@ def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool
         if format_ == "npz" or is_one_file:
             _export_file(splits, path, format_, overwrite)
         else:
-            _export_folder(splits, path, _LAYOUTS[format_], overwrite)
+            _export_folder(splits, path, format_, overwrite)
     except ExistsError:
         raise
     except OSError as error:
@@ -81,12 +71,13 @@ def _export_file(splits: Mapping[str, Rows], path: Path, format_: str, overwrite
         (draft / path.name).replace(path)
 
 
-def _export_folder(splits: Mapping[str, Rows], path: Path, layout: Layout, overwrite: bool) -> None:
-    """Other splits in the folder stay, and so does any file that is no part of this format."""
+def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool) -> None:
+    """Other splits in the folder stay, and so does anything that is no part of this format."""
     if path.exists() and not path.is_dir():
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
+    layout = _LAYOUTS[format_]
     lists = layout.encode_classes(next(iter(splits.values())))
-    _refuse(_in_the_way(path, splits, lists, layout), overwrite)
+    _refuse(_in_the_way(path, splits, lists, format_), overwrite)
     with _draft(path if path.exists() else path.parent) as draft:
         (new := draft / "new").mkdir()
         for name, content in lists.items():
@@ -97,41 +88,47 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, layout: Layout, overw
         if not path.exists():
             new.rename(path)
             return
-        old = _in_the_way(path, splits, lists, layout)
+        old = _in_the_way(path, splits, lists, format_)
         _refuse(old, overwrite)
+        old += [path / name for name in lists if path / name not in old and (path / name).exists()]
+        for entry in new.iterdir():
+            if os.path.lexists(other := path / entry.name) and other not in old:
+                raise ExistsError(
+                    f"{other}: is in the way, and is not data in this format.", "Move it."
+                )
         # In name order, data_batch_1 and a folder of images go first and come last. So whatever a
         # kill leaves between two moves is refused as incomplete, and not read as a smaller set.
-        fresh = sorted(
-            new.iterdir(), key=lambda entry: (entry.name in lists, entry.name), reverse=True
-        )
-        same = [path / name for name in lists if path / name not in old and (path / name).exists()]
-        _move_all([(e, draft / e.name) for e in old + same] + [(e, path / e.name) for e in fresh])
+        fresh = sorted(new.iterdir(), key=lambda e: (e.name in lists, e.name), reverse=True)
+        _move_all([(e, draft / e.name) for e in old] + [(e, path / e.name) for e in fresh])
 
 
 def _in_the_way(
-    path: Path, splits: Iterable[str], lists: dict[str, bytes], layout: Layout
+    path: Path, splits: Collection[str], lists: dict[str, bytes], format_: str
 ) -> list[Path]:
     entries = sorted(path.iterdir()) if path.exists() else []
-    by_split = {
-        split: [
-            entry
-            for entry in entries
-            if re.fullmatch(layout.entries.format(split=split), entry.name)
-            and names.split_in(entry.name) == split
-        ]
-        for split in names.SPLITS
-    }
-    replaced = [entry for split in splits for entry in by_split.pop(split)]
-    present = {e.name: e.read_bytes() for e in entries if re.fullmatch(layout.lists, e.name)}
-    if present not in ({}, lists) and (
-        staying := [split for split, found in by_split.items() if found]
-    ):
-        raise ExistsError(
-            f"{path}: holds a {staying[0]} split with other classes.", "Choose another folder."
-        )
-    return replaced + [
-        path / name for name, content in present.items() if content != lists.get(name)
-    ]
+    held = {entry: split for entry in entries if (split := _split_held(entry, format_))}
+    pattern = _LAYOUTS[format_].lists
+    present = {e.name: e.read_bytes() for e in entries if re.fullmatch(pattern, e.name)}
+    if present != lists and (staying := [split for split in held.values() if split not in splits]):
+        problem = f"{path}: holds a {staying[0]} split with other classes, or with no list of them."
+        raise ExistsError(problem, "Choose another folder.")
+    changed = [path / name for name, content in present.items() if content != lists.get(name)]
+    return [entry for entry, split in held.items() if split in splits] + changed
+
+
+def _split_held(entry: Path, format_: str) -> str | None:
+    """The split that `read` would take it for, if it holds nothing but rows in this format."""
+    if format_ != "folder":
+        series = names.shard(entry.name).series
+        is_ours = entry.is_file() and sniff.by_name(entry.name) == format_
+        return names.split_in(series) if is_ours and names.is_plain_split(series) else None
+    if not entry.is_dir():
+        return next((s for s in names.SPLITS if entry.name == f"{s}_labels.csv"), None)
+    files = (
+        name for _, _, inside in os.walk(entry) for name in inside if not names.is_clutter(name)
+    )
+    is_ours = names.is_plain_split(entry.name) and all(sniff.by_name(n) == "image" for n in files)
+    return names.split_of_folder(entry.name) if is_ours else None
 
 
 def _refuse(present: list[Path], overwrite: bool) -> None:

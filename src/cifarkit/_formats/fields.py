@@ -1,5 +1,6 @@
 """Named arrays, as a pickle, a .mat or an .npz file holds them, and what the names mean."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from cifarkit._core import classes
 from cifarkit._core.classes import Names
-from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._core.errors import FormatError
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Bytes
 from cifarkit._formats import names
 from cifarkit._formats.labels import Column, Piece
@@ -19,6 +20,9 @@ LABELS = ("fine_labels", "fine_label", "labels", "label", "y", "targets", "targe
 COARSE = ("coarse_labels", "coarse_label", "coarse_y")
 _CLASSES = ("fine_label_names", "label_names", "classes", "class_names")
 _COARSE_CLASSES = ("coarse_label_names", "coarse_classes")
+_SHAPES = ((IMAGE_BYTES,), IMAGE_SHAPE, (SIDE, SIDE, 3))
+
+_log = logging.getLogger("cifarkit")
 
 
 def choose(role: tuple[str, ...], present: Collection[str]) -> str | None:
@@ -49,6 +53,9 @@ def pieces(values: Mapping[str, Any], where: str) -> list[Piece]:
             raise unknown(where, "labels", LABELS, values)
     if not found:
         raise unknown(where, "images", IMAGES, values)
+    arrays = [v for v in values.values() if isinstance(v, np.ndarray) and v.shape[1:] in _SHAPES]
+    if len(arrays) > len(found):
+        _log.warning("cifarkit passed over images in %s whose name tells no split.", where)
     return found
 
 
@@ -65,11 +72,10 @@ def class_lists(values: Mapping[str, Any], where: str) -> tuple[Names | None, Na
 
 def images(value: Any, key: str, where: str) -> Bytes:
     """A flat row is three colour planes, as in every official edition."""
-    shapes = ((IMAGE_BYTES,), IMAGE_SHAPE, (SIDE, SIDE, 3))
     if (
         not isinstance(value, np.ndarray)
         or value.dtype != np.uint8
-        or value.shape[1:] not in shapes
+        or value.shape[1:] not in _SHAPES
     ):
         found = f"{value.dtype} {value.shape}" if isinstance(value, np.ndarray) else "no array"
         raise malformed(
@@ -103,7 +109,10 @@ def unknown(where: str, what: str, role: tuple[str, ...], present: Collection[st
 
 
 def malformed(where: str, cause: str) -> FormatError:
-    return FormatError(f"{where}: is not a CIFAR batch: {cause}.", REPLACE_IT)
+    return FormatError(
+        f"{where}: is not a CIFAR batch: {cause}.",
+        "Save it again in that form, or get a fresh copy.",
+    )
 
 
 def _are_whole(numbers: Any) -> bool:

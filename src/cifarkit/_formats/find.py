@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cifarkit._core.errors import REPLACE_IT, NotFoundError
 from cifarkit._core.files import Copy, File, unreadable
-from cifarkit._formats import batches, folder, limits, names, sniff
+from cifarkit._formats import batches, folder, limits, names, sniff, tabled
 from cifarkit._formats.edition import Edition
 from cifarkit._formats.item import ARCHIVES, Item
 from cifarkit._formats.limits import Budget
@@ -46,9 +46,11 @@ def find(path: Path, progress: bool) -> Iterator[Find]:
     item.check()
     if item.kind == "table":
         items = [item for level in walk.levels(path.parent) for item in level]
-        found = folder.editions(items, str(path.parent), chosen=item)
+        found, _ = tabled.editions(items, str(path.parent), chosen=item)
         if not found:
-            raise NotFoundError(f"{path}: there are no images beside this table.", _ADVICE)
+            raise NotFoundError(
+                f"{path}: has no header row with the ids of images beside it, and labels.", _ADVICE
+            )
         yield from map(_loose, found)
     else:
         yield _files(str(path), [item], walk.beside(path), str(path))
@@ -67,7 +69,7 @@ def _in_folder(walk: "_Walk", path: Path, kept: list[Item]) -> Iterator[Find]:
     archives: list[Item] = []
     found_likely = False
     for level in walk.levels(path):
-        kept += [item for item in level if item.kind in ("image", "closed", *_BESIDE)]
+        kept += [item for item in level if item.kind in ("image", "closed", *ARCHIVES, *_BESIDE)]
         lists = [item for item in kept if item.kind == "classes"]
         editions = batches.editions(list(dict.fromkeys(level + lists)), root)
         packed = [item for item in level if item.kind in ARCHIVES]
@@ -79,27 +81,35 @@ def _in_folder(walk: "_Walk", path: Path, kept: list[Item]) -> Iterator[Find]:
             else:
                 unlikely.append(editions.pop(0))
         for item in packed:
-            if names.set_in(item.file.name):
+            if names.set_in(item.file.name) and not names.split_of_folder(item.file.where):
                 found_likely = True
                 yield _files(item.file.where, [item], [], root)
             else:
                 archives.append(item)
 
-    rest = sorted([*unlikely, *folder.editions(kept, root)], key=lambda e: not e.is_likely)
+    rest = sorted([*unlikely, *_of_images(kept, root)], key=lambda e: not e.is_likely)
     yield from map(_loose, rest)
+    beside = [item for item in kept if item.kind in _BESIDE]
+    of_splits = [item for item in archives if names.split_of_folder(item.file.where)]
+    unpacked = walk.splits()
+    if still_packed := [
+        i for i in of_splits if names.split_of_folder(i.file.where) not in unpacked
+    ]:
+        yield _files(root, still_packed, beside, root)
     if found_likely or (rest and rest[0].is_likely):
         return
     # Only now the archives with other names, which in a folder of downloads could be anything.
-    beside = [item for item in kept if item.kind in _BESIDE]
-    of_splits = [item for item in archives if names.split_of_folder(item.file.where)]
-    if of_splits:
-        yield _files(root, of_splits, beside, root)
     yield from (_files(i.file.where, [i], beside, root) for i in archives if i not in of_splits)
     if not (rest or archives):
         for item in kept:
             if item.kind == "closed":
                 item.check()
         raise NotFoundError(f"{path}: no CIFAR files. {walk.account(path)}", _ADVICE)
+
+
+def _of_images(items: list[Item], root: str) -> list[Edition]:
+    with_tables, others = tabled.editions(items, root, chosen=None)
+    return [*with_tables, *folder.editions(others, root)]
 
 
 def _loose(edition: Edition) -> Find:
@@ -117,7 +127,7 @@ def _editions(where: str, given: list[Item], beside: list[Item], root: str) -> l
     for item in given:
         item.check()
         items += item.members() if item.kind in ARCHIVES else [item]
-    found = [*batches.editions(items + beside, root), *folder.editions(items + beside, root)]
+    found = [*batches.editions(items + beside, root), *_of_images(items + beside, root)]
     if not found:
         for item in items:
             if item.kind in ARCHIVES:
@@ -157,6 +167,10 @@ class _Walk:
         except OSError:
             return []
         return [self.item(p) for p in others if p != path and sniff.by_name(p.name) in _BESIDE]
+
+    def splits(self) -> set[str | None]:
+        """Those that have a folder."""
+        return {names.split_of_folder(str(path)) for path in self._folders[1:]}
 
     def account(self, root: Path) -> str:
         below = _some(str(path.relative_to(root)) for path in self._folders[1:])

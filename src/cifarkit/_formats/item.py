@@ -6,14 +6,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import IO, Any, TypeVar, cast
 
+import numpy as np
+
 from cifarkit._core.classes import Names
-from cifarkit._core.errors import CifarError
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, NotFoundError
 from cifarkit._core.files import File
 from cifarkit._core.progress import metered
+from cifarkit._core.rows import IMAGE_SHAPE, Bytes
 from cifarkit._formats import (
     archive,
     binary,
     fields,
+    images,
     limits,
     matlab,
     names,
@@ -55,6 +59,8 @@ class Item:
                 sniff.refuse_unusable(head, file.size, file.where, self.kind)
             except CifarError as error:
                 self._keep(error)
+                if self.kind is None and isinstance(error, NotFoundError):
+                    self.kind = "closed"  # It may be a folder of rows, or a link to one.
 
     def check(self) -> None:
         """Raises what is known to be wrong with it."""
@@ -100,7 +106,9 @@ class Item:
                     found += [item._read_now()] if item.kind else []
                 elif sniff.by_name(file.name) in ARCHIVES:
                     found += item.members(depth + 1)
-        return found
+        return list(
+            {item.file.where: item for item in found}.values()
+        )  # As in tar, the last counts.
 
     def _read_now(self) -> "Item":
         with suppress(CifarError):  # It is kept, in case this file turns out to matter.
@@ -142,6 +150,17 @@ class Item:
             metered(raw, "read", file.size, f"Decoding {file.name}", show) as stream,
         ):
             yield stream
+
+
+def decoded_images(items: list[Item]) -> tuple[Bytes, str | None]:
+    """Their pixels, and their type if it is lossy."""
+    pixels = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
+    try:
+        return pixels, images.decode((item.image() for item in items), pixels)[1]
+    except images.UndecodableError as error:
+        item = items[error.row]
+        sniff.refuse_unusable(item.image()[: sniff.HEAD], 1, item.file.where, "image")
+        raise FormatError(f"{item.file.where}: {error.problem}.", REPLACE_IT) from error
 
 
 def _head(file: File) -> bytes:

@@ -3,14 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cifarkit._core import classes
 from cifarkit._core.classes import Names
 from cifarkit._core.errors import REPLACE_IT, FormatError
-from cifarkit._core.rows import Bytes, Ints
+from cifarkit._core.rows import Array, Bytes, Ints
 from cifarkit._formats import limits
 
 _log = logging.getLogger("cifarkit")
@@ -40,6 +40,11 @@ class Piece:
     split: str | None = None  # If the content says.
     lossy: str | None = None  # The type of the image files, if it loses detail.
 
+    def select(self, rows: Array) -> "Piece":
+        labels = replace(self.labels, numbers=self.labels.numbers[rows])
+        coarse = self.coarse and replace(self.coarse, numbers=self.coarse.numbers[rows])
+        return replace(self, images=self.images[rows], labels=labels, coarse=coarse)
+
 
 def settle(
     columns: Sequence[Column], listed: Names | None, all_spellings: Callable[[], set[str]]
@@ -62,12 +67,26 @@ def settle(
         places = classes.numbers_in(official, names) or []
         if sorted(places) == list(range(len(official))):
             return [np.array(places)[each] for each in numbers], official
+    elif listed and listed[2:] and _leave_only_the_last_unused(columns, listed):
+        note = "cifarkit takes %r for class 0 of %s, which leaves %r unused. Is it a title?"
+        _log.warning(note, listed[0], columns[0].where, listed[-1])
     return numbers, names
 
 
+def _leave_only_the_last_unused(columns: Sequence[Column], listed: Names) -> bool:
+    used = {n for column in columns if not column.names for n in np.unique(column.numbers).tolist()}
+    return used == set(range(len(listed) - 1))
+
+
 def _classes_for(spellings: set[str], where: str) -> Names | None:
-    if all(map(_is_number, spellings)):
+    words = [name for name in spellings if not _is_number(name)]
+    if not words:
         return None
+    if len(words) == 1 and len(spellings) > 2:
+        raise FormatError(
+            f"{where}: has the label {words[0]!r} among numbers.",
+            "Correct it, or list the classes in a classes.txt beside the data.",
+        )
     if official := classes.official(spellings):
         return official
     if extended := _official_and_a_few(spellings, where):

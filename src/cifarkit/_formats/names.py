@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 SPLITS = ("train", "validation", "test")
+UNSPLIT = "images"  # What images in no split go by.
 
 _SPLIT = (
     r"(?P<train>train(?:ing)?|data_batch)|(?P<test>test(?:ing)?)"
@@ -12,10 +13,11 @@ _SPLIT = (
 )
 _IN_A_NAME = re.compile(rf"(?<![a-z])(?:{_SPLIT})(?:set|data|labels)?(?![a-z])")
 _A_FOLDER = re.compile(
-    rf"(?:cifar.?100?.?|split=)?(?:{_SPLIT})(?:.?(?:set|data|images))?(?: \(\d+\))?(?:\.\w+)*"
+    rf"(?:cifar.?100?.?|split=)?(?:{_SPLIT})(?:.?(?:set|data|images|imgs))?(?: \(\d+\))?(?:\.\w+)*"
 )
 _SHARD = re.compile(
-    r"(|.*?(?:train|test|val|valid|validation|batch|part|shard|chunk|data))"
+    r"(|.*?(?:train|test|val|valid|validation|batch|part|shard|chunk|data"
+    r"|(?<=\D)(?=[-_. ]?\d+-of-)))"
     r"[-_. ]?(\d{1,9})(?:-of-(\d{1,9}))?(?:-[0-9a-f]{8}.*)?"
 )
 _SUFFIXES = re.compile(r"(\.(snappy|zstd|gz))?\.[a-z]+$")
@@ -49,6 +51,11 @@ def split_in(name: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def is_plain_split(name: str) -> bool:
+    """Whether it is a split's name, and no more: not train_extra."""
+    return bool(re.fullmatch(r"data_batch|(train|test|val|valid|validation)(_batch)?", name))
+
+
 def split_of_folder(folder: str) -> str | None:
     named = _A_FOLDER.fullmatch(os.path.split(folder)[1].lower())
     return named.lastgroup if named else None
@@ -69,15 +76,23 @@ def set_in(name: str) -> str | None:
 
 class Shard(NamedTuple):
     series: str  # "data_batch" for data_batch_3.bin, and "mine" for mine.npz.
+    suffix: str
     number: int | None = None
     of: int | None = None
 
 
 def shard(name: str) -> Shard:
-    stem = _SUFFIXES.sub("", name.lower()) or name
+    stem = _SUFFIXES.sub("", name.lower()) or name.lower()
+    suffix = name.lower().removeprefix(stem)
     if numbered := _SHARD.fullmatch(stem):
-        return Shard(numbered[1], int(numbered[2]), int(numbered[3]) if numbered[3] else None)
-    return Shard(stem)
+        return Shard(numbered[1], suffix, int(numbered[2]), int(numbered[3] or 0) or None)
+    return Shard(stem, suffix)
+
+
+def steps(folder: str, path: str) -> list[str] | None:
+    """The names that lead from a folder down to a path, on disk or in an archive, if any do."""
+    top, below = (each.replace(os.sep, "/").rstrip("/") + "/" for each in (folder, path))
+    return below[len(top) :].split("/")[:-1] if below.startswith(top) else None
 
 
 def natural(name: str) -> list[object]:

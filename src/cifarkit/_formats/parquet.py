@@ -1,9 +1,12 @@
 """Parquet: a column of image files or of pixels, and a column for each kind of label."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO, Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -24,7 +27,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[Piece]:
 
     try:
         table = pq.ParquetFile(seekable(stream), pre_buffer=False, page_checksum_verification=True)
-        return [_piece(table, file.where, budget)]
+        return _by_split(_piece(table, file.where, budget), table)
     except CifarError:
         raise
     except Exception as error:  # pyarrow reports damage as OSError, ValueError, KeyError and more.
@@ -36,7 +39,10 @@ def _piece(table: Any, where: str, budget: Budget) -> Piece:
     schema = table.schema_arrow
     if not (image_key := fields.choose(fields.IMAGES, schema.names)):
         raise fields.unknown(where, "images", fields.IMAGES, schema.names)
-    if not (label_key := fields.choose(fields.LABELS, schema.names)):
+    partitions = dict(
+        re.findall(r"[/\\](\w+)=([^/\\]+)(?=[/\\])", where)
+    )  # As in label=3/0.parquet.
+    if not (label_key := fields.choose(fields.LABELS, [*partitions, *schema.names])):
         raise fields.unknown(where, "labels", fields.LABELS, schema.names)
     count = table.metadata.num_rows
     # Not each column's size: asking pyarrow for a damaged one aborts the process.
@@ -45,7 +51,10 @@ def _piece(table: Any, where: str, budget: Budget) -> Piece:
     budget.spend(count * IMAGE_BYTES, where)
 
     coarse_key = fields.choose(fields.COARSE, schema.names)
-    labels = _labels(table, label_key, where)
+    if label_key in schema.names:
+        labels = _labels(table, label_key, where)
+    else:
+        labels = Column.of_names(where, [unquote(partitions[label_key])] * count)
     coarse = _labels(table, coarse_key, where) if coarse_key else None
     pixels = np.empty((count, *IMAGE_SHAPE), np.uint8)
     batches = table.iter_batches(_STEP, columns=[image_key], use_threads=False)
@@ -56,6 +65,16 @@ def _piece(table: Any, where: str, budget: Budget) -> Piece:
         raise FormatError(f"{where}: has {filled:,} images but {count:,} labels.", REPLACE_IT)
     split = names.split_in((schema.metadata or {}).get(_SPLIT_KEY, b"").decode())
     return Piece(pixels, labels, coarse, split, lossy)
+
+
+def _by_split(piece: Piece, table: Any) -> list[Piece]:
+    if not (key := fields.choose(("split",), table.schema_arrow.names)):
+        return [piece]
+    splits = Column.of_names("", map(str, table.read([key], use_threads=False)[key].to_pylist()))
+    return [
+        replace(piece.select(splits.numbers == k), split=names.split_in(name) or name)
+        for k, name in enumerate(splits.names or ())
+    ] or [piece]
 
 
 def _labels(table: Any, key: str, where: str) -> Column:

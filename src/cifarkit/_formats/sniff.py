@@ -24,7 +24,7 @@ _NAMED = {
     "matlab": r".*\.mat",
     "python": r".*\.(pkl|pickle)|data_batch_\d+|test_batch|train|test",
     "binary": r".*\.bin",
-    "image": r".*\.(png|jpe?g|bmp|webp|gif|tiff?|ppm|avif|heic|jxl)",
+    "image": r".*\.(png|jpe?g|jfif|bmp|webp|gif|tiff?|p[pgbn]m|tga|avif|heic|jxl|jp2)",
     "table": r".*\.(csv|tsv)|.*label.*\.txt",
 }
 _UNPACK = "Unpack it with `{}`, and give the folder."

@@ -15,15 +15,19 @@ from cifarkit._core.classes import Names
 from cifarkit._core.errors import FormatError
 from cifarkit._formats import fields
 
-IDS = (
-    *("id", "image_id", "file", "filename", "file_name", "path", "filepath", "file_path"),
-    *("image", "image_name", "image_path", "img", "name"),
+# Beside a file's name, an id may be only a counter.
+_IDS = (
+    *("file", "filename", "file_name", "path", "filepath", "file_path"),
+    *("image", "image_name", "image_path", "img", "image_id", "id", "name"),
 )
 _LABELS = (*fields.LABELS, "class_name", "label_name", "category")
 _SEPARATORS = ",;\t| "
 _TITLE_ROWS = 30
-_NUMBER = re.compile(r"(\d{1,9})(\.0+)?")
-_HEADING = re.compile(r"#.*|.*:|(?i:(.* )?(class(es)?|labels?|names?|categor(y|ies))( \D\D.*)?)")
+NUMBER = re.compile(r"([0-9]{1,18})(\.0+)?")  # As a spreadsheet may have rewritten it.
+_HEADING = re.compile(
+    r"(?i)(?=.*(class|label|name|categor))"
+    r"((class(es)?|labels?|names?|categor(y|ies)|list|of|my|the|cifar.?100?|fine|coarse)\W*_?)+"
+)
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,9 @@ class Table:
     where: str
     lines: list[int]
     ids: list[str]
-    labels: list[str] | None
-    coarse: list[str] | None
+    labels: list[str]
+    coarse: list[str]  # Empty if there is no such column.
+    splits: list[str]
 
 
 def table(content: bytes, where: str) -> Table | None:
@@ -54,23 +59,22 @@ def table(content: bytes, where: str) -> Table | None:
             if place >= len(cells) or not cells[place]:
                 raise _unclear(where, number, f"has no {key}")
             columns[key].append(unicodedata.normalize("NFC", " ".join(cells[place].split())))
-    ids, labels, coarse = (columns[key] if key else None for key in keys)
-    return Table(where, lines, ids or [], labels, coarse)
+    return Table(where, lines, *(columns[key] if key else [] for key in keys))
 
 
 def class_list(content: bytes, where: str) -> Names:
     """One name a line, with or without its number, or all in one line. A quoted name is literal."""
     lines = [line.strip().rstrip(_SEPARATORS) for line in _decoded(content, where).split("\n")]
-    lines = [line for line in lines if line and not re.fullmatch("sep=.?|```.*", line)]
+    lines = [line for line in lines if line and not re.fullmatch(r"sep=.?|```.*|#.*|[\[\]]", line)]
     if numbered := _numbered(lines, where):
         return numbered
-    titled = len(lines) > 1 and _is_heading(lines[0]) and not _is_heading(lines[-1])
-    for above in range(titled, min(len(lines), _TITLE_ROWS)):
+    for above in range(min(len(lines), _TITLE_ROWS)):
         # Before a whole official list, anything is a title.
         names = _names(lines[above:], where)
         if len(classes.official(names) or ()) == len(names):
             return names
-    while titled and _is_heading(lines[0]):
+    # pandas heads a column that has no name with 0.
+    if lines[1:] and (_is_heading(lines[0]) or (lines[0] == "0" and not lines[1].isdecimal())):
         del lines[0]
     if not lines:
         raise FormatError(f"{where}: lists no classes.", "Give one name a line, or delete it.")
@@ -95,12 +99,12 @@ def encode_classes(names: Names) -> bytes:
 
 
 def _header(text: str, where: str) -> tuple[int, str, list[str], list[str | None]] | None:
-    """The lines above it, its separator, its cells, and those for id, label and coarse label."""
+    """The lines above it, its separator, its cells, and those that head `Table`'s columns."""
     top = text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
     for separator, (above, line) in product(_SEPARATORS, enumerate(top)):
         cells = next(_rows(line, separator, where), (0, []))[1]
-        keys = [fields.choose(role, cells) for role in (IDS, _LABELS, fields.COARSE)]
-        if keys[0] and any(keys[1:]):
+        keys = [fields.choose(role, cells) for role in (_IDS, _LABELS, fields.COARSE, ("split",))]
+        if keys[0] and keys[1]:
             return above, separator, cells, keys
     return None
 
@@ -108,7 +112,8 @@ def _header(text: str, where: str) -> tuple[int, str, list[str], list[str | None
 def _names(lines: list[str], where: str) -> Names:
     separator = re.search(r"[,;\t|]", re.sub('"[^"]*"', "", lines[0]))
     if separator and len(lines) == 1:
-        return tuple(next(_rows(lines[0], separator[0], where), (0, [""]))[1])
+        line = re.sub(r"^\[(.*)\]$", lambda inner: inner[1].replace("'", '"'), lines[0])
+        return tuple(next(_rows(line, separator[0], where), (0, [""]))[1])
     return tuple(map(_unquoted, lines))
 
 
@@ -117,7 +122,7 @@ def _numbered(lines: list[str], where: str) -> Names | None:
     spaced = [re.sub(r"^(\d+)[:.]? +(?![,;\t| ])", r"\1\t", line) for line in lines]
     for separator, place in product(",;\t|", (0, 1)):
         rows = (cells for _, cells in _rows("\n".join(spaced), separator, where))
-        numbers = [(_NUMBER.fullmatch(row[place]) if row[1:] else None, row) for row in rows]
+        numbers = [(NUMBER.fullmatch(row[place]) if row[1:] else None, row) for row in rows]
         pairs = list(dropwhile(lambda pair: not pair[0], numbers))
         by_number = {int(number[1]): row[1 - place] for number, row in pairs if number}
         if len(pairs) < max(2, len(lines) - _TITLE_ROWS) or not all(number for number, _ in pairs):
@@ -132,7 +137,7 @@ def _numbered(lines: list[str], where: str) -> Names | None:
 
 
 def _is_heading(line: str) -> bool:
-    return not line.startswith('"') and bool(_HEADING.fullmatch(re.sub(r"[,;\t|_]+", " ", line)))
+    return line.endswith(":") or (len(line) < 50 and bool(_HEADING.fullmatch(line)))
 
 
 def _unquoted(cell: str) -> str:

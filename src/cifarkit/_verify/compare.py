@@ -21,9 +21,9 @@ def origins() -> dict[str, tuple[Entry, str]]:
 
 
 def as_numbered_in(official: Collection[str], labels: Ints, names: Collection[str]) -> Ints:
-    """By name where the names are official ones, and else by number."""
-    places = classes.numbers_in(official, names)
-    return np.array(places)[labels] if places else np.minimum(labels, _NO_LABEL)
+    """By name where most names are official ones, and else by number."""
+    places = classes.renumbering(official, names)
+    return np.minimum(np.array(places)[labels] if places else labels, _NO_LABEL)
 
 
 def is_official(pieces: Sequence[Rows], entry: Entry, split: str) -> bool:
@@ -56,8 +56,16 @@ def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
 
     # A few images are in two splits, so the labels break a tie.
     best = max(known, key=lambda o: (known[o].sum(), _agreeing(pieces, marks, o)))
-    is_like = known[best].sum() * 10 >= min(count, len(official[best])) > 0
-    match = best if is_like else undone_to or _by_labels(pieces, cause)
+    hits, size, is_foreign = known[best].sum(), len(official[best]), len(foreign) * 2 > count
+    if best.endswith("train"):
+        is_like = hits * 10 >= count > 0 or hits * 2 >= size
+    else:  # Among many other rows, test rows are a leak, and not a changed test split.
+        is_like = hits * 10 >= count > 0 and not (is_foreign and count > 1.5 * size)
+    match = (
+        best
+        if is_like and not (is_foreign and undone_to)
+        else undone_to or _by_labels(pieces, cause)
+    )
     if match is None:
         tests = np.any([rows for origin, rows in known.items() if origin.endswith("test")], axis=0)
         return _report("unknown", None, count, cause, altered=foreign, leaked=np.flatnonzero(tests))

@@ -39,9 +39,10 @@ def prove(found: Pieces, entry: Entry, lacks: str | None = None) -> Pieces:
 
 def _numbered(piece: Rows, entry: Entry) -> Rows:
     """With the official numbers for official names. Any others keep the numbers that they have."""
-    if places := classes.numbers_in(entry.classes, piece.classes):
-        piece = replace(piece, labels=np.array(places)[piece.labels], classes=entry.classes)
-    places = classes.numbers_in(entry.superclasses, piece.coarse_classes)
+    if places := classes.renumbering(entry.classes, piece.classes):
+        names = entry.classes if max(places) < len(entry.classes) else ()
+        piece = replace(piece, labels=np.array(places)[piece.labels], classes=names)
+    places = classes.renumbering(entry.superclasses, piece.coarse_classes)
     if places and piece.coarse is not None:
         piece = replace(piece, coarse=np.array(places)[piece.coarse], coarse_classes=())
     return piece
