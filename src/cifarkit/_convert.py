@@ -1,26 +1,20 @@
 """`read`, `write` and `verify`: any data in a CIFAR format, official or not."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from cifarkit._core import classes
 from cifarkit._core.arguments import a_path, one_of
 from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
-from cifarkit._core.errors import CifarError, FormatError, NotFoundError
-from cifarkit._core.progress import wanted
+from cifarkit._core.errors import FormatError
 from cifarkit._core.rows import Ints, Rows
 from cifarkit._formats import export, names
-from cifarkit._formats.edition import Edition
-from cifarkit._formats.find import find
+from cifarkit._formats.choose import for_read
 from cifarkit._verify.compare import class_names, compare
 from cifarkit._verify.report import Report
-
-_log = logging.getLogger("cifarkit")
 
 
 def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
@@ -33,7 +27,7 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
     Raises:
         CifarError: the data is not there, is ambiguous, or has a row that cannot be read.
     """
-    edition, splits = _chosen(a_path("path", path), split)
+    edition, splits = for_read(a_path("path", path), split, or_unnamed=False)
     if len(splits) > 1:
         raise FormatError(
             f"{edition.where}: holds the splits {', '.join(map(repr, splits))}.",
@@ -45,8 +39,7 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
 def read_all(
     path: str | os.PathLike[str], split: str | None, *, or_unnamed: bool = False
 ) -> Iterator[tuple[str, Dataset]]:
-    """`or_unnamed`: a path with one part, which is named for no split, may pass for `split`."""
-    edition, splits = _chosen(a_path("path", path), split, or_unnamed)
+    edition, splits = for_read(a_path("path", path), split, or_unnamed)
     return ((each, _dataset(edition.rows(each))) for each in splits)
 
 
@@ -94,90 +87,7 @@ def write_all(
     one_of("format", format_, export.FORMATS)
     if target.suffix in (".npz", ".parquet") and target.suffix != f".{format_}":
         raise ValueError(f"a path that ends in {target.suffix} needs that format, not {format_!r}")
-    rows = {split: as_rows(dataset) for split, dataset in splits.items()}
-    fine = _shared([each.classes for each in rows.values()])
-    coarse = _shared([each.coarse_classes for each in rows.values()])
-    rows = {
-        split: replace(each, classes=fine, coarse_classes=coarse) for split, each in rows.items()
-    }
-    export.export(rows, target, format_, overwrite)
-
-
-def _shared(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
-    """Classes that are only numbered end at a split's highest label, so one list may be shorter."""
-    longest = max(lists, key=len)
-    if any(each != longest[: len(each)] or bool(each) != bool(longest) for each in lists):
-        raise ValueError("the splits must have the same classes, and coarse labels in all or none")
-    if odd := [
-        name for name in longest if "\0" in name or name != name.encode(errors="ignore").decode()
-    ]:
-        raise FormatError(
-            f"The class name {odd[0]!r} is not text that a file can hold.", "Rename it."
-        )
-    return longest
-
-
-def _chosen(path: Path, split: str | None, or_unnamed: bool = False) -> tuple[Edition, list[str]]:
-    if not isinstance(split, str | None):
-        raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
-    edition = _only_edition(path, split)
-    is_unnamed = len(edition.splits()) == 1 and edition.splits()[0] not in names.SPLITS
-    if split is not None and not (or_unnamed and is_unnamed):
-        if split not in edition.splits():
-            held = ", ".join(map(repr, edition.splits()))
-            problem = f"{edition.where}: has no split {split!r}, only {held}."
-            raise NotFoundError(problem, "Choose one of those, or leave split out.")
-        return edition, [split]
-    splits = edition.labelled_splits() or edition.splits()[:1]
-    for other in edition.splits():
-        if other not in splits:
-            _log.warning("cifarkit passed over %s: %r has no labels.", edition.where, other)
-    return edition, splits
-
-
-def _only_edition(path: Path, split: str | None) -> Edition:
-    finds = list(find(path, wanted(None)))
-    unpacked = {each.set_name for each in finds if not each.is_packed} - {None}
-    editions: list[Edition] = []
-    errors: list[CifarError] = []
-    for each in finds:
-        if not (each.is_packed and each.set_name in unpacked):  # As in torchvision's root.
-            try:
-                editions += each.editions()
-            except CifarError as error:
-                errors.append(error)
-    if split and (having := [e for e in editions if split in e.splits()]):
-        problem = f"has no split {split!r}."
-        errors += [
-            NotFoundError(f"{e.where}: {problem}")
-            for e in editions
-            if e not in having and not e.is_likely and e.labelled_splits()
-        ]
-        editions = having
-    if len(editions) > 1:
-        editions = [e for e in editions if _holds_data(e, errors)]
-    if len(editions) > 1:
-        found = [f"{edition.where} ({edition.format})" for edition in editions]
-        both = {edition.set_name for edition in editions} >= {"cifar10", "cifar100"}
-        what = "both CIFAR-10 and CIFAR-100" if both else "several datasets"
-        raise FormatError(
-            "\n  ".join([f"{path}: holds {what}:", *found[:10]]), "Give the path of one."
-        )
-    if not editions:
-        raise errors[0]
-    for passed in errors:
-        _log.warning("cifarkit passed over %s", passed.problem)
-    return editions[0]
-
-
-def _holds_data(edition: Edition, errors: list[CifarError]) -> bool:
-    try:
-        if not edition.is_likely:
-            edition.probe()
-    except CifarError as error:
-        errors.append(error)
-        return False
-    return True
+    export.export({split: as_rows(d) for split, d in splits.items()}, target, format_, overwrite)
 
 
 def _dataset(pieces: list[Rows]) -> Dataset:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cifarkit._core import catalog, synthetic
@@ -16,20 +16,17 @@ from cifarkit._core.errors import (
     OtherSetError,
 )
 from cifarkit._core.files import Copy
-from cifarkit._core.rows import IMAGE_BYTES, Rows
-from cifarkit._formats.edition import Edition
+from cifarkit._core.rows import IMAGE_BYTES
+from cifarkit._formats.choose import for_load
 from cifarkit._formats.find import Find, downloaded, find
 from cifarkit._store import failover, sources
 from cifarkit._store.cache import Cache
 from cifarkit._store.download import Terms
 from cifarkit._store.provenance import Provenance
 from cifarkit._store.sources import Place, Remote, SkippedError
-from cifarkit._verify.prove import prove
+from cifarkit._verify.prove import Pieces, prove
 
 _log = logging.getLogger("cifarkit")
-
-
-Verified = dict[str, list[Rows]]
 
 
 class Search:
@@ -47,7 +44,7 @@ class Search:
         self._terms = Terms(workspace, self._rows_in_all * IMAGE_BYTES, progress, pulse)
         self._failures: dict[str, CifarError] = {}
 
-    def run(self) -> tuple[Verified, Provenance]:
+    def run(self) -> tuple[Pieces, Provenance]:
         entry = self._entry
         if self._chosen:
             found = self._first_official([self._chosen])
@@ -64,7 +61,7 @@ class Search:
         # Only the words: the traceback would keep this copy's arrays in memory.
         self._failures[error.problem] = type(error)(*error.args)
 
-    def _first_official(self, places: list[Place]) -> tuple[Verified, Provenance]:
+    def _first_official(self, places: list[Place]) -> tuple[Pieces, Provenance]:
         places = places if self._download else list(map(sources.offline, places))
         with closing(failover.visit(places, self._terms, self.note)) as visited:
             for found in (found for place in visited for found in self._finds(place)):
@@ -88,7 +85,7 @@ class Search:
         while last:
             yield last.pop(0)
 
-    def _verified(self, found: Find) -> Verified | None:
+    def _verified(self, found: Find) -> Pieces | None:
         editions = []
         with self._noting():
             editions = found.editions()
@@ -96,31 +93,10 @@ class Search:
             edition = editions.pop(0)
             with self._noting():
                 lacks = edition.lacks()
-                short = (
-                    f"{edition.where}: {', '.join(lacks)} {'are' if lacks[1:] else 'is'} missing."
-                )
-                return prove(self._rows(edition), self._entry, short if lacks else None)
+                verb = "are" if lacks[1:] else "is"
+                short = f"{edition.where}: {', '.join(lacks)} {verb} missing." if lacks else None
+                return prove(for_load(edition, self._rows_in_all), self._entry, short)
         return None
-
-    def _rows(self, edition: Edition) -> Verified:
-        def rows(split: str) -> list[Rows]:
-            try:
-                return edition.rows(split)
-            except FormatError:  # A damaged list of classes is no reason to refuse sound data.
-                return edition.rows(split, listed=False)
-
-        splits = edition.labelled_splits() or edition.splits()
-        found = {split: rows(split) for split in self._entry.splits if split in splits}
-        has_both = len(found) == len(self._entry.splits)
-        for split in splits:
-            # Such as "validation". Beside both official splits, it may as well be a stray.
-            if (
-                split not in found
-                and sum(len(p) for some in found.values() for p in some) < self._rows_in_all
-            ):
-                with suppress(FormatError) if has_both else nullcontext():
-                    found[split] = rows(split)
-        return found
 
     @contextmanager
     def _noting(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ NHWC = IMAGES.transpose(0, 2, 3, 1)
     "arrays",
     [
         {"x_test": NHWC, "y_test": np.uint8([[2], [0], [1]])},
+        {"data": NHWC[:1], "labels": [0], "test_data": NHWC, "test_labels": [2, 0, 1]},
         {"test_x": IMAGES.reshape(3, -1), "test_y": np.int32([2, 0, 1])},
         {"X_test": np.asfortranarray(IMAGES), "Y_test": [2.0, 0.0, 1.0]},
         {"test_images": NHWC, "test_labels": list("201"), "note": np.array([{}])},

@@ -25,25 +25,22 @@ class Series(NamedTuple):
     rest: str  # What sets it apart from another with that stem, such as ".bak" or "-of-2.parquet".
 
 
+Claim = tuple[Series, str | None]  # A split: its files, and its name in them if they hold several.
+
+
 def editions(items: list[Item], root: str) -> list["Batches"]:
     by_folder: dict[str, list[Item]] = defaultdict(list)
     for item in items:
         if item.kind in DECODERS:
             by_folder[item.file.folder].append(item)
-    placed = [
-        each for folder, inside in by_folder.items() for each in _placed(folder, inside, root)
-    ]
+    placed = [each for folder, some in by_folder.items() for each in _placed(folder, some, root)]
     sets = {(home, names.set_in(series.stem)) for home, series, _ in placed}
     groups: dict[tuple[str, str, str | None, bool], dict[Series, list[Item]]] = {}
     for home, series, item in placed:
+        # Both sets can share a folder: under their own names, or as test_batch and test.
         has_both = sets >= {(home, "cifar10"), (home, "cifar100")}
-        key = (
-            home,
-            str(item.kind),
-            names.set_in(series.stem) if has_both else None,
-            "_batch" in series.stem,
-        )
-        groups.setdefault(key, defaultdict(list))[series].append(item)
+        family = names.set_in(series.stem) if has_both else None, "_batch" in series.stem
+        groups.setdefault((home, str(item.kind), *family), defaultdict(list))[series].append(item)
     lists = [item for item in items if item.kind == "classes"]
     return [Batches(home, kind, series, lists, root) for (home, kind, *_), series in groups.items()]
 
@@ -122,39 +119,37 @@ class Batches(Edition):
         return [p for item in items for p in item.pieces() if inner in (None, p.split)]
 
     @cached_property
-    def _splits(self) -> dict[str, tuple[Series, str | None]]:
-        """For each: its series of files, and its name inside them if they hold several."""
-        claims: dict[str, list[tuple[Series, str | None]]] = defaultdict(list)
-        for series, items in self._series.items():
-            inner: list[str | None] = []
-            if self._alone or self.format == "npz" or not names.is_plain_split(series.stem):
-                with suppress(CifarError):  # It is raised again if that split is asked for.
-                    inner = list(dict.fromkeys(p.split for item in items for p in item.pieces()))
-            if len(inner) > 1 and all(inner):
-                for split in inner:
-                    claims[str(split)].append((series, split))
+    def _splits(self) -> dict[str, Claim]:
+        claims: dict[str, list[Claim]] = defaultdict(list)
+        for series in self._series:
+            stated = self._stated_splits(series)
+            if len(stated) > 1:
+                for split in stated:
+                    claims[split].append((series, split))
             else:
-                stated = inner[0] if len(inner) == 1 else None
-                claims[names.split_in(series.stem) or stated or series.stem or "data"].append(
-                    (series, None)
-                )
+                split = names.split_in(series.stem) or "".join(stated) or series.stem or "data"
+                claims[split].append((series, None))
         splits = {}
         for split, rivals in claims.items():
             # Beside train.parquet, train_extra.parquet and train.bak are no part of that split.
-            plain = [
-                (series, inner_name)
-                for series, inner_name in rivals
-                if names.is_plain_split(series.stem)
-                and sniff.by_name(self._series[series][0].file.name) == self.format
-            ]
-            for series, inner_name in rivals:
-                is_own = [(series, inner_name)] in (rivals, plain)
-                name = os.path.relpath(self._series[series][0].file.where, self.where)
-                splits[split if is_own else f"{name}/{inner_name}" if inner_name else name] = (
-                    series,
-                    inner_name,
-                )
+            plain = [claim for claim in rivals if self._is_plain(claim[0])]
+            for series, inner in rivals:
+                own = os.path.relpath(self._series[series][0].file.where, self.where)
+                own += f"/{inner}" if inner else ""
+                splits[split if [(series, inner)] in (rivals, plain) else own] = series, inner
         return splits
+
+    def _stated_splits(self, series: Series) -> list[str]:
+        """What the files say of themselves. Asking means decoding, which a plain name spares."""
+        if self._alone or self.format == "npz" or not names.is_plain_split(series.stem):
+            with suppress(CifarError):  # It is raised again if that split is asked for.
+                stated = [piece.split for item in self._series[series] for piece in item.pieces()]
+                return list(dict.fromkeys(map(str, stated))) if all(stated) else []
+        return []
+
+    def _is_plain(self, series: Series) -> bool:
+        name = self._series[series][0].file.name
+        return names.is_plain_split(series.stem) and sniff.by_name(name) == self.format
 
     def _refuse_gaps(self, series: Series, items: list[Item]) -> None:
         folder = items[0].file.folder

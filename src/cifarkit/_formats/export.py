@@ -5,11 +5,13 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from cifarkit._core.errors import CifarError, cause
+from cifarkit._core.classes import Names
+from cifarkit._core.errors import CifarError, FormatError, cause
 from cifarkit._core.files import Create, durable
 from cifarkit._core.rows import Rows
 from cifarkit._formats import binary, folder, names, npz, parquet, python, sniff
@@ -42,6 +44,9 @@ class ExistsError(CifarError, FileExistsError):
 
 
 def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool) -> None:
+    fine = _shared([rows.classes for rows in splits.values()])
+    coarse = _shared([rows.coarse_classes for rows in splits.values()])
+    splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
     path = Path(os.path.realpath(path))  # Through a link, as any program would write.
     is_one_file = format_ == "parquet" and path.suffix == ".parquet" and len(splits) == 1
     try:
@@ -54,6 +59,17 @@ def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool
     except OSError as error:
         problem = f"{path}: cannot be written: {cause(error)}."
         raise CifarError(problem, "Choose a writable place with room for it.") from error
+
+
+def _shared(lists: list[Names]) -> Names:
+    """Classes that are only numbered end at a split's highest label, so one list may be shorter."""
+    longest = max(lists, key=len)
+    if any(each != longest[: len(each)] or bool(each) != bool(longest) for each in lists):
+        raise ValueError("the splits must have the same classes, and coarse labels in all or none")
+    for name in longest:
+        if "\0" in name or name != name.encode(errors="ignore").decode():
+            raise FormatError(f"The class name {name!r} is not text for a file.", "Rename it.")
+    return longest
 
 
 def _export_file(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool) -> None:

@@ -48,7 +48,9 @@ def pieces(values: Mapping[str, Any], where: str) -> list[Piece]:
             coarse = None
             if coarse_key := choose(COARSE, own):
                 coarse = column(own[coarse_key], coarse_key, len(pixels), where, coarse_names)
-            found.append(Piece(pixels, labels, coarse, split or names.split_in(stated)))
+            # Beside test_data, plain data is the training split.
+            rest = "train" if "test" in by_split and "train" not in by_split else None
+            found.append(Piece(pixels, labels, coarse, split or names.split_in(stated) or rest))
         elif key:
             raise unknown(where, "labels", LABELS, values)
     if not found:

@@ -19,6 +19,7 @@ from cifarkit._formats.labels import Column, Piece
 from cifarkit._formats.limits import Budget
 
 _STEP = 500  # Rows handled at once.
+_PARTITION = re.compile(r"[/\\](\w+)=([^/\\]+)(?=[/\\])")  # As in label=3/0.parquet.
 _SPLIT_KEY = b"cifarkit.split"
 
 
@@ -39,9 +40,7 @@ def _piece(table: Any, where: str, budget: Budget) -> Piece:
     schema = table.schema_arrow
     if not (image_key := fields.choose(fields.IMAGES, schema.names)):
         raise fields.unknown(where, "images", fields.IMAGES, schema.names)
-    partitions = dict(
-        re.findall(r"[/\\](\w+)=([^/\\]+)(?=[/\\])", where)
-    )  # As in label=3/0.parquet.
+    partitions = dict(_PARTITION.findall(where))
     if not (label_key := fields.choose(fields.LABELS, [*partitions, *schema.names])):
         raise fields.unknown(where, "labels", fields.LABELS, schema.names)
     count = table.metadata.num_rows

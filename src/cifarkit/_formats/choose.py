@@ -1,0 +1,105 @@
+"""Which of the things in a path are meant. `read` must not guess, and `load` can try them all."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from cifarkit._core.catalog import SPLITS
+from cifarkit._core.errors import CifarError, FormatError, NotFoundError
+from cifarkit._core.progress import wanted
+from cifarkit._core.rows import Rows
+from cifarkit._formats import names
+from cifarkit._formats.edition import Edition
+from cifarkit._formats.find import find
+
+_log = logging.getLogger("cifarkit")
+
+
+def for_load(edition: Edition, count: int) -> dict[str, list[Rows]]:
+    """The training and test rows, and those of other splits for as long as `count` is not met."""
+    splits = edition.labelled_splits() or edition.splits()
+    found = {split: _rows(edition, split) for split in SPLITS if split in splits}
+    # Beside both of those, a file that does not decode may well be a stray.
+    strays = (FormatError,) if len(found) == len(SPLITS) else ()
+    for split in splits:
+        if (
+            split not in found
+            and sum(len(rows) for some in found.values() for rows in some) < count
+        ):
+            with suppress(*strays):
+                found[split] = _rows(edition, split)
+    return found
+
+
+def _rows(edition: Edition, split: str) -> list[Rows]:
+    try:
+        return edition.rows(split)
+    except FormatError:  # A damaged list of classes is no reason to refuse sound data.
+        return edition.rows(split, listed=False)
+
+
+def for_read(path: Path, split: str | None, or_unnamed: bool) -> tuple[Edition, list[str]]:
+    """The one dataset in a path, and that split of it or else all that have labels.
+
+    `or_unnamed`: a single part that is named for no split may pass for `split`.
+    """
+    if not isinstance(split, str | None):
+        raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
+    edition = _only_edition(path, split)
+    is_unnamed = len(edition.splits()) == 1 and edition.splits()[0] not in names.SPLITS
+    if split is not None and not (or_unnamed and is_unnamed):
+        if split not in edition.splits():
+            held = ", ".join(map(repr, edition.splits()))
+            problem = f"{edition.where}: has no split {split!r}, only {held}."
+            raise NotFoundError(problem, "Choose one of those, or leave split out.")
+        return edition, [split]
+    splits = edition.labelled_splits() or edition.splits()[:1]
+    for other in edition.splits():
+        if other not in splits:
+            _log.warning("cifarkit passed over %s: %r has no labels.", edition.where, other)
+    return edition, splits
+
+
+def _only_edition(path: Path, split: str | None) -> Edition:
+    finds = list(find(path, wanted(None)))
+    unpacked = {each.set_name for each in finds if not each.is_packed} - {None}
+    editions: list[Edition] = []
+    errors: list[CifarError] = []
+    for each in finds:
+        if not (each.is_packed and each.set_name in unpacked):  # As in torchvision's root.
+            try:
+                editions += each.editions()
+            except CifarError as error:
+                errors.append(error)
+    if split and (having := [e for e in editions if split in e.splits()]):
+        problem = f"has no split {split!r}."
+        errors += [
+            NotFoundError(f"{e.where}: {problem}")
+            for e in editions
+            if e not in having and not e.is_likely and e.labelled_splits()
+        ]
+        editions = having
+    if len(editions) > 1:
+        editions = [e for e in editions if _holds_data(e, errors)]
+    if len(editions) > 1:
+        found = [f"{edition.where} ({edition.format})" for edition in editions]
+        both = {edition.set_name for edition in editions} >= {"cifar10", "cifar100"}
+        what = "both CIFAR-10 and CIFAR-100" if both else "several datasets"
+        raise FormatError(
+            "\n  ".join([f"{path}: holds {what}:", *found[:10]]), "Give the path of one."
+        )
+    if not editions:
+        raise errors[0]
+    for passed in errors:
+        _log.warning("cifarkit passed over %s", passed.problem)
+    return editions[0]
+
+
+def _holds_data(edition: Edition, errors: list[CifarError]) -> bool:
+    try:
+        if not edition.is_likely:
+            edition.probe()
+    except CifarError as error:
+        errors.append(error)
+        return False
+    return True

@@ -1,0 +1,85 @@
+"""The files in a tree, level by level, without its clutter."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from cifarkit._core.files import File, unreadable
+from cifarkit._formats import limits, names, sniff
+from cifarkit._formats.item import Item
+from cifarkit._formats.limits import Budget
+
+BESIDE = ("classes", "table")  # Kinds of file that tell about the rows of others.
+
+
+class Walk:
+    def __init__(self, progress: bool) -> None:
+        self._budget, self._progress = Budget(), progress
+        self._folders: list[Path] = []
+
+    def levels(self, root: Path) -> Iterator[list[Item]]:
+        """The files at each depth. Those in a split's folder count as beside that folder."""
+        folders = [(root, 0)]
+        while folders:
+            level: list[Item] = []
+            deeper: list[tuple[Path, int]] = []
+            for path, depth in folders:  # The list grows meanwhile.
+                for below in self._list(path, level, root):
+                    if depth < limits.FOLDER_DEPTH:
+                        is_split = names.split_of_folder(below.name)
+                        (folders if is_split else deeper).append((below, depth + 1))
+            yield level
+            folders = deeper
+
+    def item(self, path: Path, *, alone: bool = False) -> Item:
+        return Item(File.on_disk(path), self._budget, alone=alone, progress=self._progress)
+
+    def beside(self, path: Path) -> list[Item]:
+        try:
+            others = sorted(p for p in path.parent.iterdir() if not names.is_clutter(p.name))
+        except OSError:
+            return []
+        return [self.item(p) for p in others if p != path and sniff.by_name(p.name) in BESIDE]
+
+    def splits(self) -> set[str | None]:
+        """Those that have a folder."""
+        return {names.split_of_folder(str(path)) for path in self._folders[1:]}
+
+    def account(self, root: Path) -> str:
+        below = a_few(str(path.relative_to(root)) for path in self._folders[1:])
+        down = f" and, up to {limits.FOLDER_DEPTH} folders down, in {below}" if below else ""
+        return f"Looked at every file in it{down}."
+
+    def _list(self, path: Path, level: list[Item], root: Path) -> list[Path]:
+        """Adds the folder's files to `level`, and returns its folders."""
+        self._folders.append(path)
+        try:
+            with os.scandir(path) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            if path == root:
+                raise unreadable(path, error) from error
+            level.append(Item(File.failing(str(path), unreadable(path, error)), self._budget))
+            level[-1].kind = "closed"  # Even if it is named like a file.
+            return []
+        below = []
+        for entry in entries:
+            if names.is_clutter(entry.name):
+                continue
+            self._budget.count_file(str(root))
+            if not os.path.isdir(entry):  # noqa: PTH112
+                level.append(self.item(path / entry.name))
+            elif not (entry.is_symlink() and _leads_up(path / entry.name)):
+                below.append(path / entry.name)
+        return below
+
+
+def _leads_up(link: Path) -> bool:
+    """Whether following it would come back to it."""
+    target = link.resolve()
+    return any(parent.resolve().is_relative_to(target) for parent in link.parents)
+
+
+def a_few(things: Iterable[str]) -> str:
+    listed = list(things)
+    return ", ".join(listed[:8]) + (f" and {len(listed) - 8:,} more" if len(listed) > 8 else "")
