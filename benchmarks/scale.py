@@ -43,14 +43,15 @@ def run_here(job: str, data: Path, path: str, format_: str, rows: int) -> None:
 
 
 def run_apart(data: Path, *job: object) -> tuple[float, int]:
+    """The quickest of three runs; of one for `write`, which is slow and leaves its files."""
     command = [sys.executable, __file__, data, "--job", *map(str, job)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    runs = range(1 if job[0] == "write" else 3)
+    return min(json.loads(subprocess.check_output(command)) for _ in runs)
 
 
 def show(title: str, results: list[tuple[float, int]]) -> None:
-    cells = [f"{seconds:.1f} s, {size / 1e6:,.0f} MB" for seconds, size in results]
-    growth = [last / max(first, 1e-9) for first, last in zip(results[0], results[-1], strict=True)]
-    print(f"| {title} | {' | '.join(cells)} | {growth[0]:.1f}, {growth[1]:.1f} |", flush=True)
+    cells = [f"{seconds:.2f} s, {size / 1e6:,.0f} MB" for seconds, size in results]
+    print(f"| {title} | {' | '.join(cells)} | {results[-1][0] / results[0][0]:.1f} |", flush=True)
 
 
 def main() -> None:
@@ -63,7 +64,7 @@ def main() -> None:
         job, path, format_, rows = args.job
         return run_here(job, args.data, path, format_, int(rows))
 
-    print(f"| job | {' | '.join(f'{rows:,} rows' for rows in SIZES)} | growth |")
+    print(f"| job | {' | '.join(f'{rows:,} rows' for rows in SIZES)} | times as long |")
     print("|---" * (len(SIZES) + 2) + "|")
     show("verify", [run_apart(args.data, "verify", "", "", rows) for rows in SIZES])
     for format_ in args.formats:

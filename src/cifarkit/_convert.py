@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from cifarkit._core import classes
 from cifarkit._core.arguments import a_path, one_of
 from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
 from cifarkit._core.errors import FormatError
-from cifarkit._core.rows import Ints, Rows
+from cifarkit._core.rows import Ints, Rows, joined_images
 from cifarkit._formats import export, names
 from cifarkit._formats.choose import for_read
 from cifarkit._verify.compare import class_names, compare
@@ -33,7 +32,9 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
             f"{edition.where}: holds the splits {', '.join(map(repr, splits))}.",
             "Choose one with split= (--split).",
         )
-    return _dataset(edition.rows(splits[0]))
+    pieces = edition.rows(splits[0])
+    del edition  # It holds them too.
+    return _dataset(pieces)
 
 
 def read_all(
@@ -94,12 +95,10 @@ def _dataset(pieces: list[Rows]) -> Dataset:
     def named(labels: Ints, listed: tuple[str, ...]) -> tuple[str, ...]:
         return listed or class_names(pieces, labels) or classes.numbered(labels.max(initial=0) + 1)
 
-    first = pieces[0]
     labels = np.concatenate([piece.labels for piece in pieces])
-    images = np.concatenate([piece.images for piece in pieces]) if len(pieces) > 1 else first.images
-    lossy = next((piece.lossy for piece in pieces if piece.lossy), None)
-    rows = Rows(first.where, images, labels, classes=named(labels, first.classes), lossy=lossy)
-    if columns := [piece.coarse for piece in pieces if piece.coarse is not None]:
-        coarse = np.concatenate(columns)
-        rows = replace(rows, coarse=coarse, coarse_classes=named(coarse, first.coarse_classes))
-    return from_rows(rows)
+    columns = [piece.coarse for piece in pieces if piece.coarse is not None]
+    coarse = np.concatenate(columns) if columns else None
+    names = named(labels, pieces[0].classes)
+    coarse_names = () if coarse is None else named(coarse, pieces[0].coarse_classes)
+    where, lossy = pieces[0].where, next((piece.lossy for piece in pieces if piece.lossy), None)
+    return from_rows(Rows(where, joined_images(pieces), labels, coarse, names, coarse_names, lossy))

@@ -12,7 +12,7 @@ from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError
 from cifarkit._core.files import full_path
 from cifarkit._core.progress import wanted
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import Rows, joined_images
 from cifarkit._search import Search
 from cifarkit._store import sources
 from cifarkit._store.cache import Cache, Cached, default_root
@@ -91,9 +91,7 @@ def _fill(store: Cache, search: Search, path: Path | None) -> Splits:
 
 def _in_memory(entry: Entry, split: str, pieces: list[Rows]) -> Dataset:
     labels = np.concatenate([piece.labels for piece in pieces])
-    blocks = [piece.images for piece in pieces]
-    images = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
-    return whole_split(entry, split, np.ascontiguousarray(images), labels)
+    return whole_split(entry, split, joined_images(pieces), labels)
 
 
 def _cache(cache: bool | str | os.PathLike[str], entry: Entry) -> Cache | None:

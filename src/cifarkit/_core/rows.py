@@ -36,6 +36,19 @@ class Rows:
         return replace(self, images=self.images[rows], labels=self.labels[rows], coarse=coarse)
 
 
+def joined_images(pieces: list[Rows]) -> Bytes:
+    """Empties the list as it goes, so that the pixels need not be held twice."""
+    if len(pieces) == 1:
+        return np.ascontiguousarray(pieces.pop().images)
+    end = sum(map(len, pieces))
+    images = np.empty((end, *IMAGE_SHAPE), np.uint8)
+    while pieces:
+        start = end - len(pieces[-1])
+        images[start:end] = pieces.pop().images
+        end = start
+    return images
+
+
 def sha256(*pieces: Array) -> str:
     """The published kind of hash: of pixels or labels as one byte each, in row order."""
     digest = hashlib.sha256()

@@ -11,7 +11,7 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from types import ModuleType
 
 import numpy as np
@@ -51,17 +51,20 @@ def decode(
 
 
 def encode(images: Bytes) -> Iterator[bytes]:
+    stacks = (images[start : start + _STACK] for start in range(0, len(images), _STACK))
+    return chain.from_iterable(map_ahead(_encode_stack, stacks, default_threads()))
+
+
+def _encode_stack(images: Bytes) -> list[bytes]:
     """Files of the usual kind, with each pixel as its difference from the one to its left."""
     from zlib_ng import zlib_ng
 
-    for start in range(0, len(images), _STACK):
-        pixels = images[start : start + _STACK].transpose(0, 2, 3, 1)
-        steps = np.diff(pixels, axis=2, prepend=np.uint8(0)).reshape(-1, SIDE, _LINE - 1)
-        for lines in np.insert(steps, 0, 1, axis=2):
-            chunk = b"IDAT" + zlib_ng.compress(lines.tobytes())
-            yield (
-                _START + (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + _END
-            )
+    steps = np.diff(images.transpose(0, 2, 3, 1), axis=2, prepend=np.uint8(0))
+    lines = np.insert(steps.reshape(-1, SIDE, _LINE - 1), 0, 1, axis=2)
+    chunks = (b"IDAT" + zlib_ng.compress(each.tobytes()) for each in lines)
+    return [
+        _START + (len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) + _END for c in chunks
+    ]
 
 
 def _decode_stack(

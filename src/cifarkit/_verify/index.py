@@ -30,8 +30,11 @@ def file_name(origin: str) -> str:
 
 
 def marks(*pieces: Bytes) -> Words:
-    rows = (row for piece in pieces for row in piece.reshape(-1, IMAGE_BYTES))
-    digests = b"".join(hashlib.sha256(np.ascontiguousarray(row).data).digest()[:8] for row in rows)
+    digests = bytearray()
+    for piece in pieces:
+        data = np.ascontiguousarray(piece).reshape(-1).data
+        for start in range(0, len(data), IMAGE_BYTES):
+            digests += hashlib.sha256(data[start : start + IMAGE_BYTES]).digest()[:8]
     return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
