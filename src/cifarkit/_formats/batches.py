@@ -134,7 +134,7 @@ class Batches(Edition):
             # Beside train.parquet, train_extra.parquet and train.bak are no part of that split.
             plain = [claim for claim in rivals if self._is_plain(claim[0])]
             for series, inner in rivals:
-                own = os.path.relpath(self._series[series][0].file.where, self.where)
+                own = self._series[series][0].file.where.removeprefix(self.where)[1:]
                 own += f"/{inner}" if inner else ""
                 splits[split if [(series, inner)] in (rivals, plain) else own] = series, inner
         return splits

@@ -74,7 +74,7 @@ class Folders(Edition):
         self._tops: dict[str, str] = {}
         for top in tops:  # Beside train, "train (1)" and train.bak are no part of that split.
             split = names.split_of_folder(top) or names.UNSPLIT
-            self._tops[os.path.relpath(top, home) if split in self._tops else split] = top
+            self._tops[top.removeprefix(home)[1:] if split in self._tops else split] = top
         self._lists = [i for i in others if i.kind == "classes" and i.file.folder in (home, *tops)]
         self.paths = [first.file.path.parent for first, *_ in places.values() if first.file.path]
         self.is_likely = names.UNSPLIT not in self._tops and bool(self.labelled_splits())
