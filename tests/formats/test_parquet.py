@@ -129,7 +129,10 @@ def test_images_as_other_tools_store_them(read, column):
         [[256] * 3072] * 2,
         [[0.5] * 3072] * 2,
         ["a", "b"],
-        pa.FixedShapeTensorArray.from_numpy_ndarray(IMAGES[:2].transpose(0, 2, 3, 1)),
+        pa.ExtensionArray.from_storage(
+            pa.fixed_shape_tensor(pa.uint8(), [3, 32, 32], permutation=[0, 2, 1]),
+            pa.array([[1] * 3072] * 2, pa.list_(pa.uint8(), 3072)),
+        ),
     ],
 )
 def test_what_is_no_column_of_images(read, column):
