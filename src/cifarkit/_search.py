@@ -58,8 +58,7 @@ class Search:
         return found
 
     def note(self, error: CifarError) -> None:
-        # Only the words: the traceback would keep this copy's arrays in memory.
-        self._failures[error.problem] = type(error)(*error.args)
+        self._failures[error.problem] = error.bare()
 
     def _first_official(self, places: list[Place]) -> tuple[Pieces, Provenance]:
         places = places if self._download else list(map(sources.offline, places))

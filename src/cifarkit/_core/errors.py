@@ -12,6 +12,10 @@ class CifarError(Exception):
     def __str__(self) -> str:
         return f"{self.problem}\n{self.advice}".rstrip()
 
+    def bare(self) -> "CifarError":
+        """A copy to keep. The traceback would hold a rejected copy's arrays in memory."""
+        return type(self)(*self.args)
+
 
 class NotFoundError(CifarError):
     """The data, or a part of it, is not where it was looked for."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, NotFoundError
 from cifarkit._formats import names, sniff
 from cifarkit._formats.edition import Edition
-from cifarkit._formats.item import DECODERS, Item
+from cifarkit._formats.item import DECODERS, Item, in_folders
 from cifarkit._formats.labels import Piece
 
 _log = logging.getLogger("cifarkit")
@@ -29,10 +29,7 @@ Claim = tuple[Series, str | None]  # A split: its files, and its name in them if
 
 
 def editions(items: list[Item], root: str) -> list["Batches"]:
-    by_folder: dict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        if item.kind in DECODERS:
-            by_folder[item.file.folder].append(item)
+    by_folder = in_folders(items, DECODERS)
     placed = [each for folder, some in by_folder.items() for each in _placed(folder, some, root)]
     sets = {(home, names.set_in(series.stem)) for home, series, _ in placed}
     groups: dict[tuple[str, str, str | None, bool], dict[Series, list[Item]]] = {}

@@ -12,7 +12,7 @@ from cifarkit._core.files import Create
 from cifarkit._core.rows import Rows
 from cifarkit._formats import images, names, text
 from cifarkit._formats.edition import Edition
-from cifarkit._formats.item import ARCHIVES, Item, decoded_images
+from cifarkit._formats.item import ARCHIVES, Item, decoded_images, in_folders
 from cifarkit._formats.labels import Column, Piece
 
 _SUPERCLASSES = {classes.plain(k): v for k, v in catalog.ENTRIES["cifar100"].superclasses.items()}
@@ -31,10 +31,7 @@ class Place(NamedTuple):
 
 
 def editions(items: list[Item], root: str) -> list["Folders"]:
-    by_folder: dict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        if item.kind == "image":
-            by_folder[item.file.folder].append(item)
+    by_folder = in_folders(items, ["image"])
     has_list = any(item.kind == "classes" for item in items)
     # CIFAR-100 has a class "train", so a split's name counts only among others of its kind.
     with_classes = {os.path.split(f)[0] for f in by_folder if not names.split_of_folder(f)}

@@ -1,7 +1,7 @@
 """One file of any kind, wherever it is: what it is, and what it holds or what is wrong with it."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import IO, Any, TypeVar, cast
@@ -58,14 +58,14 @@ class Item:
                 self.kind = sniff.by_content(head, file.size, file.name, alone=alone)
                 sniff.refuse_unusable(head, file.size, file.where, self.kind)
             except CifarError as error:
-                self._keep(error)
+                self._held = error.bare()
                 if self.kind is None and isinstance(error, NotFoundError):
                     self.kind = "closed"  # It may be a folder of rows, or a link to one.
 
     def check(self) -> None:
         """Raises what is known to be wrong with it."""
         if isinstance(self._held, CifarError):
-            raise type(self._held)(*self._held.args)
+            raise self._held.bare()
 
     def pieces(self) -> list[Piece]:
         decode = DECODERS[str(self.kind)]
@@ -106,9 +106,8 @@ class Item:
                     found += [item._read_now()] if item.kind else []
                 elif sniff.by_name(file.name) in ARCHIVES:
                     found += item.members(depth + 1)
-        return list(
-            {item.file.where: item for item in found}.values()
-        )  # As in tar, the last counts.
+        by_name = {item.file.where: item for item in found}  # As in tar, the last counts.
+        return list(by_name.values())
 
     def _read_now(self) -> "Item":
         with suppress(CifarError):  # It is kept, in case this file turns out to matter.
@@ -132,12 +131,9 @@ class Item:
                 with self._opened() as stream:
                     self._held = read(stream)
             except CifarError as error:
-                self._keep(error)
+                self._held = error.bare()
         self.check()
         return cast("T", self._held)
-
-    def _keep(self, error: CifarError) -> None:
-        self._held = type(error)(*error.args)  # Without the traceback, and the arrays in it.
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
@@ -150,6 +146,15 @@ class Item:
             metered(raw, "read", file.size, f"Decoding {file.name}", show) as stream,
         ):
             yield stream
+
+
+def in_folders(items: list[Item], kinds: Collection[str]) -> dict[str, list[Item]]:
+    """Those of these kinds, by the folder that they are in."""
+    found: dict[str, list[Item]] = {}
+    for item in items:
+        if item.kind in kinds:
+            found.setdefault(item.file.folder, []).append(item)
+    return found
 
 
 def decoded_images(items: list[Item]) -> tuple[Bytes, str | None]:

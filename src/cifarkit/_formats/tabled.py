@@ -15,7 +15,7 @@ from cifarkit._core.errors import FormatError
 from cifarkit._core.rows import Rows
 from cifarkit._formats import names, sniff
 from cifarkit._formats.edition import Edition
-from cifarkit._formats.item import Item, decoded_images
+from cifarkit._formats.item import Item, decoded_images, in_folders
 from cifarkit._formats.labels import Column, Piece
 from cifarkit._formats.text import NUMBER, Table
 
@@ -91,10 +91,7 @@ def editions(
     items: list[Item], root: str, chosen: Item | None
 ) -> tuple[list["Tabled"], list[Item]]:
     """The editions, and the items that are in none. `chosen` is a table that the user named."""
-    by_folder: dict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        if item.kind == "image":
-            by_folder[item.file.folder].append(item)
+    by_folder = in_folders(items, ["image"])
     homes: dict[str, list[Join]] = defaultdict(list)
     taken: set[str] = set()
     for item in [chosen] if chosen else items:

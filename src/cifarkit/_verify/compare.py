@@ -89,9 +89,9 @@ def class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...] | None:
     sample = _spread(np.arange(len(labels)))
     marks = index.marks(_images(pieces, sample))
     for entry in catalog.ENTRIES.values():
-        entries = np.concatenate([index.of(f"{entry.name}/{split}") for split in entry.splits])
+        entries = index.of_all(entry)
         at = index.places(index.pixels(marks), index.pixels(entries))
-        fine = ((entries[at] - marks) & index.LAST).astype(np.int64)[at >= 0]
+        fine = index.labels_in(entries[at], marks)[at >= 0]
         for names, expected in (
             (entry.classes, fine),
             (entry.superclasses, _superclasses(entry)[fine]),
@@ -110,7 +110,7 @@ def _match(
     entry, entries = origins()[origin][0], index.of(origin)
     mine, theirs = index.pixels(marks), index.pixels(entries)
     # Right for each official row whose image is at hand, and of no account for the others.
-    fine = ((entries - marks[index.places(theirs, mine)]) & index.LAST).astype(np.int64)
+    fine = index.labels_in(entries, marks[index.places(theirs, mine)])
     coarse = _superclasses(entry)[fine]
     by_superclass = not fine_only and classes.numbers_in(entry.superclasses, pieces[0].classes)
     names, expected = (entry.superclasses, coarse) if by_superclass else (entry.classes, fine)

@@ -9,6 +9,7 @@ from importlib import resources
 
 import numpy as np
 
+from cifarkit._core.catalog import Entry
 from cifarkit._core.hashing import Words
 from cifarkit._core.rows import IMAGE_BYTES, Array, Bytes, Ints
 
@@ -23,6 +24,11 @@ def of(origin: str) -> Words:
         content = (resources.files(__package__) / file_name(origin)).read_bytes()
         _loaded[origin] = np.frombuffer(content, ">u8").astype(np.uint64)
     return _loaded[origin]
+
+
+def of_all(entry: Entry) -> Words:
+    """The entries of a whole set, one split after the other."""
+    return np.concatenate([of(f"{entry.name}/{split}") for split in entry.splits])
 
 
 def file_name(origin: str) -> str:
@@ -40,6 +46,11 @@ def marks(*pieces: Bytes) -> Words:
 
 def entries(marks: Words, labels: Array) -> Words:
     return pixels(marks) | ((marks + labels.astype(np.uint64)) & LAST)
+
+
+def labels_in(entries: Words, marks: Words) -> Ints:
+    """Undoes `entries`, given the marks of the same images."""
+    return ((entries - marks) & LAST).astype(np.int64)
 
 
 def pixels(words: Words) -> Words:

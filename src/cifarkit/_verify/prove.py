@@ -55,7 +55,7 @@ def _are_official(found: Pieces, entry: Entry) -> bool:
 def _official_order(found: Pieces, entry: Entry) -> Ints | None:
     """Each row's place among all official rows, so that it does not matter how a copy is split."""
     pieces = [piece for some in found.values() for piece in some]
-    official = np.concatenate([index.of(f"{entry.name}/{split}") for split in entry.splits])
+    official = index.of_all(entry)
     if sum(map(len, pieces)) != len(official):
         return None
     labels = np.concatenate([piece.labels for piece in pieces])
