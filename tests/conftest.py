@@ -107,6 +107,11 @@ def server(serve):
     return serve()
 
 
+@pytest.fixture(scope="session")
+def synthetic():
+    return cifarkit.load("synthetic", cache=False)
+
+
 REAL = os.environ.get("CIFARKIT_TEST_DATA") and Path(os.environ["CIFARKIT_TEST_DATA"]).absolute()
 
 

@@ -1,10 +1,17 @@
-"""Loads in processes of their own, with warnings as errors."""
+"""Loads and other work in processes of their own."""
 
+import importlib.util
+import inspect
+import json
+import os
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+import pytest
 
 # What a child does first, to see the catalog that the tiny10 fixture gives its parent.
 TINY10 = f"""
@@ -36,7 +43,7 @@ print(*(hashlib.sha256(split.images).hexdigest() for split in splits))
 
 @contextmanager
 def loading(count, *preludes, **options):
-    """Starts that many loads of CIFAR-10 at one moment."""
+    """Starts that many loads of CIFAR-10 at one moment, with warnings as errors."""
     code = "\n".join([*preludes, _LOAD.format(options=options)])
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with ExitStack() as stack:
@@ -64,3 +71,27 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def apart(function, *args, **env):
+    """Runs a function that imports what it needs in a new process, and returns what it returns.
+
+    JAX has to live there: once it has started threads, every fork of its process warns.
+    """
+    source = textwrap.dedent(inspect.getsource(function))
+    code = f"import json\n{source}\nprint(json.dumps({function.__name__}(*{args!r})))"
+    return json.loads(python("-c", code, **env).splitlines()[-1])
+
+
+def python(*args, **env):
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "JAX_PLATFORMS": "cpu"} | env
+    command = [sys.executable, *args]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def needs(*packages):
+    """Skips a test whose subprocess would import one of these in vain."""
+    absent = [name for name in packages if not importlib.util.find_spec(name)]
+    return pytest.mark.skipif(bool(absent), reason=f"not installed: {', '.join(absent)}")

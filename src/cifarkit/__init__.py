@@ -1,5 +1,8 @@
 """CIFAR-10 and CIFAR-100: verified, memory-mapped, and batched at native speed."""
 
+import importlib as _importlib
+from types import ModuleType as _Module
+
 from cifarkit._batching.loader import Loader
 from cifarkit._batching.plan import Augment
 from cifarkit._convert import read, verify, write
@@ -34,3 +37,10 @@ __all__ = [
     "verify",
     "write",
 ]
+
+
+def __getattr__(name: str) -> _Module:
+    """`cifarkit.torch` works after `import cifarkit`, and only then imports torch."""
+    if name in ("compat", "keras", "torch"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

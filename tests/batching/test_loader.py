@@ -1,24 +1,23 @@
+import gc
+import multiprocessing
 import pickle
 import random
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
 
+import cifarkit
 import samples
+from batches import DATASET, LARGER, bits, digest, report, training
 from cifarkit import Augment, Loader, Normalize
 from cifarkit._batching import kernels
-
-DATASET = samples.dataset(50)
-
-
-def training(dataset=DATASET, batch_size=8, **options):
-    augment = Augment(shift=4, flip=True)
-    return Loader(dataset, batch_size, shuffle=True, augment=augment, with_ids=True, **options)
+from cifarkit._batching.plan import SCHEME
 
 
-def bits(batches):
-    return [b"".join(column.tobytes() for column in part) for part in zip(*batches, strict=True)]
+def workers():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("cifarkit")]
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC", "flat"])
@@ -44,10 +43,39 @@ def test_a_repeated_row_gets_its_own_draws():
     assert len({image.tobytes() for image in x}) > 5
 
 
-def test_the_border_is_black_before_normalising():
-    white = type(DATASET)(np.full((8, 3, 32, 32), 255, np.uint8), [0] * 8, ["white"])
-    ((x, _, _),) = training(white, normalize=Normalize(0.5, 0.25))
-    assert np.unique(x).tolist() == [-2, 2]
+def test_the_border_is_black_before_normalising_and_a_cutout_is_zero_after():
+    white = cifarkit.Dataset(np.full((8, 3, 32, 32), 255, np.uint8), [0] * 8, ["white"])
+    for augment, values in [
+        (Augment(shift=4), [-2, 2]),
+        (Augment(shift=4, pad="reflect"), [2]),
+        (Augment(cutout=8), [0, 2]),
+    ]:
+        ((x, _, _),) = training(white, augment=augment, normalize=Normalize(0.5, 0.25))
+        assert np.unique(x).tolist() == values
+
+
+def test_padding_is_black_and_never_augmented():
+    options = {"normalize": "symmetric", "pad_last": True}
+    *_, (x, y, ids) = training(augment=Augment(shift=4, cutout=32), **options)
+    assert (x[2:] == -1).all()
+    assert (y[2:].tolist(), ids[2:].tolist()) == ([-100] * 6, [-1] * 6)
+    assert np.array_equal(y[:2], DATASET.labels[ids[:2]])
+
+
+def test_transform_gets_the_images_in_order_and_in_the_callers_thread():
+    seen = []
+
+    def halve(images):
+        seen.append((threading.current_thread(), images))
+        return images[:, :, ::2, ::2]
+
+    loader = training(LARGER, 256, transform=halve, threads=3)
+    plain = list(training(LARGER, 256))
+    assert bits(loader) == bits((x[:, :, ::2, ::2], y, ids) for x, y, ids in plain)
+    assert {thread for thread, _ in seen} == {threading.current_thread()}
+    assert loader.batch(0, 1)[0].shape == (256, 3, 16, 16)
+    with pytest.raises(RuntimeError, match="StopIteration"):  # Not a short epoch, in silence.
+        list(training(transform=lambda images: next(iter([]))))
 
 
 @pytest.mark.parametrize(
@@ -73,6 +101,7 @@ def test_every_pass_is_a_new_epoch_and_batch_is_the_same_function():
         return bits(loader.batch(epoch=number, step=step) for step in range(len(loader)))
 
     assert epoch(0) != epoch(1)
+    iter(loader)  # No pass yet.
     assert bits(loader) == epoch(0)
     for _ in loader:
         break
@@ -83,15 +112,60 @@ def test_every_pass_is_a_new_epoch_and_batch_is_the_same_function():
         loader.batch(0, 7)
 
 
+@pytest.mark.parametrize("kernel", kernels.KERNELS)
+@pytest.mark.parametrize(
+    ("augment", "options", "expected"),
+    [
+        (Augment(shift=4, flip=True), {"normalize": "standard"}, "77b841a9a90216e5"),
+        (
+            Augment(shift=2, pad="reflect", flip="alternate", cutout=9),
+            {"dtype": "uint8"},
+            "5a88c4d4ab708089",
+        ),
+        (
+            Augment(cutout=16),
+            {"layout": "NHWC", "dtype": "float16", "pad_last": True},
+            "f22d415b972c178c",
+        ),
+    ],
+)
+def test_golden_batches(monkeypatch, synthetic, kernel, augment, options, expected):
+    monkeypatch.setattr(kernels, "IN_USE", kernel)
+    loader = training(synthetic.test, 96, augment=augment, seed=2**63 + 5, **options)
+    loader.set_epoch(3)
+    assert (SCHEME, digest(loader)) == (1, expected)  # Other batches need a new scheme number.
+
+
 def test_only_the_seed_changes_the_bits(monkeypatch):
-    expected = bits(training())
-    assert bits(training(seed=1)) != expected
-    assert bits(training(batch_size=50)) == expected
-    assert bits(pickle.loads(pickle.dumps(training()))) == expected
+    expected = bits(training(LARGER))
+    assert bits(training(LARGER, seed=1)) != expected
     for name in kernels.KERNELS:
         monkeypatch.setattr(kernels, "IN_USE", name)
-        for threads in (1, 2, 5):
-            assert bits(training(threads=threads)) == expected
+        for threads, batch_size in [(1, 7), (2, 300), (5, 64), (3, 513), (2, 10**12)]:
+            assert bits(training(LARGER, batch_size, threads=threads)) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_child_process_makes_the_same_batches(method):
+    loader = training(LARGER, threads=2)
+    under_way = iter(loader)
+    next(under_way)
+    context = multiprocessing.get_context(method)
+    results = context.Queue()
+    child = context.Process(target=report, args=(loader, results))  # A fork does not pickle it.
+    child.start()
+    assert results.get(timeout=60) == digest(loader)
+    child.join()
+
+
+def test_every_source_format_gives_the_same_batches(tiny10, tmp_path):
+    found = set()
+    for kind in ("binary", "python", "parquet"):
+        source = samples.folder(tmp_path / kind, tiny10.files(kind))
+        loader = training(cifarkit.load("cifar10", source=source, cache=False).train)
+        found.add((digest(loader), str(loader.state_dict())))
+    assert len(found) == 1
 
 
 def test_global_random_state_is_left_alone():
@@ -109,21 +183,51 @@ def test_batches_are_the_callers_own():
     assert bits(list(loader)) == bits(training())
 
 
-def test_an_abandoned_pass_leaves_no_thread():
-    def workers():
-        return [thread for thread in threading.enumerate() if thread.name.startswith("cifarkit")]
+@pytest.mark.parametrize("keep", [lambda x: x, lambda x: x[1:].T[::2], memoryview, np.from_dlpack])
+def test_memory_that_the_caller_can_reach_is_not_used_again(keep):
+    loader = training(LARGER, 64, threads=2)
+    kept = [(keep(x), x.copy()) for step, (x, _, _) in enumerate(loader) if step % 3 == 0]
+    for _ in loader:
+        pass
+    del loader
+    assert all(np.array_equal(held, keep(copy)) for held, copy in kept)
 
-    batches = iter(training(threads=3))
-    next(batches)
-    assert workers()
-    del batches
-    assert not workers()
+
+def test_memory_stays_flat():
+    loader, used = training(LARGER, 64, threads=1), []
+    tracemalloc.start()
+    for _ in range(30):
+        assert all(x.ctypes.data % 64 == 0 for x, _, _ in loader)
+        used.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert used[-1] - used[2] < 100_000
+
+
+def test_an_abandoned_pass_leaves_no_thread():
+    gc.disable()
+    try:
+        batches = iter(training(LARGER, threads=3))
+        next(batches)
+        assert workers()
+        del batches
+        assert not workers()
+    finally:
+        gc.enable()
 
 
 def test_an_error_in_a_thread_reaches_the_caller(monkeypatch):
-    monkeypatch.setitem(kernels.KERNELS, kernels.IN_USE, lambda *args: 1 / 0)
+    failed = threading.Event()
+
+    def kernel(*args):
+        if threading.current_thread() in workers():
+            failed.set()
+            raise ZeroDivisionError
+        failed.wait(60)
+
+    monkeypatch.setitem(kernels.KERNELS, kernels.IN_USE, kernel)
     with pytest.raises(ZeroDivisionError):
-        list(training(threads=2))
+        list(training(LARGER, threads=2))
+    assert not workers()
 
 
 @pytest.mark.parametrize(
@@ -137,6 +241,11 @@ def test_an_error_in_a_thread_reaches_the_caller(monkeypatch):
         {"augment": True},
         {"threads": 0},
         {"layout": "CHW"},
+        {"dtype": "bfloat16"},
+        {"shuffle": "false"},
+        {"transform": 224},
+        {"world_size": 0},
+        {"rank": 2, "world_size": 2},
     ],
 )
 def test_wrong_arguments_are_refused_at_once(options):

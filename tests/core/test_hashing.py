@@ -1,3 +1,5 @@
+import numpy as np
+
 from cifarkit._core import hashing
 
 
@@ -14,3 +16,11 @@ def test_words_equal_the_scheme_in_plain_integers():
     expected = [splitmix((state + (row + 1) * golden) % 2**64) for row in range(50)]
     assert hashing.words(50, *fields).tolist() == expected
     assert hashing.below(9, 50, *fields).tolist() == [(w >> 32) * 9 >> 32 for w in expected]
+    assert hashing.words(np.array([7, 0, 7]), *fields).tolist() == [expected[k] for k in (7, 0, 7)]
+
+
+def test_a_permutation_is_the_order_of_the_words(monkeypatch):
+    for count in (0, 1, 2, 255, 256, 257, 50_000):
+        assert np.array_equal(hashing.permutation(count, 3), np.argsort(hashing.words(count, 3)))
+    monkeypatch.setattr(hashing, "words", lambda *_: np.array([2**40, 67, 65], np.uint64))
+    assert hashing.permutation(3).tolist() == [2, 1, 0]  # They differ only in the lowest bits.

@@ -1,16 +1,18 @@
+from cifarkit._batching.plan import Plan
 from cifarkit._core.catalog import Channels
-from cifarkit._core.rows import Array, Bytes, Ints
+from cifarkit._core.rows import Array, Bytes
 
 HAS_AVX2: bool
 
 def render(
-    out: Array,
+    outs: tuple[Array, ...],
     images: Bytes,
-    plan: Ints,
+    plan: Plan,
     table: Array,
     mean: Channels,
     std: Channels,
     channels_last: bool,
+    reflect: bool,
     avx2: bool,
     /,
 ) -> None: ...

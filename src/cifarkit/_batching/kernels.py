@@ -1,20 +1,21 @@
 """The ways that this installation has of carrying out a plan. All give the same bits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from cifarkit._batching import reference
+from cifarkit._batching.plan import Plan
 from cifarkit._core.pixels import Conversion
-from cifarkit._core.rows import Array, Bytes, Ints
+from cifarkit._core.rows import Array, Bytes
 
-Kernel = Callable[[Bytes, Ints, Conversion], Array]
+Kernel = Callable[[Sequence[Array], Bytes, Plan, bool, Conversion], None]
 
 
-def _compiled(images: Bytes, plan: Ints, conversion: Conversion, *, avx2: bool) -> Array:
-    out = conversion.empty(len(plan))
-    mean, std = conversion.normalize.mean, conversion.normalize.std
-    _kernel.render(out, images, plan, conversion.table, mean, std, conversion.channels_last, avx2)
-    return out
+def _compiled(
+    outs: Sequence[Array], images: Bytes, plan: Plan, reflect: bool, to: Conversion, *, avx2: bool
+) -> None:
+    style = to.table, to.normalize.mean, to.normalize.std, to.channels_last, reflect
+    _kernel.render(tuple(outs), images, plan, *style, avx2)
 
 
 KERNELS: dict[str, Kernel] = {"numpy": reference.render}  # From slowest to fastest.

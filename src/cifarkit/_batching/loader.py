@@ -1,38 +1,45 @@
 """Batches as a pure function of dataset, settings, seed, epoch and step."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike
 
-from cifarkit._batching import kernels
-from cifarkit._batching.plan import ROW, Augment, epoch_plan
-from cifarkit._core.arguments import whole
+from cifarkit._batching import state
+from cifarkit._batching.host import HostBuilder
+from cifarkit._batching.plan import Augment, Plan, Schedule
+from cifarkit._batching.state import Position
+from cifarkit._core.arguments import switch, whole
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD
-from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
-from cifarkit._core.rows import Array, Ints
-from cifarkit._core.threads import default_threads, map_ahead
+from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalize, Preset
 
-Batch = tuple[Array, ...]
+Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
 
 
 class Loader:
     """Iterates over `(images, labels)` batches, each of which is the caller's own.
 
-    Every pass is a new epoch, even after a `break`.
+    Every pass is a new epoch, even after a `break`. A pass begins with its first batch.
 
     Args:
         dataset: the rows to draw from.
-        batch_size: rows in a batch. The last one is shorter, unless `drop_last` leaves it out.
+        batch_size: rows in a batch, on each rank. The last one may be shorter.
         shuffle: a new order in each epoch.
         seed: decides the order and the augmentation, together with the epoch.
-        augment: random shifts and flips.
+        augment: random shifts, flips and cutouts.
         normalize, layout, dtype: as for `Dataset.arrays`.
+        drop_last: leave out a short last batch.
+        pad_last: fill it up with black images, whose label is -100 and whose id is -1.
         with_ids: batches are `(images, labels, ids)`.
-        threads: how many build batches. With 1, each is built when you ask for it; with more,
-            ahead of you. None chooses. The batches are the same either way.
+        rank, world_size: this loader takes every `world_size`-th row of each global batch.
+        threads: how many build batches, yours included. With more than 1 they work ahead of you.
+            None chooses. The batches are the same either way.
+        transform: takes each batch's images and returns new ones. It runs in your thread.
     """
+
+    _DTYPES: ClassVar[tuple[str, ...]] = DTYPES
 
     def __init__(
         self,
@@ -46,8 +53,12 @@ class Loader:
         layout: Layout = "NCHW",
         dtype: DTypeLike = "float32",
         drop_last: bool = False,
+        pad_last: bool = False,
         with_ids: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
         threads: int | None = None,
+        transform: Callable[[Any], Any] | None = None,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise ValueError(
@@ -56,17 +67,27 @@ class Loader:
             )
         if not isinstance(augment, Augment | None):
             raise ValueError(f"augment must be None or a cifarkit.Augment, not {augment!r}")
+        if not (transform is None or callable(transform)):
+            raise ValueError(f"transform must be None or a function of images, not {transform!r}")
         self._dataset = dataset
-        self._batch_size = whole("batch_size", batch_size, 1)
-        self._shuffle = shuffle
-        self._seed = whole("seed", seed, 0, MAX_FIELD)
-        self._augment = augment or Augment()
-        self._conversion = Conversion(layout, dtype, normalize, dataset._block.entry)
-        self._drop_last = drop_last
-        self._with_ids = with_ids
-        self._threads = None if threads is None else whole("threads", threads, 1)
-        self._next_epoch = 0
-        self._last_plan: tuple[int, Ints] | None = None
+        self._given = Schedule(
+            rows=len(dataset),
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            augment=augment or Augment(),
+            drop_last=drop_last,
+            pad_last=pad_last,
+            rank=rank,
+            world_size=world_size,
+        )
+        self._conversion = Conversion(layout, dtype, normalize, dataset._block.entry, self._DTYPES)
+        self._with_ids = switch("with_ids", with_ids)
+        self._transform = transform
+        threads = None if threads is None else whole("threads", threads, 1)
+        self._host = HostBuilder(dataset, self._given.augment, self._conversion, threads)
+        self._reached = self._next_pass = Position(0, 0)
+        self._last_plan: tuple[Schedule, int, Plan] | None = None
 
     @property
     def dataset(self) -> Dataset:
@@ -74,39 +95,67 @@ class Loader:
 
     @property
     def batch_size(self) -> int:
-        return self._batch_size
+        return self._given.batch_size
 
     def __len__(self) -> int:
-        """The number of batches in an epoch."""
-        full, rest = divmod(len(self._dataset), self._batch_size)
-        return full + (rest > 0 and not self._drop_last)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the next pass. Later passes count on from it."""
-        self._next_epoch = whole("epoch", epoch, 0, MAX_FIELD)
+        """The number of batches in an epoch, which is the same on every rank."""
+        return self._schedule().steps
 
     def __iter__(self) -> Iterator[Batch]:
-        plan = self._plan(self._next_epoch)
-        self._next_epoch += 1
-        threads = self._threads or default_threads()
-        return map_ahead(partial(self._build, plan), range(len(self)), threads)
+        # A generator, so a bare iter() uses up no epoch. Trainers call it to see if they can.
+        epoch, first = self._reached = self._next_pass
+        self._next_pass = Position(epoch + 1, 0)
+        with closing(self._batches(self._plan(epoch)[first * self.batch_size :])) as batches:
+            for step, batch in enumerate(batches, first + 1):
+                batch = self._finish(batch)
+                self._reached = Position(epoch, step)
+                yield batch
+        self._reached = self._next_pass
 
     def batch(self, epoch: int, step: int) -> Batch:
         """The batch that a pass gives at that step of that epoch. Passes are not affected."""
+        start = whole("step", step, 0, len(self) - 1) * self.batch_size
         plan = self._plan(whole("epoch", epoch, 0, MAX_FIELD))
-        return self._build(plan, whole("step", step, 0, len(self) - 1))
+        (batch,) = self._batches(plan[start : start + self.batch_size])
+        return self._finish(batch)
 
-    def _plan(self, epoch: int) -> Ints:
-        last = self._last_plan
-        if last is None or last[0] != epoch:
-            plan = epoch_plan(len(self._dataset), self._shuffle, self._augment, self._seed, epoch)
-            last = self._last_plan = epoch, plan
-        return last[1]
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next pass. If it is that of a loaded state, the step is kept."""
+        if whole("epoch", epoch, 0, MAX_FIELD) != self._next_pass.epoch:
+            self._next_pass = Position(int(epoch), 0)
+        self._reached = self._next_pass
 
-    def _build(self, plan: Ints, step: int) -> Batch:
-        dataset = self._dataset
-        draws = plan[step * self._batch_size : (step + 1) * self._batch_size].copy()
-        labels, ids = dataset.labels[draws[:, ROW]], dataset.ids[draws[:, ROW]]
-        draws[:, ROW] = ids  # From positions in the selection to rows of the shared pixels.
-        images = kernels.KERNELS[kernels.IN_USE](dataset._block.images, draws, self._conversion)
+    def state_dict(self) -> state.State:
+        """The place after the last batch that you were given, and the settings, as plain JSON."""
+        return self._settings() | self._reached._asdict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next pass continue from there. Other data or settings are a ValueError."""
+        self._reached = self._next_pass = state.position(state_dict, self._settings(), len(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last_plan": None}
+
+    def _settings(self) -> state.State:
+        return state.settings(self._dataset, self._schedule(), self._conversion)
+
+    def _plan(self, epoch: int) -> Plan:
+        schedule, last = self._schedule(), self._last_plan
+        if last is None or last[:2] != (schedule, epoch):
+            last = self._last_plan = schedule, epoch, schedule.plan(epoch)
+        return last[2]
+
+    def _finish(self, batch: Batch) -> Batch:
+        images, labels, ids = batch
+        if self._transform is not None:
+            images = self._transform(images)
         return (images, labels, ids) if self._with_ids else (images, labels)
+
+    # cifarkit.torch replaces these two.
+
+    def _schedule(self) -> Schedule:
+        return self._given
+
+    def _batches(self, plan: Plan) -> Generator[Batch, None, None]:
+        """(images, labels, ids) for each `batch_size` lines."""
+        return self._host.batches(plan, self.batch_size)

@@ -19,6 +19,11 @@ def one_of(name: str, value: T, choices: Collection[T]) -> T:
     return value
 
 
+def switch(name: str, value: object) -> bool:
+    """Not "false", which would count as true."""
+    return bool(one_of(name, value, (False, True)))
+
+
 def is_path(value: object) -> bool:
     """Not "", which is more likely an unset variable than the working folder."""
     return isinstance(value, str | os.PathLike) and value != ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -151,6 +152,23 @@ class Dataset:
             return None
         return np.array([group_of[name] for name in self._classes])[self._labels], tuple(groups)
 
+    @cached_property
+    def _fingerprint(self) -> dict[str, str | int | None]:
+        """What a saved file records, to refuse other data. The format that it came in is no part.
+
+        With an origin, the ids say which the images are. Without, only the pixels can.
+        """
+        if self.origin:
+            images: Iterable[Array] = [self._ids.astype("<i8")]
+        else:
+            images = (self._block.images[self._ids[k : k + 512]] for k in range(0, len(self), 512))
+        return {
+            "origin": self.origin,
+            "rows": len(self),
+            "images": _digest(images),
+            "labels": _digest([self._labels.astype("<i8")]),
+        }
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _assemble, (self._block, self._ids, self._labels, self._classes)
 
@@ -205,6 +223,13 @@ def _assemble(block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]
     dataset = Dataset.__new__(Dataset)
     dataset._set(block, ids, labels, classes)
     return dataset
+
+
+def _digest(pieces: Iterable[Array]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece.data)
+    return digest.hexdigest()[:16]
 
 
 def _frozen(array: Array) -> Array:

@@ -1,9 +1,12 @@
 """Seeded randomness as a pure function, fixed here so that no NumPy upgrade changes a draw."""
 
 import enum
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+
+from cifarkit._core.rows import Ints
 
 Words = NDArray[np.uint64]
 
@@ -19,24 +22,53 @@ class Purpose(enum.IntEnum):
     SHIFT_X = 3
     FLIP = 4
     SYNTHETIC = 5
+    CUTOUT_Y = 6
+    CUTOUT_X = 7
 
 
-def words(count: int, *fields: int) -> Words:
-    """One 64-bit word for each of the rows 0 to `count` - 1. No two of them are equal.
+def words(rows: int | Ints, *fields: int) -> Words:
+    """A 64-bit word for each of these rows, or of the first so many. No two rows share one.
 
-    The fields (seed, epoch, purpose) are absorbed one at a time, so (1, 0) and (0, 1) are
-    unrelated. They give the starting state of a SplitMix64 sequence, which the row indexes.
+    The fields (seed, epoch, purpose) give the start of a SplitMix64 sequence, which the row
+    indexes.
     """
+    x = np.arange(rows, dtype=np.uint64) if isinstance(rows, int) else rows.astype(np.uint64)
+    x *= _GOLDEN
+    x += _start(fields)
+    return _mix(x)
+
+
+def below(limit: int, rows: int | Ints, *fields: int) -> Ints:
+    """One of 0 to `limit` - 1 for each row, uneven by at most `limit` / 2**32."""
+    x = words(rows, *fields)
+    x >>= np.uint64(32)
+    x *= np.uint64(limit)
+    x >>= np.uint64(32)
+    return x.view(np.int64)
+
+
+def permutation(count: int, *fields: int) -> Ints:
+    """The rows 0 to `count` - 1, in the order of their words."""
+    # With the row in a word's lowest bits, a sort does the work of an argsort in a third of the
+    # time. The two agree unless two words tie in all their other bits.
+    low = np.uint64(2 ** count.bit_length() - 1)
+    keys = words(count, *fields)
+    keys &= ~low
+    keys |= np.arange(count, dtype=np.uint64)
+    keys.sort()
+    if (keys[1:] ^ keys[:-1] <= low).any():
+        return np.argsort(words(count, *fields)).astype(np.int64)
+    keys &= low
+    return keys.view(np.int64)
+
+
+@lru_cache(16)
+def _start(fields: tuple[int, ...]) -> Words:
+    """Absorbs the fields one at a time, so that (1, 0) and (0, 1) are unrelated."""
     state = np.zeros(1, np.uint64)
     for field in fields:
         state = _mix((state ^ np.uint64(field)) + _GOLDEN)
-    return _mix(state + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN)
-
-
-def below(limit: int, count: int, *fields: int) -> NDArray[np.int64]:
-    """One of 0 to `limit` - 1 for each row, uneven by at most `limit` / 2**32."""
-    high = words(count, *fields) >> np.uint64(32)
-    return (high * np.uint64(limit) >> np.uint64(32)).astype(np.int64)
+    return state + _GOLDEN
 
 
 def _mix(x: Words) -> Words:

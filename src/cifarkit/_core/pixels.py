@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,7 +23,8 @@ Preset = Literal["standard", "legacy", "symmetric", "imagenet"]
 
 _SHAPES = {"NCHW": IMAGE_SHAPE, "NHWC": (SIDE, SIDE, 3), "flat": (IMAGE_BYTES,)}
 FLOATS = ("float32", "float16", "float64")
-_CHUNK = 64  # Images a pass: the temporaries stay in the processor's cache.
+DTYPES = (*FLOATS, "uint8")
+CHUNK = 64  # Images a pass: the temporaries stay in the processor's cache.
 
 
 @dataclass(frozen=True, init=False)
@@ -51,8 +52,8 @@ class Normalize:
             raise ValueError("an empty dataset has no mean")
         count = len(images) * SIDE * SIDE
         sums, squares = np.zeros((2, 3), np.int64)
-        for start in range(0, len(images), _CHUNK):
-            chunk = images[start : start + _CHUNK]
+        for start in range(0, len(images), CHUNK):
+            chunk = images[start : start + CHUNK]
             sums += chunk.sum((0, 2, 3), dtype=np.int64)
             squares += np.square(chunk, dtype=np.uint16).sum((0, 2, 3), dtype=np.int64)
         # Python's integers keep the subtraction exact.
@@ -94,14 +95,17 @@ def _resolve(normalize: Preset | Normalize | None, entry: Entry | None) -> Norma
     )
 
 
-def dtype_among(dtype: DTypeLike, names: Sequence[str]) -> np.dtype[Any]:
+def dtype_among(dtype: DTypeLike, names: Sequence[str]) -> str:
     """Takes one of these names, or the NumPy type that has it."""
     name: object = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
-    return np.dtype(str(one_of("dtype", name, names)))
+    return str(one_of("dtype", name, names))
 
 
 class Conversion:
-    """One checked choice of layout, dtype and normalisation, and the definition of its result."""
+    """One checked choice of layout, dtype and normalisation, and the definition of its result.
+
+    NumPy has no bfloat16. Where `dtypes` offers it, the result is its bits as uint16.
+    """
 
     def __init__(
         self,
@@ -109,24 +113,30 @@ class Conversion:
         dtype: DTypeLike,
         normalize: Preset | Normalize | None,
         entry: Entry | None,
+        dtypes: Sequence[str] = DTYPES,
     ) -> None:
-        self.shape = _SHAPES[one_of("layout", layout, _SHAPES)]
-        self.channels_last = layout == "NHWC"
-        self.dtype = dtype_among(dtype, (*FLOATS, "uint8"))
-        if self.dtype == np.uint8 and normalize is not None:
+        self.layout = one_of("layout", layout, _SHAPES)
+        self.type_name = dtype_among(dtype, dtypes)
+        if self.type_name == "uint8" and normalize is not None:
             raise ValueError(
                 "dtype='uint8' gives the raw bytes: leave out normalize, or choose a float dtype"
             )
         self.normalize = _resolve(normalize, entry)
+        self.shape = _SHAPES[layout]
+        self.channels_last = layout == "NHWC"
+        self.dtype = np.dtype("uint16" if self.type_name == "bfloat16" else self.type_name)
 
     def values(self, planes: Bytes) -> Array:
-        """The value of each byte of (..., 3, height, width). float16 is float32, rounded once."""
-        if self.dtype == np.uint8:
+        """The value of each byte of (..., 3, height, width). 16-bit types round float32's once."""
+        if self.type_name == "uint8":
             return planes
-        x = planes.astype(np.promote_types(self.dtype, np.float32))
+        x: Array = planes.astype(np.float64 if self.type_name == "float64" else np.float32)
         x /= 255
         x -= np.array(self.normalize.mean, x.dtype)[:, None, None]
         x /= np.array(self.normalize.std, x.dtype)[:, None, None]
+        if self.type_name == "bfloat16":
+            bits = x.view(np.uint32)
+            x = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # To the nearest, and ties to even.
         return x.astype(self.dtype, copy=False)
 
     @cached_property
@@ -134,13 +144,14 @@ class Conversion:
         """(3, 256): the value of every possible byte, in each channel."""
         return self.values(np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))).reshape(3, 256)
 
-    def empty(self, count: int) -> Array:
-        return np.empty((count, *self.shape), self.dtype)
+    def planes(self, out: Array) -> Array:
+        """A view of a result as (N, 3, 32, 32), whatever its layout."""
+        return out.transpose(0, 3, 1, 2) if self.channels_last else out.reshape(-1, *IMAGE_SHAPE)
 
     def apply(self, images: Bytes) -> Array:
         """A new C-contiguous array."""
-        out = self.empty(len(images))
-        planes = out.transpose(0, 3, 1, 2) if self.channels_last else out.reshape(images.shape)
-        for start in range(0, len(images), _CHUNK):
-            planes[start : start + _CHUNK] = self.values(images[start : start + _CHUNK])
+        out = np.empty((len(images), *self.shape), self.dtype)
+        planes = self.planes(out)
+        for start in range(0, len(images), CHUNK):
+            planes[start : start + CHUNK] = self.values(images[start : start + CHUNK])
         return out

@@ -36,7 +36,7 @@ def generate(entry: Entry, split: str) -> Rows:
     """A split with equally many rows of each class, in a mixed order."""
     count, key = entry.splits[split].rows, (Purpose.SYNTHETIC, SPLITS.index(split))
     classes = len(entry.classes)
-    labels = np.argsort(hashing.words(count, *key)).astype(np.int64) % classes
+    labels = hashing.permutation(count, *key) % classes
     images = np.empty((count, *IMAGE_SHAPE), np.uint8)
     for label, name in enumerate(entry.classes):
         images[labels == label] = _scenes(_SHAPES[name], count // classes, (*key, label))

@@ -1,13 +1,17 @@
 """Work done ahead of its consumer, for functions that release the GIL."""
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_NAME = "cifarkit"
 
 
 def default_threads() -> int:
@@ -16,19 +20,40 @@ def default_threads() -> int:
     return min(cores or 1, 4)
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`map`, a bounded distance ahead. The threads end with the iterator, finished or not."""
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], threads: int
+) -> Generator[R, None, None]:
+    """`map`, a bounded distance ahead. The threads end with the iterator, finished or not.
+
+    The consumer's thread is one of them: while its next result is not ready it takes on work,
+    because going to sleep and being woken would cost a good part of a small job.
+    """
     if threads == 1:
         yield from map(function, items)
         return
-    pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads, "cifarkit")
+    items = iter(items)
+    pending: deque[tuple[T, Future[R]]] = deque()
+    pool = ThreadPoolExecutor(threads - 1, _NAME)
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        while True:
+            for item in islice(items, threads + 2 - len(pending)):
+                pending.append((item, pool.submit(function, item)))
+            if not pending:
+                return
+            for k in range(len(pending)):
+                if not pending[0][1].done() and pending[k][1].cancel():
+                    pending[k] = pending[k][0], _done_here(function, pending[k][0])
+            yield pending.popleft()[1].result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # The garbage collector can bring a worker here, and it cannot wait for itself.
+        in_worker = threading.current_thread().name.startswith(_NAME)
+        pool.shutdown(wait=not in_worker, cancel_futures=True)
+
+
+def _done_here(function: Callable[[T], R], item: T) -> Future[R]:
+    future: Future[R] = Future()
+    try:
+        future.set_result(function(item))
+    except Exception as error:  # Raised in its turn, after the results before it.
+        future.set_exception(error)
+    return future

@@ -113,7 +113,7 @@ def _preprocessor(
     if len(spelled) > 1:
         raise ValueError("withlabel and with_label are the same option: give only one")
     shape = _SHAPES[one_of("ndim", ndim, _SHAPES)]
-    floats = dtype_among("float32" if dtype is None else dtype, FLOATS)
+    floats = np.dtype(dtype_among("float32" if dtype is None else dtype, FLOATS))
     place = _placer(device)
 
     def preprocess(images: ArrayLike, labels: ArrayLike) -> Any:

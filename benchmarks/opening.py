@@ -1,4 +1,4 @@
-"""cifarkit beside torchvision and `datasets`, on the real CIFAR-10. See docs/benchmarks.md.
+"""Opening the real CIFAR-10, beside torchvision and `datasets`. See docs/benchmarks.md.
 
 Each measurement has a process of its own, and the two sides take turns. A job imports its library
 and prepares, then returns the work to time. Nothing is downloaded.
@@ -24,7 +24,6 @@ Job = Callable[[Path, Path], Work]  # (the real files, an empty folder)
 ARCHIVE = "repacked/cifar-10-python.tar.gz"
 BINARY = "cifar-10-batches-bin"
 PARQUET = "hub/cifar10/plain_text"
-TRAIN_ROWS = 50_000
 
 
 def torchvision_open(data: Path, scratch: Path) -> Work:
@@ -81,44 +80,11 @@ def cifarkit_parquet(data: Path, scratch: Path) -> Work:
     return lambda: cifarkit.load("cifar10", source=data / PARQUET, cache=scratch)
 
 
-def torchvision_epoch(data: Path, scratch: Path) -> Work:
-    from torch.utils.data import DataLoader
-    from torchvision import transforms
-    from torchvision.datasets import CIFAR10
-
-    steps = [
-        transforms.RandomCrop(32, padding=4),
-        transforms.RandomHorizontalFlip(),
-        transforms.ToTensor(),
-        transforms.Normalize((0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)),
-    ]
-    train = CIFAR10(data, transform=transforms.Compose(steps))
-    return second_epoch(DataLoader(train, 512, True, num_workers=2, persistent_workers=True))
-
-
-def cifarkit_epoch(data: Path, scratch: Path) -> Work:
-    import cifarkit
-
-    train, _ = cifarkit.load("cifar10", source=data, cache=scratch)
-    augment = cifarkit.Augment(shift=4, flip=True)
-    loader = cifarkit.Loader(train, 512, shuffle=True, augment=augment, normalize="standard")
-    return second_epoch(loader)
-
-
-def second_epoch(loader: object) -> Work:
-    def epoch() -> None:
-        assert sum(len(images) for images, _ in loader) == TRAIN_ROWS
-
-    epoch()
-    return epoch
-
-
 COMPARISONS: dict[str, tuple[Job, Job]] = {
     "open both splits again": (torchvision_open, cifarkit_open),
     "verify the binary folder": (torchvision_open, cifarkit_verify),
     "first load from a .tar.gz": (torchvision_archive, cifarkit_archive),
     "first load from Parquet": (datasets_parquet, cifarkit_parquet),
-    "one training epoch": (torchvision_epoch, cifarkit_epoch),
 }
 JOBS = {job.__name__: job for pair in COMPARISONS.values() for job in pair}
 
@@ -142,9 +108,7 @@ def run_apart(job: Job, data: Path) -> tuple[float, int]:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def describe(job: Job, seconds: float) -> str:
-    if job.__name__.endswith("epoch"):
-        return f"{float(f'{TRAIN_ROWS / seconds:.3g}'):,.0f} images/s"
+def describe(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds > 0.1 else f"{seconds * 1000:.1f} ms"
 
 
@@ -168,8 +132,8 @@ def main() -> None:
         ratios = [r[0][0] / r[1][0] for r in rounds]
         digits = 1 if theirs / mine < 10 else 0
         print(
-            f"| {title} | {peer.__name__.split('_')[0]}, {describe(peer, theirs)} "
-            f"| {describe(ours, mine)} | {theirs / mine:.{digits}f} "
+            f"| {title} | {peer.__name__.split('_')[0]}, {describe(theirs)} "
+            f"| {describe(mine)} | {theirs / mine:.{digits}f} "
             f"| {min(ratios):.{digits}f} to {max(ratios):.{digits}f} "
             f"| {max(r[1][1] for r in rounds) / 1e6:.0f} MB |",
             flush=True,

@@ -1,0 +1,139 @@
+"""The loader for PyTorch: the same batches, as tensors."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, Self
+
+from numpy.typing import DTypeLike
+
+try:
+    import torch
+except ModuleNotFoundError as error:
+    error.add_note("cifarkit.torch needs PyTorch: pip install torch")
+    raise
+
+from cifarkit._batching import loader, state
+from cifarkit._batching.device import DeviceBuilder, as_tensor
+from cifarkit._batching.plan import Augment, Plan, Schedule
+from cifarkit._core.arguments import switch
+from cifarkit._core.dataset import Dataset
+from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
+
+__all__ = ["Loader"]
+
+_HOST = "cpu"  # The one type of device whose batches the C kernel builds.
+
+
+class Loader(loader.Loader):
+    """`cifarkit.Loader` with tensors. Use it in place of a `DataLoader`, not inside one.
+
+    Args:
+        dtype: also "bfloat16", or a `torch.dtype`.
+        rank, world_size: by default those of `torch.distributed`. They are looked up for each
+            pass, so the loader may be older than the process group.
+        device: any other than the CPU gets the dataset's bytes once, and builds the batches itself.
+        channels_last: (N, 3, 32, 32) in `torch.channels_last` memory format.
+        transform: takes and returns tensors on that device.
+    """
+
+    _DTYPES = (*DTYPES, "bfloat16")
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        augment: Augment | None = None,
+        normalize: Preset | Normalize | None = None,
+        layout: Layout = "NCHW",
+        dtype: DTypeLike | torch.dtype = "float32",
+        drop_last: bool = False,
+        pad_last: bool = False,
+        with_ids: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        threads: int | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        device: str | int | torch.device = "cpu",
+        channels_last: bool = False,
+    ) -> None:
+        self._channels_last = switch("channels_last", channels_last)
+        if channels_last and layout != "NCHW":
+            raise ValueError(
+                f"channels_last keeps the shape of layout='NCHW': leave out layout={layout!r}"
+            )
+        self._device = _usable(device)
+        self._on_device: DeviceBuilder | None = None
+        self._ranks = rank, world_size
+        super().__init__(
+            dataset,
+            batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            augment=augment,
+            normalize=normalize,
+            layout="NHWC" if channels_last else layout,
+            dtype=str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else dtype,
+            drop_last=drop_last,
+            pad_last=pad_last,
+            with_ids=with_ids,
+            threads=threads,
+            transform=transform,
+            **_ranks(rank, world_size),
+        )
+
+    batch_sampler = None  # Lightning expects one wherever there is a `sampler`.
+
+    @property
+    def sampler(self) -> Self:
+        """For `loader.sampler.set_epoch(n)`, which Lightning and most DDP scripts call."""
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_on_device": None}
+
+    def _settings(self) -> state.State:
+        # The memory format changes no value, so a run may resume in another.
+        return super()._settings() | ({"layout": "NCHW"} if self._channels_last else {})
+
+    def _schedule(self) -> Schedule:
+        return replace(self._given, **_ranks(*self._ranks))
+
+    def _batches(self, plan: Plan) -> Generator[loader.Batch, None, None]:
+        with closing(self._tensors(plan)) as batches:
+            for images, labels, ids in batches:
+                yield images.permute(0, 3, 1, 2) if self._channels_last else images, labels, ids
+
+    def _tensors(self, plan: Plan) -> Generator[loader.Batch, None, None]:
+        if self._device.type == _HOST:
+            with closing(super()._batches(plan)) as batches:
+                yield from (tuple(map(as_tensor, batch)) for batch in batches)
+            return
+        if self._on_device is None:  # Only now: by then a trainer has chosen this rank's GPU.
+            augment = self._given.augment
+            self._on_device = DeviceBuilder(self.dataset, augment, self._conversion, self._device)
+        yield from self._on_device.batches(plan, self.batch_size)
+
+
+def _ranks(rank: int | None, world_size: int | None) -> dict[str, Any]:
+    """Fills in what was not given. `world_size=1` alone is enough to get all of the rows."""
+    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if world_size is None:
+        world_size = torch.distributed.get_world_size() if joined else 1
+    if rank is None:
+        rank = torch.distributed.get_rank() if joined and world_size != 1 else 0
+    return {"rank": rank, "world_size": world_size}
+
+
+def _usable(name: str | int | torch.device) -> torch.device:
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        raise ValueError(f"device must be such as 'cpu' or 'cuda:0', not {name!r}") from None
+    # Counting, unlike using, does not start CUDA, so the process can still fork.
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise ValueError(f"device must be 'cpu' or one of the {count} GPUs here, not {name!r}")
+    return device

@@ -1,0 +1,135 @@
+import json
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import processes
+from batches import DATASET, EVERYTHING, LARGER, bits, digest, training
+from cifarkit import Augment, Dataset, Normalize
+
+
+def resumed(state, *args, **options):
+    loader = training(*args, **options)
+    loader.load_state_dict(json.loads(json.dumps(state)))
+    return loader
+
+
+@pytest.mark.parametrize("taken", range(8))
+def test_the_next_pass_continues_where_the_state_was_taken(taken):
+    loader = training()
+    loader.set_epoch(5)
+    batches = iter(loader)
+    list(islice(batches, taken))
+    state = loader.state_dict()
+    assert (state["epoch"], state["step"]) == (5, taken)
+    again = resumed(state)
+    assert again.state_dict() == state
+    assert bits(again) == bits(batches)
+    assert again.state_dict() == loader.state_dict() == state | {"epoch": 6, "step": 0}
+    assert bits(again) == bits(loader)
+
+
+def test_batches_built_ahead_do_not_count_and_a_break_keeps_the_place():
+    loader = training(LARGER, threads=4)
+    for step, _ in enumerate(loader):
+        if step == 2:
+            break
+    loader.batch(9, 0)
+    assert bits(resumed(loader.state_dict(), LARGER)) == bits(list(training(LARGER))[3:])
+
+
+def test_set_epoch_keeps_a_loaded_step_only_in_its_own_epoch():
+    state = training().state_dict() | {"epoch": 2, "step": 5}
+    for epoch, steps in [(2, 2), (3, 7), (1, 7)]:
+        loader = resumed(state)
+        loader.set_epoch(epoch)
+        assert bits(loader) == bits(loader.batch(epoch, step) for step in range(7 - steps, 7))
+
+
+def test_it_resumes_in_a_new_process_on_another_world_size():
+    def elsewhere(state):
+        from batches import EVERYTHING, LARGER, digest, training
+
+        options = {"augment": EVERYTHING, "world_size": 3, "threads": 1, "drop_last": True}
+        loaders = [training(LARGER, 4, rank=rank, **options) for rank in range(3)]
+        for loader in loaders:
+            loader.load_state_dict(state)
+        return [digest(loader) for loader in loaders]
+
+    options = {"augment": EVERYTHING, "drop_last": True}
+    loader = training(LARGER, 6, rank=1, world_size=2, **options)
+    list(islice(loader, 100))
+    rest = list(training(LARGER, 12, **options))[100:]
+    expected = [
+        digest([column[rank::3] for column in batch] for batch in rest) for rank in range(3)
+    ]
+    assert processes.apart(elsewhere, loader.state_dict()) == expected
+
+
+def test_the_format_is_pinned(synthetic):
+    stored = """
+        {"format": 1, "scheme": 1, "origin": "synthetic/test", "rows": 40, "images":
+        "eedc539e16fc0e95", "labels": "d2c7f78e634472e3", "global_batch_size": 8, "shuffle":
+        true, "seed": 7, "shift": 4, "pad": "reflect", "flip": true, "cutout": 8, "drop_last":
+        false, "pad_last": false, "layout": "NCHW", "dtype": "float32", "normalize": [[0.5, 0.5,
+        0.5], [0.25, 0.25, 0.25]], "epoch": 2, "step": 2}
+    """
+    options = {"augment": EVERYTHING, "normalize": Normalize(0.5, 0.25), "seed": np.int64(7)}
+    loader = resumed(json.loads(stored), synthetic.test.select(np.s_[:40]), **options)
+    assert json.loads(json.dumps(loader.state_dict())) == json.loads(stored)
+    assert digest(loader) == "0458c87cafefcd39"
+
+
+@pytest.mark.parametrize(
+    ("field", "options"),
+    [
+        ("rows", {"dataset": DATASET.select(np.s_[1:])}),
+        ("images", {"dataset": Dataset(255 - DATASET.images, DATASET.labels, DATASET.classes)}),
+        ("labels", {"dataset": DATASET.with_labels(0 * DATASET.labels)}),
+        ("global_batch_size", {"batch_size": 9}),
+        ("global_batch_size", {"world_size": 2}),
+        ("shuffle", {"shuffle": False}),
+        ("seed", {"seed": 1}),
+        ("shift", {"augment": Augment(shift=2, flip=True)}),
+        ("pad", {"augment": Augment(shift=4, flip=True, pad="reflect")}),
+        ("flip", {"augment": Augment(shift=4, flip="alternate")}),
+        ("cutout", {"augment": Augment(shift=4, flip=True, cutout=1)}),
+        ("drop_last", {"drop_last": True}),
+        ("pad_last", {"pad_last": True}),
+        ("layout", {"layout": "NHWC"}),
+        ("dtype", {"dtype": "float16"}),
+        ("normalize", {"normalize": "symmetric"}),
+    ],
+)
+def test_other_data_or_settings_are_refused_by_name(field, options):
+    with pytest.raises(ValueError, match=f"settings: {field} is .* in the state and .* here"):
+        resumed(training().state_dict(), **options)
+
+
+def test_other_rows_of_an_official_split_are_refused(synthetic):
+    first, second = np.flatnonzero(synthetic.test.labels == 3)[:2]
+    state = training(synthetic.test.select([first])).state_dict()
+    with pytest.raises(ValueError, match="settings: images is"):
+        resumed(state, synthetic.test.select([second]))
+    with pytest.raises(ValueError, match="settings: origin is 'synthetic/test'"):
+        resumed(state, synthetic.train.select([first]))
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (json.dumps, "must be a dict"),
+        (lambda state: {"loader": state}, "must be a dict"),
+        (lambda state: state | {"format": 2}, "upgrade cifarkit"),
+        (lambda state: state | {"scheme": 2}, "scheme is 2"),
+        (lambda state: {k: v for k, v in state.items() if k != "step"}, "lacks step"),
+        (lambda state: state | {"step": 8}, "step must be"),
+        (lambda state: state | {"epoch": -1}, "epoch must be"),
+    ],
+)
+def test_a_damaged_state_is_refused_and_changes_nothing(damage, words):
+    loader = training()
+    with pytest.raises(ValueError, match=words):
+        loader.load_state_dict(damage(loader.state_dict()))
+    assert bits(loader) == bits(training())

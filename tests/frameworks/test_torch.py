@@ -1,0 +1,136 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from batches import DATASET, EVERYTHING, LARGER, bits, training
+from cifarkit import Augment, Normalize
+from cifarkit._batching.plan import DX, DY, FLIP, ROW
+
+torch = pytest.importorskip("torch")
+
+import cifarkit.torch  # noqa: E402
+
+GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+def tensors(*args, **options):
+    return training(*args, kind=cifarkit.torch.Loader, **options)
+
+
+@pytest.fixture(params=["cpu", GPU])
+def on_device(request, monkeypatch):
+    """Makes loaders that build their batches as on a GPU, and passes over one."""
+
+    def batches(*args, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(cifarkit.torch, "_HOST", None)
+            loader = tensors(*args, device=request.param, **options)
+            return [*loader, *loader, loader.batch(5, 1)]
+
+    return batches
+
+
+@pytest.mark.parametrize("pad", ["zeros", "reflect"])
+def test_given_the_draws_the_images_are_torchvisions(pad):
+    functions = pytest.importorskip("torchvision.transforms.functional")
+    augment, normalize = Augment(shift=4, flip=True, pad=pad), Normalize([0.4, 0.5, 0.6], 0.25)
+    loader = tensors(LARGER, 1700, augment=augment, dtype="uint8")
+    ((raw, _, _),) = loader
+    ((floats, _, _),) = tensors(LARGER, 1700, augment=augment, normalize=normalize)
+    draws = loader._plan(0)[:, [ROW, DY, DX, FLIP]]
+    assert len(np.unique(draws[:, 1:], axis=0)) == 162
+    for k, (row, dy, dx, flip) in enumerate(draws.tolist()):
+        image = functions.to_pil_image(torch.from_numpy(LARGER[row][0]))
+        image = functions.pad(image, 4, padding_mode=pad.replace("zeros", "constant"))
+        image = functions.crop(image, 4 + dy, 4 + dx, 32, 32)
+        image = functions.hflip(image) if flip else image
+        assert torch.equal(raw[k], functions.pil_to_tensor(image))
+        expected = functions.normalize(functions.to_tensor(image), normalize.mean, normalize.std)
+        assert (floats[k] - expected).abs().max() <= 1e-6
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16, "bfloat16"])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_tensors_are_the_numpy_batches_rounded_once(dtype, channels_last):
+    options = {"augment": EVERYTHING, "normalize": "imagenet", "pad_last": True}
+    form = torch.channels_last if channels_last else torch.contiguous_format
+    loader = tensors(dtype=dtype, channels_last=channels_last, **options)
+    for got, (x, y, ids) in zip(loader, training(**options), strict=True):
+        x = torch.from_numpy(x).to(torch.bfloat16 if dtype == "bfloat16" else dtype)
+        torch.testing.assert_close(got, (x, torch.tensor(y), torch.tensor(ids)), rtol=0, atol=0)
+        assert got[0].is_contiguous(memory_format=form)
+
+
+def test_a_tensor_is_the_kernels_output_and_keeps_it(monkeypatch):
+    loader = tensors(LARGER, 64, channels_last=True, dtype="bfloat16")
+    addresses, empty = set(), loader._host._pool.empty
+
+    def recording(shape):
+        addresses.add((array := empty(shape)).ctypes.data)
+        return array
+
+    monkeypatch.setattr(loader._host._pool, "empty", recording)
+    kept = [(x.detach()[1:], x[1:].clone(), x.data_ptr()) for x, _, _ in loader]
+    list(loader)
+    assert all(torch.equal(view, copy) and address in addresses for view, copy, address in kept)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"augment": None, "shuffle": False, "layout": "flat"},
+        {"augment": Augment(shift=32, flip="alternate"), "rank": 1, "world_size": 2},
+        {"augment": Augment(shift=31, pad="reflect", cutout=5), "layout": "NHWC", "pad_last": True},
+        {"augment": EVERYTHING, "channels_last": True, "drop_last": True},
+        {"augment": EVERYTHING, "pad_last": True, "rank": 2, "world_size": 3},
+    ],
+)
+def test_a_device_builds_the_same_batches(on_device, dtype, options):
+    options = options | {"dtype": dtype, "normalize": None if dtype == "uint8" else "imagenet"}
+    chosen = DATASET.select(np.s_[::-1])
+    loader = tensors(chosen, **options)
+    expected = [*loader, *loader, loader.batch(5, 1)]
+    got = on_device(chosen, **options)
+    torch.testing.assert_close(got, expected, rtol=0, atol=0, check_device=False, check_stride=True)
+    assert len({t.untyped_storage().data_ptr() for batch in got for t in batch}) == 3 * len(got)
+
+
+def test_the_host_never_reads_from_the_device():
+    # Meta tensors have shapes and no values, so anything that would wait for one raises.
+    loader = tensors(augment=EVERYTHING, pad_last=True, device="meta")
+    assert [(x.device.type, x.shape) for x, _, _ in loader] == [("meta", (8, 3, 32, 32))] * 7
+    assert len(list(pickle.loads(pickle.dumps(loader)))) == 7
+
+
+def test_state_passes_between_numpy_and_torch_and_through_a_checkpoint(tmp_path):
+    loader = training()
+    batches = iter(loader)
+    next(batches)
+    torch.save({"loader": loader.state_dict()}, tmp_path / "checkpoint")
+    other = tensors(channels_last=True)
+    other.load_state_dict(torch.load(tmp_path / "checkpoint", weights_only=True)["loader"])
+    assert bits(other) == bits(batches)
+
+
+def test_transform_gets_tensors_and_torchs_generator_is_left_alone():
+    before = torch.get_rng_state()
+    loader = tensors(transform=lambda x: torch.nn.functional.interpolate(x, 64))
+    assert next(iter(loader))[0].shape == (8, 3, 64, 64)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"dtype": torch.int64}, "dtype must be .* 'bfloat16'"),
+        ({"device": "gpu"}, "device must be"),
+        ({"device": "cuda:99"}, "device must be"),
+        ({"channels_last": True, "layout": "NHWC"}, "leave out layout"),
+        ({"rank": 1}, "rank must be"),
+    ],
+)
+def test_wrong_arguments_are_refused_at_once(options, words):
+    with pytest.raises(ValueError, match=words):
+        tensors(**options)
