@@ -39,7 +39,7 @@ def from_torchvision(data: Path, seed: int) -> tuple[Any, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real files")
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
     example = runpy.run_path(str(Path(__file__).parent.parent / "examples/train_torch.py"))
 

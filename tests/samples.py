@@ -150,7 +150,8 @@ class Sample:
     def batches(self):
         if self.name == "cifar100":
             return {"train": self.train, "test": self.test}
-        train = {f"data_batch_{k + 1}": self.train[10 * k : 10 * k + 10] for k in range(5)}
+        n = len(self.train.labels) // 5
+        train = {f"data_batch_{k + 1}": self.train[n * k : n * k + n] for k in range(5)}
         return train | {"test_batch": self.test}
 
     @property
@@ -197,15 +198,15 @@ class Sample:
             assert loaded.origin == f"{self.name}/{split}"
 
 
-def substitute(monkeypatch, name):
-    """50 training and 10 test rows, with a catalog entry that makes them the official data."""
+def substitute(monkeypatch, name, train=50):
+    """A few training and 10 test rows, with a catalog entry that makes them the official data."""
     entry = catalog.ENTRIES[name]
     rng = np.random.default_rng(len(name))
-    labels = rng.integers(0, len(entry.classes), 60)
+    labels = rng.integers(0, len(entry.classes), train + 10)
     group_of = {c: k for k, members in enumerate(entry.superclasses.values()) for c in members}
     coarse = np.array([group_of[entry.classes[k]] for k in labels]) if group_of else None
-    rows = Split(pixels(60, seed=len(name)), labels, coarse)
-    sample = Sample(name, rows[:50], rows[50:])
+    rows = Split(pixels(train + 10, seed=len(name)), labels, coarse)
+    sample = Sample(name, rows[:train], rows[train:])
 
     def facts(split):
         coarse = None if split.coarse is None else digest(split.coarse)

@@ -6,22 +6,33 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import companion_samples
 import samples
+from processes import needs, python
 
 ROOT = Path(__file__).parent.parent
+FRAMEWORKS = ROOT / "docs/frameworks.md"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture
+def tiny10(monkeypatch):
+    return samples.substitute(monkeypatch, "cifar10", train=1500)  # Enough for a long tail.
 
 
 @pytest.fixture(autouse=True)
 def sources(tiny10, tiny100, tmp_path, monkeypatch):
     samples.folder(tmp_path, tiny10.files("binary") | tiny100.files("binary"))
+    samples.folder(tmp_path / "companions", companion_samples.substitute(monkeypatch)[0])
     monkeypatch.setenv("CIFARKIT_SOURCES", str(tmp_path))
 
 
+def code_of(text):
+    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+
+
 def run(text):
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(code, names)
+    exec(code_of(text), names := {})
     return names
 
 
@@ -34,9 +45,17 @@ def same(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=str)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text() and p != FRAMEWORKS], ids=str
+)
 def test_samples_run(page):
     assert "train" in run(page.read_text())
+
+
+@needs("torch", "jax", "keras")
+def test_the_frameworks_samples_run():
+    code = code_of(FRAMEWORKS.read_text()) + "print(images.shape[0], int(totals[1]), loss > 0)"
+    assert python("-c", code, KERAS_BACKEND="jax").split() == ["256", "2000", "True"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)

@@ -41,6 +41,6 @@ __all__ = [
 
 def __getattr__(name: str) -> _Module:
     """`cifarkit.torch` works after `import cifarkit`, and only then imports torch."""
-    if name in ("compat", "keras", "torch"):
+    if name in ("companions", "compat", "keras", "subsets", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,16 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from cifarkit._core import catalog
-from cifarkit._core.arguments import is_path
 from cifarkit._core.catalog import Entry
 from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError
-from cifarkit._core.files import full_path
 from cifarkit._core.progress import wanted
 from cifarkit._core.rows import Rows, joined_images
 from cifarkit._search import Search
 from cifarkit._store import sources
-from cifarkit._store.cache import Cache, Cached, default_root
+from cifarkit._store.cache import Cache, Cached
+from cifarkit._store.folder import root_for
 
 
 def load(
@@ -41,10 +40,8 @@ def load(
         CifarError: no source gave the official data. The message names the file and the cause.
     """
     entry = catalog.lookup(name)
-    if not (source is None or is_path(source)):
-        raise ValueError(f"source must be None, a path or a URL, not {source!r}")
-    store = _cache(cache, entry)
     chosen = None if source is None else sources.given(source, entry.hosts)
+    store = Cache(root, entry) if (root := root_for(cache)) else None
     path = chosen if isinstance(chosen, Path) else None
     if store and (splits := _serves(store.open(), path)):
         store.tidy()
@@ -77,7 +74,7 @@ def _fill(store: Cache, search: Search, path: Path | None) -> Splits:
             return splits
     except IntegrityError as error:
         damage = error.problem
-        search.note(error)
+        search.failures.note(error)
     try:
         with store.writing():
             return store.store(*search.run())
@@ -91,12 +88,4 @@ def _fill(store: Cache, search: Search, path: Path | None) -> Splits:
 
 def _in_memory(entry: Entry, split: str, pieces: list[Rows]) -> Dataset:
     labels = np.concatenate([piece.labels for piece in pieces])
-    return whole_split(entry, split, joined_images(pieces), labels)
-
-
-def _cache(cache: bool | str | os.PathLike[str], entry: Entry) -> Cache | None:
-    if isinstance(cache, bool):
-        return Cache(default_root(), entry) if cache else None
-    if not is_path(cache):
-        raise ValueError(f"cache must be True, False or a folder, not {cache!r}")
-    return Cache(full_path(cache), entry)
+    return whole_split(f"{entry.name}/{split}", joined_images(pieces), labels)

@@ -1,19 +1,13 @@
 """Tries copy after copy until one is the official data, and keeps what was wrong with each."""
 
-import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 from cifarkit._core import catalog, synthetic
 from cifarkit._core.catalog import Entry
 from cifarkit._core.errors import (
     CifarError,
-    DownloadError,
-    FormatError,
-    IntegrityError,
-    NotFoundError,
-    OtherSetError,
 )
 from cifarkit._core.files import Copy
 from cifarkit._core.rows import IMAGE_BYTES
@@ -22,11 +16,10 @@ from cifarkit._formats.find import Find, downloaded, find
 from cifarkit._store import failover, sources
 from cifarkit._store.cache import Cache
 from cifarkit._store.download import Terms
+from cifarkit._store.failures import Failures
 from cifarkit._store.provenance import Provenance
-from cifarkit._store.sources import Place, Remote, SkippedError
+from cifarkit._store.sources import Place, Remote
 from cifarkit._verify.prove import Pieces, prove
-
-_log = logging.getLogger("cifarkit")
 
 
 class Search:
@@ -42,7 +35,7 @@ class Search:
         self._rows_in_all = sum(split.rows for split in entry.splits.values())
         workspace, pulse = (store.workspace, store.pulse) if store else (None, lambda: None)
         self._terms = Terms(workspace, self._rows_in_all * IMAGE_BYTES, progress, pulse)
-        self._failures: dict[str, CifarError] = {}
+        self.failures = Failures()
 
     def run(self) -> tuple[Pieces, Provenance]:
         entry = self._entry
@@ -53,16 +46,12 @@ class Search:
         else:
             drawn = {split: [synthetic.generate(entry, split)] for split in entry.splits}
             found = prove(drawn, entry), Provenance("generated")
-        for fault in self._faults():
-            _log.warning("cifarkit passed over %s", fault.problem)
+        self.failures.warn()
         return found
-
-    def note(self, error: CifarError) -> None:
-        self._failures[error.problem] = error.bare()
 
     def _first_official(self, places: list[Place]) -> tuple[Pieces, Provenance]:
         places = places if self._download else list(map(sources.offline, places))
-        with closing(failover.visit(places, self._terms, self.note)) as visited:
+        with closing(failover.visit(places, self._terms, self.failures.note)) as visited:
             for found in (found for place in visited for found in self._finds(place)):
                 provenance = Provenance.of(found.where, found.paths)
                 if verified := self._verified(found):
@@ -75,7 +64,7 @@ class Search:
             yield downloaded(place, self._terms.progress)
             return
         last = []
-        with self._noting():
+        with self.failures.noting():
             for found in find(place, self._terms.progress):
                 if found.set_name in (None, self._entry.name):
                     yield found
@@ -86,47 +75,22 @@ class Search:
 
     def _verified(self, found: Find) -> Pieces | None:
         editions = []
-        with self._noting():
+        with self.failures.noting():
             editions = found.editions()
         while editions:
             edition = editions.pop(0)
-            with self._noting():
+            with self.failures.noting():
                 lacks = edition.lacks()
                 verb = "are" if lacks[1:] else "is"
                 short = f"{edition.where}: {', '.join(lacks)} {verb} missing." if lacks else None
                 return prove(for_load(edition, self._rows_in_all), self._entry, short)
         return None
 
-    @contextmanager
-    def _noting(self) -> Iterator[None]:
-        try:
-            yield
-        except (NotFoundError, FormatError, IntegrityError) as error:
-            self.note(error)
-
-    def _faults(self) -> list[CifarError]:
-        """The failures that are not normal."""
-        normal = (OtherSetError, SkippedError)
-        return [failure for failure in self._failures.values() if not isinstance(failure, normal)]
-
     def _summary(self) -> CifarError:
-        """One error for all failures, of the kind that tells the most."""
-        failures = list(self._failures.values())
-        if self._faults():
-            failures = [f for f in failures if not isinstance(f, OtherSetError)]
-        kinds = (IntegrityError, FormatError, DownloadError)
-        kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), NotFoundError)
         name, hosts = self._entry.name, self._entry.hosts
         file = f"{catalog.ORIGIN}/{hosts.archives[0]}" if hosts else "the file"
         by_hand = (
             f"Fetch {file} some other way, then run `cifarkit download {name} --source PATH`, "
             "or pass source=PATH."
         )
-        if self._chosen and len(failures) == 1:
-            return kind(failures[0].problem, failures[0].advice or by_hand)
-        lines = [failure.problem for failure in failures] or ["CIFARKIT_SOURCES names none."]
-        return kind(
-            "\n  ".join([f"No source gave {self._entry.title}:", *lines]),
-            f"{by_hand}\n"
-            f"CIFARKIT_SOURCES lists where to look: paths, URLs, or any of {sources.DEFAULT}.",
-        )
+        return self.failures.summary(self._entry.title, by_hand, alone=self._chosen is not None)

@@ -11,7 +11,7 @@ from cifarkit._batching.host import HostBuilder
 from cifarkit._batching.plan import Augment, Plan, Schedule
 from cifarkit._batching.state import Position
 from cifarkit._core.arguments import switch, whole
-from cifarkit._core.dataset import Dataset
+from cifarkit._core.dataset import Dataset, a_dataset
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalize, Preset
 
@@ -60,16 +60,11 @@ class Loader:
         threads: int | None = None,
         transform: Callable[[Any], Any] | None = None,
     ) -> None:
-        if not isinstance(dataset, Dataset):
-            raise ValueError(
-                f"dataset must be a cifarkit.Dataset, not {type(dataset).__name__}: "
-                "use one split of cifarkit.load(), or cifarkit.Dataset(images, labels, classes)"
-            )
         if not isinstance(augment, Augment | None):
             raise ValueError(f"augment must be None or a cifarkit.Augment, not {augment!r}")
         if not (transform is None or callable(transform)):
             raise ValueError(f"transform must be None or a function of images, not {transform!r}")
-        self._dataset = dataset
+        self._dataset = a_dataset(dataset)
         self._given = Schedule(
             rows=len(dataset),
             batch_size=batch_size,

@@ -3,16 +3,22 @@
 from pathlib import Path
 
 from cifarkit._core import catalog
-from cifarkit._core.errors import CifarError, IntegrityError
-from cifarkit._store.cache import Cache, default_root
+from cifarkit._core.errors import CifarError, FormatError, IntegrityError, NotFoundError
+from cifarkit._core.published import COMPANIONS, Companion
+from cifarkit._fetch import check
+from cifarkit._store.cache import Cache
+from cifarkit._store.folder import Folder, default_root
+from cifarkit._store.kept import Kept
 from cifarkit._store.manifest import NewerFormatError
+
+NAMES = (*catalog.ENTRIES, *COMPANIONS)
 
 
 def cache(action: str, name: str | None) -> dict[str, object]:
     if action == "remove" and name is None:
-        raise ValueError(f"say what to remove: {', '.join(catalog.ENTRIES)} or all")
+        raise ValueError(f"say what to remove: {', '.join(NAMES)} or all")
     root = default_root()
-    names = list(catalog.ENTRIES) if name in (None, "all") else [name]
+    names = list(NAMES) if name in (None, "all") else [name]
     if action == "remove":
         entries = [_remove(root, each) for each in names]
     else:
@@ -30,11 +36,14 @@ def cache(action: str, name: str | None) -> dict[str, object]:
 
 
 def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object]:
-    store = Cache(root, catalog.lookup(name))
+    store = _folder(root, name)
     leftovers = store.workspace.leftover_bytes()
+    details: dict[str, object]
     try:
-        if cached := store.read(rehash=rehash):
+        if isinstance(store, Cache) and (cached := store.read(rehash=rehash)):
             state, details = "ready", {"source": cached.source.where}
+        elif name in COMPANIONS and (files := _files(root, COMPANIONS[name], rehash)):
+            state, details = "ready", {"files": files}
         else:
             state, details = "unfinished" if leftovers else "absent", {}
     except IntegrityError as error:
@@ -46,8 +55,25 @@ def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object
     return {"name": name, "state": state, **sizes, **details}
 
 
+def _folder(root: Path, name: str) -> Folder:
+    if companion := COMPANIONS.get(name):
+        return Kept(root, companion, companion.files[0].name)
+    return Cache(root, catalog.lookup(name))
+
+
+def _files(root: Path, companion: Companion, rehash: bool) -> list[str]:
+    """Those that are there. A companion's files are fetched one by one, as they are needed."""
+    files = [file for each in companion.files if (file := Kept(root, companion, each.name).file())]
+    try:
+        for file in files if rehash else ():
+            check(companion, file.name, file)
+    except (FormatError, NotFoundError) as error:
+        raise IntegrityError(*error.args) from error
+    return [file.name for file in files]
+
+
 def _remove(root: Path, name: str) -> dict[str, object]:
-    store = Cache(root, catalog.lookup(name))
+    store = _folder(root, name)
     size = store.size() + store.workspace.leftover_bytes()
     try:
         store.remove()

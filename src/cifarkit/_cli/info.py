@@ -2,28 +2,37 @@
 
 from cifarkit import __version__, load
 from cifarkit._batching import kernels
-from cifarkit._cli.cache import describe
+from cifarkit._cli.cache import NAMES, describe
 from cifarkit._core import catalog
-from cifarkit._store.cache import Cache, default_root
+from cifarkit._core.published import COMPANIONS
+from cifarkit._fetch import Options, fetch
+from cifarkit._store.cache import Cache
+from cifarkit._store.folder import default_root
 
 
 def info(name: str | None) -> dict[str, object]:
+    root = default_root()
     if name is None:
-        root = default_root()
         return {
             "version": __version__,
             "kernel": kernels.IN_USE,
             "cache": str(root),
-            "cached": [
-                name for name in catalog.ENTRIES if describe(root, name)["state"] == "ready"
-            ],
+            "cached": [name for name in NAMES if describe(root, name)["state"] == "ready"],
+            "sets": [_credit(name) for name in NAMES if name != "synthetic"],
+        }
+    if companion := COMPANIONS.get(name):
+        return _credit(name) | {
+            "origin": companion.origin,
+            "files": [file.name for file in companion.files],
+            "bytes": sum(file.size for file in companion.files),
+            "cached": describe(root, name).get("files", []),
         }
     entry = catalog.lookup(name)
-    cache = Cache(default_root(), entry)
+    cache = Cache(root, entry)
     cached = cache.open()
     mean, std = entry.standard
     return {
-        "name": name,
+        **_credit(name),
         **{f"{split}_images": facts.rows for split, facts in entry.splits.items()},
         "classes": list(entry.classes),
         **({"superclasses": list(entry.superclasses)} if entry.superclasses else {}),
@@ -37,5 +46,14 @@ def info(name: str | None) -> dict[str, object]:
 
 
 def download(name: str, source: str | None) -> dict[str, object]:
-    load(name, source=source)
+    if companion := COMPANIONS.get(name):
+        for each in companion.contents:
+            fetch(companion, each, Options(source))
+    else:
+        load(name, source=source)
     return info(name)
+
+
+def _credit(name: str) -> dict[str, object]:
+    known = COMPANIONS.get(name) or catalog.lookup(name)
+    return {"name": name, "citation": known.citation, "licence": known.licence}

@@ -1,6 +1,7 @@
 """Arguments, output and exit status."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from cifarkit import CifarError, __version__
-from cifarkit._cli.cache import cache
+from cifarkit._cli.cache import NAMES, cache
 from cifarkit._cli.convert import convert, verify
 from cifarkit._cli.demo import demo
 from cifarkit._cli.info import download, info
@@ -20,6 +21,8 @@ from cifarkit._formats.export import FORMATS
 
 def main(argv: Sequence[str] | None = None) -> int:
     """0 for success, 1 for a failure, 2 for a wrong call."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A path may not fit the console's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(argv))
     command, as_json = options.pop("command"), options.pop("json")
     try:
@@ -54,8 +57,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=command)
         return sub
 
-    def add_data(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument("name", choices=catalog.ENTRIES)
+    def add_data(sub: argparse.ArgumentParser, names: Sequence[str]) -> None:
+        sub.add_argument("name", choices=names, metavar="NAME", help=", ".join(names))
         sub.add_argument("--source", metavar="PATH", help="a folder, archive or URL to read from")
 
     def add_output(sub: argparse.ArgumentParser, default: str) -> None:
@@ -65,13 +68,13 @@ def _parser() -> argparse.ArgumentParser:
     sub = add(demo, "take the synthetic set from an archive to batches, with no network")
     add_output(sub, "cifarkit-demo.png")
 
-    add_data(add(download, "get a dataset, verify it and put it in the cache"))
+    add_data(add(download, "get a dataset, verify it and put it in the cache"), NAMES)
 
     sub = add(info, "describe a dataset, or this installation; downloads nothing")
-    sub.add_argument("name", nargs="?", choices=catalog.ENTRIES)
+    sub.add_argument("name", nargs="?", choices=NAMES, metavar="NAME", help=", ".join(NAMES))
 
     sub = add(show, "save a labelled grid of images, by class or by row")
-    add_data(sub)
+    add_data(sub, list(catalog.ENTRIES))
     add_output(sub, "NAME-SPLIT.png")
     sub.add_argument("--split", choices=catalog.SPLITS, default="train", help="(default: train)")
     sub.add_argument("--coarse", action="store_true", help="use CIFAR-100's superclasses")
@@ -104,8 +107,9 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "name",
         nargs="?",
-        choices=(*catalog.ENTRIES, "all"),
-        help="(default: all, but remove needs it said)",
+        choices=(*NAMES, "all"),
+        metavar="NAME",
+        help=f"{', '.join(NAMES)} or all (default: all, but remove needs it said)",
     )
     return parser
 

@@ -38,8 +38,20 @@ def a_path(name: str, value: str | os.PathLike[str]) -> Path:
 def whole(name: str, value: object, low: int, high: float = math.inf) -> int:
     """`value` as an int from `low` to `high`, both included. True and 4.0 are not accepted."""
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
-        number = int(value)
-        if low <= number <= high:
-            return number
-    bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-    raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
+        integer = int(value)
+        if low <= integer <= high:
+            return integer
+    raise ValueError(f"{name} must be a whole number {_bounds(low, high)}, not {value!r}")
+
+
+def number(name: str, value: object, low: float, high: float = math.inf) -> float:
+    """`value` as a finite float from `low` to `high`, both included."""
+    if isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool):
+        real = float(value)
+        if math.isfinite(real) and low <= real <= high:
+            return real
+    raise ValueError(f"{name} must be a number {_bounds(low, high)}, not {value!r}")
+
+
+def _bounds(low: float, high: float) -> str:
+    return f"of at least {low}" if high == math.inf else f"from {low} to {high}"

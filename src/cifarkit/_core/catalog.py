@@ -1,5 +1,6 @@
 """What is known about each dataset: classes, hashes, statistics and addresses. Data only."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -41,6 +42,8 @@ class Entry:
     splits: Mapping[str, Split]
     standard: tuple[Channels, Channels]  # The training split's mean and deviation.
     legacy: tuple[Channels, Channels]  # The widely copied constants.
+    citation: str = "Krizhevsky, Learning Multiple Layers of Features from Tiny Images, 2009"
+    licence: str = "none stated"
     hosts: Hosts | None = None  # None for a set that is generated.
     superclasses: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
@@ -153,6 +156,8 @@ _SYNTHETIC = Entry(
         ),
     },
     standard=((0.41236743, 0.52250822, 0.59251939), (0.2694472, 0.13661666, 0.27689586)),
+    citation="none: cifarkit draws it",
+    licence="as cifarkit's",
     legacy=_CIFAR10.legacy,  # So that a CIFAR-10 script runs on it with only the name changed.
 )
 
@@ -161,3 +166,8 @@ ENTRIES = {entry.name: entry for entry in (_CIFAR10, _CIFAR100, _SYNTHETIC)}
 
 def lookup(name: str) -> Entry:
     return ENTRIES[one_of("name", name, ENTRIES)]
+
+
+def of_origin(origin: str) -> Entry:
+    """CIFAR-10 for "cifar10/train", and for its companions "cifar10-c/fog-3" and "cifar10.1/v6"."""
+    return ENTRIES[re.split("[-./]", origin)[0]]

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cifarkit._core import catalog, grid
+from cifarkit._core import catalog, grid, strata
+from cifarkit._core.arguments import whole
+from cifarkit._core.hashing import Purpose
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
 from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints, Rows
@@ -30,7 +32,7 @@ class Block:
 
     @property
     def entry(self) -> catalog.Entry | None:
-        return catalog.ENTRIES[self.origin.split("/")[0]] if self.origin else None
+        return catalog.of_origin(self.origin) if self.origin else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Cached pixels travel as a path, so worker processes share the map and copy nothing.
@@ -69,8 +71,8 @@ class Dataset:
     @cached_property
     def _gathered(self) -> Bytes:
         images = self._block.images
-        whole = np.array_equal(self._ids, np.arange(len(images)))
-        return images if whole else _frozen(images[self._ids])
+        is_all = np.array_equal(self._ids, np.arange(len(images)))
+        return images if is_all else _frozen(images[self._ids])
 
     @property
     def labels(self) -> Ints:
@@ -126,6 +128,18 @@ class Dataset:
         if not isinstance(rows, slice):
             rows = _checked_rows(rows, len(self))
         return _assemble(self._block, self._ids[rows], self._labels[rows], self._classes)
+
+    def split(self, n: int | float, seed: int = 0) -> tuple[Dataset, Dataset]:
+        """(the rest, `n` rows). Each class is in both in proportion, and the order is kept.
+
+        Args:
+            n: a number of rows, or a fraction below 1.
+        """
+        if isinstance(n, float | np.floating) and 0 <= n < 1:
+            n = round(float(n) * len(self))
+        count = whole("n, unless it is a fraction below 1,", n, 0, len(self))
+        held = strata.sample(self._labels, count, seed, Purpose.SPLIT)
+        return self.select(~held), self.select(held)
 
     def with_labels(self, labels: ArrayLike, classes: Iterable[str] | None = None) -> Dataset:
         """The same images, ids, origin and statistics under other labels."""
@@ -191,12 +205,19 @@ class Splits(NamedTuple):
     test: Dataset
 
 
-def whole_split(
-    entry: catalog.Entry, split: str, images: Bytes | ArrayFile, labels: Array
-) -> Dataset:
+def a_dataset(value: Dataset) -> Dataset:
+    if not isinstance(value, Dataset):
+        raise ValueError(
+            f"dataset must be a cifarkit.Dataset, not {type(value).__name__}: "
+            "use one split of cifarkit.load(), or cifarkit.Dataset(images, labels, classes)"
+        )
+    return value
+
+
+def whole_split(origin: str, images: Bytes | ArrayFile, labels: Array) -> Dataset:
     """The dataset for verified rows. Only this gives a dataset an origin."""
-    block = Block(images, f"{entry.name}/{split}")
-    return _assemble(block, np.arange(len(labels)), labels, entry.classes)
+    block = Block(images, origin)
+    return _assemble(block, np.arange(len(labels)), labels, catalog.of_origin(origin).classes)
 
 
 def from_rows(rows: Rows) -> Dataset:

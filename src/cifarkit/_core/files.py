@@ -54,6 +54,25 @@ class File:
 
 
 @dataclass(frozen=True)
+class Fetched(File):
+    """A finished download."""
+
+    part: Path | None = None  # None in memory.
+
+    def move(self, target: Path) -> bool:
+        """False where it has to be copied instead, as when another process has claimed it."""
+        if self.part is None:
+            return False
+        try:
+            with self.open() as stream:
+                os.fsync(stream.fileno())
+            self.part.replace(target)
+        except OSError:
+            return False
+        return True
+
+
+@dataclass(frozen=True)
 class Copy:
     """Downloaded files that together may be a whole dataset."""
 
@@ -96,6 +115,19 @@ def durable(path: Path) -> Iterator[IO[bytes]]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+@contextmanager
+def replaced(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(8).hex()}.draft")
+    try:
+        with durable(draft) as out:
+            yield out
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def unreadable(path: Path, error: OSError) -> NotFoundError:

@@ -24,6 +24,11 @@ class Purpose(enum.IntEnum):
     SYNTHETIC = 5
     CUTOUT_Y = 6
     CUTOUT_X = 7
+    SPLIT = 8
+    PER_CLASS = 9
+    NOISY_ROW = 10
+    NOISY_LABEL = 11
+    CLIENT = 12
 
 
 def words(rows: int | Ints, *fields: int) -> Words:

@@ -14,6 +14,7 @@ IMAGE_BYTES = 3 * SIDE * SIDE
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

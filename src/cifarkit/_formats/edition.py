@@ -26,11 +26,11 @@ class Edition(ABC):
         """Every part that it has, under its own name where that is not a split's."""
 
     @abstractmethod
-    def probe(self) -> None:
-        """Raises unless a first look finds labelled images."""
-
-    @abstractmethod
     def _pieces(self, split: str) -> list[Piece]: ...
+
+    def probe(self) -> None:
+        """Raises unless it has labelled images. A subclass can tell with less reading."""
+        self._pieces(self.splits()[0])
 
     def labelled_splits(self) -> list[str]:
         return self.splits()

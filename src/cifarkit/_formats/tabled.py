@@ -104,9 +104,8 @@ def editions(
         ):
             continue
         if (table := item.table()) and (tops := (join := Join(item, table, by_folder)).tops()):
-            homes[
-                names.above_split(folder, root) if names.split_of_folder(folder) else folder
-            ].append(join)
+            home = names.above_split(folder, root) if names.split_of_folder(folder) else folder
+            homes[home].append(join)
             taken |= {
                 i.item.file.folder for some in join.images.values() for i in some if i.top in tops
             }
@@ -137,9 +136,6 @@ class Tabled(Edition):
 
     def splits(self) -> list[str]:
         return sorted(self._by_split)
-
-    def probe(self) -> None:
-        decoded_images(list(self._images)[:1])
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         (rows,) = super().rows(split, listed=listed)
@@ -200,10 +196,8 @@ class Tabled(Edition):
         by_split: dict[str, dict[Item, tuple[Join, int]]] = defaultdict(dict)
         for item in sorted(rows, key=lambda item: names.natural(item.file.name)):
             join, row = rows[item]
-            by_split[join.split_of(row) or self._images[item].split or names.UNSPLIT][item] = (
-                join,
-                row,
-            )
+            split = join.split_of(row) or self._images[item].split or names.UNSPLIT
+            by_split[split][item] = join, row
         return by_split
 
 

@@ -4,11 +4,9 @@ Nothing here relies on a lock. Every writer has the same verified bytes, writes 
 name, and renames them into place, so any order of events leaves either nothing or the right data.
 """
 
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -17,24 +15,15 @@ from numpy.lib import format as npy
 from cifarkit._core.catalog import SPLITS, Entry
 from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError, cause
-from cifarkit._core.files import durable, full_path
+from cifarkit._core.files import durable
 from cifarkit._core.mapped import ArrayFile, stamp
 from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
 from cifarkit._store import manifest
+from cifarkit._store.folder import ELSEWHERE, Folder
 from cifarkit._store.manifest import Manifest
 from cifarkit._store.provenance import Provenance
-from cifarkit._store.workspace import Workspace, sizes
 
 _NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "labels")), manifest.NAME)
-_ELSEWHERE = "Set CIFARKIT_CACHE to a writable folder with 400 MB free, or use load(cache=False)."
-
-
-def default_root() -> Path:
-    if chosen := os.environ.get("CIFARKIT_CACHE"):
-        return full_path(chosen)
-    import platformdirs
-
-    return platformdirs.user_cache_path("cifarkit", appauthor=False)
 
 
 class Cached(NamedTuple):
@@ -42,15 +31,12 @@ class Cached(NamedTuple):
     source: Provenance
 
 
-class Cache:
-    """One dataset's folder in the cache."""
+class Cache(Folder):
+    """CIFAR-10, CIFAR-100 or the synthetic set in the cache."""
 
     def __init__(self, root: Path, entry: Entry) -> None:
-        # The suffix keeps clear of a user's own cifar10 folder in the same place.
-        self.folder = root / f"{entry.name}.cifarkit"
-        self.workspace = Workspace(self.folder, _NAMES)
+        super().__init__(root, entry.name, _NAMES)
         self._entry = entry
-        self._last_pulse = monotonic()
 
     def read(self, *, rehash: bool = False) -> Cached | None:
         """The cached data, or None where there is none. Damage is an `IntegrityError`."""
@@ -97,50 +83,10 @@ class Cache:
                 self._write(verified, source)
         if cached := self.open():
             return cached.splits
-        raise IntegrityError(f"{self.folder}: cannot be read back.", _ELSEWHERE)
+        raise IntegrityError(f"{self.folder}: cannot be read back.", ELSEWHERE)
 
-    def pulse(self) -> None:
-        """During a download: shows life to those who wait, and ends it if the set has arrived."""
-        if monotonic() - self._last_pulse > 1:
-            self.workspace.show_life()
-            if self.open():
-                raise CifarError(f"{self.folder}: was filled by another process.", "Load it again.")
-            self._last_pulse = monotonic()
-
-    def tidy(self) -> None:
-        """For a sound entry: clears up after a writer that was killed, if its lock tells of one."""
-        if os.path.lexists(self.workspace.lock) and os.access(self.folder.parent, os.W_OK):
-            with self.workspace.turn() as free:
-                if free:
-                    self.workspace.sweep()
-
-    def size(self) -> int:
-        return sum(sizes(self.workspace.files(self.folder)).values())
-
-    def remove(self) -> None:
-        """Only what cifarkit wrote: the entry's files, and its leftovers."""
-        if self.folder.is_symlink():
-            raise CifarError(
-                f"{self.folder}: is a link, which cifarkit did not make, and has left alone.",
-                "Delete the link, or remove the set in the cache that it leads to.",
-            )
-        Manifest.read(self.folder)  # Refuses a newer format.
-        if not self.folder.parent.is_dir():
-            return
-        with self.workspace.turn() as free:
-            if not free:
-                problem = f"{self.folder}: another process is writing it."
-                raise CifarError(problem, "Stop that process, or let it finish.")
-            self.workspace.clear(self.folder)
-            self.workspace.sweep()
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            problem = f"{self.folder.parent}: cannot write the cache: {cause(error)}."
-            raise CifarError(problem, _ELSEWHERE) from error
+    def has_arrived(self) -> bool:
+        return self.open() is not None
 
     def _forbidden(self, error: OSError) -> CifarError:
         return CifarError(
@@ -150,7 +96,7 @@ class Cache:
 
     def _dataset(self, files: dict[str, ArrayFile], split: str) -> Dataset:
         labels = files[f"{split}-labels"].map(rehash=True)  # So few bytes cost nothing to hash.
-        return whole_split(self._entry, split, files[f"{split}-images"], labels)
+        return whole_split(f"{self._entry.name}/{split}", files[f"{split}-images"], labels)
 
     def _files(self, folder: Path) -> dict[str, ArrayFile]:
         """What the catalog says that the files hold, with the stamps that they have now."""

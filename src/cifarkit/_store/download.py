@@ -10,7 +10,7 @@ from itertools import chain
 from typing import IO, TYPE_CHECKING
 
 from cifarkit._core.errors import DownloadError
-from cifarkit._core.files import File
+from cifarkit._core.files import Fetched, File
 from cifarkit._core.progress import metered
 from cifarkit._store import pace
 from cifarkit._store.part import Part
@@ -65,7 +65,9 @@ class Download:
                 _log.log(level, "cifarkit will retry %s", error.problem)
         file = self._part.file
         file.flush()
-        return File(self._where, lambda: nullcontext(_rewound(file)), self._length)
+        return Fetched(
+            self._where, lambda: nullcontext(_rewound(file)), self._length, part=self._part.path
+        )
 
     def reject(self) -> bool:
         """For a file that failed to verify: True if the transfer may be at fault, not the host."""

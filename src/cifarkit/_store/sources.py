@@ -3,15 +3,17 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from cifarkit._core import catalog
+from cifarkit._core.arguments import is_path
 from cifarkit._core.catalog import Hosts
 from cifarkit._core.errors import NotFoundError
 from cifarkit._core.files import full_path
+from cifarkit._core.published import Companion
 from cifarkit._store import local
 
 DEFAULT = "local,hub,zenodo,origin"
@@ -37,6 +39,8 @@ Place = Path | Remote | SkippedError
 
 def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
     """A path, the URL of an archive, or a base URL that serves the official file names."""
+    if not is_path(source):
+        raise ValueError(f"source must be None, a path or a URL, not {source!r}")
     if not (isinstance(source, str) and _is_valid_url(source)):
         text = os.fspath(source)
         if re.search(r"://|:[^/]*@", text) and not os.path.lexists(text):
@@ -51,20 +55,48 @@ def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
     return Remote.any_of(*urls)
 
 
+def given_file(source: str | os.PathLike[str], companion: Companion, name: str) -> Path | Remote:
+    """The same for a companion's file: a path, its URL, a neighbour's, or their base URL."""
+    place = given(source, None)
+    if isinstance(place, Path) or (url := urlsplit(str(source))).query:
+        return place
+    base, _, last = str(source).rpartition("/")
+    if url.path and any(last == file.name for file in companion.files):
+        return Remote.any_of(f"{base}/{name}")
+    itself = [str(source)] if url.path and last else []  # It may yet be the file, renamed.
+    return Remote.any_of(f"{str(source).rstrip('/')}/{name}", *itself)
+
+
 def configured(hosts: Hosts) -> list[Place]:
+    return _each_configured(lambda entry: _places(entry, hosts))
+
+
+def configured_file(companion: Companion, name: str) -> list[Place]:
+    def places(entry: str) -> Iterator[Place]:
+        if entry == "origin":
+            yield Remote.any_of(f"{companion.origin}/{name}")
+        elif entry in DEFAULT.split(","):
+            yield SkippedError(f"{entry}: has no companion sets. Their authors' hosts are origin.")
+        else:
+            yield given_file(entry, companion, name)
+
+    return _each_configured(places)
+
+
+def _each_configured(places: Callable[[str], Iterator[Place]]) -> list[Place]:
     # Split at commas, but for those in a password.
     names = re.findall(r"\s*\w+://[^/]*@[^,]*|[^,]+", os.environ.get("CIFARKIT_SOURCES", DEFAULT))
     try:
-        return [place for name in names if name.strip() for place in _places(name.strip(), hosts)]
+        return [place for name in names if name.strip() for place in places(name.strip())]
     except ValueError as error:
         raise ValueError(f"in CIFARKIT_SOURCES, {error}") from None
 
 
-def offline(place: Place) -> Place:
+def offline(place: Place, reason: str = "download=False") -> Place:
     if not isinstance(place, Remote):
         return place
-    problem = f"{address(place.choices[0])}: not tried, since download=False."
-    return SkippedError(problem, "Allow the download, or give a path.")
+    problem = f"{address(place.choices[0])}: not tried, since {reason}."
+    return SkippedError(problem, f"Leave out {reason}, or give a path.")
 
 
 def address(urls: Urls) -> str:

@@ -1,13 +1,13 @@
 """Compares rows with the official splits, by the index. The published hashes stay the proof."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from cifarkit._core import catalog, classes
 from cifarkit._core.catalog import Entry
 from cifarkit._core.hashing import Words
-from cifarkit._core.rows import Array, Bytes, Ints, Rows, sha256
+from cifarkit._core.rows import Array, Bytes, Ints, Mask, Rows, sha256
 from cifarkit._verify import causes, index
 from cifarkit._verify.report import Report, Verdict
 
@@ -54,18 +54,7 @@ def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
         lossy = next((piece.lossy for piece in pieces if piece.lossy), None)
         cause, undone_to = causes.explain(_images(pieces, _spread(foreign)), lossy, official)
 
-    # A few images are in two splits, so the labels break a tie.
-    best = max(known, key=lambda o: (known[o].sum(), _agreeing(pieces, marks, o)))
-    hits, size, is_foreign = known[best].sum(), len(official[best]), len(foreign) * 2 > count
-    if best.endswith("train"):
-        is_like = hits * 10 >= count > 0 or hits * 2 >= size
-    else:  # Among many other rows, test rows are a leak, and not a changed test split.
-        is_like = hits * 10 >= count > 0 and not (is_foreign and count > 1.5 * size)
-    match = (
-        best
-        if is_like and not (is_foreign and undone_to)
-        else undone_to or _by_labels(pieces, cause)
-    )
+    match = _by_pixels(pieces, marks, known, undone_to) or _by_labels(pieces, cause)
     if match is None:
         tests = np.any([rows for origin, rows in known.items() if origin.endswith("test")], axis=0)
         return _report("unknown", None, count, cause, altered=foreign, leaked=np.flatnonzero(tests))
@@ -96,9 +85,8 @@ def class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...] | None:
             (entry.classes, fine),
             (entry.superclasses, _superclasses(entry)[fine]),
         ):
-            if (labels[sample][at >= 0] == expected).sum() * 2 > len(sample) and labels.max() < len(
-                names
-            ):
+            agreeing = (labels[sample][at >= 0] == expected).sum()
+            if agreeing * 2 > len(sample) and labels.max() < len(names):
                 return tuple(names)
     return None
 
@@ -136,6 +124,22 @@ def _match(
         "relabelled": np.flatnonzero((like >= 0) & wrong),
         "duplicated": np.flatnonzero((like >= 0) & (ids < 0)),
     }
+
+
+def _by_pixels(
+    pieces: Sequence[Rows], marks: Words, known: Mapping[str, Mask], undone_to: str | None
+) -> str | None:
+    """The split that has enough of the rows, or would have once a usual mistake is undone."""
+    count = len(marks)
+    # A few images are in two splits, so the labels break a tie.
+    best = max(known, key=lambda o: (known[o].sum(), _agreeing(pieces, marks, o)))
+    hits, size = known[best].sum(), len(index.of(best))
+    is_foreign = np.any(list(known.values()), axis=0).sum() * 2 < count
+    if best.endswith("train"):
+        is_like = hits * 10 >= count > 0 or hits * 2 >= size
+    else:  # Among many other rows, test rows are a leak, and not a changed test split.
+        is_like = hits * 10 >= count > 0 and not (is_foreign and count > 1.5 * size)
+    return best if is_like and not (is_foreign and undone_to) else undone_to
 
 
 def _agreeing(pieces: Sequence[Rows], marks: Words, origin: str) -> int:

@@ -1,0 +1,71 @@
+"""A selection of rows with its labels, and no pixels, as JSON. docs/formats.md specifies it."""
+
+import json
+import os
+
+import numpy as np
+
+from cifarkit._core.arguments import a_path
+from cifarkit._core.dataset import Dataset, a_dataset
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, cause
+from cifarkit._core.files import File, replaced
+
+FORMAT = 1
+_KIND = "cifarkit subset"
+
+
+def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    """Records which rows a dataset has, in which order and under which labels."""
+    target = a_path("path", path)
+    content = {
+        "kind": _KIND,
+        "format": FORMAT,
+        "fingerprint": a_dataset(subset)._fingerprint,
+        "classes": subset.classes,
+        "ids": subset.ids.tolist(),
+        "labels": subset.labels.tolist(),
+    }
+    if os.path.lexists(target) and not overwrite:
+        raise CifarError(f"{target}: exists.", "Pass overwrite=True, or choose another path.")
+    try:
+        with replaced(target) as out:
+            out.write(json.dumps(content, separators=(",", ":")).encode() + b"\n")
+    except OSError as error:
+        problem = f"{target}: cannot be written: {cause(error)}."
+        raise CifarError(problem, "Choose another path.") from error
+
+
+def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
+    """The dataset that was saved, with its pixels from `parent`, which must have all its rows.
+
+    Raises:
+        IntegrityError: the subset was drawn from other data, or the file has been changed.
+    """
+    a_dataset(parent)
+    file = File.on_disk(a_path("path", path))
+    with file.open() as stream:
+        text = stream.read()
+    try:
+        content = json.loads(text)
+        if content["kind"] != _KIND:
+            raise ValueError("it is of another kind")
+        if content["format"] != FORMAT:
+            problem = f"{file.where}: has subset format {content['format']!r}, not {FORMAT}."
+            raise FormatError(problem, "Upgrade cifarkit.")
+        expected, ids = content["fingerprint"], np.array(content["ids"], np.int64)
+        drawn_from = f"{file.where}: was drawn from {expected['origin'] or 'data with no origin'}"
+        if expected["origin"] != parent.origin or not np.isin(ids, parent.ids).all():
+            problem = f"{drawn_from}, and {parent!r} does not have all its rows."
+            raise IntegrityError(problem, "Give the dataset that it was drawn from.")
+        order = np.argsort(parent.ids)
+        subset = parent.select(order[np.searchsorted(parent.ids[order], ids)])
+        subset = subset.with_labels(content["labels"], content["classes"])
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
+        problem = f"{file.where}: is not a whole file from subsets.save(): {cause(error)[:200]}."
+        raise FormatError(problem, REPLACE_IT) from error
+    if subset._fingerprint != expected:
+        raise IntegrityError(
+            f"{drawn_from}, but gives other images or labels than those that were saved.",
+            "Give the dataset that it was drawn from, and the file as it was written.",
+        )
+    return subset

@@ -1,0 +1,139 @@
+"""The field's usual subsets. Each keeps its rows' `ids`, and is the same for a seed anywhere.
+
+Where a function speaks of the classes, it means those that have rows.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import numpy as np
+
+from cifarkit._core import hashing, strata
+from cifarkit._core.arguments import number, one_of, switch, whole
+from cifarkit._core.dataset import Dataset, a_dataset
+from cifarkit._core.hashing import Purpose
+from cifarkit._formats.subset import load, save
+
+__all__ = ["dirichlet", "label_noise", "load", "long_tail", "only_classes", "per_class", "save"]
+
+
+def long_tail(
+    dataset: Dataset,
+    ratio: float = 100,
+    seed: int = 0,
+    profile: Literal["exponential", "step"] = "exponential",
+) -> Dataset:
+    """The imbalanced set of Cui et al. (2019) and Cao et al. (2019), row for row.
+
+    Args:
+        ratio: the first class's size over the last's. The first has as many rows as the
+            dataset's smallest class.
+        profile: "exponential" falls evenly; with "step", the second half of the classes are small.
+    """
+    labels = a_dataset(dataset).labels
+    factor = 1 / number("ratio", ratio, 1)
+    one_of("profile", profile, ("exponential", "step"))
+    generator = _legacy_generator(seed)
+    classes, sizes = np.unique(labels, return_counts=True)
+    if len(classes) < 2:
+        raise ValueError(f"a long tail needs rows of two classes or more, not {dataset!r}")
+    kept = []
+    for k, label in enumerate(classes):
+        fall = k / (len(classes) - 1) if profile == "exponential" else k >= len(classes) // 2
+        rows = generator.permutation(np.flatnonzero(labels == label))
+        kept.append(rows[: int(int(sizes.min()) * factor**fall)])
+    if not len(kept[-1]):
+        raise ValueError(f"ratio must leave the last class a row of {sizes.min()}, not {ratio!r}")
+    return dataset.select(np.concatenate(kept))
+
+
+def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
+    """`n` rows of each class. With one seed, a larger `n` keeps the rows of a smaller."""
+    _, sizes = np.unique(a_dataset(dataset).labels, return_counts=True)
+    n = whole("n", n, 1, min(sizes.tolist(), default=math.inf))
+    return dataset.select(strata.places(dataset.labels, seed, Purpose.PER_CLASS) < n)
+
+
+def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool = False) -> Dataset:
+    """The rows of these classes, by name or number. `renumber` counts them from 0, as listed."""
+    a_dataset(dataset)
+    listed = [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes
+    chosen = [_label(dataset, each) for each in listed]
+    if isinstance(classes, set | frozenset):  # Its order can change from run to run.
+        chosen.sort()
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ValueError(f"classes must list one class or more, each once, not {classes!r}")
+    subset = dataset.select(np.isin(dataset.labels, chosen))
+    if not switch("renumber", renumber):
+        return subset
+    numbers = np.zeros(len(dataset.classes), np.int64)
+    numbers[chosen] = range(len(chosen))
+    return subset.with_labels(numbers[subset.labels], [dataset.classes[k] for k in chosen])
+
+
+def label_noise(
+    dataset: Dataset,
+    rate: float,
+    seed: int = 0,
+    mapping: Mapping[str, str] | Mapping[int, int] | None = None,
+) -> Dataset:
+    """The same rows, with exactly the share `rate` of each class's labels made wrong.
+
+    Args:
+        mapping: by default, a wrong label is any other class, evenly. With such as
+            `{"truck": "automobile"}`, only those classes change, each to its partner.
+    """
+    labels = a_dataset(dataset).labels
+    rate = number("rate", rate, 0, 1)
+    seed = whole("seed", seed, 0, hashing.MAX_FIELD)
+    if mapping is None:
+        classes, position = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"noise needs rows of two classes or more, not {dataset!r}")
+        step = 1 + hashing.below(len(classes) - 1, len(labels), seed, Purpose.NOISY_LABEL)
+        wrong = classes[(position + step) % len(classes)]
+    elif isinstance(mapping, Mapping):
+        partners = np.arange(len(dataset.classes))
+        for before, after in mapping.items():
+            partners[_label(dataset, before)] = _label(dataset, after)
+        wrong = partners[labels]
+    else:
+        raise ValueError(f"mapping must be None or a dict from class to class, not {mapping!r}")
+    rows = np.flatnonzero(wrong != labels)
+    rows = rows[strata.sample(labels[rows], round(rate * len(rows)), seed, Purpose.NOISY_ROW)]
+    noisy = labels.copy()
+    noisy[rows] = wrong[rows]
+    return dataset.with_labels(noisy)
+
+
+def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> list[Dataset]:
+    """Every row goes to one client. Each class is shared out in Dirichlet(alpha) proportions.
+
+    A small `alpha` gives each client few classes, and can leave one with no rows.
+    """
+    labels = a_dataset(dataset).labels
+    clients = whole("clients", clients, 1)
+    alpha = number("alpha", alpha, 1e-9)
+    generator = _legacy_generator(seed)
+    place = strata.places(labels, seed, Purpose.CLIENT)
+    owners = np.empty(len(labels), np.int64)
+    for label in np.unique(labels):
+        # Gamma(alpha) in logarithms. For a small alpha the draws themselves can all be 0.
+        logs = np.log(generator.standard_gamma(alpha + 1, clients))
+        logs -= generator.standard_exponential(clients) / alpha
+        ends = np.exp(logs - logs.max()).cumsum()
+        rows = labels == label
+        owners[rows] = np.searchsorted(ends / ends[-1] * rows.sum(), place[rows] + 0.5)
+    return [dataset.select(owners == client) for client in range(clients)]
+
+
+def _legacy_generator(seed: int) -> np.random.RandomState:
+    """The one whose draws NumPy has promised never to change. It is not the global one."""
+    return np.random.RandomState(whole("seed", seed, 0, 2**32 - 1))
+
+
+def _label(dataset: Dataset, name_or_number: object) -> int:
+    if isinstance(name_or_number, str):
+        return dataset.classes.index(one_of("a class", name_or_number, dataset.classes))
+    return whole("a class number", name_or_number, 0, len(dataset.classes) - 1)

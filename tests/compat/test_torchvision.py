@@ -1,0 +1,138 @@
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+
+import cifarkit
+import samples
+from cifarkit.compat.torchvision import CIFAR10, CIFAR100
+from official import need_training_split
+from processes import apart
+
+
+@pytest.fixture
+def root(tiny10, tmp_path):
+    return samples.folder(tmp_path / "data/cifar-10-batches-py", tiny10.files("python")).parent
+
+
+@pytest.fixture
+def torchvision():
+    return pytest.importorskip("torchvision")
+
+
+@pytest.mark.parametrize("name", ["CIFAR10", "CIFAR100"])
+def test_on_the_real_files_it_is_torchvisions(torchvision, real, name):
+    need_training_split(real, name.lower())
+    for train in (True, False):
+        arguments = str(real), train, torchvision.transforms.ToTensor(), hex
+        theirs = getattr(torchvision.datasets, name)(*arguments)
+        ours = getattr(cifarkit.compat.torchvision, name)(*arguments)
+        assert isinstance(ours, type(theirs))
+        assert (vars(ours).keys(), repr(ours)) == (vars(theirs).keys(), repr(theirs))
+        np.testing.assert_array_equal(ours.data, theirs.data, strict=True)
+        for key in ("root", "train", "targets", "classes", "class_to_idx", "base_folder"):
+            assert repr(getattr(ours, key)) == repr(getattr(theirs, key))
+        for row in (0, 9999, -1):
+            assert ours[row][0].equal(theirs[row][0])
+            assert ours[row][1] == theirs[row][1]
+        assert len(ours + theirs) == 2 * len(theirs)
+
+
+@pytest.mark.parametrize("kind", ["python", "binary", "parquet"])
+def test_a_root_in_any_format_works_untouched(tiny10, tiny100, tmp_path, kind):
+    for dataset, sample in [(CIFAR10, tiny10), (CIFAR100, tiny100)]:
+        root = samples.folder(tmp_path / sample.name, sample.files(kind))
+        before = {path: path.stat().st_mtime_ns for path in (root, *root.rglob("*"))}
+        image, label = dataset(root, train=False, download=True)[3]
+        assert (image.mode, type(label), label) == ("RGB", int, sample.test.labels[3])
+        assert np.array_equal(image, sample.test.images[3].transpose(1, 2, 0))
+        assert {path: path.stat().st_mtime_ns for path in (root, *root.rglob("*"))} == before
+
+
+def test_download_is_needed_once_and_errors_are_torchvisions(tiny100, root, server, monkeypatch):
+    samples.archive(server.root / "cifar-100-python.tar.gz", tiny100.files("python"))
+    monkeypatch.setenv("CIFARKIT_SOURCES", server.url)
+    for place in (root, "absent"):  # The first holds only the other set.
+        with pytest.raises(
+            RuntimeError, match=r"not found or corrupted\. You can use download=True"
+        ):
+            CIFAR100(place)
+    assert not server.asked
+    assert len(CIFAR100(root, download=True)) == len(CIFAR100(root)) == 50
+    with pytest.raises(IndexError):
+        CIFAR100(root)[50]
+
+
+def test_a_damaged_root_is_refused_even_with_a_warm_cache(root):
+    CIFAR10(root)
+    next(root.rglob("data_batch_2")).write_bytes(b"")
+    with pytest.raises(RuntimeError, match="data_batch_2"):
+        CIFAR10(root)
+    assert len(CIFAR10(root, download=True)) == 50
+
+
+def test_it_needs_no_writable_cache(root, cache):
+    cache.write_text("a file, where the folder should be")
+    assert len(CIFAR10(root)) == 50
+
+
+def test_edits_subclasses_and_pickles_work_and_reach_the_fast_loader(tiny10, root, cache):
+    dataset = CIFAR10(root, target_transform=(9).__sub__)
+    dataset.targets[0] = 2
+    fast = dataset.to_dataset()
+    assert (fast.origin, fast.labels.tolist()) == ("cifar10/train", [y for _, y in dataset])
+    dataset.data[0] = 255
+    assert np.asarray(dataset[0][0]).min() == 255 > CIFAR10(root).data[0].min()
+
+    class Odd(CIFAR10):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            self.data, self.targets = self.data[1::2], np.array(self.targets)[1::2]
+
+    shutil.rmtree(cache)
+    for edited in (pickle.loads(pickle.dumps(dataset)), Odd(root)):
+        fast = edited.to_dataset()
+        ((images, labels),) = cifarkit.Loader(fast, 50, layout="NHWC", dtype="uint8")
+        assert np.array_equal(images, [np.asarray(image) for image, _ in edited])
+        assert (fast.origin, labels.tolist()) == (None, [label for _, label in edited])
+
+
+def test_a_subclass_for_other_files_does_not_get_cifar(torchvision, root):
+    class Other(CIFAR10):
+        base_folder = "ciFAIR-10"
+
+    with pytest.raises(RuntimeError, match="not found"):
+        Other(root)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning", "ignore:.*worker processes")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_see_the_edits(torchvision, root, method):
+    from torch.utils.data import DataLoader
+
+    dataset = CIFAR10(root, transform=torchvision.transforms.PILToTensor())
+    dataset.data[7], dataset.targets = 0, [1] * 50
+    ((images, labels),) = DataLoader(dataset, 50, num_workers=1, multiprocessing_context=method)
+    assert np.array_equal(images, dataset.data.transpose(0, 3, 1, 2))
+    assert labels.tolist() == [1] * 50
+
+
+def test_torchvision_need_not_be_installed(real):
+    def job(root):
+        import sys
+
+        sys.modules["torchvision"] = None
+        from cifarkit.compat.torchvision import CIFAR10
+
+        class Other(CIFAR10):
+            base_folder = "ciFAIR-10"
+
+        try:
+            Other(root)
+        except RuntimeError as error:
+            return CIFAR10(root, False, lambda image: image.size)[0], str(error)
+
+    item, refusal = apart(job, str(real))
+    assert item == [[32, 32], 3]
+    assert "needs torchvision" in refusal
