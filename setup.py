@@ -1,6 +1,7 @@
 """Builds the C kernel. Everything else about the package is in pyproject.toml."""
 
 import sys
+import sysconfig
 
 from setuptools import Extension, setup
 
@@ -13,4 +14,7 @@ kernel = Extension(
     optional=True,  # With no compiler, the NumPy reference makes the same batches.
 )
 
-setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    setup()  # A free-threaded Python has no stable ABI, so it gets the NumPy reference too.
+else:
+    setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})

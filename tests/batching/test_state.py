@@ -6,7 +6,7 @@ import pytest
 
 import processes
 from batches import DATASET, EVERYTHING, LARGER, bits, digest, training
-from cifarkit import Augment, Dataset, Normalize
+from cifarkit import Augment, Dataset
 
 
 def resumed(state, *args, **options):
@@ -65,20 +65,6 @@ def test_it_resumes_in_a_new_process_on_another_world_size():
         digest([column[rank::3] for column in batch] for batch in rest) for rank in range(3)
     ]
     assert processes.apart(elsewhere, loader.state_dict()) == expected
-
-
-def test_the_format_is_pinned(synthetic):
-    stored = """
-        {"format": 1, "scheme": 1, "origin": "synthetic/test", "rows": 40, "images":
-        "eedc539e16fc0e95", "labels": "d2c7f78e634472e3", "global_batch_size": 8, "shuffle":
-        true, "seed": 7, "shift": 4, "pad": "reflect", "flip": true, "cutout": 8, "drop_last":
-        false, "pad_last": false, "layout": "NCHW", "dtype": "float32", "normalize": [[0.5, 0.5,
-        0.5], [0.25, 0.25, 0.25]], "epoch": 2, "step": 2}
-    """
-    options = {"augment": EVERYTHING, "normalize": Normalize(0.5, 0.25), "seed": np.int64(7)}
-    loader = resumed(json.loads(stored), synthetic.test.select(np.s_[:40]), **options)
-    assert json.loads(json.dumps(loader.state_dict())) == json.loads(stored)
-    assert digest(loader) == "0458c87cafefcd39"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,68 @@
+"""docs/reference.md pins the public names and signatures. Programs depend on them: only add."""
+
+import argparse
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+import cifarkit
+from cifarkit._cli.main import _parser
+from processes import apart, needs
+
+DOCS = Path(__file__).parent.parent / "docs"
+ADAPTERS = {"cifarkit.torch": needs("torch"), "cifarkit.keras": needs("keras", "jax")}
+MODULES = [
+    name
+    for name in [
+        "cifarkit",
+        *(m.name for m in pkgutil.walk_packages(cifarkit.__path__, "cifarkit.")),
+    ]
+    if "._" not in name and name not in ("cifarkit.compat", "cifarkit.compat.keras")
+]
+
+
+def surface(module_name):
+    """A line for each public name, and for each public member of a class."""
+    import dataclasses
+    import importlib
+    import inspect
+
+    def call(function):
+        parameters = inspect.signature(function).parameters.values()
+        bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+        return str(inspect.Signature(bare))
+
+    module, lines = importlib.import_module(module_name), []
+    for name in module.__all__:
+        value = getattr(module, name)
+        if isinstance(value, type) and issubclass(value, Exception):
+            lines.append(f"{name} < {value.__base__.__name__}")
+            continue
+        lines.append(name + call(value) if callable(value) else name)
+        is_plain_class = isinstance(value, type) and not issubclass(value, tuple)
+        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        for key in vars(value) if is_plain_class else ():
+            if not key.startswith("_") and key not in [field.name for field in fields]:
+                member = getattr(value, key)
+                lines.append(f"  .{key}{call(member) if callable(member) else ''}")
+    return lines
+
+
+@pytest.mark.parametrize("module", [pytest.param(m, marks=ADAPTERS.get(m, ())) for m in MODULES])
+def test_the_reference_is_the_api(module):
+    section = (DOCS / "reference.md").read_text().split(f"## {module}\n")[1]
+    listed = re.sub(r"\n {4,}", " ", section.split("```")[1]).strip().splitlines()
+    found = apart(surface, module, KERAS_BACKEND="jax") if module in ADAPTERS else surface(module)
+    assert found == listed
+
+
+def test_the_reference_is_the_command():
+    (commands,) = (a for a in _parser()._actions if isinstance(a, argparse._SubParsersAction))
+    found = [
+        " ".join([name, *("|".join(a.option_strings) or a.dest.upper() for a in sub._actions[2:])])
+        for name, sub in commands.choices.items()
+    ]
+    section = (DOCS / "reference.md").read_text().split("## The command\n")[1]
+    assert found == section.split("```")[1].strip().splitlines()
