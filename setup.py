@@ -5,11 +5,13 @@ import sysconfig
 
 from setuptools import Extension, setup
 
+# Whatever CFLAGS says, each operation must round as in NumPy, or the bits would change.
+exact = ["-fno-fast-math", "-ffp-contract=off"]
+
 kernel = Extension(
     "cifarkit._batching._kernel",
     sources=["src/cifarkit/_batching/kernel.c"],
-    # A fused multiply-add rounds once where NumPy rounds twice, which would change the bits.
-    extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-ffp-contract=off"],
+    extra_compile_args=[] if sys.platform == "win32" else ["-O3", *exact],
     py_limited_api=True,
     optional=True,  # With no compiler, the NumPy reference makes the same batches.
 )

@@ -111,6 +111,10 @@ def test_other_data_is_refused_before_any_download(mirror, ten, synthetic):
     ]:
         with pytest.raises(ValueError, match=words):
             companions.noisy_labels(dataset, kind)
+    with pytest.raises(ValueError, match="renumber afterwards"):
+        companions.soft_labels(cifarkit.subsets.only_classes(ten.test, range(9, -1, -1), True))
+    with pytest.raises(ValueError, match="option must be one of 'source'"):
+        companions.cifar10_1(root="data")
     for call in [("synthetic", "fog", 1), ("cifar10", "labels", 1), ("cifar10", "fog", 0)]:
         with pytest.raises(ValueError, match="must be"):
             companions.corrupted(*call)
@@ -234,3 +238,17 @@ def test_the_command_gets_credits_and_removes_each_set(mirror, cache, capsys):
     assert {entry["state"] for entry in run("cache", "check")["entries"]} == {"ready"}
     run("cache", "remove", "all")
     assert list(cache.iterdir()) == []
+
+
+def test_the_other_sets_folder_is_not_taken_for_a_damaged_one(generated, tmp_path, caplog):
+    for name in ("cifar10", "cifar100"):
+        members = {k: companion_samples.npy(v) for k, v in generated[1][name].items()}
+        samples.folder(tmp_path / f"data/CIFAR-{name[5:]}-C", members)
+    for name in ("cifar10", "cifar100"):
+        assert len(companions.corrupted(name, "fog", 1, source=tmp_path / "data")) == 10
+    assert not caplog.records
+
+
+def test_the_command_says_that_a_local_tar_stays_where_it_is(files, tmp_path, capsys):
+    assert main(["download", "cifar10-c", "--source", str(samples.folder(tmp_path, files))]) == 0
+    assert "CIFARKIT_SOURCES" in capsys.readouterr().out

@@ -92,6 +92,12 @@ def test_cifar10_1s_labels():
     assert (len(v4), np.bincount(v6).tolist()) == (2021, [200] * 10)
 
 
+@pytest.mark.parametrize("name", SOURCES)
+def test_cifar_cs_published_labels_are_the_test_splits_five_times(real, name):
+    labels = np.tile(cifarkit.read(real / SOURCES[name][0], "test").labels.astype(np.uint8), 5)
+    assert hashlib.md5(npy(labels)).hexdigest() == COMPANIONS[f"{name}-c"].members["labels.npy"]
+
+
 def test_the_usual_long_tail(ten):
     ids = subsets.long_tail(ten.train, ratio=100, seed=0).ids
     assert ids[:5].tolist() == [4030, 38518, 48266, 45556, 6312]

@@ -152,7 +152,7 @@ def test_dirichlet_is_disjoint_and_complete_and_as_uneven_as_asked(alpha, low, h
         (lambda d: d.split(31), "n, unless it is a fraction below 1, must be"),
         (lambda d: d.split(1.0), "n, unless"),
         (lambda d: d.split(3, seed=-1), "seed must"),
-        (lambda d: subsets.long_tail(d, 0.01), "ratio must be a number of at least 1"),
+        (lambda d: subsets.long_tail(d, 0.01), "over the last's, must be a number of at least 1"),
         (lambda d: subsets.long_tail(d, 11), "must leave the last class a row"),
         (lambda d: subsets.long_tail(d, 2, profile="exp"), "profile must"),
         (lambda d: subsets.long_tail((d, d)), "dataset must"),
@@ -194,7 +194,7 @@ def test_with_no_origin_the_pixels_tell_the_parent():
     mine = samples.dataset()
     subsets.save(mine.select([5, 1]), "subset.json")
     assert subsets.load("subset.json", samples.dataset()).ids.tolist() == [5, 1]
-    with pytest.raises(IntegrityError, match="other images or labels"):
+    with pytest.raises(IntegrityError, match="other images, labels or"):
         subsets.load("subset.json", cifarkit.Dataset(mine.images[::-1], mine.labels, mine.classes))
 
 
@@ -203,6 +203,7 @@ def test_with_no_origin_the_pixels_tell_the_parent():
     [
         ({"ids": [1, 5]}, IntegrityError),
         ({"labels": [0, 0]}, IntegrityError),
+        ({"classes": ["c", "b", "a"]}, IntegrityError),
         ({"labels": [0]}, FormatError),
         ({"ids": "5"}, FormatError),
         ({"format": 2}, FormatError),
@@ -221,3 +222,13 @@ def test_a_changed_file_is_refused(tmp_path, change, kind):
     path.write_text(json.dumps(content | change))
     with pytest.raises(kind):
         subsets.load(path, mine)
+
+
+def test_coarse_labels_from_a_file_follow_a_relabelling(tiny100, read):
+    mine = read(tiny100.files("binary"), "train")
+    noisy = subsets.label_noise(mine, 0.5)
+    by_name = cifarkit.Dataset(
+        noisy.images, noisy.labels, cifarkit._core.catalog.ENTRIES["cifar100"].classes
+    )
+    assert noisy.coarse().labels.tolist() == by_name.coarse().labels.tolist()
+    assert noisy.coarse().labels.tolist() != mine.coarse().labels.tolist()

@@ -95,18 +95,15 @@ def noisy_labels(dataset: Dataset, kind: str, **where: Unpack[_Where]) -> Datase
     column = _NOISY_COLUMNS[name][one_of("kind", kind, _NOISY_COLUMNS[name])]
     if dataset.classes == tuple(entry.superclasses):
         column = "noisy_coarse_label"
-    elif dataset.classes != entry.classes:
-        raise ValueError(
-            f"the noisy labels number {entry.title}'s own classes, and {dataset!r} has others: "
-            "attach them first, and renumber afterwards"
-        )
+    else:
+        _need_classes(dataset, entry)
     file = _file(f"{name}n", f"{entry.title}_human.pt", where)
     return dataset.with_labels(companion_files.torch_column(file, column)[dataset.ids])
 
 
 def soft_labels(dataset: Dataset, **where: Unpack[_Where]) -> Array:
     """CIFAR-10H: float32 (10000, 10), people's shares of votes. **Index it by id**: `soft[ids]`."""
-    _set_of(dataset, "test", ("cifar10",))
+    _need_classes(dataset, catalog.ENTRIES[_set_of(dataset, "test", ("cifar10",))])
     return companion_files.array(_file("cifar10h", "cifar10h-probs.npy", where)).astype(np.float32)
 
 
@@ -129,6 +126,8 @@ def label_errors(dataset: Dataset, **where: Unpack[_Where]) -> Mask:
 
 
 def _file(companion: str, name: str, where: _Where) -> File:
+    for option in where:
+        one_of("an option", option, _Where.__annotations__)
     return fetch(COMPANIONS[companion], name, Options(**where))
 
 
@@ -140,3 +139,11 @@ def _set_of(dataset: Dataset, split: str, names: tuple[str, ...]) -> str:
             "use that split of cifarkit.load(), which takes your own copy as source="
         )
     return origins[str(dataset.origin)]
+
+
+def _need_classes(dataset: Dataset, entry: catalog.Entry) -> None:
+    if dataset.classes != entry.classes:
+        raise ValueError(
+            f"these labels number {entry.title}'s own classes, and {dataset!r} has others: "
+            "get them first, and renumber afterwards"
+        )

@@ -17,10 +17,10 @@ __all__ = ["dataset"]
 
 
 def dataset(loader: Loader) -> keras.utils.PyDataset:
-    """Each of Keras's epochs is one of the loader's. Most models need `layout="NHWC"`.
+    """Each sweep through the batches is an epoch of the loader's.
 
-    With `pad_last`, batches have sample weights, which are 0 for the padding. Keras applies them
-    to `weighted_metrics`, and not to `metrics`.
+    Most models need `layout="NHWC"`. With `pad_last`, batches have sample weights, which are 0 for
+    the padding. Keras applies them to `weighted_metrics`, and not to `metrics`.
     """
     if not isinstance(loader, Loader):
         raise ValueError(
@@ -31,19 +31,31 @@ def dataset(loader: Loader) -> keras.utils.PyDataset:
 
 
 class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
+    """Keras's hooks mark its own epochs, which `steps_per_epoch` can make shorter than a sweep.
+
+    So a sweep ends when all of its steps have been fetched, or when Keras starts over.
+    """
+
     def __init__(self, loader: Loader) -> None:
         super().__init__()
         self._loader = loader
-        self._passes = 0
-        self._fetched: set[int] | None = None  # The steps of the pass under way, if there is one.
+        self._keras_epochs = 0
+        self._fetched: dict[int, int] = {}  # In this sweep: each step, and in which Keras epoch.
+
+    @property
+    def use_multiprocessing(self) -> bool:
+        """It cannot be set: fetches in other processes would never end a sweep."""
+        return False
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __getitem__(self, step: int) -> tuple[Any, ...]:
         step = range(len(self))[step]
-        if self._fetched is not None:
-            self._fetched.add(step)
+        # To start over after the very first is no new sweep: that was a peek, to build the model.
+        if 1 < self._fetched.get(step, 0) < self._keras_epochs:
+            self._end_sweep()
+        self._fetched[step] = self._keras_epochs
         images, labels, *_ = self._loader.batch(self._loader._next_pass.epoch, step)
         if not self._loader._given.pad_last:
             return images, labels
@@ -52,11 +64,12 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         return images, labels * real, np.asarray(real, np.float32)
 
     def on_epoch_begin(self) -> None:
-        self._passes += 1
-        self._fetched = set()
+        self._keras_epochs += 1
 
     def on_epoch_end(self) -> None:
-        # Keras calls this outside any pass too, and first peeks at a batch to build the model.
-        if self._fetched is not None and (self._passes > 1 or len(self._fetched) == len(self)):
-            self._loader.set_epoch(self._loader._next_pass.epoch + 1)
-        self._fetched = None
+        if sum(map(bool, self._fetched.values())) == len(self):
+            self._end_sweep()
+
+    def _end_sweep(self) -> None:
+        self._loader.set_epoch(self._loader._next_pass.epoch + 1)
+        self._fetched.clear()

@@ -32,7 +32,7 @@ def long_tail(
         profile: "exponential" falls evenly; with "step", the second half of the classes are small.
     """
     labels = a_dataset(dataset).labels
-    factor = 1 / number("ratio", ratio, 1)
+    factor = 1 / number("ratio, the first class's size over the last's,", ratio, 1)
     one_of("profile", profile, ("exponential", "step"))
     generator = _legacy_generator(seed)
     classes, sizes = np.unique(labels, return_counts=True)
@@ -40,9 +40,12 @@ def long_tail(
         raise ValueError(f"a long tail needs rows of two classes or more, not {dataset!r}")
     kept = []
     for k, label in enumerate(classes):
-        fall = k / (len(classes) - 1) if profile == "exponential" else k >= len(classes) // 2
+        if profile == "exponential":
+            share = factor ** (k / (len(classes) - 1))
+        else:
+            share = 1 if k < len(classes) // 2 else factor
         rows = generator.permutation(np.flatnonzero(labels == label))
-        kept.append(rows[: int(int(sizes.min()) * factor**fall)])
+        kept.append(rows[: int(int(sizes.min()) * share)])
     if not len(kept[-1]):
         raise ValueError(f"ratio must leave the last class a row of {sizes.min()}, not {ratio!r}")
     return dataset.select(np.concatenate(kept))

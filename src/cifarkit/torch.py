@@ -3,7 +3,8 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, Self
+from types import SimpleNamespace
+from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -88,9 +89,9 @@ class Loader(loader.Loader):
     batch_sampler = None  # Lightning expects one wherever there is a `sampler`.
 
     @property
-    def sampler(self) -> Self:
-        """For `loader.sampler.set_epoch(n)`, which Lightning and most DDP scripts call."""
-        return self
+    def sampler(self) -> SimpleNamespace:
+        """Only for `loader.sampler.set_epoch(n)`, which Lightning and most DDP scripts call."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_on_device": None}
@@ -103,6 +104,9 @@ class Loader(loader.Loader):
         return replace(self._given, **_ranks(*self._ranks))
 
     def _batches(self, plan: Plan) -> Generator[loader.Batch, None, None]:
+        rank, world_size = self._ranks
+        if rank is None and world_size not in (None, 1) and not _has_process_group():
+            raise ValueError(f"world_size={world_size} needs rank=, or a torch.distributed group")
         with closing(self._tensors(plan)) as batches:
             for images, labels, ids in batches:
                 yield images.permute(0, 3, 1, 2) if self._channels_last else images, labels, ids
@@ -118,9 +122,13 @@ class Loader(loader.Loader):
         yield from self._on_device.batches(plan, self.batch_size)
 
 
+def _has_process_group() -> bool:
+    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
 def _ranks(rank: int | None, world_size: int | None) -> dict[str, Any]:
     """Fills in what was not given. `world_size=1` alone is enough to get all of the rows."""
-    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+    joined = _has_process_group()
     if world_size is None:
         world_size = torch.distributed.get_world_size() if joined else 1
     if rank is None:

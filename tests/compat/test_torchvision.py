@@ -64,12 +64,13 @@ def test_download_is_needed_once_and_errors_are_torchvisions(tiny100, root, serv
         CIFAR100(root)[50]
 
 
-def test_a_damaged_root_is_refused_even_with_a_warm_cache(root):
+def test_a_damaged_root_is_refused_even_with_a_warm_cache(root, caplog):
     CIFAR10(root)
     next(root.rglob("data_batch_2")).write_bytes(b"")
     with pytest.raises(RuntimeError, match="data_batch_2"):
         CIFAR10(root)
     assert len(CIFAR10(root, download=True)) == 50
+    assert "data_batch_2" in caplog.text
 
 
 def test_it_needs_no_writable_cache(root, cache):
@@ -136,3 +137,45 @@ def test_torchvision_need_not_be_installed(real):
     item, refusal = apart(job, str(real))
     assert item == [[32, 32], 3]
     assert "needs torchvision" in refusal
+
+
+def test_a_subclass_with_its_own_check_gets_its_edited_files(torchvision, real, tmp_path):
+    class Poisoned(CIFAR10):
+        def _check_integrity(self):
+            return True
+
+    folder = tmp_path / "cifar-10-batches-py"
+    edited = {"data": np.ones((2, 3072), np.uint8), "labels": [7, 7]}
+    samples.folder(folder, {"test_batch": pickle.dumps(edited)})
+    shutil.copy(real / folder.name / "batches.meta", folder)
+    assert Poisoned(tmp_path, train=False).to_dataset().labels.tolist() == [7, 7]
+
+
+def test_a_subclass_keeps_torchvisions_hooks(tiny10, root):
+    class Halved(CIFAR10):
+        def download(self):
+            self._name = "asked"
+
+        def _load_meta(self):
+            super()._load_meta()
+            self.targets = [target // 2 for target in self.targets]
+
+        def __len__(self):
+            return 5
+
+    class Empty(CIFAR10):
+        def __init__(self):
+            super(CIFAR10, self).__init__("nowhere")
+
+    halved = Halved(root, download=True)
+    assert (halved._name, halved.targets) == ("asked", (tiny10.train.labels // 2).tolist())
+    assert halved._check_integrity()
+    assert Empty().root == "nowhere"
+    with pytest.raises(ValueError, match="5 items but 50 rows"):
+        halved.to_dataset()
+
+
+def test_cifar100s_attributes_pasted_into_a_subclass_mean_cifar100(torchvision, tiny100, tmp_path):
+    pasted = {k: v for k, v in vars(torchvision.datasets.CIFAR100).items() if k[0] != "_"}
+    root = samples.folder(tmp_path / "root", tiny100.files("binary"))
+    assert type("Imbalanced", (CIFAR10,), pasted)(root).to_dataset().origin == "cifar100/train"

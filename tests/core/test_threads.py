@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from cifarkit._core.threads import map_ahead
+from processes import python
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -39,3 +40,15 @@ def test_a_worker_can_close_the_iterator_as_the_garbage_collector_may():
         if closed.wait(1):
             break
     assert list(results) == []
+
+
+def test_it_goes_on_after_the_main_thread_has_returned():
+    code = """
+import threading
+from cifarkit._core.threads import map_ahead
+def train():
+    threading.main_thread().join()
+    print(sum(map_ahead(abs, range(10), 2)))
+threading.Thread(target=train).start()
+"""
+    assert python("-c", code) == "45\n"

@@ -134,3 +134,20 @@ def test_transform_gets_tensors_and_torchs_generator_is_left_alone():
 def test_wrong_arguments_are_refused_at_once(options, words):
     with pytest.raises(ValueError, match=words):
         tensors(**options)
+
+
+def test_a_position_remembers_its_global_batch_when_ranks_come_or_go(monkeypatch):
+    loader = tensors(drop_last=True)
+    loader.load_state_dict(loader.state_dict() | {"step": 1})
+    with monkeypatch.context() as joined:
+        joined.setattr(cifarkit.torch, "_ranks", lambda *_: {"rank": 1, "world_size": 2})
+        with pytest.raises(ValueError, match="global_batch_size is 8 in the state and 16 here"):
+            next(iter(loader))
+        loader.set_epoch(1)
+        assert len(list(loader)) == 3
+    assert loader.state_dict()["global_batch_size"] == 16
+
+
+def test_a_world_size_with_no_rank_is_not_taken_for_rank_0():
+    with pytest.raises(ValueError, match="needs rank="):
+        list(tensors(world_size=2))

@@ -136,7 +136,8 @@ def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
         twin.set_epoch(4)
         for epochs in (2, 1):
             fitted.fit(batches, epochs=epochs, shuffle=False, verbose=0)
-        for x, y, _ in [*twin, *twin, *twin]:
+        fitted.fit(batches, epochs=14, steps_per_epoch=1, shuffle=False, verbose=0)
+        for x, y, _ in [batch for _ in range(5) for batch in twin]:
             stepped.train_on_batch(x, y)
         gap = np.abs(fitted.get_weights()[0] - stepped.get_weights()[0]).max()
 
@@ -149,7 +150,7 @@ def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
 
     gap, epoch, plain, unpadded, padded = apart(job, KERAS_BACKEND=backend)
     assert gap < 1e-6
-    assert epoch == 7
+    assert epoch == 9
     assert unpadded == [pytest.approx(plain, 1e-5), len(DATASET)]
     assert padded == [pytest.approx(plain, 1e-5), 64]
 

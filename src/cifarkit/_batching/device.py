@@ -17,13 +17,12 @@ from cifarkit._batching.plan import (
     DY,
     FLIP,
     LEFT,
-    PAD_LABEL,
-    PAD_ROW,
     RIGHT,
     ROW,
     TOP,
     Augment,
     Plan,
+    labels_and_ids,
 )
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.pixels import Conversion
@@ -44,16 +43,14 @@ class DeviceBuilder:
     def __init__(
         self, dataset: Dataset, augment: Augment, conversion: Conversion, device: torch.device
     ) -> None:
-        # PAD_ROW is -1, so it picks the last element: for the pixels, a black image.
-        pixels = np.zeros((len(dataset) + 1, 3, _WIDE, _WIDE), np.uint8)
-        pixels[:-1, :, :SIDE, :SIDE] = dataset.images
+        pixels = np.zeros((len(dataset) + 1, 3, _WIDE, _WIDE), np.uint8)  # The last is PAD_ROW's.
+        pixels[:-1, :, :SIDE, :SIDE] = dataset._block.images[dataset.ids]
         self._pixels = torch.from_numpy(pixels).to(device).view(-1)
-        self._labels = torch.from_numpy(np.append(dataset.labels, PAD_LABEL)).to(device)
-        self._ids = torch.from_numpy(np.append(dataset.ids, PAD_ROW)).to(device)
+        self._labels, self._ids = (as_tensor(each).to(device) for each in labels_and_ids(dataset))
         self._table = as_tensor(conversion.table).to(device).view(-1)
         self._augment = augment
         self._conversion = conversion
-        self._device = device
+        self._device = self._pixels.device  # With its index: "cuda" can come to mean another.
         # An index for each output value is most of the memory traffic, so it is kept narrow.
         self._index_type = torch.int32 if pixels.size < 2**31 else torch.int64
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cifarkit._batching import kernels
 from cifarkit._batching.memory import Pool
-from cifarkit._batching.plan import PAD_LABEL, PAD_ROW, ROW, Augment, Plan
+from cifarkit._batching.plan import ROW, Augment, Plan, labels_and_ids
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.pixels import Conversion
 from cifarkit._core.rows import Array, Ints
@@ -24,9 +24,7 @@ class HostBuilder:
         self, dataset: Dataset, augment: Augment, conversion: Conversion, threads: int | None
     ) -> None:
         self._block = dataset._block
-        # PAD_ROW is -1, so it picks the last element.
-        self._labels = np.append(dataset.labels, PAD_LABEL)
-        self._ids = np.append(dataset.ids, PAD_ROW)
+        self._labels, self._ids = labels_and_ids(dataset)
         self._reflect = augment.pad == "reflect"
         self._conversion = conversion
         self._threads = threads

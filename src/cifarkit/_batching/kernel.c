@@ -14,6 +14,13 @@
 #include <stdint.h>
 #include <string.h>
 
+/* A fused multiply-add rounds once where NumPy rounds twice. GCC is told by setup.py. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
+#endif
+
 enum { SIDE = 32, PLANE = SIDE * SIDE, IMAGE = 3 * PLANE, PAD_ROW = -1 };
 
 typedef struct {
@@ -21,7 +28,7 @@ typedef struct {
 } Draw;
 
 /* The letters of the buffer protocol. bfloat16 has none, and travels as uint16. */
-typedef enum { UINT8 = 'B', BFLOAT16 = 'H', FLOAT16 = 'e', FLOAT32 = 'f', FLOAT64 = 'd' } Type;
+typedef enum { U8 = 'B', BF16 = 'H', F16 = 'e', F32 = 'f', F64 = 'd' } Type;
 
 typedef struct {
     const char *table;     /* [3][256]: each byte's value in each channel, in the output's type */
@@ -119,9 +126,9 @@ static void compute(float *restrict out, const uint8_t *restrict planes, const u
 
 static void convert(char *out, const uint8_t *planes, const uint8_t *next, const Style *style) {
     const int planar = !style->channels_last, rounds_each_step = FLT_EVAL_METHOD == 0;
-    if (planar && style->type == UINT8)
+    if (planar && style->type == U8)
         copy(out, planes, next);
-    else if (planar && style->type == FLOAT32 && rounds_each_step)
+    else if (planar && style->type == F32 && rounds_each_step)
         compute((float *)out, planes, next, style);
     else
         switch (style->size) { /* A constant size makes each memcpy one move. */
@@ -209,13 +216,13 @@ AVX2 static inline __m128i bfloat16_avx2(__m256 values) {
 }
 
 AVX2 static inline void store_avx2(char *out, int i, __m256 values, Type type, int stream) {
-    if (type == FLOAT32 && stream)
+    if (type == F32 && stream)
         _mm256_stream_ps((float *)out + i, values);
-    else if (type == FLOAT32)
+    else if (type == F32)
         _mm256_storeu_ps((float *)out + i, values);
     else
         _mm_storeu_si128((__m128i *)(out + 2 * i),
-                         type == FLOAT16 ? _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
+                         type == F16 ? _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
                                          : bfloat16_avx2(values));
 }
 
@@ -253,18 +260,18 @@ AVX2 static void render_avx2(char *out, const uint8_t *image, const uint8_t *nex
     place_avx2(planes, image, draw, style->reflect);
     if (style->channels_last) interleave(triples, planes);
     switch (style->type) {
-    case FLOAT32:
+    case F32:
         /* A few float32 batches overflow the cache, so they go around it: that spares reading
          * each line before writing it. Not with a cutout, which would read them after all. */
         if ((uintptr_t)out % 32 == 0 && draw.bottom == 0)
-            convert_avx2(out, bytes, next, style, FLOAT32, 1);
+            convert_avx2(out, bytes, next, style, F32, 1);
         else
-            convert_avx2(out, bytes, next, style, FLOAT32, 0);
+            convert_avx2(out, bytes, next, style, F32, 0);
         break;
-    case FLOAT16: convert_avx2(out, bytes, next, style, FLOAT16, 0); break;
-    case BFLOAT16: convert_avx2(out, bytes, next, style, BFLOAT16, 0); break;
-    case FLOAT64: convert(out, planes, next, style); break;
-    case UINT8: copy(out, bytes, next);
+    case F16: convert_avx2(out, bytes, next, style, F16, 0); break;
+    case BF16: convert_avx2(out, bytes, next, style, BF16, 0); break;
+    case F64: convert(out, planes, next, style); break;
+    case U8: copy(out, bytes, next);
     }
 }
 #else
@@ -303,6 +310,14 @@ static Type type_of(const Py_buffer *buffer) {
     return found && buffer->itemsize == "\1\2\2\4\10"[found - types] ? (Type)*found : (Type)0;
 }
 
+/* Whether the axes after the first have exactly these sizes. */
+static int has_rows(const Py_buffer *buffer, int axes, const Py_ssize_t *sizes) {
+    return buffer->ndim == 1 + axes && !memcmp(buffer->shape + 1, sizes, axes * sizeof *sizes);
+}
+
+static const Py_ssize_t PLANES[] = {3, SIDE, SIDE}, TRIPLES[] = {SIDE, SIDE, 3}, FLAT[] = {IMAGE};
+static const Py_ssize_t COLUMNS[] = {sizeof(Draw) / sizeof(int32_t)}, BYTES[] = {256};
+
 enum { IMAGES, PLAN, TABLE, FIRST_OUT }; /* The order of the buffers. */
 
 /* Returns NULL, or what is wrong with the arguments. */
@@ -310,17 +325,21 @@ static const char *run(const Py_buffer *buffers, Py_ssize_t count, Style *style)
     const Py_buffer *images = &buffers[IMAGES], *plan = &buffers[PLAN], *table = &buffers[TABLE];
     const Py_ssize_t lines = plan->len / (Py_ssize_t)sizeof(Draw), step = IMAGE * table->itemsize;
     if (style->avx2 && !avx2_present) return "this processor has no AVX2";
-    if (type_of(images) != UINT8 || images->len % IMAGE)
+    if (type_of(images) != U8 || !has_rows(images, 3, PLANES))
         return "images must be uint8 (N, 3, 32, 32)";
-    if (plan->itemsize != 4 || plan->len % sizeof(Draw)) return "plan must be int32 (N, 8)";
-    if (!type_of(table) || table->len != 3 * 256 * table->itemsize)
+    if (plan->itemsize != 4 || !plan->format || !strchr("il", *plan->format) ||
+        !has_rows(plan, 1, COLUMNS))
+        return "plan must be int32 (N, 8)";
+    if (!type_of(table) || !has_rows(table, 1, BYTES) || table->shape[0] != 3)
         return "table must be (3, 256), of a known type";
 
     Py_ssize_t room = 0;
     for (const Py_buffer *out = buffers + FIRST_OUT; out < buffers + count; out++) {
-        if (type_of(out) != type_of(table) || out->len % step)
-            return "outs must hold whole images of the table's type";
-        room += out->len / step;
+        const int fits = style->channels_last ? has_rows(out, 3, TRIPLES)
+                                              : has_rows(out, 3, PLANES) || has_rows(out, 1, FLAT);
+        if (type_of(out) != type_of(table) || !fits)
+            return "outs must hold whole images in the layout, of the table's type";
+        room += out->shape[0];
     }
     if (room != lines) return "outs must hold one image for each line of the plan";
 

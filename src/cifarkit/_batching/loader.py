@@ -98,17 +98,23 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         # A generator, so a bare iter() uses up no epoch. Trainers call it to see if they can.
-        epoch, first = self._reached = self._next_pass
-        self._next_pass = Position(epoch + 1, 0)
+        epoch, first, counted_in = self._next_pass
+        size = self._schedule().global_batch_size
+        if first:
+            state.refuse_other({"global_batch_size": counted_in}, {"global_batch_size": size})
+        self._reached = Position(epoch, first, size)
+        self._next_pass = Position(epoch + 1, 0, size)
         with closing(self._batches(self._plan(epoch)[first * self.batch_size :])) as batches:
             for step, batch in enumerate(batches, first + 1):
                 batch = self._finish(batch)
-                self._reached = Position(epoch, step)
+                self._reached = Position(epoch, step, size)
                 yield batch
         self._reached = self._next_pass
 
     def batch(self, epoch: int, step: int) -> Batch:
         """The batch that a pass gives at that step of that epoch. Passes are not affected."""
+        if not len(self):
+            raise ValueError(f"there is no batch of {self.batch_size:,} in {self._dataset!r}")
         start = whole("step", step, 0, len(self) - 1) * self.batch_size
         plan = self._plan(whole("epoch", epoch, 0, MAX_FIELD))
         (batch,) = self._batches(plan[start : start + self.batch_size])
@@ -122,7 +128,8 @@ class Loader:
 
     def state_dict(self) -> state.State:
         """The place after the last batch that you were given, and the settings, as plain JSON."""
-        return self._settings() | self._reached._asdict()
+        known = {key: value for key, value in self._reached._asdict().items() if value is not None}
+        return self._settings() | known
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass continue from there. Other data or settings are a ValueError."""

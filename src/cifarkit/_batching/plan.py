@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cifarkit._core import hashing
 from cifarkit._core.arguments import one_of, switch, whole
+from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD, Purpose
 from cifarkit._core.rows import SIDE, Ints
 
@@ -23,6 +24,11 @@ PAD_ROW = -1  # The row and the id of a black image that fills the last batch.
 PAD_LABEL = -100  # PyTorch's `ignore_index`.
 
 _PIECE = 8192  # Rows drawn at a time: the temporaries stay in the processor's cache.
+
+
+def labels_and_ids(dataset: Dataset) -> tuple[Ints, Ints]:
+    """To index with a plan's rows. PAD_ROW is -1, so it picks the last element."""
+    return np.append(dataset.labels, PAD_LABEL), np.append(dataset.ids, PAD_ROW)
 
 
 @dataclass(frozen=True, kw_only=True)

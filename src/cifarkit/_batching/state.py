@@ -1,4 +1,4 @@
-"""Where a loader stands, as JSON. docs/repeating.md specifies it."""
+"""Where a loader stands, as JSON. docs/formats.md specifies it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -18,6 +18,7 @@ State = dict[str, Any]
 class Position(NamedTuple):
     epoch: int
     step: int  # How many of its batches the caller has had.
+    global_batch_size: int | None = None  # Of those batches: ranks can come and go.
 
 
 def settings(dataset: Dataset, schedule: Schedule, conversion: Conversion) -> State:
@@ -47,8 +48,14 @@ def position(state: Mapping[str, Any], expected: State, steps: int) -> Position:
             f"the state has format {state['format']!r}, and this cifarkit reads format {FORMAT}: "
             "upgrade cifarkit"
         )
-    if missing := [name for name in (*expected, *Position._fields) if name not in state]:
+    if missing := [name for name in (*expected, "epoch", "step") if name not in state]:
         raise ValueError(f"the state lacks {', '.join(missing)}: save all of state_dict()")
+    refuse_other(state, expected)
+    epoch = whole("epoch", state["epoch"], 0, MAX_FIELD)
+    return Position(epoch, whole("step", state["step"], 0, steps), expected["global_batch_size"])
+
+
+def refuse_other(state: Mapping[str, Any], expected: State) -> None:
     differences = [
         f"{name} is {state[name]!r} in the state and {value!r} here"
         for name, value in expected.items()
@@ -57,8 +64,5 @@ def position(state: Mapping[str, Any], expected: State, steps: int) -> Position:
     if differences:
         raise ValueError(
             f"the state is from other data or settings: {'; '.join(differences)}. "
-            "Build the loader as it was, or start an epoch afresh with set_epoch()"
+            "Build the loader as it was, or start another epoch with set_epoch()"
         )
-    return Position(
-        whole("epoch", state["epoch"], 0, MAX_FIELD), whole("step", state["step"], 0, steps)
-    )

@@ -46,11 +46,13 @@ def info(name: str | None) -> dict[str, object]:
 
 
 def download(name: str, source: str | None) -> dict[str, object]:
-    if companion := COMPANIONS.get(name):
-        for each in companion.contents:
-            fetch(companion, each, Options(source))
-    else:
+    if not (companion := COMPANIONS.get(name)):
         load(name, source=source)
+        return info(name)
+    files = [fetch(companion, each, Options(source)) for each in companion.contents]
+    if companion.members and not files[0].where.startswith(str(default_root())):
+        note = "verified, and too large to copy: give its path as source= or in CIFARKIT_SOURCES"
+        return info(name) | {"next": note}
     return info(name)
 
 

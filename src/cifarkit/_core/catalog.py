@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cifarkit._core.arguments import one_of
+from cifarkit._core.published import COMPANIONS
 
 SPLITS = ("train", "test")
 
@@ -165,6 +166,8 @@ ENTRIES = {entry.name: entry for entry in (_CIFAR10, _CIFAR100, _SYNTHETIC)}
 
 
 def lookup(name: str) -> Entry:
+    if name in list(COMPANIONS):
+        raise ValueError(f"{name} is a companion set: cifarkit.companions has its function")
     return ENTRIES[one_of("name", name, ENTRIES)]
 
 

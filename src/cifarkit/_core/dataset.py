@@ -157,7 +157,13 @@ class Dataset:
     def _coarse(self) -> tuple[Ints, tuple[str, ...]] | None:
         stored = self._block.stored
         if stored is not None and stored.coarse is not None and stored.classes == self._classes:
-            return stored.coarse[self._ids], stored.coarse_classes
+            # A relabelled row gets its new class's superclass, if the file gives that class one.
+            pairs = np.unique([stored.labels, stored.coarse], axis=1)
+            is_clear = np.bincount(pairs[0], minlength=len(self._classes)) == 1
+            coarse, changed = stored.coarse[self._ids], self._labels != stored.labels[self._ids]
+            if is_clear[self._labels[changed]].all():
+                coarse[changed] = pairs[1, np.searchsorted(pairs[0], self._labels[changed])]
+                return coarse, stored.coarse_classes
         entry = catalog.ENTRIES["cifar100"]
         groups = entry.superclasses
         group_of = {name: k for k, members in enumerate(groups.values()) for name in members}

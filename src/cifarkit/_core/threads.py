@@ -37,7 +37,7 @@ def map_ahead(
     try:
         while True:
             for item in islice(items, threads + 2 - len(pending)):
-                pending.append((item, pool.submit(function, item)))
+                pending.append((item, _offered(pool, function, item)))
             if not pending:
                 return
             for k in range(len(pending)):
@@ -48,6 +48,13 @@ def map_ahead(
         # The garbage collector can bring a worker here, and it cannot wait for itself.
         in_worker = threading.current_thread().name.startswith(_NAME)
         pool.shutdown(wait=not in_worker, cancel_futures=True)
+
+
+def _offered(pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> Future[R]:
+    try:
+        return pool.submit(function, item)
+    except RuntimeError:  # No threads are to be had, as once the main thread has returned.
+        return Future()  # Nobody starts this one, so the consumer will.
 
 
 def _done_here(function: Callable[[T], R], item: T) -> Future[R]:

@@ -1,5 +1,6 @@
 """A selection of rows with its labels, and no pixels, as JSON. docs/formats.md specifies it."""
 
+import hashlib
 import json
 import os
 
@@ -12,6 +13,7 @@ from cifarkit._core.files import File, replaced
 
 FORMAT = 1
 _KIND = "cifarkit subset"
+_GIVE_IT = "Give the dataset that it was drawn from."
 
 
 def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -20,7 +22,7 @@ def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False)
     content = {
         "kind": _KIND,
         "format": FORMAT,
-        "fingerprint": a_dataset(subset)._fingerprint,
+        "fingerprint": _fingerprint(a_dataset(subset)),
         "classes": subset.classes,
         "ids": subset.ids.tolist(),
         "labels": subset.labels.tolist(),
@@ -54,18 +56,27 @@ def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
             raise FormatError(problem, "Upgrade cifarkit.")
         expected, ids = content["fingerprint"], np.array(content["ids"], np.int64)
         drawn_from = f"{file.where}: was drawn from {expected['origin'] or 'data with no origin'}"
-        if expected["origin"] != parent.origin or not np.isin(ids, parent.ids).all():
-            problem = f"{drawn_from}, and {parent!r} does not have all its rows."
-            raise IntegrityError(problem, "Give the dataset that it was drawn from.")
+        if expected["origin"] != parent.origin:
+            advice = "Give that split of cifarkit.load(), which takes your own copy as source=."
+            raise IntegrityError(
+                f"{drawn_from}, not {parent!r}.", advice if expected["origin"] else _GIVE_IT
+            )
+        if not np.isin(ids, parent.ids).all():
+            raise IntegrityError(f"{drawn_from}, and {parent!r} lacks some of its rows.", _GIVE_IT)
         order = np.argsort(parent.ids)
         subset = parent.select(order[np.searchsorted(parent.ids[order], ids)])
         subset = subset.with_labels(content["labels"], content["classes"])
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         problem = f"{file.where}: is not a whole file from subsets.save(): {cause(error)[:200]}."
         raise FormatError(problem, REPLACE_IT) from error
-    if subset._fingerprint != expected:
+    if _fingerprint(subset) != expected:
         raise IntegrityError(
-            f"{drawn_from}, but gives other images or labels than those that were saved.",
-            "Give the dataset that it was drawn from, and the file as it was written.",
+            f"{drawn_from}, but gives other images, labels or classes than those that were saved.",
+            f"{_GIVE_IT} Use the file as it was written.",
         )
     return subset
+
+
+def _fingerprint(subset: Dataset) -> dict[str, str | int | None]:
+    names = "\0".join(subset.classes).encode(errors="surrogatepass")
+    return subset._fingerprint | {"classes": hashlib.sha256(names).hexdigest()[:16]}

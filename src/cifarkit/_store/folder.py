@@ -14,8 +14,8 @@ from cifarkit._store.manifest import Manifest
 from cifarkit._store.workspace import Workspace, sizes
 
 ELSEWHERE = (
-    "Set CIFARKIT_CACHE to a writable folder with 400 MB free (3 GB for CIFAR-C), "
-    "or use load(cache=False)."
+    "Set CIFARKIT_CACHE or cache= to a writable folder with 400 MB free (3 GB for CIFAR-C). "
+    "All but a download of CIFAR-C also work with cache=False."
 )
 
 

@@ -4,7 +4,7 @@ import hashlib
 import io
 from functools import partial
 
-from cifarkit._core.errors import REPLACE_IT, IntegrityError
+from cifarkit._core.errors import IntegrityError
 from cifarkit._core.files import CHUNK, File
 from cifarkit._core.published import Companion
 
@@ -27,7 +27,8 @@ def proven(file: File, companion: Companion, name: str) -> File:
                 if hashlib.sha256(content).hexdigest() == expected:
                     return File(file.where, partial(io.BytesIO, content), len(content))
     raise IntegrityError(
-        f"{file.where}: is not the published {name}: its hash differs.", REPLACE_IT
+        f"{file.where}: is not the published {name}: its hash differs.",
+        f"Give that very file of {companion.title}, unpacked. If this is it, fetch it again.",
     )
 
 

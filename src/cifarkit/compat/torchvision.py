@@ -1,8 +1,10 @@
 """torchvision's `CIFAR10` and `CIFAR100`, on verified data. Change the import, and nothing else."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from PIL import Image
 
 from cifarkit._core import catalog
 from cifarkit._core.dataset import Dataset, Splits
-from cifarkit._core.errors import CifarError
+from cifarkit._core.errors import CifarError, FormatError, IntegrityError, NotFoundError
 from cifarkit._load import load
 
 __all__ = ["CIFAR10", "CIFAR100"]
@@ -28,21 +30,31 @@ except ImportError:
             self.root = os.path.expanduser(root) if isinstance(root, str) else root  # noqa: PTH111
             vars(self).update(transforms)
 
-    _Their10 = type("CIFAR10", (_Vision,), {})
-    _Their100 = type("CIFAR100", (_Their10,), {})
+    _Their10 = type("CIFAR10", (_Vision,), {"base_folder": "cifar-10-batches-py"})
+    _Their100 = type("CIFAR100", (_Their10,), {"base_folder": "cifar-100-python"})
 
-# A subclass that changes one of these means other files, as ciFAIR's and ImageNet32's do.
-_FILES = ("base_folder", "train_list", "test_list", "meta")
+_log = logging.getLogger("cifarkit")
 
 
-class CIFAR10(_Their10):  # type: ignore[misc]
+def _files_of(dataset: object) -> list[object]:
+    """The attributes by which torchvision, and so a subclass, says which files it means."""
+    names = ("base_folder", "train_list", "test_list", "meta")
+    return deepcopy([getattr(dataset, name, None) for name in names])
+
+
+_OFFICIAL = {"cifar10": _files_of(_Their10), "cifar100": _files_of(_Their100)}
+
+
+class _Unloaded(_Their10):  # type: ignore[misc]
+    __init__ = _Vision.__init__  # Subclasses call `super(CIFAR10, self).__init__` to load nothing.
+
+
+class CIFAR10(_Unloaded):
     """Items are (PIL image, int). `data` and `targets` are yours to edit or replace.
 
-    `root` may hold the set in any format that `cifarkit.load` reads, and is never written to.
-    Where it holds none, the data comes from cifarkit's cache and sources.
+    The official data comes from `root`, in any format that `cifarkit.load` reads, or from
+    cifarkit's cache and sources. A subclass that means other files is left to torchvision.
     """
-
-    _name, _theirs = "cifar10", _Their10
 
     def __init__(
         self,
@@ -52,20 +64,19 @@ class CIFAR10(_Their10):  # type: ignore[misc]
         target_transform: Callable[[Any], Any] | None = None,
         download: bool = False,
     ) -> None:
-        if self._means_other_files():
-            if not hasattr(_Their10, "base_folder"):
-                raise RuntimeError(
-                    f"{type(self).__name__} names other files, so it needs torchvision"
-                )
+        if not _official_name(self):
+            if not hasattr(_Their10, "train_list"):
+                raise RuntimeError(f"{type(self).__name__} means other files: it needs torchvision")
             _Their10.__init__(self, root, train, transform, target_transform, download)
             return
-        _Vision.__init__(self, root, transform=transform, target_transform=target_transform)
+        super().__init__(root, transform=transform, target_transform=target_transform)
         self.train = train
-        split = self._official(download)
+        if download:
+            self.download()
+        split = _official_split(self, download)
         self.data: Any = split.images.copy().transpose(0, 2, 3, 1)
         self.targets: Any = split.labels.tolist()
-        self.classes = list(split.classes)
-        self.class_to_idx = {name: k for k, name in enumerate(self.classes)}
+        self._load_meta()
 
     def __len__(self) -> int:
         return len(self.data)
@@ -75,10 +86,10 @@ class CIFAR10(_Their10):  # type: ignore[misc]
         return _through(self.transform, image), _through(self.target_transform, self.targets[index])
 
     def download(self) -> None:
-        if self._means_other_files():
-            super().download()
+        if _official_name(self):
+            _official_split(self, download=True)
         else:
-            self._official(download=True)
+            super().download()
 
     def to_dataset(self) -> Dataset:
         """`data`, `targets` and `classes` as they are now, for `cifarkit.Loader`.
@@ -86,29 +97,55 @@ class CIFAR10(_Their10):  # type: ignore[misc]
         `target_transform` is applied, and `transform` is not. With `data` unedited, the result
         has its origin and official ids.
         """
+        if len(self) != len(self.data):
+            raise ValueError(
+                f"{type(self).__name__} has {len(self):,} items but {len(self.data):,} rows of "
+                "data: use select() on the to_dataset() of a plain CIFAR10 or CIFAR100"
+            )
         labels = [_through(self.target_transform, target) for target in self.targets]
         edited = Dataset(self.data, labels, self.classes)
-        with suppress(RuntimeError):
-            if np.array_equal((split := self._official(download=False)).images, edited.images):
+        if _official_name(self) and self._check_integrity():
+            split = _official_split(self, download=False)
+            if np.array_equal(split.images, edited.images):
                 return split.with_labels(edited.labels, edited.classes)
         return edited
 
-    def _means_other_files(self) -> bool:
-        return any(getattr(self, key, None) != getattr(self._theirs, key, None) for key in _FILES)
+    def _load_meta(self) -> None:
+        if name := _official_name(self):
+            self.classes = list(catalog.ENTRIES[name].classes)
+            self.class_to_idx = {each: k for k, each in enumerate(self.classes)}
+        else:
+            super()._load_meta()
 
-    def _official(self, download: bool) -> Dataset:
+    def _check_integrity(self) -> bool:
+        if not _official_name(self):
+            return bool(super()._check_integrity())
         try:
-            train, test = _splits(self._name, Path(self.root).expanduser(), download)
-        except CifarError as error:
-            hint = "" if download else " You can use download=True to download it"
-            raise RuntimeError(f"Dataset not found or corrupted.{hint}\n{error}") from error
-        return train if self.train else test
+            _official_split(self, download=False)
+        except RuntimeError:
+            return False
+        return True
 
 
 class CIFAR100(CIFAR10, _Their100):  # type: ignore[misc]
     """As `CIFAR10`, with the 100 fine classes."""
 
-    _name, _theirs = "cifar100", _Their100
+
+def _official_name(dataset: CIFAR10) -> str | None:
+    """None if it names other files, or has a check of its own so that edited ones will pass."""
+    if type(dataset)._check_integrity is not CIFAR10._check_integrity:
+        return None
+    return next((name for name, files in _OFFICIAL.items() if files == _files_of(dataset)), None)
+
+
+def _official_split(dataset: CIFAR10, download: bool) -> Dataset:
+    try:
+        name = str(_official_name(dataset))
+        train, test = _splits(name, Path(dataset.root).expanduser(), download)
+    except CifarError as error:
+        hint = "" if download else " You can use download=True to download it"
+        raise RuntimeError(f"Dataset not found or corrupted.{hint}\n{error}") from error
+    return train if dataset.train else test
 
 
 def _through(transform: Callable[[Any], Any] | None, value: Any) -> Any:
@@ -119,21 +156,24 @@ def _splits(name: str, root: Path, download: bool) -> Splits:
     """A root with an official name in it is read first. Any other may be a huge tree."""
     hosts = catalog.ENTRIES[name].hosts
     official = (*hosts.folders, *hosts.archives) if hosts else ()
-    if not any(os.path.lexists(root / each) for each in official):
+    is_meant = root.is_file() or any(os.path.lexists(root / each) for each in official)
+    if not is_meant:
         with suppress(CifarError):
             return load(name, download=False)
     try:
         return _from_root(name, root)
-    except CifarError:
+    except CifarError as error:
         if not download:
             raise
+        if is_meant:
+            _log.warning("cifarkit passed over %s", error.problem)
     return load(name)
 
 
 def _from_root(name: str, root: Path) -> Splits:
     try:
         return load(name, source=root)
-    except CifarError as error:
-        if type(error) is not CifarError:
-            raise
-    return load(name, source=root, cache=False)  # The fault was the cache's, and the root may do.
+    except (NotFoundError, FormatError, IntegrityError):
+        raise
+    except CifarError:  # The fault is the cache's, and the root can do without.
+        return load(name, source=root, cache=False)
