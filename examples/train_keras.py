@@ -1,4 +1,4 @@
-"""A small convolutional network in Keras: python examples/train_keras.py cifar10"""
+"""A small network in Keras: KERAS_BACKEND=jax python examples/train_keras.py cifar10"""
 
 import argparse
 

@@ -35,7 +35,16 @@ def isolated(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
         others = name.startswith(
-            ("CHAINER_", "HF_", "HUGGINGFACE_", "KERAS_", "TFDS_", "XDG_", "SSL_CERT_")
+            (
+                "CHAINER_",
+                "HF_",
+                "HUGGINGFACE_",
+                "KERAS_",
+                "TFDS_",
+                "TRANSFORMERS_",
+                "XDG_",
+                "SSL_CERT_",
+            )
         )
         if others or name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
             monkeypatch.delenv(name)

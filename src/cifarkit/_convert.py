@@ -1,5 +1,6 @@
 """`read`, `write` and `verify`: any data in a CIFAR format, official or not."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 
@@ -14,6 +15,8 @@ from cifarkit._formats import export, names
 from cifarkit._formats.choose import for_read
 from cifarkit._verify.compare import class_names, compare
 from cifarkit._verify.report import Report
+
+_log = logging.getLogger("cifarkit")
 
 
 def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
@@ -79,6 +82,8 @@ def write(
     if splits is None:
         raise ValueError(f"data must be a Dataset or Splits, not a {type(data).__name__}")
     write_all(splits, path, format, overwrite)
+    if "train" in splits and (splits["train"].origin or "").endswith("/test"):
+        _log.warning('cifarkit saved test rows as the split "train": did you mean split="test"?')
 
 
 def write_all(
@@ -87,7 +92,11 @@ def write_all(
     target = a_path("path", path)
     one_of("format", format_, export.FORMATS)
     if target.suffix in (".npz", ".parquet") and target.suffix != f".{format_}":
-        raise ValueError(f"a path that ends in {target.suffix} needs that format, not {format_!r}")
+        raise ValueError(
+            f"a {target.suffix} path needs format={target.suffix[1:]!r}, not {format_!r}"
+        )
+    if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
+        raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
     export.export({split: as_rows(d) for split, d in splits.items()}, target, format_, overwrite)
 
 

@@ -5,6 +5,7 @@ from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cifarkit._core.arguments import switch
 from cifarkit._core.errors import CifarError
 from cifarkit._core.files import Copy, File
 from cifarkit._core.progress import wanted
@@ -27,6 +28,9 @@ class Options:
     cache: bool | str | os.PathLike[str] = True
     download: bool = True
     progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        switch("download", self.download)
 
 
 def fetch(companion: Companion, name: str, options: Options) -> File:
@@ -97,7 +101,7 @@ class _Fetch:
                         self._failures.warn()
                         return file
         url = f"{self._companion.origin}/{published.name}"
-        by_hand = f"Fetch {url} some other way, then pass source=PATH."
+        by_hand = f"Fetch {url} some other way, then pass source=PATH (--source)."
         raise self._failures.summary(self._companion.title, by_hand, alone=chosen is not None)
 
     def _places(self, chosen: Path | Remote | None) -> list[Place]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cifarkit._core import catalog
+from cifarkit._core.arguments import switch
 from cifarkit._core.catalog import Entry
 from cifarkit._core.dataset import Dataset, Splits, whole_split
 from cifarkit._core.errors import CifarError, IntegrityError
@@ -40,6 +41,7 @@ def load(
         CifarError: no source gave the official data. The message names the file and the cause.
     """
     entry = catalog.lookup(name)
+    download = switch("download", download)
     chosen = None if source is None else sources.given(source, entry.hosts)
     store = Cache(root, entry) if (root := root_for(cache)) else None
     path = chosen if isinstance(chosen, Path) else None

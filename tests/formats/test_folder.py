@@ -1,8 +1,10 @@
 """Images in class folders, or with a label table."""
 
+import zlib
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile
 
 import cifarkit
 import samples
@@ -270,3 +272,28 @@ def test_splits_that_are_still_packed(tiny10, tmp_path):
 def test_one_folder_of_images_is_no_class(read):
     with pytest.raises(FormatError, match=r"12 images have no labels\. labels\.csv has no header"):
         read(flat("images/") | {"labels.csv": lines(*ROWS)})
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP"])
+def test_a_cut_image_is_refused_even_if_the_process_has_told_pillow_not_to(read, monkeypatch, kind):
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
+    file = samples.png(IMAGES[0], kind)
+    with pytest.raises(FormatError, match="is damaged"):
+        read({f"train/cat/1.{kind}": file[:-300], f"train/dog/2.{kind}": file})
+    assert ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+def test_sixteen_bit_colour_is_refused(read):
+    def chunk(body):
+        return (len(body) - 4).to_bytes(4) + body + zlib.crc32(body).to_bytes(4)
+
+    header = b"IHDR" + (32).to_bytes(4) * 2 + bytes([16, 2, 0, 0, 0])
+    pixels = b"IDAT" + zlib.compress((b"\0" + b"\0\xff" * 96) * 32)
+    file = FILES[0][:8] + b"".join(map(chunk, [header, pixels, b"IEND"]))
+    with pytest.raises(FormatError, match="8 bits a colour"):
+        read({"train/cat/1.png": file, "train/dog/2.png": FILES[0]})
+
+
+def test_jpeg_inside_tiff_counts_as_lossy(read):
+    file = samples.png(IMAGES[0], "TIFF", compression="jpeg")
+    assert read({"train/cat/1.tif": file, "train/dog/2.tif": file})._block.stored.lossy == "JPEG"

@@ -197,3 +197,21 @@ def test_any_byte_of_the_footer_changed(tmp_path):
         except FormatError:
             errors += 1
     assert errors > 50
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [({"path": "1.png"}, "has no 'bytes'"), ([b"a"], "holds neither"), ([-98] * 3072, "outside 0")],
+)
+def test_a_sound_file_with_no_usable_images_is_not_called_damaged(read, cell, words):
+    with pytest.raises(FormatError, match=words):
+        read(table(img=[cell], label=[0]))
+
+
+def test_a_partition_with_no_label_is_no_class(read):
+    files = {
+        f"label={name}/0.parquet": table(img=CELLS[:1])
+        for name in (1, "__HIVE_DEFAULT_PARTITION__")
+    }
+    with pytest.raises(FormatError, match="have no label"):
+        read(files)

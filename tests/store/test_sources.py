@@ -112,3 +112,14 @@ def test_a_damaged_copy_is_passed_over_with_a_note_and_not_changed(tiny10, fallb
     assert (samples.snapshot(data), len(fallback.asked)) == (before, 1)
     (note,) = caplog.messages
     assert f"passed over {data}/cifar-10-python.tar.gz" in note
+
+
+def test_the_hubs_other_spellings_are_honoured(monkeypatch, tmp_path):
+    hosts = catalog.ENTRIES["cifar10"].hosts
+    (tmp_path / "hub" / HUB).mkdir(parents=True)
+    settings = {"CIFARKIT_SOURCES": "local,hub", "TRANSFORMERS_OFFLINE": "1", "HF_HOME": "$BASE"}
+    for name, value in (settings | {"BASE": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    copy, hub = sources.configured(hosts)
+    assert copy == tmp_path / "hub" / HUB
+    assert "TRANSFORMERS_OFFLINE is set" in str(hub)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from numpy.typing import DTypeLike
 
@@ -37,6 +37,7 @@ class Loader:
         threads: how many build batches, yours included. With more than 1 they work ahead of you.
             None chooses. The batches are the same either way.
         transform: takes each batch's images and returns new ones. It runs in your thread.
+            A random one from torchvision draws once a call, so apply that to each image.
     """
 
     _DTYPES: ClassVar[tuple[str, ...]] = DTYPES
@@ -134,6 +135,15 @@ class Loader:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass continue from there. Other data or settings are a ValueError."""
         self._reached = self._next_pass = state.position(state_dict, self._settings(), len(self))
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError(
+            "a cifarkit loader takes the place of a DataLoader, and does not go inside one: "
+            "iterate over it, or call batch(epoch, step)"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Loader: {len(self):,} batches of {self.batch_size:,} from {self._dataset!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last_plan": None}

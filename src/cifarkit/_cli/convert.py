@@ -19,7 +19,8 @@ def verify(path: str, split: str | None) -> dict[str, object]:
     if "train" in reports and (reports["train"].matches or "").endswith("/test"):
         # Alone, it may only have been saved under `write`'s default name.
         note = "the split called train holds test rows"
-        return {"path": path, "ok": ok and len(reports) == 1, "note": note, "splits": splits}
+        is_alone = split is None and len(reports) == 1
+        return {"path": path, "ok": ok and is_alone, "note": note, "splits": splits}
     return {"path": path, "ok": ok, "splits": splits}
 
 

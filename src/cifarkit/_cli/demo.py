@@ -13,27 +13,32 @@ from cifarkit._formats import archive
 
 def demo(output: Path | None) -> dict[str, object]:
     path = picture_path(output, "cifarkit-demo.png")
+    # Windows deletes no file that is mapped, so the datasets must be gone before the folder.
     with tempfile.TemporaryDirectory(prefix="cifarkit-", ignore_cleanup_errors=True) as folder:
-        packed = Path(folder, "synthetic.tar.gz")
-        _pack(packed)
-        start = perf_counter()
-        load("synthetic", source=packed, cache=folder)
-        loaded = perf_counter()
-        train, test = load("synthetic", cache=folder)
-        opened = perf_counter()
-        rate = _images_per_second(train)
-        picture = grid.by_class(augmented(train, 0), f"{train.origin}, shifted and flipped")
-        return {
-            "data": f"synthetic, not CIFAR: {len(train):,} + {len(test):,} drawn shapes",
-            "packed": f"a temporary {packed.stat().st_size / 1e6:.0f} MB archive in CIFAR's format",
-            "first_load": f"{loaded - start:.2f} s to decode it, check its hashes and cache it",
-            "next_load": f"{(opened - loaded) * 1000:.1f} ms to map the cache",
-            "batches": "512 float32 images: shuffled, shifted, flipped and normalised",
-            "kernel": kernels.IN_USE,
-            "images_per_second": int(round(rate, -3)),
-            "picture": save(grid.png(picture), path),
-            "next": "cifarkit download cifar10",
-        }
+        return _demo(Path(folder), path)
+
+
+def _demo(folder: Path, path: Path) -> dict[str, object]:
+    packed = folder / "synthetic.tar.gz"
+    _pack(packed)
+    start = perf_counter()
+    load("synthetic", source=packed, cache=folder)
+    loaded = perf_counter()
+    train, test = load("synthetic", cache=folder)
+    opened = perf_counter()
+    rate = _images_per_second(train)
+    picture = grid.by_class(augmented(train, 0), f"{train.origin}, shifted and flipped")
+    return {
+        "data": f"synthetic, not CIFAR: {len(train):,} + {len(test):,} drawn shapes",
+        "packed": f"a temporary {packed.stat().st_size / 1e6:.0f} MB archive in CIFAR's format",
+        "first_load": f"{loaded - start:.2f} s to decode it, check its hashes and cache it",
+        "next_load": f"{(opened - loaded) * 1000:.1f} ms to map the cache",
+        "batches": "512 float32 images: shuffled, shifted, flipped and normalised",
+        "kernel": kernels.IN_USE,
+        "images_per_second": int(round(rate, -3)),
+        "picture": save(grid.png(picture), path),
+        "next": "cifarkit download cifar10",
+    }
 
 
 def _pack(path: Path) -> None:

@@ -215,7 +215,8 @@ def a_dataset(value: Dataset) -> Dataset:
     if not isinstance(value, Dataset):
         raise ValueError(
             f"dataset must be a cifarkit.Dataset, not {type(value).__name__}: "
-            "use one split of cifarkit.load(), or cifarkit.Dataset(images, labels, classes)"
+            "use one split of cifarkit.load(), the torchvision drop-in's to_dataset(), "
+            "or cifarkit.Dataset(images, labels, classes)"
         )
     return value
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Iterator
@@ -135,3 +136,16 @@ def unreadable(path: Path, error: OSError) -> NotFoundError:
         f"{path}: cannot be read: {cause(error)}.",
         "Check that it is an ordinary file or folder, and that you may read it.",
     )
+
+
+def no_such(path: Path) -> NotFoundError:
+    advice = "Check the path. A URL starts with http:// or https://."
+    if named := re.fullmatch(r"cifar.?(100?)", path.name.lower()):
+        name = f"cifar{named[1]}"
+        advice = (
+            f"Check the path. The official set is {name}: cifarkit.load({name!r}) opens it, "
+            f"and `cifarkit cache check {name}` verifies the cached copy."
+        )
+    elif path.name in ("local", "hub", "zenodo", "origin"):
+        advice = f"Check the path. To choose that source, set CIFARKIT_SOURCES={path.name}."
+    return NotFoundError(f"{path}: no such file or folder.", advice)

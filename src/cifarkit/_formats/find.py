@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from cifarkit._core.errors import REPLACE_IT, NotFoundError
-from cifarkit._core.files import Copy
+from cifarkit._core.files import Copy, no_such
 from cifarkit._formats import batches, folder, names, tabled
 from cifarkit._formats.edition import Edition
 from cifarkit._formats.item import ARCHIVES, Item
@@ -34,7 +34,10 @@ class Find:
 def find(path: Path, progress: bool) -> Iterator[Find]:
     """The likeliest first, and lazily: a copy near the top spares the walk through a large tree."""
     if not os.path.lexists(path):
-        raise NotFoundError(f"{path}: no such file or folder.", _ADVICE)
+        raise no_such(path)
+    if path.suffix == ".cifarkit":
+        advice = f"To use it, set CIFARKIT_CACHE to {path.parent}."
+        raise NotFoundError(f"{path}: is a set in cifarkit's cache, not a source.", advice)
     walk = Walk(progress)
     if os.path.isdir(path):  # noqa: PTH112
         # The labels of one split's folder can be beside it.

@@ -10,9 +10,11 @@ import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +48,21 @@ def decode(
     numbered = enumerate(files)
     stacks = iter(lambda: list(islice(numbered, _STACK)), [])
     lossy: set[str] = set()
-    count = sum(map_ahead(partial(_decode_stack, out, raw, lossy), stacks, default_threads()))
+    with _strict_pillow():
+        count = sum(map_ahead(partial(_decode_stack, out, raw, lossy), stacks, default_threads()))
     return count, min(lossy, default=None)
+
+
+@contextmanager
+def _strict_pillow() -> Iterator[None]:
+    """Many training scripts tell Pillow, for the whole process, to make up what a file lacks."""
+    from PIL import ImageFile
+
+    was_lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+    try:
+        yield
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES |= was_lenient
 
 
 def encode(images: Bytes) -> Iterator[bytes]:
@@ -108,11 +123,12 @@ def _opened(file: bytes | None, row: int, raw: bool, lossy: set[str]) -> bytes:
         with Image.open(io.BytesIO(file), formats=_TYPES) as image:
             if image.size != (SIDE, SIDE):
                 problem = f"is {image.width} x {image.height} pixels, not {SIDE} x {SIDE}"
-            elif image.mode not in _EIGHT_BIT or getattr(image, "n_frames", 1) > 1:
+            elif not _is_eight_bit(image) or getattr(image, "n_frames", 1) > 1:
                 problem = "is not one picture with 8 bits a colour"
             else:
-                if image.format in ("JPEG", "GIF") or (image.format == "WEBP" and b"VP8 " in file):
-                    lossy.add(image.format)
+                kind = "JPEG" if "jpeg" in str(image.info.get("compression")) else image.format
+                if kind in ("JPEG", "GIF") or (kind == "WEBP" and b"VP8 " in file):
+                    lossy.add(kind)
                 image.info.pop("transparency", None)  # Or else Pillow warns that RGB loses it.
                 return _unfiltered(np.asarray(image.convert("RGB")))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -130,6 +146,11 @@ def _opened(file: bytes | None, row: int, raw: bool, lossy: set[str]) -> bytes:
         is_other = isinstance(error, UnidentifiedImageError)
         problem = "is not an image of a known type" if is_other else f"is damaged: {cause(error)}"
     raise UndecodableError(row, problem)
+
+
+def _is_eight_bit(image: Any) -> bool:
+    """Pillow calls 16-bit colour "RGB" too, and drops the low bytes. Its decoder's mode tells."""
+    return image.mode in _EIGHT_BIT and not re.search(r";16[BLN]", str(image.tile))
 
 
 def _unfiltered(picture: Bytes) -> bytes:

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import IO
 
 from cifarkit._core.errors import REPLACE_IT, FormatError, NotFoundError, cause
-from cifarkit._core.files import File
+from cifarkit._core.files import File, no_such
 from cifarkit._core.published import Companion
 
 
 def candidates(path: Path, companion: Companion, name: str) -> Iterator[File]:
     """What may be that file: the path, its neighbour, or one in it or two folders below."""
     if not os.path.lexists(path):
-        raise NotFoundError(f"{path}: no such file or folder.")
+        raise no_such(path)
     tar = companion.files[0].name if companion.members else None
     if not os.path.isdir(path):  # noqa: PTH112
         if path.name != name and path.name in companion.contents:

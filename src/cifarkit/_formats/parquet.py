@@ -52,6 +52,8 @@ def _piece(table: Any, where: str, budget: Budget) -> Piece:
     coarse_key = fields.choose(fields.COARSE, schema.names)
     if label_key in schema.names:
         labels = _labels(table, label_key, where)
+    elif partitions[label_key] == "__HIVE_DEFAULT_PARTITION__":
+        raise FormatError(f"{where}: its rows have no {label_key}.", "Label them, or move it away.")
     else:
         labels = Column.of_names(where, [unquote(partitions[label_key])] * count)
     coarse = _labels(table, coarse_key, where) if coarse_key else None
@@ -96,8 +98,10 @@ def _fill(out: Bytes, batches: Iterator[Any], field: Any, where: str) -> tuple[i
     import pyarrow as pa
 
     if pa.types.is_struct(field.type):
+        if field.type.get_field_index("bytes") < 0:
+            raise fields.malformed(where, f"{field.name!r} has no 'bytes' with the image files")
         batches = (batch.field("bytes") for batch in batches)
-    elif "binary" not in str(field.type):
+    elif "binary" not in str(field.type) or str(field.type).startswith(("list", "large_list")):
         filled = 0
         for batch in batches:
             out[filled : filled + len(batch)] = _pixels(batch, field.name, where)
@@ -124,7 +128,10 @@ def _pixels(cells: Any, key: str, where: str) -> Bytes:
         cells = cells.flatten()
     if cells.null_count or "int" not in str(cells.type) or 0 in shape:
         raise fields.malformed(where, f"{key!r} holds neither image files nor 32 x 32 x 3 bytes")
-    pixels = cells.cast("uint8").to_numpy().reshape(shape)
+    pixels = cells.to_numpy().reshape(shape)
+    if not 0 <= pixels.min(initial=0) <= pixels.max(initial=0) <= 255:
+        raise fields.malformed(where, f"{key!r} has values outside 0 to 255")
+    pixels = pixels.astype(np.uint8, copy=False)
     if tensor:
         if (axes := tensor.permutation or []) != sorted(axes):  # Writers differ on what it means.
             raise fields.malformed(where, f"{key!r} is a tensor with permuted axes")

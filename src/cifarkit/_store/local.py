@@ -47,4 +47,4 @@ def _usual_places(hosts: Hosts) -> Iterator[Path]:
 
 
 def _folder(variable: str, default: str | Path) -> Path:
-    return full_path(os.environ.get(variable) or default)
+    return full_path(os.path.expandvars(os.environ.get(variable, "")) or default)

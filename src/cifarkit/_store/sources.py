@@ -43,11 +43,11 @@ def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
         raise ValueError(f"source must be None, a path or a URL, not {source!r}")
     if not (isinstance(source, str) and _is_valid_url(source)):
         text = os.fspath(source)
-        if re.search(r"://|:[^/]*@", text) and not os.path.lexists(text):
+        if re.search(r"://|:(?!\\)[^/]*@", text) and not os.path.lexists(text):
             raise ValueError(f"a source looks like a URL, but {_INVALID}")
         return full_path(source)
     url = urlsplit(source)
-    if not hosts or url.query or url.path.endswith((".tar.gz", ".tgz", ".tar")):
+    if not hosts or url.query or url.path.endswith((".tar.gz", ".tgz", ".tar", ".zip")):
         return Remote.any_of(source)
     urls = [f"{source.rstrip('/')}/{name}" for name in hosts.archives]
     if url.path and not url.path.endswith("/"):
@@ -128,8 +128,9 @@ def _places(name: str, hosts: Hosts) -> Iterator[Place]:
 
 
 def _hub(hosts: Hosts) -> Place:
-    if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
-        return SkippedError("hub: not tried, since HF_HUB_OFFLINE is set.")
+    switch = "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
+    if os.environ.get(switch, "").upper() in ("1", "ON", "YES", "TRUE"):
+        return SkippedError(f"hub: not tried, since {switch} is set.")
     endpoint = (os.environ.get("HF_ENDPOINT") or catalog.HUB).rstrip("/")
     if not _is_valid_url(endpoint):
         return SkippedError(f"hub: not tried, since HF_ENDPOINT {_INVALID}.")

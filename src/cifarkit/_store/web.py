@@ -132,12 +132,16 @@ def _refusal(where: str, who: str, status: int, seconds: float = 0) -> DownloadE
     if status in (408, 429) or status >= 500:
         asks = f", and asks to wait {seconds:.0f} s" if seconds else ""
         return HiccupError(f"{problem}{asks}.", wait=seconds)
-    return DownloadError(f"{problem}.")
+    login = " Put a login in the URL, or in ~/.netrc." if status == 401 else ""
+    return DownloadError(f"{problem}.{login}")
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float:
     """The seconds that Retry-After asks for, or that RateLimit gives for a spent allowance."""
-    waits = [0.0, *map(float, re.findall(r"\br=0;\s*t=(\d+)", headers.get("RateLimit", "")))]
+    waits = [
+        0.0,
+        *map(float, re.findall(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))),
+    ]
     after = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", after):
         waits.append(float(after))

@@ -141,7 +141,7 @@ def _official_name(dataset: CIFAR10) -> str | None:
 def _official_split(dataset: CIFAR10, download: bool) -> Dataset:
     try:
         name = str(_official_name(dataset))
-        train, test = _splits(name, Path(dataset.root).expanduser(), download)
+        train, test = _splits(name, Path(dataset.root).expanduser(), bool(download))
     except CifarError as error:
         hint = "" if download else " You can use download=True to download it"
         raise RuntimeError(f"Dataset not found or corrupted.{hint}\n{error}") from error
