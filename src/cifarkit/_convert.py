@@ -91,10 +91,8 @@ def write_all(
 ) -> None:
     target = a_path("path", path)
     one_of("format", format_, export.FORMATS)
-    if target.suffix in (".npz", ".parquet") and target.suffix != f".{format_}":
-        raise ValueError(
-            f"a {target.suffix} path needs format={target.suffix[1:]!r}, not {format_!r}"
-        )
+    if (named := target.suffix[1:]) in ("npz", "parquet") and named != format_:
+        raise ValueError(f"a path that ends in .{named} needs format={named!r}, not {format_!r}")
     if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
         raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
     export.export({split: as_rows(d) for split, d in splits.items()}, target, format_, overwrite)

@@ -91,8 +91,7 @@ class _Fetch:
 
     def _search(self, chosen: Path | Remote | None) -> File:
         store, published = self._store, self._published
-        workspace, pulse = (store.workspace, store.pulse) if store else (None, lambda: None)
-        terms = Terms(workspace, published.size, self._progress, pulse)
+        terms = Terms.of(store, published.size, self._progress)
         visit = failover.visit(self._places(chosen), terms, self._failures.note)
         with store.writing() if store else nullcontext(), closing(visit):
             for place in visit:

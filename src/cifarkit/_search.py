@@ -6,9 +6,7 @@ from pathlib import Path
 
 from cifarkit._core import catalog, synthetic
 from cifarkit._core.catalog import Entry
-from cifarkit._core.errors import (
-    CifarError,
-)
+from cifarkit._core.errors import CifarError
 from cifarkit._core.files import Copy
 from cifarkit._core.rows import IMAGE_BYTES
 from cifarkit._formats.choose import for_load
@@ -33,8 +31,7 @@ class Search:
     ) -> None:
         self._entry, self._chosen, self._download = entry, chosen, download
         self._rows_in_all = sum(split.rows for split in entry.splits.values())
-        workspace, pulse = (store.workspace, store.pulse) if store else (None, lambda: None)
-        self._terms = Terms(workspace, self._rows_in_all * IMAGE_BYTES, progress, pulse)
+        self._terms = Terms.of(store, self._rows_in_all * IMAGE_BYTES, progress)
         self.failures = Failures()
 
     def run(self) -> tuple[Pieces, Provenance]:

@@ -13,6 +13,7 @@ from cifarkit._core.errors import DownloadError
 from cifarkit._core.files import Fetched, File
 from cifarkit._core.progress import metered
 from cifarkit._store import pace
+from cifarkit._store.folder import Folder
 from cifarkit._store.part import Part
 from cifarkit._store.retries import Retries
 from cifarkit._store.sources import without_secrets
@@ -33,6 +34,11 @@ class Terms:
     expected: int  # Roughly how many bytes a copy has.
     progress: bool
     pulse: Callable[[], None]  # Called often while a download lives. It may end it, by raising.
+
+    @classmethod
+    def of(cls, cache: Folder | None, expected: int, progress: bool) -> "Terms":
+        workspace, pulse = (cache.workspace, cache.pulse) if cache else (None, lambda: None)
+        return cls(workspace, expected, progress, pulse)
 
     @property
     def cap(self) -> int:
