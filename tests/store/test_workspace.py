@@ -107,7 +107,9 @@ def test_a_holder_that_lives_is_waited_for(tiny10, host, monkeypatch, busy):
     monkeypatch.setattr(workspace, "_PATIENCE", 2.5)
     host.script = [Answer(503, headers={"Retry-After": 1.2})] * busy
     host.usual = Answer(rate=None if busy else host.size / 5)
-    with processes.loading(1, TINY10):
+    # Only the waits that the host asks for: a third back-off can, by chance, outlast the patience.
+    no_back_off = "from cifarkit._store import retries; retries._BACK_OFF = 0"
+    with processes.loading(1, TINY10, no_back_off):
         processes.until(lambda: host.asked)
         tiny10.assert_is(load())
     assert len(host.asked) == busy + 1
