@@ -67,7 +67,8 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         self._keras_epochs += 1
 
     def on_epoch_end(self) -> None:
-        if sum(map(bool, self._fetched.values())) == len(self):
+        # A step that was fetched before any of Keras's epochs has 0, and does not count.
+        if sum(epoch > 0 for epoch in self._fetched.values()) == len(self):
             self._end_sweep()
 
     def _end_sweep(self) -> None:

@@ -5,11 +5,11 @@ import math
 import zipfile
 
 import numpy as np
-from numpy.lib import format as npy
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.files import File
 from cifarkit._core.rows import SIDE, Array, Bytes
+from cifarkit._formats import npz
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.unpickle import unpickle
 
@@ -19,9 +19,7 @@ _REPORT_IT = "This is a fault in cifarkit: please report it."
 def array(file: File, rows: range | None = None) -> Array:
     """A .npy file, or only these rows of it."""
     with file.open() as stream:
-        first = npy.read_magic(stream) == (1, 0)
-        header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-        (count, *shape), fortran, dtype = header(stream)
+        (count, *shape), fortran, dtype = npz.header(stream)
         rows = range(count) if rows is None else rows
         if rows.stop > count or (fortran and len(rows) < count):
             raise FormatError(f"{file.where}: does not have rows {rows} in one piece.", _REPORT_IT)

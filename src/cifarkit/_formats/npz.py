@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -27,14 +27,18 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[Piece]:
     return fields.pieces(arrays, file.where)
 
 
+def header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """A .npy file's shape, whether it is in Fortran's order, and its type."""
+    with warnings.catch_warnings(action="ignore"):
+        first = npy.read_magic(stream) == (1, 0)
+        return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+
+
 def _array(member: File) -> Array | None:
     """Not np.load, which allocates whatever the header claims. None for pickled objects."""
     with member.open() as stream:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                first = npy.read_magic(stream) == (1, 0)
-                header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-                shape, fortran, dtype = header(stream)
+            shape, fortran, dtype = header(stream)
             if dtype.kind not in "biufSU" or not dtype.itemsize:
                 return None
             size = math.prod(shape) * dtype.itemsize

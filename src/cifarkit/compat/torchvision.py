@@ -104,10 +104,9 @@ class CIFAR10(_Unloaded):
             )
         labels = [_through(self.target_transform, target) for target in self.targets]
         edited = Dataset(self.data, labels, self.classes)
-        if _official_name(self) and self._check_integrity():
-            split = _official_split(self, download=False)
-            if np.array_equal(split.images, edited.images):
-                return split.with_labels(edited.labels, edited.classes)
+        split = _official_at_hand(self)
+        if split is not None and np.array_equal(split.images, edited.images):
+            return split.with_labels(edited.labels, edited.classes)
         return edited
 
     def _load_meta(self) -> None:
@@ -120,11 +119,7 @@ class CIFAR10(_Unloaded):
     def _check_integrity(self) -> bool:
         if not _official_name(self):
             return bool(super()._check_integrity())
-        try:
-            _official_split(self, download=False)
-        except RuntimeError:
-            return False
-        return True
+        return _official_at_hand(self) is not None
 
 
 class CIFAR100(CIFAR10, _Their100):  # type: ignore[misc]
@@ -146,6 +141,13 @@ def _official_split(dataset: CIFAR10, download: bool) -> Dataset:
         hint = "" if download else " You can use download=True to download it"
         raise RuntimeError(f"Dataset not found or corrupted.{hint}\n{error}") from error
     return train if dataset.train else test
+
+
+def _official_at_hand(dataset: CIFAR10) -> Dataset | None:
+    try:
+        return _official_split(dataset, download=False) if _official_name(dataset) else None
+    except RuntimeError:
+        return None
 
 
 def _through(transform: Callable[[Any], Any] | None, value: Any) -> Any:
