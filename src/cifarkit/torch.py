@@ -39,6 +39,7 @@ class Loader(loader.Loader):
     """
 
     _DTYPES = (*DTYPES, "bfloat16")
+    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_device", "_on_device", "_ranks"}
 
     def __init__(
         self,
@@ -61,30 +62,24 @@ class Loader(loader.Loader):
         device: str | int | torch.device = "cpu",
         channels_last: bool = False,
     ) -> None:
-        self._channels_last = switch("channels_last", channels_last)
-        if channels_last and layout != "NCHW":
+        device = _usable(device)
+        self._set_up({name: value for name, value in locals().items() if name != "self"})
+        self._schedule()  # Checks the ranks.
+
+    def _set_up(self, arguments: dict[str, Any]) -> None:
+        """Asks nothing of this machine's devices and ranks, so that a pickle opens anywhere."""
+        layout, dtype = arguments["layout"], arguments["dtype"]
+        self._channels_last = switch("channels_last", arguments["channels_last"])
+        if self._channels_last and layout != "NCHW":
             raise ValueError(
                 f"channels_last keeps the shape of layout='NCHW': leave out layout={layout!r}"
             )
-        self._device = _usable(device)
+        dtype = str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else dtype
+        form = {"layout": "NHWC" if self._channels_last else layout, "dtype": dtype}
+        super()._set_up(arguments | form | {"rank": 0, "world_size": 1})
+        self._arguments, self._device = arguments, arguments["device"]
+        self._ranks = arguments["rank"], arguments["world_size"]
         self._on_device: DeviceBuilder | None = None
-        self._ranks = rank, world_size
-        super().__init__(
-            dataset,
-            batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            augment=augment,
-            normalize=normalize,
-            layout="NHWC" if channels_last else layout,
-            dtype=str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else dtype,
-            drop_last=drop_last,
-            pad_last=pad_last,
-            with_ids=with_ids,
-            threads=threads,
-            transform=transform,
-            **_ranks(rank, world_size),
-        )
 
     batch_sampler = None  # Lightning expects one wherever there is a `sampler`.
 
@@ -92,9 +87,6 @@ class Loader(loader.Loader):
     def sampler(self) -> SimpleNamespace:
         """Only for `loader.sampler.set_epoch(n)`, which Lightning and most DDP scripts call."""
         return SimpleNamespace(set_epoch=self.set_epoch)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_on_device": None}
 
     def _settings(self) -> state.State:
         # The memory format changes no value, so a run may resume in another.

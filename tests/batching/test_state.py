@@ -1,4 +1,5 @@
 import json
+import pickle
 from itertools import islice
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 import processes
 from batches import DATASET, EVERYTHING, LARGER, bits, digest, training
-from cifarkit import Augment, Dataset
+from cifarkit import Augment, Dataset, Loader
 
 
 def resumed(state, *args, **options):
@@ -119,3 +120,19 @@ def test_a_damaged_state_is_refused_and_changes_nothing(damage, words):
     with pytest.raises(ValueError, match=words):
         loader.load_state_dict(damage(loader.state_dict()))
     assert bits(loader) == bits(training())
+
+
+class Named(Loader):
+    def __init__(self, name):
+        self.name = name
+        super().__init__(DATASET, 8, shuffle=True, augment=EVERYTHING)
+
+
+def test_a_pickle_holds_the_arguments_the_position_and_a_subclasss_own_attributes():
+    loader = Named("mine")
+    list(islice(loader, 3))
+    content = pickle.dumps(loader)
+    assert [name for name in (b"Schedule", b"Builder", b"Conversion") if name in content] == []
+    again = pickle.loads(content)
+    assert (again.name, again.state_dict()) == ("mine", loader.state_dict())
+    assert bits(again) == bits(loader)

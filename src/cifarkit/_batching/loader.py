@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
+from dataclasses import fields
+from types import SimpleNamespace
 from typing import Any, ClassVar, NoReturn
 
 from numpy.typing import DTypeLike
 
-from cifarkit._batching import state
+from cifarkit._batching import pickles, state
 from cifarkit._batching.host import HostBuilder
 from cifarkit._batching.plan import Augment, Plan, Schedule
 from cifarkit._batching.state import Position
@@ -41,6 +43,9 @@ class Loader:
     """
 
     _DTYPES: ClassVar[tuple[str, ...]] = DTYPES
+    # The attributes that `_set_up` derives from the arguments. A pickle leaves them out.
+    _DERIVED: ClassVar[set[str]] = {"_dataset", "_given", "_conversion", "_host", "_last_plan"}
+    _reached = _next_pass = Position(0, 0)
 
     def __init__(
         self,
@@ -61,28 +66,24 @@ class Loader:
         threads: int | None = None,
         transform: Callable[[Any], Any] | None = None,
     ) -> None:
-        if not isinstance(augment, Augment | None):
-            raise ValueError(f"augment must be None or a cifarkit.Augment, not {augment!r}")
-        if not (transform is None or callable(transform)):
-            raise ValueError(f"transform must be None or a function of images, not {transform!r}")
-        self._dataset = a_dataset(dataset)
-        self._given = Schedule(
-            rows=len(dataset),
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            augment=augment or Augment(),
-            drop_last=drop_last,
-            pad_last=pad_last,
-            rank=rank,
-            world_size=world_size,
+        self._set_up({name: value for name, value in locals().items() if name != "self"})
+
+    def _set_up(self, arguments: dict[str, Any]) -> None:
+        """Checks the constructor's arguments, and builds the loader's inside from them."""
+        given = SimpleNamespace(**arguments)
+        if not isinstance(given.augment, Augment | None):
+            raise ValueError(f"augment must be None or a cifarkit.Augment, not {given.augment!r}")
+        if not (given.transform is None or callable(given.transform)):
+            raise ValueError(f"transform must be None or a function, not {given.transform!r}")
+        self._arguments, self._dataset = arguments, a_dataset(given.dataset)
+        vars(given).update(rows=len(self._dataset), augment=given.augment or Augment())
+        self._given = Schedule(*(getattr(given, field.name) for field in fields(Schedule)))
+        self._conversion = Conversion(
+            given.layout, given.dtype, given.normalize, self._dataset._block.entry, self._DTYPES
         )
-        self._conversion = Conversion(layout, dtype, normalize, dataset._block.entry, self._DTYPES)
-        self._with_ids = switch("with_ids", with_ids)
-        self._transform = transform
-        threads = None if threads is None else whole("threads", threads, 1)
-        self._host = HostBuilder(dataset, self._given.augment, self._conversion, threads)
-        self._reached = self._next_pass = Position(0, 0)
+        switch("with_ids", given.with_ids)
+        threads = None if given.threads is None else whole("threads", given.threads, 1)
+        self._host = HostBuilder(self._dataset, self._given.augment, self._conversion, threads)
         self._last_plan: tuple[Schedule, int, Plan] | None = None
 
     @property
@@ -146,7 +147,11 @@ class Loader:
         return f"<Loader: {len(self):,} batches of {self.batch_size:,} from {self._dataset!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last_plan": None}
+        return {name: value for name, value in vars(self).items() if name not in self._DERIVED}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        vars(self).update(pickled if "_arguments" in pickled else pickles.upgraded(pickled))
+        self._set_up(self._arguments)
 
     def _settings(self) -> state.State:
         return state.settings(self._dataset, self._schedule(), self._conversion)
@@ -159,11 +164,11 @@ class Loader:
 
     def _finish(self, batch: Batch) -> Batch:
         images, labels, ids = batch
-        if self._transform is not None:
-            images = self._transform(images)
-        return (images, labels, ids) if self._with_ids else (images, labels)
+        if (transform := self._arguments["transform"]) is not None:
+            images = transform(images)
+        return (images, labels, ids) if self._arguments["with_ids"] else (images, labels)
 
-    # cifarkit.torch replaces these two.
+    # cifarkit.torch overrides these two methods, as well as `_set_up` and `_settings`.
 
     def _schedule(self) -> Schedule:
         return self._given

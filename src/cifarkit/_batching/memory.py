@@ -37,9 +37,6 @@ class Pool:
             self._spare.setdefault(shape, deque(maxlen=_MOST_SPARE_BYTES // len(memory)))
         return np.asarray(_Loan(self._spare[shape], block, shape, self._dtype))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pool, (self._dtype,)
-
 
 class _Loan:
     """The `base` of an array, and so alive for as long as anything can reach its memory."""
