@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cifarkit._core import catalog
-from cifarkit._core.published import COMPANIONS, Published
+from cifarkit._core.known_sets import catalog
+from cifarkit._core.known_sets.companions import COMPANIONS, PublishedFile
 
 
 def npy(array):
@@ -67,7 +67,7 @@ def substitute(monkeypatch):
         contents = {file.name: files[file.name] for file in companion.files}
         changes = {
             "files": [
-                Published(k, len(v), hashlib.sha256(v).hexdigest()) for k, v in contents.items()
+                PublishedFile(k, len(v), hashlib.sha256(v).hexdigest()) for k, v in contents.items()
             ],
             "members": {k: hashlib.md5(v).hexdigest() for k, v in members.get(name, {}).items()},
             "origin": "http://127.0.0.1:9",

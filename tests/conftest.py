@@ -10,7 +10,7 @@ import pytest
 import cifarkit
 import hosts
 import samples
-from cifarkit._core import catalog
+from cifarkit._core.known_sets import catalog
 from cifarkit._verify import index
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cifarkit._core import catalog
+from cifarkit._core.known_sets import catalog
 
 
 @dataclass

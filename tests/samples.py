@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 import cifarkit
-from cifarkit._core import catalog
+from cifarkit._core.known_sets import catalog
 from cifarkit._verify import index
 
 EDITIONS = ["binary", "python", "parquet"]

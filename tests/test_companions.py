@@ -14,7 +14,7 @@ import companion_samples
 import samples
 from cifarkit import DownloadError, FormatError, IntegrityError, NotFoundError, companions
 from cifarkit._cli.main import main
-from cifarkit._core.published import COMPANIONS
+from cifarkit._core.known_sets.companions import COMPANIONS
 from hosts import Answer
 
 TAR = "CIFAR-10-C.tar"
@@ -79,7 +79,7 @@ def test_cifar10_1_has_cifar10s_classes_and_statistics(mirror, generated, ten, v
     images, labels = generated[1][version]
     assert np.array_equal(got.arrays("NHWC", "uint8")[0], images)
     assert (got.labels.tolist(), got.classes) == (labels.tolist(), ten.test.classes)
-    standard = cifarkit.Normalize(*cifarkit._core.catalog.ENTRIES["cifar10"].standard)
+    standard = cifarkit.Normalize(*cifarkit._core.known_sets.catalog.ENTRIES["cifar10"].standard)
     assert np.array_equal(got.arrays(normalize="standard")[0], got.arrays(normalize=standard)[0])
 
 
@@ -190,7 +190,7 @@ def test_a_download_with_any_member_wrong_is_not_kept(mirror, files, cache, dama
 
 
 def test_a_cut_download_resumes_and_is_moved_not_copied(mirror, cache, monkeypatch):
-    monkeypatch.setattr("cifarkit._store.kept.Kept._copy", None)
+    monkeypatch.setattr("cifarkit._cache.companion_entry.CompanionEntry._copy", None)
     mirror.script = [Answer(cut=2_000_000)]
     assert len(fog()) == 10
     assert mirror.starts == [0, 2_000_000 - 1024]

@@ -9,7 +9,7 @@ import cifarkit
 import processes
 import samples
 from cifarkit import FormatError, IntegrityError
-from cifarkit._core import catalog
+from cifarkit._core.known_sets import catalog
 from hosts import Answer
 from official import HASHES, PIXELS, hashes, load_apart, need_training_split
 

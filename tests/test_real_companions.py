@@ -9,9 +9,10 @@ import pytest
 
 import cifarkit
 from cifarkit import companions, subsets
-from cifarkit._core.dataset import whole_split
-from cifarkit._core.published import COMPANIONS
+from cifarkit._core.dataset import verified_dataset
+from cifarkit._core.known_sets.companions import COMPANIONS
 from cifarkit._formats import companion_files
+from cifarkit._workflows.fetch_companion import fetch
 from companion_samples import npy
 from official import need_training_split
 from processes import apart
@@ -41,7 +42,7 @@ def test_cifar10n(ten):
     for train in (ten.train, shuffled(ten.train)):
         for kind, count in wrong.items():
             assert (companions.noisy_labels(train, kind).labels != train.labels).sum() == count
-    file = companions._file("cifar10n", "CIFAR-10_human.pt", {})
+    file = fetch("cifar10n", "CIFAR-10_human.pt", {})
     assert np.array_equal(companion_files.torch_column(file, "clean_label"), ten.train.labels)
 
 
@@ -62,7 +63,7 @@ def test_cifar10s_duplicates_and_label_errors(ten):
 def test_cifar100s_duplicates_and_label_errors(real, source):
     found = cifarkit.read(real / source, "test")
     assert cifarkit.verify(found).verdict == "official"
-    test = shuffled(whole_split("cifar100/test", found.images, found.labels))
+    test = shuffled(verified_dataset("cifar100/test", found.images, found.labels))
     assert (companions.duplicates(test).sum(), companions.label_errors(test).sum()) == (927, 585)
 
 
@@ -76,17 +77,17 @@ def test_cifar100n(real, source):
 
 def test_cifar100n_against_its_own_clean_labels():
     """This much needs no training image: the file's clean labels have the official hash."""
-    file = companions._file("cifar100n", "CIFAR-100_human.pt", {})
+    file = fetch("cifar100n", "CIFAR-100_human.pt", {})
     labels = companion_files.torch_column(file, "clean_label").astype(np.uint8)
     assert hashlib.sha256(labels).hexdigest().startswith("9f11b9f97aad759b")
-    train = whole_split("cifar100/train", np.zeros((50_000, 3, 32, 32), np.uint8), labels)
+    train = verified_dataset("cifar100/train", np.zeros((50_000, 3, 32, 32), np.uint8), labels)
     for dataset, count in [(train, 20_100), (train.coarse(), 13_202)]:
         assert (companions.noisy_labels(dataset, "noisy").labels != dataset.labels).sum() == count
 
 
 def test_cifar10_1s_labels():
     v4, v6 = (
-        companion_files.array(companions._file("cifar10.1", f"cifar10.1_{v}_labels.npy", {}))
+        companion_files.array(fetch("cifar10.1", f"cifar10.1_{v}_labels.npy", {}))
         for v in ("v4", "v6")
     )
     assert (len(v4), np.bincount(v6).tolist()) == (2021, [200] * 10)
@@ -113,7 +114,7 @@ def test_cifar_c_at_full_size_takes_little_memory_and_one_copy_on_disk(cifar10, 
         import pathlib
 
         from cifarkit import companions
-        from cifarkit._core.published import COMPANIONS
+        from cifarkit._core.known_sets.companions import COMPANIONS
 
         COMPANIONS["cifar10-c"] = dataclasses.replace(COMPANIONS["cifar10-c"], members=members)
         fog = companions.corrupted("cifar10", "fog", 4, source=url)

@@ -10,7 +10,7 @@ import numpy as np
 import cifarkit
 import samples
 from batches import EVERYTHING, digest, training
-from cifarkit._core import catalog
+from cifarkit._core.known_sets import catalog
 
 STORED = Path(__file__).with_name("stored")
 
@@ -29,7 +29,7 @@ def test_cache_format_1(synthetic, monkeypatch, cache):
     expected = [split.select(np.s_[:2]) for split in synthetic]
     shorten_synthetic(monkeypatch, expected)
     shutil.copytree(STORED / "cache-1", cache)
-    monkeypatch.setattr("cifarkit._load.Search", None)  # Opened, and not made anew.
+    monkeypatch.setattr("cifarkit._workflows.load.Search", None)  # Opened, and not made anew.
     for got, split in zip(cifarkit.load("synthetic"), expected, strict=True):
         assert np.array_equal(got.images, split.images)
         assert np.array_equal(got.labels, split.labels)

@@ -10,7 +10,7 @@ import pytest
 import cifarkit
 import samples
 from batches import EVERYTHING, digest
-from processes import apart, needs
+from processes import apart, needs, python
 
 STORED = Path(__file__).with_name("stored")
 
@@ -52,6 +52,11 @@ def test_every_error_that_a_caller_can_catch():
     for error, kind in zip(stored("errors"), kinds, strict=True):
         assert isinstance(error, kind)
         assert (error.problem, error.advice) == ("What went wrong.", "What to do.")
+
+
+def test_an_error_whose_module_has_moved_opens_before_cifarkit_is_imported():
+    code = "import pickle; print(pickle.loads(b'ccifarkit._store.manifest\\nNewerFormatError\\n.'))"
+    assert "NewerFormatError" in python("-c", code)
 
 
 @pytest.fixture(params=["as stored", "pickled again"])

@@ -228,7 +228,7 @@ def test_coarse_labels_from_a_file_follow_a_relabelling(tiny100, read):
     mine = read(tiny100.files("binary"), "train")
     noisy = subsets.label_noise(mine, 0.5)
     by_name = cifarkit.Dataset(
-        noisy.images, noisy.labels, cifarkit._core.catalog.ENTRIES["cifar100"].classes
+        noisy.images, noisy.labels, cifarkit._core.known_sets.catalog.ENTRIES["cifar100"].classes
     )
     assert noisy.coarse().labels.tolist() == by_name.coarse().labels.tolist()
     assert noisy.coarse().labels.tolist() != mine.coarse().labels.tolist()

@@ -5,7 +5,6 @@ from types import ModuleType as _Module
 
 from cifarkit._batching.loader import Loader
 from cifarkit._batching.plan import Augment
-from cifarkit._convert import read, verify, write
 from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import (
     CifarError,
@@ -15,8 +14,9 @@ from cifarkit._core.errors import (
     NotFoundError,
 )
 from cifarkit._core.pixels import Normalize
-from cifarkit._load import load
 from cifarkit._verify.report import Report
+from cifarkit._workflows.convert import read, verify, write
+from cifarkit._workflows.load import load
 
 __version__ = "0.1.0"
 

@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 
 from cifarkit._core import hashing, strata
-from cifarkit._core.arguments import number, one_of, switch, whole
-from cifarkit._core.dataset import Dataset, a_dataset
+from cifarkit._core.arguments import check_bool, check_int, check_number, one_of
+from cifarkit._core.dataset import Dataset, check_dataset
 from cifarkit._core.hashing import Purpose
-from cifarkit._formats.subset import load, save
+from cifarkit._formats.subset_file import load, save
 
 __all__ = ["dirichlet", "label_noise", "load", "long_tail", "only_classes", "per_class", "save"]
 
@@ -31,8 +31,8 @@ def long_tail(
             dataset's smallest class.
         profile: "exponential" falls evenly; with "step", the second half of the classes are small.
     """
-    labels = a_dataset(dataset).labels
-    factor = 1 / number("ratio, the first class's size over the last's,", ratio, 1)
+    labels = check_dataset(dataset).labels
+    factor = 1 / check_number("ratio, the first class's size over the last's,", ratio, 1)
     one_of("profile", profile, ("exponential", "step"))
     generator = _legacy_generator(seed)
     classes, sizes = np.unique(labels, return_counts=True)
@@ -53,14 +53,14 @@ def long_tail(
 
 def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
     """`n` rows of each class. With one seed, a larger `n` keeps the rows of a smaller."""
-    _, sizes = np.unique(a_dataset(dataset).labels, return_counts=True)
-    n = whole("n", n, 1, min(sizes.tolist(), default=math.inf))
+    _, sizes = np.unique(check_dataset(dataset).labels, return_counts=True)
+    n = check_int("n", n, 1, min(sizes.tolist(), default=math.inf))
     return dataset.select(strata.places(dataset.labels, seed, Purpose.PER_CLASS) < n)
 
 
 def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool = False) -> Dataset:
     """The rows of these classes, by name or number. `renumber` counts them from 0, as listed."""
-    a_dataset(dataset)
+    check_dataset(dataset)
     listed = [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes
     chosen = [_label(dataset, each) for each in listed]
     if isinstance(classes, set | frozenset):  # Its order can change from run to run.
@@ -68,7 +68,7 @@ def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool 
     if not chosen or len(set(chosen)) < len(chosen):
         raise ValueError(f"classes must list one class or more, each once, not {classes!r}")
     subset = dataset.select(np.isin(dataset.labels, chosen))
-    if not switch("renumber", renumber):
+    if not check_bool("renumber", renumber):
         return subset
     numbers = np.zeros(len(dataset.classes), np.int64)
     numbers[chosen] = range(len(chosen))
@@ -87,9 +87,9 @@ def label_noise(
         mapping: by default, a wrong label is any other class, evenly. With such as
             `{"truck": "automobile"}`, only those classes change, each to its partner.
     """
-    labels = a_dataset(dataset).labels
-    rate = number("rate", rate, 0, 1)
-    seed = whole("seed", seed, 0, hashing.MAX_FIELD)
+    labels = check_dataset(dataset).labels
+    rate = check_number("rate", rate, 0, 1)
+    seed = check_int("seed", seed, 0, hashing.MAX_FIELD)
     if mapping is None:
         classes, position = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
@@ -115,9 +115,9 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
 
     A small `alpha` gives each client few classes, and can leave one with no rows.
     """
-    labels = a_dataset(dataset).labels
-    clients = whole("clients", clients, 1)
-    alpha = number("alpha", alpha, 1e-9)
+    labels = check_dataset(dataset).labels
+    clients = check_int("clients", clients, 1)
+    alpha = check_number("alpha", alpha, 1e-9)
     generator = _legacy_generator(seed)
     place = strata.places(labels, seed, Purpose.CLIENT)
     owners = np.empty(len(labels), np.int64)
@@ -133,10 +133,10 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
 
 def _legacy_generator(seed: int) -> np.random.RandomState:
     """The one whose draws NumPy has promised never to change. It is not the global one."""
-    return np.random.RandomState(whole("seed", seed, 0, 2**32 - 1))
+    return np.random.RandomState(check_int("seed", seed, 0, 2**32 - 1))
 
 
 def _label(dataset: Dataset, name_or_number: object) -> int:
     if isinstance(name_or_number, str):
         return dataset.classes.index(one_of("a class", name_or_number, dataset.classes))
-    return whole("a class number", name_or_number, 0, len(dataset.classes) - 1)
+    return check_int("a class number", name_or_number, 0, len(dataset.classes) - 1)

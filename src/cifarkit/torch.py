@@ -17,7 +17,7 @@ except ModuleNotFoundError as error:
 from cifarkit._batching import loader, state
 from cifarkit._batching.device import DeviceBuilder, as_tensor
 from cifarkit._batching.plan import Augment, Plan, Schedule
-from cifarkit._core.arguments import switch
+from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
 
@@ -69,7 +69,7 @@ class Loader(loader.Loader):
     def _set_up(self, arguments: dict[str, Any]) -> None:
         """Asks nothing of this machine's devices and ranks, so that a pickle opens anywhere."""
         layout, dtype = arguments["layout"], arguments["dtype"]
-        self._channels_last = switch("channels_last", arguments["channels_last"])
+        self._channels_last = check_bool("channels_last", arguments["channels_last"])
         if self._channels_last and layout != "NCHW":
             raise ValueError(
                 f"channels_last keeps the shape of layout='NCHW': leave out layout={layout!r}"

@@ -1,5 +1,5 @@
 from cifarkit._batching.plan import Plan
-from cifarkit._core.catalog import Channels
+from cifarkit._core.known_sets.catalog import Channels
 from cifarkit._core.rows import Array, Bytes
 
 HAS_AVX2: bool

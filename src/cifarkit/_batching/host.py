@@ -12,7 +12,7 @@ from cifarkit._batching.plan import ROW, Augment, Plan, labels_and_ids
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.pixels import Conversion
 from cifarkit._core.rows import Array, Ints
-from cifarkit._core.threads import default_threads, map_ahead
+from cifarkit._core.system.threads import default_threads, map_ahead
 
 Built = tuple[Array, Ints, Ints]  # Images, labels and ids.
 

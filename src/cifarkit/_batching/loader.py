@@ -12,8 +12,8 @@ from cifarkit._batching import pickles, state
 from cifarkit._batching.host import HostBuilder
 from cifarkit._batching.plan import Augment, Plan, Schedule
 from cifarkit._batching.state import Position
-from cifarkit._core.arguments import switch, whole
-from cifarkit._core.dataset import Dataset, a_dataset
+from cifarkit._core.arguments import check_bool, check_int
+from cifarkit._core.dataset import Dataset, check_dataset
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalize, Preset
 
@@ -75,14 +75,14 @@ class Loader:
             raise ValueError(f"augment must be None or a cifarkit.Augment, not {given.augment!r}")
         if not (given.transform is None or callable(given.transform)):
             raise ValueError(f"transform must be None or a function, not {given.transform!r}")
-        self._arguments, self._dataset = arguments, a_dataset(given.dataset)
+        self._arguments, self._dataset = arguments, check_dataset(given.dataset)
         vars(given).update(rows=len(self._dataset), augment=given.augment or Augment())
         self._given = Schedule(*(getattr(given, field.name) for field in fields(Schedule)))
         self._conversion = Conversion(
             given.layout, given.dtype, given.normalize, self._dataset._block.entry, self._DTYPES
         )
-        switch("with_ids", given.with_ids)
-        threads = None if given.threads is None else whole("threads", given.threads, 1)
+        check_bool("with_ids", given.with_ids)
+        threads = None if given.threads is None else check_int("threads", given.threads, 1)
         self._host = HostBuilder(self._dataset, self._given.augment, self._conversion, threads)
         self._last_plan: tuple[Schedule, int, Plan] | None = None
 
@@ -117,14 +117,14 @@ class Loader:
         """The batch that a pass gives at that step of that epoch. Passes are not affected."""
         if not len(self):
             raise ValueError(f"there is no batch of {self.batch_size:,} in {self._dataset!r}")
-        start = whole("step", step, 0, len(self) - 1) * self.batch_size
-        plan = self._plan(whole("epoch", epoch, 0, MAX_FIELD))
+        start = check_int("step", step, 0, len(self) - 1) * self.batch_size
+        plan = self._plan(check_int("epoch", epoch, 0, MAX_FIELD))
         (batch,) = self._batches(plan[start : start + self.batch_size])
         return self._finish(batch)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. If it is that of a loaded state, the step is kept."""
-        if whole("epoch", epoch, 0, MAX_FIELD) != self._next_pass.epoch:
+        if check_int("epoch", epoch, 0, MAX_FIELD) != self._next_pass.epoch:
             self._next_pass = Position(int(epoch), 0)
         self._reached = self._next_pass
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cifarkit._core import hashing
-from cifarkit._core.arguments import one_of, switch, whole
+from cifarkit._core.arguments import check_bool, check_int, one_of
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD, Purpose
 from cifarkit._core.rows import SIDE, Ints
@@ -55,9 +55,9 @@ class Augment:
         flip = one_of("flip", self.flip, (False, True, "alternate"))
         checked = {
             # A reflection leaves out the edge itself, so it is one pixel narrower than the image.
-            "shift": whole("shift", self.shift, 0, SIDE - (pad == "reflect")),
+            "shift": check_int("shift", self.shift, 0, SIDE - (pad == "reflect")),
             "flip": flip if flip == "alternate" else bool(flip),
-            "cutout": whole("cutout", self.cutout, 0, SIDE),
+            "cutout": check_int("cutout", self.cutout, 0, SIDE),
         }
         vars(self).update(checked)
 
@@ -77,14 +77,14 @@ class Schedule:
     world_size: int
 
     def __post_init__(self) -> None:
-        world_size = whole("world_size", self.world_size, 1)
+        world_size = check_int("world_size", self.world_size, 1)
         vars(self).update(
-            batch_size=whole("batch_size", self.batch_size, 1),
-            shuffle=switch("shuffle", self.shuffle),
-            seed=whole("seed", self.seed, 0, MAX_FIELD),
-            drop_last=switch("drop_last", self.drop_last),
-            pad_last=switch("pad_last", self.pad_last),
-            rank=whole("rank", self.rank, 0, world_size - 1),
+            batch_size=check_int("batch_size", self.batch_size, 1),
+            shuffle=check_bool("shuffle", self.shuffle),
+            seed=check_int("seed", self.seed, 0, MAX_FIELD),
+            drop_last=check_bool("drop_last", self.drop_last),
+            pad_last=check_bool("pad_last", self.pad_last),
+            rank=check_int("rank", self.rank, 0, world_size - 1),
             world_size=world_size,
         )
         if self.drop_last and self.pad_last:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from cifarkit._batching.plan import SCHEME, Schedule
-from cifarkit._core.arguments import whole
+from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import Conversion
@@ -51,8 +51,10 @@ def position(state: Mapping[str, Any], expected: State, steps: int) -> Position:
     if missing := [name for name in (*expected, "epoch", "step") if name not in state]:
         raise ValueError(f"the state lacks {', '.join(missing)}: save all of state_dict()")
     refuse_other(state, expected)
-    epoch = whole("epoch", state["epoch"], 0, MAX_FIELD)
-    return Position(epoch, whole("step", state["step"], 0, steps), expected["global_batch_size"])
+    epoch = check_int("epoch", state["epoch"], 0, MAX_FIELD)
+    return Position(
+        epoch, check_int("step", state["step"], 0, steps), expected["global_batch_size"]
+    )
 
 
 def refuse_other(state: Mapping[str, Any], expected: State) -> None:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from cifarkit._core import catalog
+from cifarkit._cache.companion_entry import CompanionEntry
+from cifarkit._cache.dataset_entry import DatasetEntry
+from cifarkit._cache.entry import CacheEntry, default_root
+from cifarkit._cache.manifest import NewerFormatError
 from cifarkit._core.errors import CifarError, FormatError, IntegrityError, NotFoundError
-from cifarkit._core.published import COMPANIONS, Companion
-from cifarkit._fetch import check
-from cifarkit._store.cache import Cache
-from cifarkit._store.folder import Folder, default_root
-from cifarkit._store.kept import Kept
-from cifarkit._store.manifest import NewerFormatError
+from cifarkit._core.known_sets import catalog
+from cifarkit._core.known_sets.companions import COMPANIONS, Companion
+from cifarkit._workflows.fetch_companion import check
 
 NAMES = (*catalog.ENTRIES, *COMPANIONS)
 
@@ -40,7 +40,7 @@ def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object
     leftovers = store.workspace.leftover_bytes()
     details: dict[str, object]
     try:
-        if isinstance(store, Cache) and (cached := store.read(rehash=rehash)):
+        if isinstance(store, DatasetEntry) and (cached := store.read(rehash=rehash)):
             state, details = "ready", {"source": cached.source.where}
         elif name in COMPANIONS and (files := _files(root, COMPANIONS[name], rehash)):
             state, details = "ready", {"files": files}
@@ -55,15 +55,19 @@ def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object
     return {"name": name, "state": state, **sizes, **details}
 
 
-def _folder(root: Path, name: str) -> Folder:
+def _folder(root: Path, name: str) -> CacheEntry:
     if companion := COMPANIONS.get(name):
-        return Kept(root, companion, companion.files[0].name)
-    return Cache(root, catalog.lookup(name))
+        return CompanionEntry(root, companion, companion.files[0].name)
+    return DatasetEntry(root, catalog.lookup(name))
 
 
 def _files(root: Path, companion: Companion, rehash: bool) -> list[str]:
     """Those that are there. A companion's files are fetched one by one, as they are needed."""
-    files = [file for each in companion.files if (file := Kept(root, companion, each.name).file())]
+    files = [
+        file
+        for each in companion.files
+        if (file := CompanionEntry(root, companion, each.name).file())
+    ]
     try:
         for file in files if rehash else ():
             check(companion, file.name, file)

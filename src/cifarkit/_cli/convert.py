@@ -5,11 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 import cifarkit
-from cifarkit._convert import read_all, write_all
-from cifarkit._core import catalog
 from cifarkit._core.arguments import one_of
 from cifarkit._core.errors import FormatError
-from cifarkit._formats import names
+from cifarkit._core.known_sets import catalog
+from cifarkit._formats.export import FILE_WRITERS
+from cifarkit._formats.parsing import naming
+from cifarkit._workflows.convert import read_all, write_all
 
 
 def verify(path: str, split: str | None) -> dict[str, object]:
@@ -27,19 +28,20 @@ def verify(path: str, split: str | None) -> dict[str, object]:
 def convert(
     source: str, target: str, format_: str | None, split: str | None, overwrite: bool
 ) -> dict[str, object]:
-    format_ = format_ or ("npz" if Path(target).suffix == ".npz" else "parquet")
+    suffix = Path(target).suffix[1:]
+    format_ = format_ or (suffix if suffix in FILE_WRITERS else "parquet")
     if source in catalog.ENTRIES and not os.path.lexists(source):
         wanted = catalog.SPLITS if split is None else [one_of("--split", split, catalog.SPLITS)]
         loaded = cifarkit.load(source)
         splits = {name: getattr(loaded, name) for name in wanted}
     else:
         splits = dict(read_all(source, split, or_unnamed=True))
-    if odd := [name for name in splits if name not in names.SPLITS]:
+    if odd := [name for name in splits if name not in naming.SPLITS]:
         if len(splits) > 1:
-            problem = f"{source}: {odd[0]!r} is none of {', '.join(names.SPLITS)}."
+            problem = f"{source}: {odd[0]!r} is none of {', '.join(naming.SPLITS)}."
             raise FormatError(problem, "Convert one part at a time, with --split.")
         splits = {
-            split if split in names.SPLITS else names.split_in(odd[0]) or "train": splits[odd[0]]
+            split if split in naming.SPLITS else naming.split_in(odd[0]) or "train": splits[odd[0]]
         }
     write_all(splits, target, format_, overwrite)
     counts = {f"{name}_images": len(dataset) for name, dataset in splits.items()}

@@ -7,8 +7,8 @@ from time import perf_counter
 from cifarkit import Augment, Dataset, Loader, load, write
 from cifarkit._batching import kernels
 from cifarkit._cli.show import augmented, picture_path, save
-from cifarkit._core import grid
-from cifarkit._formats import archive
+from cifarkit._core.dataset import class_grid
+from cifarkit._formats.parsing import archive
 
 
 def demo(output: Path | None) -> dict[str, object]:
@@ -27,7 +27,7 @@ def _demo(folder: Path, path: Path) -> dict[str, object]:
     train, test = load("synthetic", cache=folder)
     opened = perf_counter()
     rate = _images_per_second(train)
-    picture = grid.by_class(augmented(train, 0), f"{train.origin}, shifted and flipped")
+    picture = class_grid(augmented(train, 0), f"{train.origin}, shifted and flipped")
     return {
         "data": f"synthetic, not CIFAR: {len(train):,} + {len(test):,} drawn shapes",
         "packed": f"a temporary {packed.stat().st_size / 1e6:.0f} MB archive in CIFAR's format",
@@ -36,7 +36,7 @@ def _demo(folder: Path, path: Path) -> dict[str, object]:
         "batches": "512 float32 images: shuffled, shifted, flipped and normalised",
         "kernel": kernels.IN_USE,
         "images_per_second": int(round(rate, -3)),
-        "picture": save(grid.png(picture), path),
+        "picture": save(picture, path),
         "next": "cifarkit download cifar10",
     }
 

@@ -2,12 +2,12 @@
 
 from cifarkit import __version__, load
 from cifarkit._batching import kernels
+from cifarkit._cache.dataset_entry import DatasetEntry
+from cifarkit._cache.entry import default_root
 from cifarkit._cli.cache import NAMES, describe
-from cifarkit._core import catalog
-from cifarkit._core.published import COMPANIONS
-from cifarkit._fetch import Options, fetch
-from cifarkit._store.cache import Cache
-from cifarkit._store.folder import default_root
+from cifarkit._core.known_sets import catalog
+from cifarkit._core.known_sets.companions import COMPANIONS
+from cifarkit._workflows.fetch_companion import fetch
 
 
 def info(name: str | None) -> dict[str, object]:
@@ -28,7 +28,7 @@ def info(name: str | None) -> dict[str, object]:
             "cached": describe(root, name).get("files", []),
         }
     entry = catalog.lookup(name)
-    cache = Cache(root, entry)
+    cache = DatasetEntry(root, entry)
     cached = cache.open()
     mean, std = entry.standard
     return {
@@ -49,7 +49,7 @@ def download(name: str, source: str | None) -> dict[str, object]:
     if not (companion := COMPANIONS.get(name)):
         load(name, source=source)
         return info(name)
-    files = [fetch(companion, each, Options(source)) for each in companion.contents]
+    files = [fetch(name, each, {"source": source}) for each in companion.contents]
     if companion.members and not files[0].where.startswith(str(default_root())):
         note = "verified, and too large to copy: give its path as source= or in CIFARKIT_SOURCES"
         return info(name) | {"next": note}

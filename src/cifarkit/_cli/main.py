@@ -15,7 +15,7 @@ from cifarkit._cli.convert import convert, verify
 from cifarkit._cli.demo import demo
 from cifarkit._cli.info import download, info
 from cifarkit._cli.show import show
-from cifarkit._core import catalog
+from cifarkit._core.known_sets import catalog
 from cifarkit._formats.export import FORMATS
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from cifarkit import Augment, CifarError, Dataset, Loader, load
-from cifarkit._core import catalog, grid
-from cifarkit._core.arguments import whole
-from cifarkit._core.errors import cause
+from cifarkit._core import grid
+from cifarkit._core.arguments import check_int
+from cifarkit._core.dataset import class_grid
+from cifarkit._core.errors import cause_of
 from cifarkit._core.hashing import MAX_FIELD
+from cifarkit._core.known_sets import catalog
 
 MOST_ROWS = 1000
 
@@ -34,7 +36,7 @@ def show(
     names = tuple(entry.superclasses) if coarse else entry.classes
     labels = range(len(names)) if classes is None else _class_numbers(classes, names)
     numbers = slice(None) if rows is None else _row_numbers(rows, entry.splits[split].rows)
-    whole("--seed", seed, 0, MAX_FIELD)
+    check_int("--seed", seed, 0, MAX_FIELD)
 
     dataset: Dataset = getattr(load(name, source=source), split).select(numbers)
     if coarse:
@@ -43,8 +45,10 @@ def show(
     title, ids = str(dataset.origin), dataset.ids.tolist()
     if augment:
         dataset, title = augmented(dataset, seed), f"{title}, shifted and flipped (seed {seed})"
-    picture = grid.by_class(dataset, title) if rows is None else grid.by_row(dataset, title, ids)
-    return {"picture": save(grid.png(picture), path)}
+    if rows is None:
+        return {"picture": save(class_grid(dataset, title), path)}
+    captions = (f"#{id_} {names[label]}" for id_, label in zip(ids, dataset.labels, strict=True))
+    return {"picture": save(grid.by_row(title, dataset.images, captions), path)}
 
 
 def augmented(dataset: Dataset, seed: int) -> Dataset:
@@ -64,7 +68,7 @@ def save(png: bytes, path: Path) -> str:
     try:
         path.write_bytes(png)
     except OSError as error:
-        problem = f"{path}: cannot be written: {cause(error)}."
+        problem = f"{path}: cannot be written: {cause_of(error)}."
         raise CifarError(problem, "Choose another place with --output.") from error
     return str(path)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from cifarkit._core.files import full_path
+from cifarkit._core.system.files import full_path
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ def one_of(name: str, value: T, choices: Collection[T]) -> T:
     return value
 
 
-def switch(name: str, value: object) -> bool:
+def check_bool(name: str, value: object) -> bool:
     """Not "false", which would count as true."""
     return bool(one_of(name, value, (False, True)))
 
@@ -29,13 +29,13 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and value != ""
 
 
-def a_path(name: str, value: str | os.PathLike[str]) -> Path:
+def check_path(name: str, value: str | os.PathLike[str]) -> Path:
     if not is_path(value):
         raise ValueError(f"{name} must be a path, not {value!r}")
     return full_path(value)
 
 
-def whole(name: str, value: object, low: int, high: float = math.inf) -> int:
+def check_int(name: str, value: object, low: int, high: float = math.inf) -> int:
     """`value` as an int from `low` to `high`, both included. True and 4.0 are not accepted."""
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         integer = int(value)
@@ -44,7 +44,7 @@ def whole(name: str, value: object, low: int, high: float = math.inf) -> int:
     raise ValueError(f"{name} must be a whole number {_bounds(low, high)}, not {value!r}")
 
 
-def number(name: str, value: object, low: float, high: float = math.inf) -> float:
+def check_number(name: str, value: object, low: float, high: float = math.inf) -> float:
     """`value` as a finite float from `low` to `high`, both included."""
     if isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool):
         real = float(value)

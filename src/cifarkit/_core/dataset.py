@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cifarkit._core import catalog, grid, strata
-from cifarkit._core.arguments import whole
+from cifarkit._core import grid, strata
+from cifarkit._core.arguments import check_int
 from cifarkit._core.hashing import Purpose
+from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
 from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints, Rows
@@ -31,7 +32,7 @@ class Block:
         self.origin = origin
 
     @property
-    def entry(self) -> catalog.Entry | None:
+    def entry(self) -> catalog.CatalogEntry | None:
         return catalog.of_origin(self.origin) if self.origin else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -137,7 +138,7 @@ class Dataset:
         """
         if isinstance(n, float | np.floating) and 0 <= n < 1:
             n = round(float(n) * len(self))
-        count = whole("n, unless it is a fraction below 1,", n, 0, len(self))
+        count = check_int("n, unless it is a fraction below 1,", n, 0, len(self))
         held = strata.sample(self._labels, count, seed, Purpose.SPLIT)
         return self.select(~held), self.select(held)
 
@@ -201,7 +202,7 @@ class Dataset:
 
     def _repr_png_(self) -> bytes:
         """What a notebook shows."""
-        return grid.png(grid.by_class(self, self._summary()))
+        return class_grid(self, self._summary())
 
 
 class Splits(NamedTuple):
@@ -211,7 +212,7 @@ class Splits(NamedTuple):
     test: Dataset
 
 
-def a_dataset(value: Dataset) -> Dataset:
+def check_dataset(value: Dataset) -> Dataset:
     if not isinstance(value, Dataset):
         raise ValueError(
             f"dataset must be a cifarkit.Dataset, not {type(value).__name__}: "
@@ -221,7 +222,11 @@ def a_dataset(value: Dataset) -> Dataset:
     return value
 
 
-def whole_split(origin: str, images: Bytes | ArrayFile, labels: Array) -> Dataset:
+def class_grid(dataset: Dataset, title: str) -> bytes:
+    return grid.by_class(title, lambda row: dataset[row][0], dataset.labels, dataset.classes)
+
+
+def verified_dataset(origin: str, images: Bytes | ArrayFile, labels: Array) -> Dataset:
     """The dataset for verified rows. Only this gives a dataset an origin."""
     block = Block(images, origin)
     return _assemble(block, np.arange(len(labels)), labels, catalog.of_origin(origin).classes)

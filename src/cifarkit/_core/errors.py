@@ -40,7 +40,7 @@ class OtherSetError(IntegrityError):
 REPLACE_IT = "Replace it with a fresh copy, or use another source."
 
 
-def cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Another library's words for a failure, fit to end one of our sentences."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(text.split()).rstrip(".")

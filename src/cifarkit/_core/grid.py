@@ -1,20 +1,13 @@
-"""Labelled pictures of a dataset."""
-
-from __future__ import annotations
+"""Draws labelled pictures of images, as PNG files."""
 
 import io
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from cifarkit._core.rows import SIDE, Bytes
-
-if TYPE_CHECKING:
-    from PIL import Image
-
-    from cifarkit._core.dataset import Dataset
+from cifarkit._core.rows import SIDE, Bytes, Ints
 
 _ZOOM = 2  # Without smoothing, so that what you see is the pixels.
 _TILE = SIDE * _ZOOM
@@ -31,33 +24,22 @@ class _Card(NamedTuple):
     images: Sequence[Bytes]
 
 
-def by_class(dataset: Dataset, title: str) -> Image.Image:
-    """The first few images of each class that is present."""
-    present = np.unique(dataset.labels)
+def by_class(
+    title: str, image_at: Callable[[int], Bytes], labels: Ints, classes: Sequence[str]
+) -> bytes:
+    """Draws the first few images of each class that is present."""
+    present = np.unique(labels)
     per_class = 8 if len(present) <= 20 else 2
-    cards = []
-    for label in present:
-        rows = np.flatnonzero(dataset.labels == label)[:per_class]
-        cards.append(_Card(f"{label} {dataset.classes[label]}", [dataset[r][0] for r in rows]))
-    return _draw(title, cards)
+    rows = {label: np.flatnonzero(labels == label)[:per_class] for label in present}
+    return _draw(title, [_Card(f"{k} {classes[k]}", [*map(image_at, rows[k])]) for k in rows])
 
 
-def by_row(dataset: Dataset, title: str, numbers: Sequence[int]) -> Image.Image:
-    """Every image, under its number and the name of its class."""
-    cards = [
-        _Card(f"#{number} {dataset.classes[label]}", [image])
-        for number, (image, label) in zip(numbers, dataset, strict=True)
-    ]
-    return _draw(title, cards)
+def by_row(title: str, images: Iterable[Bytes], captions: Iterable[str]) -> bytes:
+    """Draws every image under its caption."""
+    return _draw(title, [_Card(c, [image]) for image, c in zip(images, captions, strict=True)])
 
 
-def png(picture: Image.Image) -> bytes:
-    out = io.BytesIO()
-    picture.save(out, "PNG")
-    return out.getvalue()
-
-
-def _draw(title: str, cards: list[_Card]) -> Image.Image:
+def _draw(title: str, cards: list[_Card]) -> bytes:
     from PIL import Image, ImageDraw, ImageFont
 
     font = ImageFont.load_default(12)
@@ -76,4 +58,5 @@ def _draw(title: str, cards: list[_Card]) -> Image.Image:
         for j, image in enumerate(card.images):
             tile = image.transpose(1, 2, 0).repeat(_ZOOM, 0).repeat(_ZOOM, 1)
             picture.paste(Image.fromarray(tile), (x + j * (_TILE + _GAP), y + _LINE))
-    return picture
+    picture.save(png := io.BytesIO(), "PNG")
+    return png.getvalue()

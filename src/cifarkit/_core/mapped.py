@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cifarkit._core.errors import IntegrityError, cause
+from cifarkit._core.errors import IntegrityError, cause_of
 from cifarkit._core.rows import Bytes, sha256
 
 Stamp = tuple[int, int]
@@ -35,7 +35,7 @@ class ArrayFile:
             unchanged = not rehash and stamp(self.path) == self.stamp
         except Exception as error:  # A damaged header fails in whichever way its parser does.
             raise IntegrityError(
-                f"{self.path}: cannot be mapped: {cause(error)}.", advice
+                f"{self.path}: cannot be mapped: {cause_of(error)}.", advice
             ) from error
         well_formed = array.shape == self.shape and array.dtype == np.uint8 and array.flags.carray
         if not (well_formed and (unchanged or sha256(array) == self.sha256)):

@@ -6,17 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from cifarkit._core.arguments import one_of
-from cifarkit._core.catalog import Channels, Entry
+from cifarkit._core.known_sets.catalog import CatalogEntry, Channels
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Bytes
-
-if TYPE_CHECKING:
-    from cifarkit._core.dataset import Dataset
 
 Layout = Literal["NCHW", "NHWC", "flat"]
 Preset = Literal["standard", "legacy", "symmetric", "imagenet"]
@@ -25,6 +22,11 @@ _SHAPES = {"NCHW": IMAGE_SHAPE, "NHWC": (SIDE, SIDE, 3), "flat": (IMAGE_BYTES,)}
 FLOATS = ("float32", "float16", "float64")
 DTYPES = (*FLOATS, "uint8")
 CHUNK = 64  # Images a pass: the temporaries stay in the processor's cache.
+
+
+class _HasImages(Protocol):
+    @property
+    def images(self) -> Bytes: ...
 
 
 @dataclass(frozen=True, init=False)
@@ -45,7 +47,7 @@ class Normalize:
             raise ValueError(f"mean must be on the 0-1 scale, not {mean!r}: divide by 255")
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Normalize:
+    def of(cls, dataset: _HasImages) -> Normalize:
         """The mean and deviation of each channel, over all of the dataset's pixels."""
         images = dataset.images
         if not len(images):
@@ -72,7 +74,7 @@ def _channels(name: str, value: object) -> Channels:
     return red, green, blue
 
 
-def _resolve(normalize: Preset | Normalize | None, entry: Entry | None) -> Normalize:
+def _resolve(normalize: Preset | Normalize | None, entry: CatalogEntry | None) -> Normalize:
     match normalize:
         case Normalize():
             return normalize
@@ -112,7 +114,7 @@ class Conversion:
         layout: Layout,
         dtype: DTypeLike,
         normalize: Preset | Normalize | None,
-        entry: Entry | None,
+        entry: CatalogEntry | None,
         dtypes: Sequence[str] = DTYPES,
     ) -> None:
         self.layout = one_of("layout", layout, _SHAPES)

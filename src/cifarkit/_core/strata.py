@@ -3,14 +3,14 @@
 import numpy as np
 
 from cifarkit._core import hashing
-from cifarkit._core.arguments import whole
+from cifarkit._core.arguments import check_int
 from cifarkit._core.hashing import MAX_FIELD, Purpose
 from cifarkit._core.rows import Ints, Mask
 
 
 def places(labels: Ints, seed: int, purpose: Purpose) -> Ints:
     """For each row, its place from 0 in a random order of its class."""
-    order = hashing.permutation(len(labels), whole("seed", seed, 0, MAX_FIELD), purpose)
+    order = hashing.permutation(len(labels), check_int("seed", seed, 0, MAX_FIELD), purpose)
     order = order[np.argsort(labels[order], kind="stable")]
     found = np.empty(len(labels), np.int64)
     found[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])

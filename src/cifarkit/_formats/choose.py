@@ -4,13 +4,13 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from cifarkit._core.catalog import SPLITS
 from cifarkit._core.errors import CifarError, FormatError, NotFoundError
-from cifarkit._core.progress import wanted
+from cifarkit._core.known_sets.catalog import SPLITS
 from cifarkit._core.rows import Rows
-from cifarkit._formats import names
-from cifarkit._formats.edition import Edition
+from cifarkit._core.system.progress import shows_progress
 from cifarkit._formats.find import find
+from cifarkit._formats.layouts.edition import Edition
+from cifarkit._formats.parsing import naming
 
 _log = logging.getLogger("cifarkit")
 
@@ -46,7 +46,7 @@ def for_read(path: Path, split: str | None, or_unnamed: bool) -> tuple[Edition, 
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
     edition = _only_edition(path, split)
-    is_unnamed = len(edition.splits()) == 1 and edition.splits()[0] not in names.SPLITS
+    is_unnamed = len(edition.splits()) == 1 and edition.splits()[0] not in naming.SPLITS
     if split is not None and not (or_unnamed and is_unnamed):
         if split not in edition.splits():
             held = ", ".join(map(repr, edition.splits()))
@@ -61,7 +61,7 @@ def for_read(path: Path, split: str | None, or_unnamed: bool) -> tuple[Edition, 
 
 
 def _only_edition(path: Path, split: str | None) -> Edition:
-    finds = list(find(path, wanted(None)))
+    finds = list(find(path, shows_progress(None)))
     unpacked = {each.set_name for each in finds if not each.is_packed} - {None}
     editions: list[Edition] = []
     errors: list[CifarError] = []

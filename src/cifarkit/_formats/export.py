@@ -3,37 +3,25 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
-from cifarkit._core.classes import Names
-from cifarkit._core.errors import CifarError, FormatError, cause
-from cifarkit._core.files import Create, durable
+from cifarkit._core.errors import CifarError, FormatError, cause_of
+from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
-from cifarkit._formats import binary, folder, names, npz, parquet, python, sniff
+from cifarkit._core.system.files import open_durable
+from cifarkit._formats.file_types import FILE_TYPES
+from cifarkit._formats.layouts import class_folders, sniff
+from cifarkit._formats.parsing import naming
 
-
-class Layout(NamedTuple):
-    """A format that is a folder of files."""
-
-    write: Callable[[Rows, str, Create], None]
-    encode_classes: Callable[[Rows], dict[str, bytes]]
-    lists: str  # Matches the names of the files that hold the classes.
-
-
-_LAYOUTS = {
-    "binary": Layout(
-        binary.write, binary.encode_classes, r"(batches\.meta|(fine|coarse)_label_names)\.txt"
-    ),
-    "python": Layout(python.write, python.encode_classes, r"(batches\.)?meta"),
-    "parquet": Layout(parquet.write, lambda _: {}, ""),
-    "folder": Layout(folder.write, folder.encode_classes, r"(coarse_)?classes\.txt"),
-}
-FORMATS = (*_LAYOUTS, "npz")
+_FOLDER_WRITERS = {name: t.folder_writer for name, t in FILE_TYPES.items() if t.folder_writer}
+_FOLDER_WRITERS["folder"] = class_folders.WRITER
+FILE_WRITERS = {name: t.write_file for name, t in FILE_TYPES.items() if t.write_file}
+FORMATS = tuple(_FOLDER_WRITERS | FILE_WRITERS)
 
 
 class ExistsError(CifarError, FileExistsError):
@@ -48,16 +36,16 @@ def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool
     coarse = _shared([rows.coarse_classes for rows in splits.values()])
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
     path = Path(os.path.realpath(path))  # Through a link, as any program would write.
-    is_one_file = format_ == "parquet" and path.suffix == ".parquet" and len(splits) == 1
+    is_one_file = format_ in FILE_WRITERS and path.suffix == f".{format_}" and len(splits) == 1
     try:
-        if format_ == "npz" or is_one_file:
+        if is_one_file or format_ not in _FOLDER_WRITERS:
             _export_file(splits, path, format_, overwrite)
         else:
             _export_folder(splits, path, format_, overwrite)
     except ExistsError:
         raise
     except OSError as error:
-        problem = f"{path}: cannot be written: {cause(error)}."
+        problem = f"{path}: cannot be written: {cause_of(error)}."
         raise CifarError(problem, "Choose a writable place with room for it.") from error
 
 
@@ -77,12 +65,8 @@ def _export_file(splits: Mapping[str, Rows], path: Path, format_: str, overwrite
         raise ExistsError(f"{path}: is a folder.", f"Give the path of a new .{format_} file.")
     _refuse([path] if path.exists() else [], overwrite)
     with _draft(path.parent) as draft:
-        if format_ == "npz":
-            with durable(draft / path.name) as out:
-                npz.write(out, splits)
-        else:
-            ((split, rows),) = splits.items()
-            parquet.write(rows, split, lambda _: durable(draft / path.name))
+        with open_durable(draft / path.name) as out:
+            FILE_WRITERS[format_](splits, out)
         _refuse([path] if path.exists() else [], overwrite)
         (draft / path.name).replace(path)
 
@@ -91,8 +75,8 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
     """Other splits in the folder stay, and so does anything that is no part of this format."""
     if path.exists() and not path.is_dir():
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
-    layout = _LAYOUTS[format_]
-    lists = layout.encode_classes(next(iter(splits.values())))
+    writer = _FOLDER_WRITERS[format_]
+    lists = writer.encode_classes(next(iter(splits.values())))
     _refuse(_in_the_way(path, splits, lists, format_), overwrite)
     with _draft(path if path.exists() else path.parent) as draft:
         (new := draft / "new").mkdir()
@@ -100,7 +84,7 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
             with _create(new, name) as out:
                 out.write(content)
         for split, rows in splits.items():
-            layout.write(rows, split, partial(_create, new))
+            writer.write(rows, split, partial(_create, new))
         if not path.exists():
             new.rename(path)
             return
@@ -123,7 +107,7 @@ def _in_the_way(
 ) -> list[Path]:
     entries = sorted(path.iterdir()) if path.exists() else []
     held = {entry: split for entry in entries if (split := _split_held(entry, format_))}
-    pattern = _LAYOUTS[format_].lists
+    pattern = _FOLDER_WRITERS[format_].class_list_names
     present = {e.name: e.read_bytes() for e in entries if re.fullmatch(pattern, e.name)}
     if present != lists and (staying := [split for split in held.values() if split not in splits]):
         problem = f"{path}: holds a {staying[0]} split with other classes, or with no list of them."
@@ -135,16 +119,16 @@ def _in_the_way(
 def _split_held(entry: Path, format_: str) -> str | None:
     """The split that `read` would take it for, if it holds nothing but rows in this format."""
     if format_ != "folder":
-        series = names.shard(entry.name).series
+        series = naming.shard(entry.name).series
         is_ours = entry.is_file() and sniff.by_name(entry.name) == format_
-        return names.split_in(series) if is_ours and names.is_plain_split(series) else None
+        return naming.split_in(series) if is_ours and naming.is_plain_split(series) else None
     if not entry.is_dir():
-        return next((s for s in names.SPLITS if entry.name == f"{s}_labels.csv"), None)
+        return next((s for s in naming.SPLITS if entry.name == f"{s}_labels.csv"), None)
     files = (
-        name for _, _, inside in os.walk(entry) for name in inside if not names.is_clutter(name)
+        name for _, _, inside in os.walk(entry) for name in inside if not naming.is_clutter(name)
     )
-    is_ours = names.is_plain_split(entry.name) and all(sniff.by_name(n) == "image" for n in files)
-    return names.split_of_folder(entry.name) if is_ours else None
+    is_ours = naming.is_plain_split(entry.name) and all(sniff.by_name(n) == "image" for n in files)
+    return naming.split_of_folder(entry.name) if is_ours else None
 
 
 def _refuse(present: list[Path], overwrite: bool) -> None:
@@ -156,7 +140,7 @@ def _create(top: Path, name: str) -> AbstractContextManager[IO[bytes]]:
     path = top / name
     path.parent.mkdir(parents=True, exist_ok=True)
     # Flushing each of 60,000 images would take minutes, and a damaged PNG is never misread.
-    return path.open("xb") if name.endswith(".png") else durable(path)
+    return path.open("xb") if name.endswith(".png") else open_durable(path)
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from cifarkit._core.errors import REPLACE_IT, NotFoundError
-from cifarkit._core.files import Copy, no_such
-from cifarkit._formats import batches, folder, names, tabled
-from cifarkit._formats.edition import Edition
-from cifarkit._formats.item import ARCHIVES, Item
+from cifarkit._core.system.files import DownloadedCopy, not_found_error
+from cifarkit._formats.layouts import class_folders, label_table, shards
+from cifarkit._formats.layouts.candidate import ARCHIVES, Candidate
+from cifarkit._formats.layouts.edition import Edition
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.walk import BESIDE, Walk, a_few
+from cifarkit._formats.parsing import naming
+from cifarkit._formats.walk import BESIDE, Walk, abridged_list
 
 _ADVICE = (
     "Give binary, python, MATLAB, Parquet or .npz files, or 32 x 32 images in a folder for each "
@@ -21,7 +22,7 @@ _ADVICE = (
 
 
 @dataclass(frozen=True)
-class Find:
+class FoundCopy:
     """A copy that has not been opened yet. An archive may turn out to hold several, or none."""
 
     where: str
@@ -31,24 +32,24 @@ class Find:
     is_packed: bool = False
 
 
-def find(path: Path, progress: bool) -> Iterator[Find]:
+def find(path: Path, progress: bool) -> Iterator[FoundCopy]:
     """The likeliest first, and lazily: a copy near the top spares the walk through a large tree."""
     if not os.path.lexists(path):
-        raise no_such(path)
+        raise not_found_error(path)
     if path.suffix == ".cifarkit":
         advice = f"To use it, set CIFARKIT_CACHE to {path.parent}."
         raise NotFoundError(f"{path}: is a set in cifarkit's cache, not a source.", advice)
     walk = Walk(progress)
     if os.path.isdir(path):  # noqa: PTH112
         # The labels of one split's folder can be beside it.
-        beside = walk.beside(path) if names.split_of_folder(str(path)) else []
+        beside = walk.beside(path) if naming.split_of_folder(str(path)) else []
         yield from _in_folder(walk, path, beside)
         return
     item = walk.item(path, alone=True)
     item.check()
     if item.kind == "table":
         items = [item for level in walk.levels(path.parent) for item in level]
-        found, _ = tabled.editions(items, str(path.parent), chosen=item)
+        found, _ = label_table.editions(items, str(path.parent), chosen=item)
         if not found:
             raise NotFoundError(
                 f"{path}: has no header row with the ids of images beside it, and labels.", _ADVICE
@@ -58,22 +59,22 @@ def find(path: Path, progress: bool) -> Iterator[Find]:
         yield _files(str(path), [item], walk.beside(path), str(path))
 
 
-def downloaded(copy: Copy, progress: bool) -> Find:
+def downloaded(copy: DownloadedCopy, progress: bool) -> FoundCopy:
     budget = Budget()
     budget.open(sum(file.size for file in copy.files), copy.where)
-    items = [Item(file, budget, alone=True, progress=progress) for file in copy.files]
+    items = [Candidate(file, budget, alone=True, progress=progress) for file in copy.files]
     return _files(copy.where, items, [], copy.where)
 
 
-def _in_folder(walk: Walk, path: Path, kept: list[Item]) -> Iterator[Find]:
+def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundCopy]:
     root = str(path)
     unlikely: list[Edition] = []
-    archives: list[Item] = []
+    archives: list[Candidate] = []
     found_likely = False
     for level in walk.levels(path):
         kept += [item for item in level if item.kind in ("image", "closed", *ARCHIVES, *BESIDE)]
         lists = [item for item in kept if item.kind == "classes"]
-        editions = batches.editions(list(dict.fromkeys(level + lists)), root)
+        editions = shards.editions(list(dict.fromkeys(level + lists)), root)
         packed = [item for item in level if item.kind in ARCHIVES]
         level.clear()  # With the popping below, this frees a rejected copy's arrays.
         while editions:
@@ -83,7 +84,7 @@ def _in_folder(walk: Walk, path: Path, kept: list[Item]) -> Iterator[Find]:
             else:
                 unlikely.append(editions.pop(0))
         for item in packed:
-            if names.set_in(item.file.name) and not names.split_of_folder(item.file.where):
+            if naming.set_in(item.file.name) and not naming.split_of_folder(item.file.where):
                 found_likely = True
                 yield _files(item.file.where, [item], [], root)
             else:
@@ -92,9 +93,9 @@ def _in_folder(walk: Walk, path: Path, kept: list[Item]) -> Iterator[Find]:
     rest = sorted([*unlikely, *_of_images(kept, root)], key=lambda e: not e.is_likely)
     yield from map(_loose, rest)
     beside = [item for item in kept if item.kind in BESIDE]
-    of_splits = [item for item in archives if names.split_of_folder(item.file.where)]
+    of_splits = [item for item in archives if naming.split_of_folder(item.file.where)]
     unpacked = walk.splits()
-    still_packed = [i for i in of_splits if names.split_of_folder(i.file.where) not in unpacked]
+    still_packed = [i for i in of_splits if naming.split_of_folder(i.file.where) not in unpacked]
     if still_packed:
         yield _files(root, still_packed, beside, root)
     if found_likely or (rest and rest[0].is_likely):
@@ -108,32 +109,36 @@ def _in_folder(walk: Walk, path: Path, kept: list[Item]) -> Iterator[Find]:
         raise NotFoundError(f"{path}: no CIFAR files. {walk.account(path)}", _ADVICE)
 
 
-def _of_images(items: list[Item], root: str) -> list[Edition]:
-    with_tables, others = tabled.editions(items, root, chosen=None)
-    return [*with_tables, *folder.editions(others, root)]
+def _of_images(items: list[Candidate], root: str) -> list[Edition]:
+    with_tables, others = label_table.editions(items, root, chosen=None)
+    return [*with_tables, *class_folders.editions(others, root)]
 
 
-def _loose(edition: Edition) -> Find:
-    return Find(edition.where, edition.paths, lambda: [edition], edition.set_name)
+def _loose(edition: Edition) -> FoundCopy:
+    return FoundCopy(edition.where, edition.paths, lambda: [edition], edition.set_name)
 
 
-def _files(where: str, given: list[Item], beside: list[Item], root: str) -> Find:
+def _files(where: str, given: list[Candidate], beside: list[Candidate], root: str) -> FoundCopy:
     paths = [item.file.path for item in given if item.file.path]
     opener = partial(_editions, where, given, beside, root)
-    return Find(where, paths, opener, names.set_in(given[0].file.name), given[0].kind in ARCHIVES)
+    return FoundCopy(
+        where, paths, opener, naming.set_in(given[0].file.name), given[0].kind in ARCHIVES
+    )
 
 
-def _editions(where: str, given: list[Item], beside: list[Item], root: str) -> list[Edition]:
+def _editions(
+    where: str, given: list[Candidate], beside: list[Candidate], root: str
+) -> list[Edition]:
     items = []
     for item in given:
         item.check()
         items += item.members() if item.kind in ARCHIVES else [item]
-    found = [*batches.editions(items + beside, root), *_of_images(items + beside, root)]
+    found = [*shards.editions(items + beside, root), *_of_images(items + beside, root)]
     if not found:
         for item in items:
             if item.kind in ARCHIVES:
                 item.check()
-        held = a_few(item.file.name for item in items) or "nothing of a known kind"
+        held = abridged_list(item.file.name for item in items) or "nothing of a known kind"
         raise NotFoundError(
             f"{where}: holds no CIFAR files, but {held}.", f"{_ADVICE} {REPLACE_IT}"
         )

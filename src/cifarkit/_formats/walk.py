@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from cifarkit._core.files import File, unreadable
-from cifarkit._formats import limits, names, sniff
-from cifarkit._formats.item import Item
+from cifarkit._core.system.files import File, unreadable_error
+from cifarkit._formats import limits
+from cifarkit._formats.layouts import sniff
+from cifarkit._formats.layouts.candidate import Candidate
 from cifarkit._formats.limits import Budget
+from cifarkit._formats.parsing import naming
 
 BESIDE = ("classes", "table")  # Kinds of file that tell about the rows of others.
 
@@ -17,40 +19,40 @@ class Walk:
         self._budget, self._progress = Budget(), progress
         self._folders: list[Path] = []
 
-    def levels(self, root: Path) -> Iterator[list[Item]]:
+    def levels(self, root: Path) -> Iterator[list[Candidate]]:
         """The files at each depth. Those in a split's folder count as beside that folder."""
         folders = [(root, 0)]
         while folders:
-            level: list[Item] = []
+            level: list[Candidate] = []
             deeper: list[tuple[Path, int]] = []
             for path, depth in folders:  # The list grows meanwhile.
                 for below in self._list(path, level, root):
                     if depth < limits.FOLDER_DEPTH:
-                        is_split = names.split_of_folder(below.name)
+                        is_split = naming.split_of_folder(below.name)
                         (folders if is_split else deeper).append((below, depth + 1))
             yield level
             folders = deeper
 
-    def item(self, path: Path, *, alone: bool = False) -> Item:
-        return Item(File.on_disk(path), self._budget, alone=alone, progress=self._progress)
+    def item(self, path: Path, *, alone: bool = False) -> Candidate:
+        return Candidate(File.on_disk(path), self._budget, alone=alone, progress=self._progress)
 
-    def beside(self, path: Path) -> list[Item]:
+    def beside(self, path: Path) -> list[Candidate]:
         try:
-            others = sorted(p for p in path.parent.iterdir() if not names.is_clutter(p.name))
+            others = sorted(p for p in path.parent.iterdir() if not naming.is_clutter(p.name))
         except OSError:
             return []
         return [self.item(p) for p in others if p != path and sniff.by_name(p.name) in BESIDE]
 
     def splits(self) -> set[str | None]:
         """Those that have a folder."""
-        return {names.split_of_folder(str(path)) for path in self._folders[1:]}
+        return {naming.split_of_folder(str(path)) for path in self._folders[1:]}
 
     def account(self, root: Path) -> str:
-        below = a_few(str(path.relative_to(root)) for path in self._folders[1:])
+        below = abridged_list(str(path.relative_to(root)) for path in self._folders[1:])
         down = f" and, up to {limits.FOLDER_DEPTH} folders down, in {below}" if below else ""
         return f"Looked at every file in it{down}."
 
-    def _list(self, path: Path, level: list[Item], root: Path) -> list[Path]:
+    def _list(self, path: Path, level: list[Candidate], root: Path) -> list[Path]:
         """Adds the folder's files to `level`, and returns its folders."""
         self._folders.append(path)
         try:
@@ -58,13 +60,15 @@ class Walk:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
             if path == root:
-                raise unreadable(path, error) from error
-            level.append(Item(File.failing(str(path), unreadable(path, error)), self._budget))
+                raise unreadable_error(path, error) from error
+            level.append(
+                Candidate(File.failing(str(path), unreadable_error(path, error)), self._budget)
+            )
             level[-1].kind = "closed"  # Even if it is named like a file.
             return []
         below = []
         for entry in entries:
-            if names.is_clutter(entry.name):
+            if naming.is_clutter(entry.name):
                 continue
             self._budget.count_file(str(root))
             if not os.path.isdir(entry):  # noqa: PTH112
@@ -80,6 +84,6 @@ def _leads_up(link: Path) -> bool:
     return any(parent.resolve().is_relative_to(target) for parent in link.parents)
 
 
-def a_few(things: Iterable[str]) -> str:
+def abridged_list(things: Iterable[str]) -> str:
     listed = list(things)
     return ", ".join(listed[:8]) + (f" and {len(listed) - 8:,} more" if len(listed) > 8 else "")

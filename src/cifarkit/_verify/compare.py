@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from cifarkit._core import catalog, classes
-from cifarkit._core.catalog import Entry
 from cifarkit._core.hashing import Words
+from cifarkit._core.known_sets import catalog, class_names
+from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import Array, Bytes, Ints, Mask, Rows, sha256
 from cifarkit._verify import causes, index
 from cifarkit._verify.report import Report, Verdict
@@ -16,17 +16,17 @@ _SAMPLE = 60
 _NO_LABEL = 255  # No official set has it.
 
 
-def origins() -> dict[str, tuple[Entry, str]]:
+def origins() -> dict[str, tuple[CatalogEntry, str]]:
     return {f"{e.name}/{split}": (e, split) for e in catalog.ENTRIES.values() for split in e.splits}
 
 
 def as_numbered_in(official: Collection[str], labels: Ints, names: Collection[str]) -> Ints:
     """By name where most names are official ones, and else by number."""
-    places = classes.renumbering(official, names)
+    places = class_names.renumbering(official, names)
     return np.minimum(np.array(places)[labels] if places else labels, _NO_LABEL)
 
 
-def is_official(pieces: Sequence[Rows], entry: Entry, split: str) -> bool:
+def is_official(pieces: Sequence[Rows], entry: CatalogEntry, split: str) -> bool:
     """The proof. Coarse labels follow from the fine ones, so a copy may lack them."""
     facts = entry.splits[split]
     if sum(map(len, pieces)) != facts.rows:
@@ -73,7 +73,7 @@ def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
     return _report(verdict, match, count, cause, **found)
 
 
-def class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...] | None:
+def official_class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...] | None:
     """For labels with no names: the official ones, if most of a sample agrees with them."""
     sample = _spread(np.arange(len(labels)))
     marks = index.marks(_images(pieces, sample))
@@ -100,7 +100,7 @@ def _match(
     # Right for each official row whose image is at hand, and of no account for the others.
     fine = index.labels_in(entries, marks[index.places(theirs, mine)])
     coarse = _superclasses(entry)[fine]
-    by_superclass = not fine_only and classes.numbers_in(entry.superclasses, pieces[0].classes)
+    by_superclass = not fine_only and class_names.numbers_in(entry.superclasses, pieces[0].classes)
     names, expected = (entry.superclasses, coarse) if by_superclass else (entry.classes, fine)
     labels = np.concatenate([as_numbered_in(names, p.labels, p.classes) for p in pieces])
 
@@ -171,12 +171,12 @@ def _report(
     return Report(verdict, match, count, **counts, cause=cause, examples=examples)
 
 
-def _coarse(pieces: Sequence[Rows], entry: Entry) -> Ints:
+def _coarse(pieces: Sequence[Rows], entry: CatalogEntry) -> Ints:
     columns = [(p.coarse, p.coarse_classes) for p in pieces if p.coarse is not None]
     return np.concatenate([as_numbered_in(entry.superclasses, *column) for column in columns])
 
 
-def _superclasses(entry: Entry) -> Ints:
+def _superclasses(entry: CatalogEntry) -> Ints:
     """The coarse label for each value of a byte."""
     table = np.full(256, _NO_LABEL)
     for number, members in enumerate(entry.superclasses.values()):

@@ -9,8 +9,8 @@ from importlib import resources
 
 import numpy as np
 
-from cifarkit._core.catalog import Entry
 from cifarkit._core.hashing import Words
+from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import IMAGE_BYTES, Array, Bytes, Ints
 
 LAST = np.uint64(0xFF)
@@ -26,7 +26,7 @@ def of(origin: str) -> Words:
     return _loaded[origin]
 
 
-def of_all(entry: Entry) -> Words:
+def of_all(entry: CatalogEntry) -> Words:
     """The entries of a whole set, one split after the other."""
     return np.concatenate([of(f"{entry.name}/{split}") for split in entry.splits])
 

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from cifarkit._core import catalog, classes
-from cifarkit._core.catalog import Entry
 from cifarkit._core.errors import (
     REPLACE_IT,
     CifarError,
@@ -14,17 +12,19 @@ from cifarkit._core.errors import (
     NotFoundError,
     OtherSetError,
 )
+from cifarkit._core.known_sets import catalog, class_names
+from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import Ints, Rows
 from cifarkit._verify import index
 from cifarkit._verify.compare import compare, is_official
 from cifarkit._verify.report import Report
 
-Pieces = dict[str, list[Rows]]  # For each split, consecutive runs of its rows.
+RowsBySplit = dict[str, list[Rows]]  # For each split, consecutive runs of its rows.
 
 _USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tells more."
 
 
-def prove(found: Pieces, entry: Entry, lacks: str | None = None) -> Pieces:
+def prove(found: RowsBySplit, entry: CatalogEntry, lacks: str | None = None) -> RowsBySplit:
     """Empties `found`, whose rows it may move in place. `lacks` explains a copy that is short."""
     found = {split: [_numbered(p, entry) for p in found.pop(split)] for split in list(found)}
     if not _are_official(found, entry):
@@ -37,22 +37,22 @@ def prove(found: Pieces, entry: Entry, lacks: str | None = None) -> Pieces:
     return {split: found[split] for split in entry.splits}
 
 
-def _numbered(piece: Rows, entry: Entry) -> Rows:
+def _numbered(piece: Rows, entry: CatalogEntry) -> Rows:
     """With the official numbers for official names. Any others keep the numbers that they have."""
-    if places := classes.renumbering(entry.classes, piece.classes):
+    if places := class_names.renumbering(entry.classes, piece.classes):
         names = entry.classes if max(places) < len(entry.classes) else ()
         piece = replace(piece, labels=np.array(places)[piece.labels], classes=names)
-    places = classes.renumbering(entry.superclasses, piece.coarse_classes)
+    places = class_names.renumbering(entry.superclasses, piece.coarse_classes)
     if places and piece.coarse is not None:
         piece = replace(piece, coarse=np.array(places)[piece.coarse], coarse_classes=())
     return piece
 
 
-def _are_official(found: Pieces, entry: Entry) -> bool:
+def _are_official(found: RowsBySplit, entry: CatalogEntry) -> bool:
     return all(is_official(found.get(split, []), entry, split) for split in entry.splits)
 
 
-def _official_order(found: Pieces, entry: Entry) -> Ints | None:
+def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Ints | None:
     """Each row's place among all official rows, so that it does not matter how a copy is split."""
     pieces = [piece for some in found.values() for piece in some]
     official = index.of_all(entry)
@@ -63,7 +63,7 @@ def _official_order(found: Pieces, entry: Entry) -> Ints | None:
     return order if order.min() >= 0 else None
 
 
-def _rearranged(found: Pieces, order: Ints, entry: Entry) -> Pieces:
+def _rearranged(found: RowsBySplit, order: Ints, entry: CatalogEntry) -> RowsBySplit:
     """In place, so that the pixels are never held twice."""
     pieces = [piece for split in list(found) for piece in found.pop(split)]
     for k, piece in enumerate(pieces):
@@ -82,7 +82,7 @@ def _rearranged(found: Pieces, order: Ints, entry: Entry) -> Pieces:
     labels = np.concatenate([piece.labels for piece in pieces])[back]
     columns = [piece.coarse for piece in pieces if piece.coarse is not None]
     coarse = np.concatenate(columns)[back] if len(columns) == len(pieces) else None
-    result: Pieces = {}
+    result: RowsBySplit = {}
     at = 0
     for split, facts in entry.splits.items():
         result[split], end = [], at + facts.rows
@@ -95,7 +95,7 @@ def _rearranged(found: Pieces, order: Ints, entry: Entry) -> Pieces:
     return result
 
 
-def _refusal(found: Pieces, entry: Entry, lacks: str | None) -> CifarError:
+def _refusal(found: RowsBySplit, entry: CatalogEntry, lacks: str | None) -> CifarError:
     reports = {split: compare(pieces, fine_only=True) for split, pieces in found.items()}
     sets = {report.matches.split("/")[0] for report in reports.values() if report.matches}
     first = next(iter(found.values()))[0].where

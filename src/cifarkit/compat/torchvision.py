@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cifarkit._core import catalog
 from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import CifarError, FormatError, IntegrityError, NotFoundError
-from cifarkit._load import load
+from cifarkit._core.known_sets import catalog
+from cifarkit._workflows.load import load
 
 __all__ = ["CIFAR10", "CIFAR100"]
 

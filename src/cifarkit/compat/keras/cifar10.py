@@ -1,6 +1,6 @@
 """`keras.datasets.cifar10`."""
 
-from cifarkit._load import load
+from cifarkit._workflows.load import load
 from cifarkit.compat.keras._arrays import Pair, pair
 
 __all__ = ["load_data"]

@@ -1,7 +1,7 @@
 """`keras.datasets.cifar100`."""
 
 from cifarkit._core.arguments import one_of
-from cifarkit._load import load
+from cifarkit._workflows.load import load
 from cifarkit.compat.keras._arrays import Pair, pair
 
 __all__ = ["load_data"]

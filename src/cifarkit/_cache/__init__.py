@@ -1,0 +1,1 @@
+"""The cache, which keeps verified data on disk for any number of processes."""

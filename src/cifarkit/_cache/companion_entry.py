@@ -1,0 +1,46 @@
+"""A companion set's file in the cache. It is kept as published, and hashed by whoever reads it."""
+
+import shutil
+from pathlib import Path
+
+from cifarkit._cache.entry import CacheEntry
+from cifarkit._core.known_sets.companions import Companion
+from cifarkit._core.system.files import CHUNK, DownloadedFile, File, open_durable
+
+
+class CompanionEntry(CacheEntry):
+    def __init__(self, root: Path, companion: Companion, name: str) -> None:
+        super().__init__(root, companion.name, [file.name for file in companion.files])
+        self._path = self.folder / name
+        self._at_first = self._identity()
+
+    def file(self) -> File | None:
+        return File.on_disk(self._path) if self._identity() else None
+
+    def store(self, file: File) -> File:
+        """A download is moved into place, so that it is never on the disk twice."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            if not (isinstance(file, DownloadedFile) and file.move(self._path)):
+                self._copy(file)
+        except OSError:
+            if not self.has_arrived():  # Or else a quicker process swept our draft away.
+                raise
+        return File.on_disk(self._path)
+
+    def has_arrived(self) -> bool:
+        """Whether the file has been put there, or replaced, since this object was made."""
+        return self._identity() not in (None, self._at_first)
+
+    def _copy(self, file: File) -> None:
+        with self.workspace.draft() as draft:
+            with file.open() as stream, open_durable(draft / self._path.name) as out:
+                shutil.copyfileobj(stream, out, CHUNK)
+            (draft / self._path.name).replace(self._path)
+
+    def _identity(self) -> tuple[int, int] | None:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns

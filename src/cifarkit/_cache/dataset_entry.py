@@ -1,0 +1,145 @@
+"""Verified data on disk, ready to map. docs/formats.md specifies the format.
+
+Nothing here relies on a lock. Every writer has the same verified bytes, writes them under a private
+name, and renames them into place, so any order of events leaves either nothing or the right data.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+
+from cifarkit._cache import manifest
+from cifarkit._cache.entry import ELSEWHERE, CacheEntry
+from cifarkit._cache.manifest import Manifest
+from cifarkit._cache.provenance import Provenance
+from cifarkit._core.dataset import Dataset, Splits, verified_dataset
+from cifarkit._core.errors import CifarError, IntegrityError, cause_of
+from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
+from cifarkit._core.mapped import ArrayFile, stamp
+from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
+from cifarkit._core.system.files import open_durable
+
+_NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "labels")), manifest.NAME)
+
+
+class CachedSplits(NamedTuple):
+    splits: Splits
+    source: Provenance
+
+
+class DatasetEntry(CacheEntry):
+    """CIFAR-10, CIFAR-100 or the synthetic set in the cache."""
+
+    def __init__(self, root: Path, entry: CatalogEntry) -> None:
+        super().__init__(root, entry.name, _NAMES)
+        self._entry = entry
+
+    def read(self, *, rehash: bool = False) -> CachedSplits | None:
+        """The cached data, or None where there is none. Damage is an `IntegrityError`."""
+        try:
+            recorded = Manifest.read(self.folder)
+            files = self._files(self.folder)
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                raise self._forbidden(error) from error
+            if not self.workspace.files(self.folder):
+                return None
+            raise IntegrityError(f"{error.filename}: cannot be read: {cause_of(error)}.") from error
+        doubted = [file for file in files.values() if rehash or not recorded.vouches_for(file)]
+        for file in doubted:
+            try:
+                file.map(rehash=True)
+            except IntegrityError:
+                if recorded.vouches_for(file):  # The stamp hides the damage, so withdraw it.
+                    self._refresh(Manifest.of(recorded.source, []))
+                raise
+        splits = Splits._make(self._dataset(files, split) for split in Splits._fields)
+        if (current := Manifest.of(recorded.source, files.values())) != recorded:
+            self._refresh(current)
+        return CachedSplits(splits, recorded.source)
+
+    def open(self, *, rehash: bool = False) -> CachedSplits | None:
+        """As `read`, but None for damage too."""
+        try:
+            return self.read(rehash=rehash)
+        except IntegrityError:
+            return None
+
+    def store(self, verified: Mapping[str, list[Rows]], source: Provenance) -> Splits:
+        """Publish verified rows, and return them mapped. Sound files that are there stay."""
+        if cached := self.open(rehash=True):
+            with suppress(OSError):
+                self._refresh(Manifest.of(source, self._files(self.folder).values()))
+            return cached.splits
+        try:
+            self._write(verified, source)
+        except OSError:
+            if not self.open(rehash=True):  # Or else a quicker process swept our draft away.
+                self.workspace.sweep_drafts()  # Those of killed runs may be what fills the disk.
+                self._write(verified, source)
+        if cached := self.open():
+            return cached.splits
+        raise IntegrityError(f"{self.folder}: cannot be read back.", ELSEWHERE)
+
+    def has_arrived(self) -> bool:
+        return self.open() is not None
+
+    def _forbidden(self, error: OSError) -> CifarError:
+        return CifarError(
+            f"{error.filename}: cannot be read: {cause_of(error)}.",
+            "Ask its owner to run `chmod -R a+rX` on the cache, or set CIFARKIT_CACHE to your own.",
+        )
+
+    def _dataset(self, files: dict[str, ArrayFile], split: str) -> Dataset:
+        labels = files[f"{split}-labels"].map(rehash=True)  # So few bytes cost nothing to hash.
+        return verified_dataset(f"{self._entry.name}/{split}", files[f"{split}-images"], labels)
+
+    def _files(self, folder: Path) -> dict[str, ArrayFile]:
+        """What the catalog says that the files hold, with the stamps that they have now."""
+        files = {}
+        for split, facts in self._entry.splits.items():
+            for name, shape, digest in (
+                (f"{split}-images", (facts.rows, *IMAGE_SHAPE), facts.images),
+                (f"{split}-labels", (facts.rows,), facts.labels),
+            ):
+                path = folder / f"{name}.npy"
+                files[name] = ArrayFile(path, shape, digest, stamp(path))
+        return files
+
+    def _write(self, verified: Mapping[str, list[Rows]], source: Provenance) -> None:
+        with self.workspace.draft() as draft:
+            for split, pieces in verified.items():
+                _save(draft / f"{split}-images.npy", [piece.images for piece in pieces])
+                _save(draft / f"{split}-labels.npy", [piece.labels for piece in pieces])
+            self._save_manifest(draft, Manifest.of(source, self._files(draft).values()))
+            try:
+                draft.rename(self.folder)
+            except OSError:
+                if self.open(rehash=True):
+                    return  # Another process was quicker.
+                # Mend a damaged entry file by file, so that nothing else in it is touched.
+                for name in _NAMES:
+                    (draft / name).replace(self.folder / name)
+
+    def _refresh(self, content: Manifest) -> None:
+        """A read-only cache does without, at the cost of the same work next time."""
+        with suppress(OSError), self.workspace.draft() as draft:
+            self._save_manifest(draft, content)
+            (draft / manifest.NAME).replace(self.folder / manifest.NAME)
+
+    def _save_manifest(self, folder: Path, content: Manifest) -> None:
+        with open_durable(folder / manifest.NAME) as out:
+            out.write(content.encode(self._entry.name))
+
+
+def _save(path: Path, pieces: list[Array]) -> None:
+    """What np.save would write for the pieces as one uint8 array, without building that array."""
+    shape = (sum(map(len, pieces)), *pieces[0].shape[1:])
+    with open_durable(path) as out:
+        npy.write_array_header_1_0(out, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        for piece in pieces:
+            out.write(np.ascontiguousarray(piece, np.uint8).data)

@@ -1,0 +1,115 @@
+"""Where the cache is, and what every set's folder in it has in common."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import TypeVar
+
+from cifarkit._cache.manifest import Manifest
+from cifarkit._cache.workspace import Workspace, sizes
+from cifarkit._core.arguments import is_path
+from cifarkit._core.errors import CifarError, cause_of
+from cifarkit._core.system.files import full_path
+
+T = TypeVar("T")
+
+ELSEWHERE = (
+    "Set CIFARKIT_CACHE or cache= to a writable folder with 400 MB free (3 GB for CIFAR-C). "
+    "All but a download of CIFAR-C also work with cache=False."
+)
+
+
+def default_root() -> Path:
+    if chosen := os.environ.get("CIFARKIT_CACHE"):
+        return full_path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("cifarkit", appauthor=False)
+
+
+def root_for(cache: bool | str | os.PathLike[str]) -> Path | None:
+    """What `cache=` means."""
+    if isinstance(cache, bool):
+        return default_root() if cache else None
+    if not is_path(cache):
+        raise ValueError(f"cache must be True, False or a folder, not {cache!r}")
+    return full_path(cache)
+
+
+class CacheEntry(ABC):
+    def __init__(self, root: Path, name: str, files: Collection[str]) -> None:
+        # The suffix keeps clear of a user's own cifar10 folder in the same place.
+        self.folder = root / f"{name}.cifarkit"
+        self.workspace = Workspace(self.folder, files)
+        self._last_heartbeat = monotonic()
+
+    @abstractmethod
+    def has_arrived(self) -> bool:
+        """Whether what was wanted is there by now."""
+
+    def heartbeat(self) -> None:
+        """During a download: shows life to those who wait, and ends it if the set has arrived."""
+        if monotonic() - self._last_heartbeat > 1:
+            self.workspace.show_life()
+            if self.has_arrived():
+                raise CifarError(f"{self.folder}: was filled by another process.", "Load it again.")
+            self._last_heartbeat = monotonic()
+
+    def get_or_fill(
+        self, get: Callable[[], T | None], fill: Callable[[], T], await_download: bool, tell: bool
+    ) -> T:
+        """Returns what `get` finds in the entry, or else what `fill` puts there, under the lock.
+
+        With `await_download`, it waits for a holder of the lock that is downloading. With `tell`,
+        waiting is logged as a warning.
+        """
+        if found := get():
+            self._sweep_after_killed_writer()
+            return found
+        patience = self.workspace.while_alive(await_download=await_download, tell=tell)
+        with self.workspace.locked(patience):
+            try:
+                found = get() or fill()  # The lock's last holder may have done the work.
+            except CifarError:
+                if not (found := get()):  # A process that had no lock may have been quicker.
+                    raise
+            if self.has_arrived():  # If a local file served instead, a part may yet be of use.
+                self.workspace.sweep()
+        return found
+
+    def _sweep_after_killed_writer(self) -> None:
+        if os.path.lexists(self.workspace.lock) and os.access(self.folder.parent, os.W_OK):
+            with self.workspace.locked() as free:
+                if free:
+                    self.workspace.sweep()
+
+    def size(self) -> int:
+        return sum(sizes(self.workspace.files(self.folder)).values())
+
+    def remove(self) -> None:
+        """Only what cifarkit wrote: the entry's files, and its leftovers."""
+        if self.folder.is_symlink():
+            raise CifarError(
+                f"{self.folder}: is a link, which cifarkit did not make, and has left alone.",
+                "Delete the link, or remove the set in the cache that it leads to.",
+            )
+        Manifest.read(self.folder)  # Refuses a newer format.
+        if not self.folder.parent.is_dir():
+            return
+        with self.workspace.locked() as free:
+            if not free:
+                problem = f"{self.folder}: another process is writing it."
+                raise CifarError(problem, "Stop that process, or let it finish.")
+            self.workspace.clear(self.folder)
+            self.workspace.sweep()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = f"{self.folder.parent}: cannot write the cache: {cause_of(error)}."
+            raise CifarError(problem, ELSEWHERE) from error

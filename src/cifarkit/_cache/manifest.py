@@ -1,0 +1,58 @@
+"""An entry's manifest.json. docs/formats.md specifies it."""
+
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from cifarkit._cache.provenance import Provenance
+from cifarkit._core.errors import CifarError
+from cifarkit._core.mapped import ArrayFile
+
+FORMAT = 1
+NAME = "manifest.json"
+
+
+class NewerFormatError(CifarError):
+    """The entry is not ours to read, mend or remove."""
+
+
+# The first release's pickles of that error name this module by its former path.
+sys.modules["cifarkit._store"] = sys.modules["cifarkit._store.manifest"] = sys.modules[__name__]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    source: Provenance
+    files: dict[str, object]
+
+    @classmethod
+    def of(cls, source: Provenance, files: Iterable[ArrayFile]) -> "Manifest":
+        return cls(source, {file.path.name: _facts(file) for file in files})
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        """One that is lost or damaged vouches for nothing. The hashes can still tell."""
+        try:
+            content = json.loads((folder / NAME).read_bytes())
+            if content["format"] > FORMAT:
+                raise NewerFormatError(
+                    f"{folder}: has cache format {content['format']}, from a newer cifarkit. "
+                    f"This one reads format {FORMAT}, and has left it alone.",
+                    "Upgrade cifarkit, or set CIFARKIT_CACHE to another folder.",
+                )
+            source = content["source"]
+            return cls(Provenance(source["where"], dict(source["files"])), dict(content["files"]))
+        except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+            return cls(Provenance("unknown"), {})
+
+    def encode(self, name: str) -> bytes:
+        return json.dumps({"format": FORMAT, "name": name, **asdict(self)}, indent=2).encode()
+
+    def vouches_for(self, file: ArrayFile) -> bool:
+        return self.files.get(file.path.name) == _facts(file)
+
+
+def _facts(file: ArrayFile) -> dict[str, object]:
+    return {"sha256": file.sha256, "stamp": list(file.stamp)}

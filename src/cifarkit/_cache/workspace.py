@@ -1,0 +1,141 @@
+"""What stands beside a cache entry while it is being made: a lock, drafts and parts of downloads.
+
+The lock only saves work. Some file systems have none, or grant it to everyone, so each process
+writes under names of its own, and survives having them swept away by one that finished first.
+"""
+
+import logging
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from time import monotonic
+
+# Seconds to wait for a holder that shows no sign of life. It may be suspended, or on a dead node.
+_PATIENCE = 90.0
+
+_log = logging.getLogger("cifarkit")
+
+
+class Workspace:
+    def __init__(self, entry: Path, names: Collection[str]) -> None:
+        """`names` are those of the files that the folder `entry`, or a draft of it, can hold."""
+        self._root, self._prefix, self._names = entry.parent, f".{entry.name}.", names
+        self.lock = self._root / f"{self._prefix}lock"
+
+    def private(self, suffix: str) -> Path:
+        # Not tempfile's, which ignores the umask: a group could not share the cache.
+        return self._root / f"{self._prefix}{os.urandom(8).hex()}.{suffix}"
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        folder = self.private("draft")
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                self.clear(folder)
+
+    def parts(self) -> dict[Path, int]:
+        """With their sizes."""
+        return sizes(self._named(r"[0-9a-f]{16}-[0-9a-f]{16}-\d+\.part"))
+
+    def leftover_bytes(self) -> int:
+        drafts = (file for folder in self._named("draft") for file in self.files(folder))
+        return sum((self.parts() | sizes(drafts)).values())
+
+    def files(self, folder: Path) -> list[Path]:
+        """What cifarkit wrote in an entry or a draft. It never writes a link."""
+        return [path for name in self._names if _is_plain_file(path := folder / name)]
+
+    def clear(self, folder: Path) -> None:
+        """Removes those files, and the folder if it holds nothing else."""
+        for file in self.files(folder):
+            file.unlink(missing_ok=True)
+        with suppress(OSError):
+            folder.rmdir()
+
+    def sweep_drafts(self) -> None:
+        for folder in self._named("draft"):
+            with suppress(OSError):
+                self.clear(folder)
+
+    def sweep(self) -> None:
+        """The lock goes last, so that it stays as a sign of a sweep that was cut short."""
+        self.sweep_drafts()
+        for file in (*self.parts(), self.lock):
+            with suppress(OSError):
+                file.unlink()
+
+    @contextmanager
+    def locked(self, timeouts: Iterable[float] = ()) -> Iterator[bool]:
+        """Holds the lock if it can be had. False if another process outlasts the `timeouts`."""
+        import filelock
+
+        # A soft lock would outlive a killed holder.
+        lock = filelock.FileLock(self.lock, fallback_to_soft=False)
+
+        def is_free(timeout: float) -> bool:
+            try:
+                self._root.mkdir(parents=True, exist_ok=True)
+                lock.acquire(timeout)
+            except filelock.Timeout:
+                return False
+            except OSError:  # No locks here, or no writing, which shows when it matters.
+                pass
+            return True
+
+        free = is_free(0) or any(map(is_free, timeouts))
+        try:
+            yield free
+        finally:
+            with suppress(OSError):
+                if free:
+                    self.lock.unlink()
+            lock.release()
+
+    def while_alive(self, *, await_download: bool, tell: bool) -> Iterator[float]:
+        """Time-outs for `turn`, for as long as the holder is worth waiting for."""
+        level = logging.WARNING if tell else logging.INFO
+        _log.log(level, "cifarkit is waiting for the process that holds %s", self.lock)
+        parts, sign, since = self.parts(), self._last_sign(), monotonic()
+        while monotonic() - since < _PATIENCE:
+            yield 0.5
+            if not await_download and self.parts() not in (parts, {}):
+                return
+            if self._last_sign() != sign:
+                sign, since = self._last_sign(), monotonic()
+
+    def show_life(self) -> None:
+        with suppress(OSError):
+            os.utime(self.lock)
+
+    def _last_sign(self) -> int | None:
+        """Only ever compared with itself, since another node's clock may differ."""
+        try:
+            return self.lock.stat().st_mtime_ns
+        except OSError:
+            return None
+
+    def _named(self, suffix: str) -> list[Path]:
+        pattern = re.compile(rf"{re.escape(self._prefix)}[0-9a-f]{{16}}\.{suffix}")
+        try:
+            with os.scandir(self._root) as entries:
+                named = (entry for entry in entries if pattern.fullmatch(entry.name))
+                return [Path(entry) for entry in named if not entry.is_symlink()]
+        except OSError:
+            return []
+
+
+def sizes(files: Iterable[Path]) -> dict[Path, int]:
+    found = {}
+    for file in files:
+        with suppress(OSError):  # Another process can rename or remove it at any time.
+            found[file] = file.stat().st_size
+    return found
+
+
+def _is_plain_file(path: Path) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)  # noqa: PTH113, PTH114

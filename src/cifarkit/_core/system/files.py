@@ -1,0 +1,151 @@
+"""Files wherever they are (on disk, in an archive, on a host), so that readers need not care."""
+
+import io
+import os
+import re
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, NoReturn
+
+from cifarkit._core.errors import CifarError, NotFoundError, cause_of
+
+CHUNK = 1 << 16  # Copies of this size stay in the processor's cache, and a slow bar still moves.
+
+CreateFile = Callable[[str], AbstractContextManager[IO[bytes]]]  # Opens a new file, given its name.
+
+
+@dataclass(frozen=True)
+class File:
+    where: str  # A path or URL, fit to show. Its last components tell what the file is.
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    size: int
+    path: Path | None = None  # Set for a file on disk.
+
+    @classmethod
+    def on_disk(cls, path: Path) -> "File":
+        try:
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):  # Opening a pipe could wait without end.
+                raise OSError("it is not an ordinary file")
+        except OSError as error:
+            return cls.failing(str(path), unreadable_error(path, error))
+        return cls(str(path), partial(_opened, path), status.st_size, path)
+
+    @classmethod
+    def failing(cls, where: str, error: CifarError) -> "File":
+        """One that cannot be read. That is an error only if it turns out to matter."""
+
+        def refuse() -> NoReturn:
+            raise error
+
+        return cls(where, refuse, 0)
+
+    @property
+    def folder(self) -> str:
+        return os.path.split(self.where)[0]
+
+    @property
+    def name(self) -> str:
+        return os.path.split(self.where)[1]
+
+
+@dataclass(frozen=True)
+class DownloadedFile(File):
+    """A finished download."""
+
+    part: Path | None = None  # None in memory.
+
+    def move(self, target: Path) -> bool:
+        """False where it has to be copied instead, as when another process has claimed it."""
+        if self.part is None:
+            return False
+        try:
+            with self.open() as stream:
+                os.fsync(stream.fileno())
+            self.part.replace(target)
+        except OSError:
+            return False
+        return True
+
+
+@dataclass(frozen=True)
+class DownloadedCopy:
+    """Downloaded files that together may be a whole dataset."""
+
+    where: str
+    files: tuple[File, ...]
+
+
+def full_path(path: str | os.PathLike[str]) -> Path:
+    """With ~ expanded, and independent of the working directory from here on."""
+    # Not Path.expanduser, which raises for a user with no home, as in many containers.
+    full = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+    # Resolved up to the last "..", or else bad/../good would seem to lie inside bad.
+    dots = next((p for p in (full, *full.parents) if p.name == ".."), None)
+    return Path(os.path.realpath(dots), full.relative_to(dots)) if dots else full
+
+
+def seekable(stream: IO[bytes]) -> IO[bytes]:
+    """For formats with an index at their end. An archive's member has to be read whole."""
+    if stream.seekable():
+        return stream
+    buffer = io.BytesIO()
+    shutil.copyfileobj(stream, buffer, CHUNK)  # Unlike `read()`, this never holds it twice.
+    buffer.seek(0)
+    return buffer
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise unreadable_error(path, error) from error
+
+
+@contextmanager
+def open_durable(path: Path) -> Iterator[IO[bytes]]:
+    """Without fsync, a power cut can leave a file of the right size that reads as zeros."""
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def open_atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(8).hex()}.draft")
+    try:
+        with open_durable(draft) as out:
+            yield out
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def unreadable_error(path: Path, error: OSError) -> NotFoundError:
+    return NotFoundError(
+        f"{path}: cannot be read: {cause_of(error)}.",
+        "Check that it is an ordinary file or folder, and that you may read it.",
+    )
+
+
+def not_found_error(path: Path) -> NotFoundError:
+    advice = "Check the path. A URL starts with http:// or https://."
+    if named := re.fullmatch(r"cifar.?(100?)", path.name.lower()):
+        name = f"cifar{named[1]}"
+        advice = (
+            f"Check the path. The official set is {name}: cifarkit.load({name!r}) opens it, "
+            f"and `cifarkit cache check {name}` verifies the cached copy."
+        )
+    elif path.name in ("local", "hub", "zenodo", "origin"):
+        advice = f"Check the path. To choose that source, set CIFARKIT_SOURCES={path.name}."
+    return NotFoundError(f"{path}: no such file or folder.", advice)

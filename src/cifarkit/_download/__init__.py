@@ -1,0 +1,1 @@
+"""Downloads one URL, with resuming, retries and a watch on the speed."""

@@ -1,0 +1,186 @@
+"""One URL, fetched to its end over as many requests as that takes."""
+
+import logging
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, TYPE_CHECKING
+
+from cifarkit._cache.entry import CacheEntry
+from cifarkit._cache.workspace import Workspace
+from cifarkit._core.errors import DownloadError
+from cifarkit._core.system.files import DownloadedFile, File
+from cifarkit._core.system.progress import with_progress_bar
+from cifarkit._download import speed
+from cifarkit._download.errors import HostError, TransientError
+from cifarkit._download.part_file import PartFile
+from cifarkit._download.retries import Retries
+from cifarkit._download.urls import without_secrets
+
+if TYPE_CHECKING:
+    from cifarkit._download.request import Reply
+
+_OVERLAP = 1024  # Bytes fetched twice and compared, since not every server tells of a change.
+
+_log = logging.getLogger("cifarkit")
+
+
+@dataclass(frozen=True)
+class DownloadOptions:
+    workspace: Workspace | None  # None keeps the bytes in memory.
+    expected: int  # Roughly how many bytes a copy has.
+    progress: bool
+    heartbeat: Callable[[], None]  # Called often while a download lives. It may end it, by raising.
+
+    @classmethod
+    def of(cls, cache: CacheEntry | None, expected: int, progress: bool) -> "DownloadOptions":
+        workspace, heartbeat = (cache.workspace, cache.heartbeat) if cache else (None, lambda: None)
+        return cls(workspace, expected, progress, heartbeat)
+
+    @property
+    def cap(self) -> int:
+        return 2 * self.expected + 1_000_000
+
+
+class Download:
+    def __init__(self, url: str, options: DownloadOptions) -> None:
+        self._url = url
+        self._where = without_secrets(url)
+        self._options = options
+        self._part = PartFile.claim(options.workspace, self._where) if options.workspace else None
+        self._joined = self._part is not None
+        self._may_refetch = True
+        self._end_assumed = False  # With no size given, a cut connection looks like the end.
+        self._last_end = 0
+        self._retries = Retries(self._length)
+
+    def finish(self, best_other_eta: float) -> File:
+        """The whole file. After a `PostponedError`, another call goes on from there."""
+        monitor = speed.SpeedMonitor(self._where, best_other_eta)
+        while not (self._part and self._part.size is not None and self._length >= self._part.size):
+            self._retries.wait()
+            try:
+                self._ask(monitor)
+            except HostError as error:
+                wait = self._retries.plan(error, self._length)
+                monitor.before_retry(error, wait)
+                level = logging.WARNING if wait > speed.PATIENCE / 2 else logging.INFO
+                _log.log(level, "cifarkit will retry %s", error.problem)
+        file = self._part.file
+        file.flush()
+        return DownloadedFile(
+            self._where, lambda: nullcontext(_rewound(file)), self._length, part=self._part.path
+        )
+
+    def reject(self) -> bool:
+        """For a file that failed to verify: True if the transfer may be at fault, not the host."""
+        assert self._part
+        self._part.file.seek(0, os.SEEK_END)
+        if self._end_assumed and self._length > self._last_end:
+            self._part.size, self._last_end = None, self._length
+            return True
+        again = self._may_refetch and (self._joined or self._part.taken)
+        self._may_refetch = False
+        self._discard()
+        return again
+
+    def close(self) -> None:
+        if self._part:
+            self._part.close()
+
+    def _discard(self) -> None:
+        if self._part:
+            self._part.delete()
+            self._retries.restart()
+        self._part = None
+
+    @property
+    def _length(self) -> int:
+        return self._part.length if self._part else 0
+
+    def _ask(self, monitor: speed.SpeedMonitor) -> None:
+        # It is slow to import, and urllib3 opens a socket as it loads.
+        from cifarkit._download import request
+
+        self._options.heartbeat()
+        part = self._part
+        tail = part.tail(_OVERLAP) if part else b""
+        start = self._length - len(tail)
+        with request.get(self._url, start) as reply:
+            self._check_size(reply.size or 0)
+            body = monitor.watch(
+                reply.body, (reply.size or self._options.expected) - (reply.start or 0)
+            )
+            head = _at_least(_OVERLAP, body)
+            if reply.start == 0:
+                part = self._start_over(reply, head)
+            elif (
+                part
+                and part.is_of(reply.version, reply.size)
+                and reply.start == start
+                and head.startswith(tail)
+            ):
+                head = head[len(tail) :]
+            else:
+                self._discard()  # The file has changed, so the next request asks for all of it.
+                return
+            self._joined = reply.start != 0
+            part.size = reply.size if part.size is None else part.size
+            self._append(part, chain([head], body))
+
+    def _start_over(self, reply: "Reply", head: bytes) -> PartFile:
+        # Before anything is discarded: a hotel's login page must not cost an hour's download.
+        if _is_web_page(head, reply.kind):
+            raise DownloadError(
+                f"{self._where}: a web page arrived instead of the file, "
+                "such as a login, block or error page."
+            )
+        is_short = len(head) < _OVERLAP or (reply.size is not None and reply.size < speed.STALL)
+        if is_short and self._length > speed.STALL:
+            raise TransientError(f"{self._where}: a short message arrived instead of the file.")
+        self._discard()
+        self._part = PartFile.new(self._options.workspace, self._where, reply.version, reply.size)
+        return self._part
+
+    def _append(self, part: PartFile, chunks: Iterator[bytes]) -> None:
+        label = f"Downloading {posixpath.basename(self._where)}"
+        show = self._options.progress
+        with with_progress_bar(part.file, "write", part.size, label, show, done=part.length) as out:
+            for chunk in chunks:
+                self._check_size(part.length + len(chunk))
+                out.write(chunk)
+                self._options.heartbeat()
+        self._end_assumed = part.size is None
+        if part.size is None:
+            part.size = part.length
+        elif part.length < part.size:
+            raise TransientError(f"{self._where}: the download was cut short.")
+
+    def _check_size(self, size: int) -> None:
+        if size > self._options.cap:
+            self._discard()
+            raise DownloadError(
+                f"{self._where}: the file is far larger than expected, "
+                f"over the cap of {self._options.cap / 1e6:,.0f} MB."
+            )
+
+
+def _at_least(count: int, body: Iterator[bytes]) -> bytes:
+    head = b""
+    while len(head) < count and (chunk := next(body, b"")):
+        head += chunk
+    return head
+
+
+def _is_web_page(head: bytes, kind: str) -> bool:
+    """The bytes count for more than the label, which servers get wrong both ways."""
+    is_markup = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+    return is_markup or ("html" in kind.lower() and b"\0" not in head)
+
+
+def _rewound(file: IO[bytes]) -> IO[bytes]:
+    file.seek(0)
+    return file

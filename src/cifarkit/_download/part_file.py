@@ -1,0 +1,79 @@
+"""The first bytes of a file on a host, kept so that a later request, or a later run, can go on."""
+
+import hashlib
+import io
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from cifarkit._cache.workspace import Workspace
+
+
+@dataclass
+class PartFile:
+    """Bytes are only ever added, each at its own offset in one version of the file.
+
+    So where locks fail and a part is claimed while its writer lives, both write the same bytes.
+    """
+
+    file: IO[bytes]  # Positioned at the end.
+    path: Path | None  # None in memory.
+    version: str  # A digest, as it stands in the file's name.
+    size: int | None  # Of the whole file.
+
+    @classmethod
+    def new(
+        cls, workspace: Workspace | None, url: str, version: str, size: int | None
+    ) -> "PartFile":
+        digest = _digest(version)
+        if workspace is None:
+            return cls(io.BytesIO(), None, digest, size)
+        path = workspace.private(f"{_digest(url)}-{digest}-{size or 0}.part")
+        return cls(path.open("x+b"), path, digest, size)
+
+    @classmethod
+    def claim(cls, workspace: Workspace, url: str) -> "PartFile | None":
+        """The longest part that an earlier run left. A rename makes it ours."""
+        parts = workspace.parts()
+        for left in sorted(parts, key=parts.__getitem__, reverse=True):
+            label = left.stem.rpartition(".")[2]
+            key, version, size = label.split("-")
+            if key == _digest(url):
+                with suppress(OSError):  # Another process was quicker, or it is another user's.
+                    path = left.rename(workspace.private(f"{label}.part"))
+                    file = path.open("r+b")
+                    file.seek(0, os.SEEK_END)
+                    return cls(file, path, version, int(size) or None)
+        return None
+
+    @property
+    def length(self) -> int:
+        return self.file.tell()
+
+    @property
+    def taken(self) -> bool:
+        """Whether another process has claimed it since."""
+        return self.path is not None and not self.path.exists()
+
+    def is_of(self, version: str, size: int | None) -> bool:
+        return self.version == _digest(version) and (None in (size, self.size) or size == self.size)
+
+    def tail(self, count: int) -> bytes:
+        count = min(count, self.length)
+        self.file.seek(-count, os.SEEK_CUR)
+        return self.file.read(count)
+
+    def close(self) -> None:
+        with suppress(OSError):  # On a full disk, the last bytes are lost and fetched again.
+            self.file.close()
+
+    def delete(self) -> None:
+        self.close()
+        if self.path:
+            self.path.unlink(missing_ok=True)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

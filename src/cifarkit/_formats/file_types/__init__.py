@@ -1,0 +1,9 @@
+"""The types of file that hold many rows. Each is one module, and one word in the list below."""
+
+from importlib import import_module
+
+from cifarkit._formats.file_types.record import FileType
+
+_NAMES = ("binary", "python", "matlab", "parquet", "npz")
+
+FILE_TYPES: dict[str, FileType] = {n: import_module(f"{__name__}.{n}").FILE_TYPE for n in _NAMES}

@@ -1,0 +1,99 @@
+"""The binary edition: records of label bytes and then pixels, with no header."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Rows
+from cifarkit._core.system.files import CreateFile, File
+from cifarkit._formats.file_types.record import FileType, FolderWriter
+from cifarkit._formats.limits import Budget
+from cifarkit._formats.parsing import naming, text
+from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
+
+_STEP = 1000  # Records handled at once.
+
+
+def fits(size: int) -> bool:
+    return any(size % (IMAGE_BYTES + labels) == 0 for labels in (1, 2))
+
+
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    head = _label_bytes(file)
+    count = file.size // (head + IMAGE_BYTES)
+    images, labels = np.empty((count, IMAGE_BYTES), np.uint8), np.empty((count, head), np.int64)
+    for start in range(0, count, _STEP):
+        rows = slice(start, start + _STEP)
+        size = len(images[rows]) * (head + IMAGE_BYTES)
+        if len(data := stream.read(size)) != size:
+            raise FormatError(f"{file.where}: is cut short.", REPLACE_IT)
+        records = np.frombuffer(data, np.uint8).reshape(-1, head + IMAGE_BYTES)
+        labels[rows], images[rows] = records[:, :head], records[:, head:]
+    # Of two labels, the coarse one comes first.
+    columns = [LabelColumn(file.where, column.copy()) for column in labels.T[::-1]]
+    return [DecodedRows(images.reshape(-1, *IMAGE_SHAPE), *columns)]  # type: ignore[arg-type]
+
+
+def _label_bytes(file: File) -> int:
+    """The size tells, unless it fits both ways or neither. Then an official name does."""
+    fitting = [labels for labels in (1, 2) if file.size % (IMAGE_BYTES + labels) == 0]
+    if len(fitting) == 1:
+        return fitting[0]
+    named = (
+        1 if "batch" in file.name else 2 if naming.shard(file.name).series in naming.SPLITS else 0
+    )
+    if fitting and (named or not file.size):
+        return named or 1
+    if fitting:
+        raise FormatError(
+            f"{file.where}: its size fits both CIFAR-10's records and CIFAR-100's.",
+            "Name it test_batch.bin for one label a record, or test.bin for two.",
+        )
+    size = IMAGE_BYTES + (named or 1)
+    raise FormatError(
+        f"{file.where}: is cut short or is not in this format: its {file.size:,} bytes are "
+        f"{file.size // size:,} records of {size:,} bytes with {file.size % size:,} left over.",
+        REPLACE_IT,
+    )
+
+
+def write(rows: Rows, split: str, create: CreateFile) -> None:
+    for labels in (rows.labels, rows.coarse):
+        if labels is not None and labels.max(initial=0) > 255:
+            raise FormatError(
+                f"The binary format holds labels up to 255, not {labels.max()}.",
+                "Write Parquet, or any other format.",
+            )
+    for name, span in naming.batch_files(split, len(rows), ".bin", rows.coarse is not None).items():
+        with create(name) as out:
+            out.writelines(_records(rows[span]))
+
+
+def encode_classes(rows: Rows) -> dict[str, bytes]:
+    if rows.coarse is None:
+        return {"batches.meta.txt": text.encode_classes(rows.classes) + b"\n"}
+    return {
+        "fine_label_names.txt": text.encode_classes(rows.classes),
+        "coarse_label_names.txt": text.encode_classes(rows.coarse_classes),
+    }
+
+
+def _records(rows: Rows) -> Iterator[bytes]:
+    for start in range(0, len(rows), _STEP):
+        some = rows[start : start + _STEP]
+        labels = [some.labels] if some.coarse is None else [some.coarse, some.labels]
+        pixels = some.images.reshape(-1, IMAGE_BYTES)
+        yield np.hstack([np.column_stack(labels).astype(np.uint8), pixels]).tobytes()
+
+
+FILE_TYPE = FileType(
+    magic=None,
+    suffixes=r".*\.bin",
+    decode=decode,
+    folder_writer=FolderWriter(
+        write, encode_classes, r"(batches\.meta|(fine|coarse)_label_names)\.txt"
+    ),
+    is_official=True,
+)

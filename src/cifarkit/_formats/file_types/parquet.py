@@ -1,0 +1,175 @@
+"""Parquet: a column of image files or of pixels, and a column for each kind of label."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO, Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause_of
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Bytes, Rows
+from cifarkit._core.system.files import CreateFile, File, seekable
+from cifarkit._formats.file_types.record import FileType, FolderWriter
+from cifarkit._formats.limits import Budget
+from cifarkit._formats.parsing import fields, images, naming
+from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
+
+_STEP = 500  # Rows handled at once.
+_PARTITION = re.compile(r"[/\\](\w+)=([^/\\]+)(?=[/\\])")  # As in label=3/0.parquet.
+_SPLIT_KEY = b"cifarkit.split"
+
+
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(seekable(stream), pre_buffer=False, page_checksum_verification=True)
+        return _by_split(_piece(table, file.where, budget), table)
+    except CifarError:
+        raise
+    except Exception as error:  # pyarrow reports damage as OSError, ValueError, KeyError and more.
+        problem = f"{file.where}: is not readable Parquet: {cause_of(error)}."
+        raise FormatError(problem, REPLACE_IT) from error
+
+
+def _piece(table: Any, where: str, budget: Budget) -> DecodedRows:
+    schema = table.schema_arrow
+    if not (image_key := fields.choose(fields.IMAGES, schema.names)):
+        raise fields.unknown(where, "images", fields.IMAGES, schema.names)
+    partitions = dict(_PARTITION.findall(where))
+    if not (label_key := fields.choose(fields.LABELS, [*partitions, *schema.names])):
+        raise fields.unknown(where, "labels", fields.LABELS, schema.names)
+    count = table.metadata.num_rows
+    # Not each column's size: asking pyarrow for a damaged one aborts the process.
+    for group in map(table.metadata.row_group, range(table.num_row_groups)):
+        budget.check(group.total_byte_size, where)
+    budget.spend(count * IMAGE_BYTES, where)
+
+    coarse_key = fields.choose(fields.COARSE, schema.names)
+    if label_key in schema.names:
+        labels = _labels(table, label_key, where)
+    elif partitions[label_key] == "__HIVE_DEFAULT_PARTITION__":
+        raise FormatError(f"{where}: its rows have no {label_key}.", "Label them, or move it away.")
+    else:
+        labels = LabelColumn.of_names(where, [unquote(partitions[label_key])] * count)
+    coarse = _labels(table, coarse_key, where) if coarse_key else None
+    pixels = np.empty((count, *IMAGE_SHAPE), np.uint8)
+    batches = table.iter_batches(_STEP, columns=[image_key], use_threads=False)
+    filled, lossy = _fill(
+        pixels, (batch[image_key] for batch in batches), schema.field(image_key), where
+    )
+    if filled != count:
+        raise FormatError(f"{where}: has {filled:,} images but {count:,} labels.", REPLACE_IT)
+    split = naming.split_in((schema.metadata or {}).get(_SPLIT_KEY, b"").decode())
+    return DecodedRows(pixels, labels, coarse, split, lossy)
+
+
+def _by_split(piece: DecodedRows, table: Any) -> list[DecodedRows]:
+    if not (key := fields.choose(("split",), table.schema_arrow.names)):
+        return [piece]
+    splits = LabelColumn.of_names(
+        "", map(str, table.read([key], use_threads=False)[key].to_pylist())
+    )
+    return [
+        replace(piece.select(splits.numbers == k), split=naming.split_in(name) or name)
+        for k, name in enumerate(splits.names or ())
+    ] or [piece]
+
+
+def _labels(table: Any, key: str, where: str) -> LabelColumn:
+    # Through a list, since pyarrow's own way to NumPy imports pandas where that is installed.
+    values = table.read([key], use_threads=False)[key].to_pylist()
+    if None in values:
+        raise FormatError(f"{where}: row {values.index(None)} has no {key}.", REPLACE_IT)
+    return fields.column(values, key, table.metadata.num_rows, where, _class_names(table, key))
+
+
+def _class_names(table: Any, key: str) -> Names | None:
+    with suppress(LookupError, TypeError):
+        features = json.loads(table.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+        return tuple(map(str, features[key]["names"]))
+    return None
+
+
+def _fill(out: Bytes, batches: Iterator[Any], field: Any, where: str) -> tuple[int, str | None]:
+    """The number of images, and their type if it is lossy."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(field.type):
+        if field.type.get_field_index("bytes") < 0:
+            raise fields.malformed(where, f"{field.name!r} has no 'bytes' with the image files")
+        batches = (batch.field("bytes") for batch in batches)
+    elif "binary" not in str(field.type) or str(field.type).startswith(("list", "large_list")):
+        filled = 0
+        for batch in batches:
+            out[filled : filled + len(batch)] = _pixels(batch, field.name, where)
+            filled += len(batch)
+        return filled, None
+    try:
+        return images.decode(
+            (cell for batch in batches for cell in batch.to_pylist()), out, raw=True
+        )
+    except images.UndecodableError as error:
+        problem = f"{where}: the image in row {error.row} {error.problem}."
+        raise FormatError(problem, REPLACE_IT) from error
+
+
+def _pixels(cells: Any, key: str, where: str) -> Bytes:
+    """From lists of numbers, flat or nested, or Arrow's tensors."""
+    import pyarrow.compute as pc
+
+    shape = [len(cells)]
+    tensor = cells.type if hasattr(cells.type, "permutation") else None
+    while not cells.null_count and "list" in str((cells := getattr(cells, "storage", cells)).type):
+        lengths = pc.unique(pc.list_value_length(cells)).to_pylist()
+        shape.append(lengths[0] if len(lengths) == 1 else 0)
+        cells = cells.flatten()
+    if cells.null_count or "int" not in str(cells.type) or 0 in shape:
+        raise fields.malformed(where, f"{key!r} holds neither image files nor 32 x 32 x 3 bytes")
+    pixels = cells.to_numpy().reshape(shape)
+    if not 0 <= pixels.min(initial=0) <= pixels.max(initial=0) <= 255:
+        raise fields.malformed(where, f"{key!r} has values outside 0 to 255")
+    pixels = pixels.astype(np.uint8, copy=False)
+    if tensor:
+        if (axes := tensor.permutation or []) != sorted(axes):  # Writers differ on what it means.
+            raise fields.malformed(where, f"{key!r} is a tensor with permuted axes")
+        pixels = pixels.reshape(-1, *tensor.shape)
+    return fields.images(pixels, key, where)
+
+
+def write(rows: Rows, split: str, create: CreateFile) -> None:
+    with create(f"{split}-00000-of-00001.parquet") as out:
+        write_file({split: rows}, out)
+
+
+def write_file(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
+    """With the columns and metadata of the Hub's files, so `datasets` shows images and names."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    ((split, rows),) = splits.items()
+    labels = {"label": (rows.labels, rows.classes)}
+    if rows.coarse is not None:
+        labels = {"fine_label": labels["label"], "coarse_label": (rows.coarse, rows.coarse_classes)}
+    features = {
+        key: {"names": listed, "_type": "ClassLabel"} for key, (_, listed) in labels.items()
+    }
+    info = json.dumps({"info": {"features": {"img": {"_type": "Image"}, **features}}})
+    cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    columns = {"img": cell, **dict.fromkeys(labels, pa.int64())}
+    schema = pa.schema(columns, {b"huggingface": info, _SPLIT_KEY: split})
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
+    with pq.ParquetWriter(out, schema, write_statistics=list(labels), **options) as writer:
+        for start in range(0, len(rows), _STEP):
+            span = slice(start, start + _STEP)
+            group = {key: numbers[span] for key, (numbers, _) in labels.items()}
+            cells = [{"bytes": file, "path": None} for file in images.encode(rows.images[span])]
+            writer.write_table(pa.table({"img": cells, **group}, schema))
+
+
+FILE_TYPE = FileType(rb"PAR1", r".*\.(parquet|pq)", decode, write_file, FolderWriter(write))

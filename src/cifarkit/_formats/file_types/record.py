@@ -1,0 +1,30 @@
+"""The record that says all that the rest of cifarkit needs to know about one file type."""
+
+from collections.abc import Callable, Mapping
+from typing import IO, Any, NamedTuple
+
+from cifarkit._core.rows import Rows
+from cifarkit._core.system.files import CreateFile, File
+from cifarkit._formats.limits import Budget
+from cifarkit._formats.parsing.labels import DecodedRows
+
+
+class FolderWriter(NamedTuple):
+    """Writes a format that is a folder of files."""
+
+    write: Callable[[Rows, str, CreateFile], None]  # Writes the files of one split.
+    encode_classes: Callable[[Rows], dict[str, bytes]] = lambda _: {}  # Returns the class lists.
+    class_list_names: str = ""  # A pattern for the names of those lists.
+
+
+class FileType(NamedTuple):
+    """Describes a type of file that holds many rows."""
+
+    magic: bytes | None  # A pattern for the file's first bytes, if it has a header.
+    suffixes: str  # A pattern for the file's whole name, in lower case.
+    decode: Callable[[IO[bytes], File, Budget], list[DecodedRows]]
+    write_file: Callable[[Mapping[str, Rows], IO[bytes]], None] | None = None
+    folder_writer: FolderWriter | None = None
+    read_variables: Callable[[IO[bytes], File, Budget], dict[str, Any]] | None = None  # For meta.
+    is_official: bool = False  # CIFAR's authors publish it, with class lists beside the batches.
+    holds_splits: bool = False  # One file usually has every split, whatever it is called.

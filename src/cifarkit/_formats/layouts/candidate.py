@@ -1,0 +1,158 @@
+"""One file of any kind, wherever it is: what it is, and what it holds or what is wrong with it."""
+
+import io
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import IO, Any, TypeVar, cast
+
+import numpy as np
+
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, NotFoundError
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._core.rows import IMAGE_SHAPE, Bytes
+from cifarkit._core.system.files import File
+from cifarkit._core.system.progress import with_progress_bar
+from cifarkit._formats import limits
+from cifarkit._formats.file_types import FILE_TYPES
+from cifarkit._formats.layouts import sniff
+from cifarkit._formats.limits import Budget, FatalError
+from cifarkit._formats.parsing import archive, fields, images, naming, text
+from cifarkit._formats.parsing.labels import DecodedRows
+
+T = TypeVar("T")
+
+ARCHIVES = {"tar": archive.tar_members, "zip": archive.zip_members}
+
+
+class Candidate:
+    __slots__ = ("_budget", "_held", "_progress", "file", "kind")
+
+    def __init__(
+        self, file: File, budget: Budget, *, alone: bool = False, progress: bool = False
+    ) -> None:
+        self.file, self._budget, self._progress = file, budget, progress
+        self._held: Any = None  # What it holds, or the error that it gave.
+        self.kind = sniff.by_name(file.name)
+        # An image's own decoder looks at its content, and there can be a million of them.
+        if alone or self.kind not in ("image", "classes"):
+            try:
+                head = _head(file)
+                self.kind = sniff.by_content(head, file.size, file.name, alone=alone)
+                sniff.refuse_unusable(head, file.size, file.where, self.kind)
+            except CifarError as error:
+                self._held = error.bare()
+                if self.kind is None and isinstance(error, NotFoundError):
+                    self.kind = "closed"  # It may be a folder of rows, or a link to one.
+
+    def check(self) -> None:
+        """Raises what is known to be wrong with it."""
+        if isinstance(self._held, CifarError):
+            raise self._held.bare()
+
+    def pieces(self) -> list[DecodedRows]:
+        decode = FILE_TYPES[str(self.kind)].decode
+        return self._once(lambda stream: decode(stream, self.file, self._budget))
+
+    def image(self) -> bytes:
+        """Not kept if it can be read again. Of a huge file, enough to tell its size in pixels."""
+        if self._held is None and self.file.path:
+            with self.file.open() as stream:
+                return stream.read(min(self.file.size, limits.IMAGE_FILE_BYTES))
+        return self._once(lambda stream: stream.read(min(self.file.size, limits.IMAGE_FILE_BYTES)))
+
+    def table(self) -> text.Table | None:
+        return text.table(self._content(), self.file.where)
+
+    def class_lists(self) -> tuple[Names | None, Names | None]:
+        """The classes and the superclasses, as far as it has them."""
+        content, file = self._content(), self.file
+        kind = sniff.by_content(content[: sniff.HEAD], 1, file.name, alone=False)
+        sniff.refuse_unusable(content[: sniff.HEAD], 1, file.where, kind)
+        if kind in FILE_TYPES and (reader := FILE_TYPES[kind].read_variables):
+            return fields.class_lists(reader(io.BytesIO(content), file, self._budget), file.where)
+        listed = text.class_list(content, file.where)
+        return (None, listed) if file.name.lower().startswith("coarse") else (listed, None)
+
+    def members(self, depth: int = 1) -> list["Candidate"]:
+        """An archive's files, already read, since going back would mean inflating it anew."""
+        self.check()
+        if depth > limits.ARCHIVE_DEPTH:
+            raise limits.exceeded(self.file.where, f"lies inside {depth - 1} other archives")
+        found = []
+        with self._opened() as stream:
+            for file in ARCHIVES[str(self.kind)](stream, self.file.where, self._budget):
+                if naming.is_in_clutter(file.where.removeprefix(f"{self.file.where}/")):
+                    continue
+                item = Candidate(file, self._budget)
+                if item.kind not in ARCHIVES or item._held:
+                    found += [item._read_now()] if item.kind else []
+                elif sniff.by_name(file.name) in ARCHIVES:
+                    found += item.members(depth + 1)
+        by_name = {item.file.where: item for item in found}  # As in tar, the last counts.
+        return list(by_name.values())
+
+    def _read_now(self) -> "Candidate":
+        with suppress(CifarError):  # It is kept, in case this file turns out to matter.
+            if self.kind in FILE_TYPES:
+                self.pieces()
+            elif self.kind == "image":
+                self.image()
+            else:
+                self._content()
+        if isinstance(self._held, FatalError):
+            self.check()
+        self.file = replace(self.file, open=io.BytesIO)  # Lets go of the stream's buffers.
+        return self
+
+    def _content(self) -> bytes:
+        return self._once(lambda stream: stream.read())
+
+    def _once(self, read: Callable[[IO[bytes]], T]) -> T:
+        if self._held is None:
+            try:
+                with self._opened() as stream:
+                    self._held = read(stream)
+            except CifarError as error:
+                self._held = error.bare()
+        self.check()
+        return cast("T", self._held)
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        file = self.file
+        if file.path:
+            self._budget.open(file.size, file.where)
+        show = self._progress and self.kind in (*FILE_TYPES, *ARCHIVES)
+        with (
+            file.open() as raw,
+            with_progress_bar(raw, "read", file.size, f"Decoding {file.name}", show) as stream,
+        ):
+            yield stream
+
+
+def in_folders(items: list[Candidate], kinds: Collection[str]) -> dict[str, list[Candidate]]:
+    """Those of these kinds, by the folder that they are in."""
+    found: dict[str, list[Candidate]] = {}
+    for item in items:
+        if item.kind in kinds:
+            found.setdefault(item.file.folder, []).append(item)
+    return found
+
+
+def decoded_images(items: list[Candidate]) -> tuple[Bytes, str | None]:
+    """Their pixels, and their type if it is lossy."""
+    pixels = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
+    try:
+        return pixels, images.decode((item.image() for item in items), pixels)[1]
+    except images.UndecodableError as error:
+        item = items[error.row]
+        sniff.refuse_unusable(item.image()[: sniff.HEAD], 1, item.file.where, "image")
+        raise FormatError(f"{item.file.where}: {error.problem}.", REPLACE_IT) from error
+
+
+def _head(file: File) -> bytes:
+    with file.open() as stream:
+        # An archive's member cannot be opened twice.
+        peek: Callable[[int], bytes] = getattr(stream, "peek", stream.read)
+        return peek(sniff.HEAD)[: sniff.HEAD]

@@ -1,0 +1,194 @@
+"""Editions with a file for each image, in a folder for each class."""
+
+import os
+import re
+from collections import defaultdict
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import catalog, class_names
+from cifarkit._core.rows import Rows
+from cifarkit._core.system.files import CreateFile
+from cifarkit._formats.file_types.record import FolderWriter
+from cifarkit._formats.layouts.candidate import ARCHIVES, Candidate, decoded_images, in_folders
+from cifarkit._formats.layouts.edition import Edition
+from cifarkit._formats.parsing import images, naming, text
+from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
+
+_SUPERCLASSES = {
+    class_names.plain(k): v for k, v in catalog.ENTRIES["cifar100"].superclasses.items()
+}
+_UNSAFE = re.compile(
+    r'(?i)[\0-\x1f\x7f%/\\:*?"<>|]|^[. _]|[. ~]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).'
+    r"|^(?=thumbs\.db$|desktop\.ini$)."
+)
+
+
+class Place(NamedTuple):
+    """What the path of a folder of images says."""
+
+    top: str  # The folder of its split, or of all classes.
+    label: str | None = None
+    superclass: str | None = None
+
+
+def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
+    by_folder = in_folders(items, ["image"])
+    has_list = any(item.kind == "classes" for item in items)
+    # CIFAR-100 has a class "train", so a split's name counts only among others of its kind.
+    with_classes = {os.path.split(f)[0] for f in by_folder if not naming.split_of_folder(f)}
+
+    places: dict[Place, list[Candidate]] = {}
+    for folder, inside in by_folder.items():
+        parent, label = os.path.split(folder)
+        above, superclass = os.path.split(parent)
+        if folder == root:
+            place = Place(folder)
+        elif parent != root and class_names.plain(label) in _SUPERCLASSES.get(
+            class_names.plain(superclass), ()
+        ):
+            place = Place(above, label, superclass)
+        elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
+            place = Place(parent, unquote(label))
+        else:
+            place = Place(folder)
+        places[place] = inside
+
+    tops = {place.top for place in places}
+    sets = {
+        top: naming.set_in(os.path.split(top)[1]) for top in tops if naming.split_of_folder(top)
+    }
+    has_both = set(sets.values()) >= {"cifar10", "cifar100"}
+    homes: dict[tuple[str, str | None], dict[Place, list[Candidate]]] = defaultdict(dict)
+    for place, inside in places.items():
+        home = naming.above_split(place.top, root) if place.top in sets else place.top
+        homes[home, sets.get(place.top) if has_both else None][place] = inside
+    return [ClassFolders(home, some, items) for (home, _), some in homes.items()]
+
+
+class ClassFolders(Edition):
+    format = "folder"
+
+    def __init__(
+        self, home: str, places: dict[Place, list[Candidate]], others: list[Candidate]
+    ) -> None:
+        self.where, self._places, self._others = home, places, others
+        tops = sorted({place.top for place in places}, key=lambda top: (len(top), top))
+        self._tops: dict[str, str] = {}
+        for top in tops:  # Beside train, "train (1)" and train.bak are no part of that split.
+            split = naming.split_of_folder(top) or naming.UNSPLIT
+            self._tops[top.removeprefix(home)[1:] if split in self._tops else split] = top
+        self._lists = [i for i in others if i.kind == "classes" and i.file.folder in (home, *tops)]
+        self.paths = [first.file.path.parent for first, *_ in places.values() if first.file.path]
+        self.is_likely = naming.UNSPLIT not in self._tops and bool(self.labelled_splits())
+        self.set_name = naming.set_in(tops[0])
+
+    def splits(self) -> list[str]:
+        return sorted(self._tops)
+
+    def labelled_splits(self) -> list[str]:
+        """One folder alone, such as "images" or "unknown", is a class only if more says so."""
+        labels = {
+            s: {p.label for p in self._places if p.top == top and p.label}
+            for s, top in self._tops.items()
+        }
+        among_others = {label for some in labels.values() if len(some) > 1 for label in some}
+        return [
+            split
+            for split, some in sorted(labels.items())
+            if some and (self._lists or some <= among_others or class_names.official(some))
+        ]
+
+    def probe(self) -> None:
+        split = (self.labelled_splits() or self.splits())[0]
+        decoded_images([item for _, item in self._files(split)[:1]])
+        self._columns(split)
+
+    def _pieces(self, split: str) -> list[DecodedRows]:
+        ((labels, coarse),) = self._columns(split)
+        items = [item for _, item in self._files(split)]
+        self._refuse_strays(self._tops[split], set(items))
+        pixels, lossy = decoded_images(items)
+        return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
+
+    def _files(self, split: str) -> list[tuple[Place, Candidate]]:
+        """By name, where that numbers them across the folders; or else folder by folder."""
+        top = self._tops[split]
+        files = [(p, item) for p, items in self._places.items() if p.top == top for item in items]
+        stems = [item.file.name.partition(".")[0] for _, item in files]
+        if all(map(str.isdecimal, stems)) and len(set(stems)) == len(stems):
+            return [files[k] for k in sorted(range(len(files)), key=lambda k: int(stems[k]))]
+        return sorted(files, key=lambda f: (f[0].label or "", naming.natural(f[1].file.name)))
+
+    def _columns(self, split: str) -> list[tuple[LabelColumn, LabelColumn | None]]:
+        files, top = self._files(split), self._tops[split]
+        if split not in self.labelled_splits():
+            raise self._unlabelled(split, len(files))
+        if loose := [item.file.where for place, item in files if place.label is None]:
+            raise FormatError(f"{loose[0]}: is in no class's folder.", "Move it into one, or away.")
+        labels = LabelColumn.of_names(top, (str(place.label) for place, _ in files))
+        above = [place.superclass for place, _ in files if place.superclass]
+        return [(labels, LabelColumn.of_names(top, above) if len(above) == len(files) else None)]
+
+    def _spellings(self, level: int) -> set[str]:
+        tops = {self._tops[split] for split in self.labelled_splits()}
+        return {name for place in self._places if place.top in tops and (name := place[1 + level])}
+
+    def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
+        """Images deeper down, packed, or out of reach would be rows lost in silence."""
+        kinds = ("image", "closed") if top == self.where else ("image", "closed", *ARCHIVES)
+        for item in self._others:
+            if item not in ours and item.kind in kinds and naming.steps(top, item.file.where):
+                item.check()
+                problem = (
+                    "is still packed" if item.kind in ARCHIVES else "lies deeper than other images"
+                )
+                raise FormatError(
+                    f"{item.file.where}: {problem}, so its class is unclear.",
+                    "Put each image right in its class's folder, or give the folder that you mean.",
+                )
+
+    def _unlabelled(self, split: str, count: int) -> FormatError:
+        problem = f"{self._tops[split]}: its {count:,} images have no labels."
+        if split == "test":
+            return FormatError(
+                f"{problem} Kaggle's test folder is like that: it is unlabelled and mostly decoys, "
+                "not the CIFAR test set.",
+                "Take the test split from cifarkit.load(), or from another copy.",
+            )
+        tables = [item.file.name for item in self._others if item.kind == "table"][:3]
+        return FormatError(
+            problem + "".join(f" {name} has no header row, or no id of theirs." for name in tables),
+            "Put them in a folder for each class, or add a labels.csv with the header id,label.",
+        )
+
+
+def write(rows: Rows, split: str, create: CreateFile) -> None:
+    """A class with no image gets no folder: torchvision's ImageFolder refuses an empty one."""
+    folders = [_UNSAFE.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes]
+    fit = all(0 < len(name.encode()) < 256 for name in folders)
+    if not (fit and len(set(map(class_names.plain, folders))) == len(folders) and len(rows)):
+        raise FormatError(
+            "A folder for each class needs at least one image, and class names of 1 to 255 bytes "
+            "that differ in more than letter case and spacing.",
+            "Write Parquet, python or npz.",
+        )
+    files = [f"{row:0{len(str(len(rows) - 1))}}.png" for row in range(len(rows))]
+    for name, label, content in zip(files, rows.labels, images.encode(rows.images), strict=True):
+        with create(f"{split}/{folders[label]}/{name}") as out:
+            out.write(content)
+    if rows.coarse is not None:
+        # Numbers, so that no class name can be taken for a spreadsheet's formula.
+        cells = zip(files, rows.labels, rows.coarse, strict=True)
+        with create(f"{split}_labels.csv") as out:
+            out.write(b"file,label,coarse_label\n")
+            out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
+
+
+def encode_classes(rows: Rows) -> dict[str, bytes]:
+    lists = {"classes.txt": rows.classes, "coarse_classes.txt": rows.coarse_classes}
+    return {name: text.encode_classes(listed) for name, listed in lists.items() if listed}
+
+
+WRITER = FolderWriter(write, encode_classes, r"(coarse_)?classes\.txt")

@@ -1,0 +1,86 @@
+"""Files that belong together as one copy of a dataset, and the class lists beside them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._core.rows import Rows
+from cifarkit._formats.file_types import FILE_TYPES
+from cifarkit._formats.layouts.candidate import Candidate
+from cifarkit._formats.parsing import naming
+from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn, resolve_labels
+
+
+class Edition(ABC):
+    where: str
+    format: str
+    paths: list[Path]  # What would change on disk if it did.
+    is_likely: bool  # Whether its names suggest a dataset, and not some other pickle or picture.
+    set_name: str | None  # "cifar10" or "cifar100", if its names suggest one.
+    _lists: list[Candidate]
+
+    @abstractmethod
+    def splits(self) -> list[str]:
+        """Every part that it has, under its own name where that is not a split's."""
+
+    @abstractmethod
+    def _pieces(self, split: str) -> list[DecodedRows]: ...
+
+    def probe(self) -> None:
+        """Raises unless it has labelled images. A subclass can tell with less reading."""
+        self._pieces(self.splits()[0])
+
+    def labelled_splits(self) -> list[str]:
+        return self.splits()
+
+    def lacks(self) -> list[str]:
+        """What a whole official copy has, and this does not."""
+        return [f"the {s} split" for s in ("train", "test") if s not in self.labelled_splits()]
+
+    def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
+        """Those of each file of the split, in order. `listed=False` ignores the class lists."""
+        pieces = self._pieces(split)
+        coarse = [piece.coarse for piece in pieces if piece.coarse]
+        if 0 < len(coarse) < len(pieces):
+            raise FormatError(
+                f"{self.where}: only some files of {split} have coarse labels.",
+                "Read them one at a time.",
+            )
+        settled = []
+        for level, columns in enumerate(([piece.labels for piece in pieces], coarse)):
+            wants_list = listed and any(c.from_names or not c.names for c in columns)
+            class_list = self._class_list(level, bool(coarse)) if wants_list else None
+            settled.append(resolve_labels(columns, class_list, partial(self._spellings, level)))
+        (labels, classes), (coarse_labels, coarse_classes) = settled
+        return [
+            Rows(
+                piece.labels.where,
+                piece.images,
+                labels[k],
+                coarse_labels[k] if coarse else None,
+                classes or (),
+                coarse_classes or (),
+                piece.lossy,
+            )
+            for k, piece in enumerate(pieces)
+        ]
+
+    def _columns(self, split: str) -> Iterable[tuple[LabelColumn, LabelColumn | None]]:
+        return [(piece.labels, piece.coarse) for piece in self._pieces(split)]
+
+    def _spellings(self, level: int) -> set[str]:
+        columns = (pair[level] for split in self.labelled_splits() for pair in self._columns(split))
+        return {name for c in columns if c and c.from_names for name in c.names or ()}
+
+    def _class_list(self, level: int, has_coarse: bool) -> Names | None:
+        """Two sets can share a folder, so one with coarse labels goes with lists that have them."""
+        is_official = self.format in FILE_TYPES and FILE_TYPES[self.format].is_official
+        for item in sorted(self._lists, key=lambda item: item.file.name):
+            if naming.class_list_suits(item.file.name, is_official, has_coarse):
+                lists = item.class_lists()
+                if lists[level] and (has_coarse or not all(lists)):
+                    return lists[level]
+        return None

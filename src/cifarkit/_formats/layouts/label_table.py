@@ -1,0 +1,221 @@
+"""Editions with a file for each image, and a table that labels them. They are joined on id."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.rows import Rows
+from cifarkit._formats.layouts import sniff
+from cifarkit._formats.layouts.candidate import Candidate, decoded_images, in_folders
+from cifarkit._formats.layouts.edition import Edition
+from cifarkit._formats.parsing import naming
+from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._formats.parsing.text import NUMBER, Table
+
+_log = logging.getLogger("cifarkit")
+
+
+class Image(NamedTuple):
+    item: Candidate
+    top: str  # The folder below the table's that it is in, or the table's own.
+    split: str | None
+
+
+class TableJoin:
+    """One table, and the images in and below its folder."""
+
+    def __init__(
+        self, item: Candidate, table: Table, by_folder: dict[str, list[Candidate]]
+    ) -> None:
+        self.item, self.table = item, table
+        folder = item.file.folder
+        self.split = naming.split_in(item.file.name) or naming.split_of_folder(folder)
+        # A validation table may list a part of train/, but test labels never fit train/1.png.
+        suited = {None, self.split, "train" if self.split == "validation" else None}
+        labels = set(table.labels)
+        self.images: dict[str, list[Image]] = defaultdict(list)
+        for below, items in by_folder.items():
+            if (steps := naming.steps(folder, below)) is not None:
+                top = os.path.join(folder, *steps[:1])  # noqa: PTH118
+                # In CIFAR-100's class folders, "train" is a label.
+                split = next((s for step in steps[:2] if (s := naming.split_in(step))), None)
+                split = None if len(steps) == 1 and steps[0] in labels else split
+                if self.split is None or split in suited:
+                    for each in items:
+                        self.images[_key(each.file.name)].append(Image(each, top, split))
+
+    def fitting(self, row: int) -> list[Image]:
+        folder, _, name = self.table.ids[row].replace("\\", "/").removeprefix("./").rpartition("/")
+        found = self.images.get(_key(name), [])
+        if folder and len(found) > 1:
+            found = [
+                i for i in found if i.item.file.folder.replace("\\", "/").endswith(f"/{folder}")
+            ]
+        split = self.split_of(row)
+        return [image for image in found if split and image.split == split] or found
+
+    def split_of(self, row: int) -> str | None:
+        cell = self.table.splits[row] if self.table.splits else None
+        return (naming.split_in(cell) or cell) if cell else self.split
+
+    def tops(self) -> set[str]:
+        """Empty for a table that is about something else."""
+        return {image.top for row in range(len(self.table.ids)) for image in self.fitting(row)}
+
+    def image(self, row: int) -> Image:
+        fitting = self.fitting(row)
+        if not fitting:
+            raise FormatError(
+                f"{self.at(row)}, but no image has.", "Restore it, or delete the line."
+            )
+        if len(fitting) > 1:
+            one, other = (image.item.file.where for image in fitting[:2])
+            raise FormatError(
+                f"{self.at(row)}, which fits both {one} and {other}.",
+                "Use paths as ids, or put the split in the table's name, as in train_labels.csv.",
+            )
+        return fitting[0]
+
+    def at(self, row: int) -> str:
+        return (
+            f"{self.table.where}: line {self.table.lines[row]} has the id {self.table.ids[row]!r}"
+        )
+
+
+def editions(
+    items: list[Candidate], root: str, chosen: Candidate | None
+) -> tuple[list["LabelTables"], list[Candidate]]:
+    """The editions, and the items that are in none. `chosen` is a table that the user named."""
+    by_folder = in_folders(items, ["image"])
+    homes: dict[str, list[TableJoin]] = defaultdict(list)
+    taken: set[str] = set()
+    for item in [chosen] if chosen else items:
+        folder = item.file.folder
+        is_guess = not chosen and re.search("submission|predict", item.file.name.lower())
+        if (
+            item.kind != "table"
+            or is_guess
+            or all(naming.steps(folder, f) is None for f in by_folder)
+        ):
+            continue
+        if (table := item.table()) and (tops := (join := TableJoin(item, table, by_folder)).tops()):
+            home = naming.above_split(folder, root) if naming.split_of_folder(folder) else folder
+            homes[home].append(join)
+            taken |= {
+                i.item.file.folder for some in join.images.values() for i in some if i.top in tops
+            }
+    found = [LabelTables(home, joins, items, taken, bool(chosen)) for home, joins in homes.items()]
+    return found, [item for item in items if item.kind != "image" or item.file.folder not in taken]
+
+
+class LabelTables(Edition):
+    format = "images with a table"
+
+    def __init__(
+        self,
+        home: str,
+        joins: list[TableJoin],
+        items: list[Candidate],
+        taken: set[str],
+        is_chosen: bool,
+    ) -> None:
+        self.where, self._joins, self._is_chosen = home, joins, is_chosen
+        folders = {home, *(join.item.file.folder for join in joins)}
+        self._lists = [i for i in items if i.kind == "classes" and i.file.folder in folders]
+        self._images = {
+            image.item: image
+            for join in joins
+            for some in join.images.values()
+            for image in some
+            if image.item.file.folder in taken
+        }
+        tables = [join.item.file.path for join in joins]
+        self.paths = [path for path in tables if path]
+        self.paths += {item.file.path.parent for item in self._images if item.file.path}
+        self.is_likely, self.set_name = True, naming.set_in(home)
+
+    def splits(self) -> list[str]:
+        return sorted(self._by_split)
+
+    def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
+        (rows,) = super().rows(split, listed=listed)
+        # Where the images are in class folders too, both have to say the same.
+        folders = [unquote(os.path.split(item.file.folder)[1]) for item in self._by_split[split]]
+        present = set(folders)
+        known = rows.classes or class_names.official(present) or class_names.numbered(len(present))
+        number = {class_names.plain(name): k for k, name in enumerate(known)}
+        if (
+            not self._is_chosen
+            and len(present) > 1
+            and number.keys() >= set(map(class_names.plain, present))
+        ):
+            by_folder = {name: number[class_names.plain(name)] for name in present}
+            is_shards = not rows.classes and rows.labels.max() >= len(known)
+            if not is_shards and [by_folder[name] for name in folders] != rows.labels.tolist():
+                raise FormatError(
+                    f"{rows.where}: disagrees with the folders that the images are in.",
+                    "Give the table's path to go by it, or move it away to go by the folders.",
+                )
+        return [rows]
+
+    def _pieces(self, split: str) -> list[DecodedRows]:
+        ((labels, coarse),) = self._columns(split)
+        pixels, lossy = decoded_images(list(self._by_split[split]))
+        return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
+
+    def _columns(self, split: str) -> list[tuple[LabelColumn, LabelColumn | None]]:
+        rows = [(join.table, row) for join, row in self._by_split[split].values()]
+        where = rows[0][0].where
+        coarse = [table.coarse[row] for table, row in rows if table.coarse]
+        labels = _column(where, [table.labels[row] for table, row in rows])
+        return [(labels, _column(where, coarse) if len(coarse) == len(rows) else None)]
+
+    @cached_property
+    def _by_split(self) -> dict[str, dict[Candidate, tuple[TableJoin, int]]]:
+        """Each image's row, in the order of the images' names."""
+        rows: dict[Candidate, tuple[TableJoin, int]] = {}
+        for join in self._joins:
+            for row in range(len(join.table.ids)):
+                other, first = rows.setdefault(join.image(row).item, (join, row))
+                if (other, first) != (join, row):
+                    place = "" if other is join else f" of {other.table.where}"
+                    raise FormatError(
+                        f"{join.at(row)}, as line {other.table.lines[first]}{place} has.",
+                        "Delete one of them, or give the path of the right table.",
+                    )
+        if unlisted := [image for item, image in self._images.items() if item not in rows]:
+            tables = " and ".join(join.table.where for join in self._joins)
+            first_lost = unlisted[0].item.file.where
+            problem = f"{tables}: has no row for {first_lost} ({len(unlisted):,} in all)."
+            # One folder may also hold the images of a split whose labels are withheld.
+            if any(image.split for image in unlisted) or not all(
+                join.split for join in self._joins
+            ):
+                raise FormatError(problem, "Add the rows, or move those images or the table away.")
+            _log.warning("cifarkit passed over images. %s", problem)
+        by_split: dict[str, dict[Candidate, tuple[TableJoin, int]]] = defaultdict(dict)
+        for item in sorted(rows, key=lambda item: naming.natural(item.file.name)):
+            join, row = rows[item]
+            split = join.split_of(row) or self._images[item].split or naming.UNSPLIT
+            by_split[split][item] = join, row
+        return by_split
+
+
+def _column(where: str, cells: list[str]) -> LabelColumn:
+    if all(NUMBER.fullmatch(cell.removeprefix("-")) for cell in set(cells)):
+        return LabelColumn(where, np.array([int(cell.partition(".")[0]) for cell in cells]))
+    return LabelColumn.of_names(where, cells)
+
+
+def _key(name: str) -> str:
+    stem = name.rpartition(".")[0] if sniff.by_name(name) == "image" else name
+    number = NUMBER.fullmatch(stem)
+    return str(int(number[1])) if number else stem.casefold()

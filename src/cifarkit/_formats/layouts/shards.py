@@ -1,0 +1,177 @@
+"""Editions whose files each hold many rows: which files go together, and in what order."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, NotFoundError
+from cifarkit._formats.file_types import FILE_TYPES
+from cifarkit._formats.layouts import sniff
+from cifarkit._formats.layouts.candidate import Candidate, in_folders
+from cifarkit._formats.layouts.edition import Edition
+from cifarkit._formats.parsing import naming
+from cifarkit._formats.parsing.labels import DecodedRows
+
+_log = logging.getLogger("cifarkit")
+
+
+class Series(NamedTuple):
+    """What the files of one split have in common."""
+
+    stem: str  # "data_batch", or the name of the split's folder.
+    rest: str  # What sets it apart from another with that stem, such as ".bak" or "-of-2.parquet".
+
+
+Claim = tuple[Series, str | None]  # A split: its files, and its name in them if they hold several.
+
+
+def editions(items: list[Candidate], root: str) -> list["Shards"]:
+    by_folder = in_folders(items, FILE_TYPES)
+    placed = [each for folder, some in by_folder.items() for each in _placed(folder, some, root)]
+    sets = {(home, naming.set_in(series.stem)) for home, series, _ in placed}
+    groups: dict[tuple[str, str, str | None, bool], dict[Series, list[Candidate]]] = {}
+    for home, series, item in placed:
+        # Both sets can share a folder: under their own names, or as test_batch and test.
+        has_both = sets >= {(home, "cifar10"), (home, "cifar100")}
+        family = naming.set_in(series.stem) if has_both else None, "_batch" in series.stem
+        groups.setdefault((home, str(item.kind), *family), defaultdict(list))[series].append(item)
+    lists = [item for item in items if item.kind == "classes"]
+    return [Shards(home, kind, series, lists, root) for (home, kind, *_), series in groups.items()]
+
+
+def _placed(
+    folder: str, items: list[Candidate], root: str
+) -> Iterator[tuple[str, Series, Candidate]]:
+    """Each file's series, and the folder that holds the whole copy."""
+    top = folder
+    while top != root and re.fullmatch(r"(?!split=)\w+=.*", os.path.split(top)[1]):
+        top = os.path.split(top)[0]  # A partition, such as label=3.
+    present = {item.file.name for item in items}
+    split = naming.split_of_folder(top)
+    if any(naming.split_in(name) not in (None, split) for name in present):
+        split = None
+    for item in items:
+        name, plain = item.file.name, naming.without_copy_mark(item.file.name)
+        is_second_copy = name != plain and plain in present
+        shard = naming.shard(name if is_second_copy else plain)
+        stem, rest = shard.series, f"-of-{shard.of}{shard.suffix}" if shard.of else shard.suffix
+        is_part = not is_second_copy and (len(items) == 1 or re.search(r"\d", name))
+        if split:
+            own = os.path.split(top)[1].lower()
+            stem = own if is_part else f"{own}/{stem}"
+            rest = f"/{rest}"
+        elif top != folder:
+            stem = "data"
+        yield naming.above_split(top, root) if split else top, Series(stem, rest), item
+
+
+class Shards(Edition):
+    def __init__(
+        self,
+        home: str,
+        kind: str,
+        series: dict[Series, list[Candidate]],
+        lists: list[Candidate],
+        root: str,
+    ) -> None:
+        self._series = {
+            key: sorted(items, key=lambda item: naming.natural(item.file.where))
+            for key, items in series.items()
+        }
+        files = [item.file for items in self._series.values() for item in items]
+        self._alone = files[0].where == root
+        self._names = {naming.without_copy_mark(file.name) for file in files}
+        self._suffix = naming.shard(files[0].name).suffix
+        folders = {home, *(file.folder for file in files)}
+        self._lists = [item for item in lists if item.file.folder in folders]
+        self.where, self.format = files[0].where if len(files) == 1 else home, kind
+        self.paths = [file.path for file in files if file.path]
+        self.is_likely = any(naming.split_in(stem) or naming.set_in(stem) for stem, _ in series)
+        self.set_name = naming.set_in(files[0].where)
+        if FILE_TYPES[kind].is_official and not naming.set_in(next(iter(series)).stem):
+            self.set_name = "cifar10" if "batch" in files[0].name else "cifar100"
+
+    def splits(self) -> list[str]:
+        return list(self._splits)
+
+    def probe(self) -> None:
+        next(iter(self._series.values()))[0].pieces()
+
+    def lacks(self) -> list[str]:
+        if not {stem for stem, _ in self._series} & {"data_batch", "test_batch"}:
+            return super().lacks()
+        stems = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
+        return [stem + self._suffix for stem in stems if stem + self._suffix not in self._names]
+
+    def _pieces(self, split: str) -> list[DecodedRows]:
+        series, inner = self._splits[split]
+        items = self._series[series]
+        if not self._alone:
+            self._refuse_gaps(series, items)
+        for name, (other, _) in self._splits.items():
+            if other != series and naming.split_in(other.stem) == split:
+                _log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
+        for item in items:
+            if inner is None and len(item.pieces()) > 1:
+                raise FormatError(
+                    f"{item.file.where}: holds several splits, though it is named for one.",
+                    "Give the path of that file, and choose one with split=.",
+                )
+        return [p for item in items for p in item.pieces() if inner in (None, p.split)]
+
+    @cached_property
+    def _splits(self) -> dict[str, Claim]:
+        claims: dict[str, list[Claim]] = defaultdict(list)
+        for series in self._series:
+            stated = self._stated_splits(series)
+            if len(stated) > 1:
+                for split in stated:
+                    claims[split].append((series, split))
+            else:
+                split = naming.split_in(series.stem) or "".join(stated) or series.stem or "data"
+                claims[split].append((series, None))
+        splits = {}
+        for split, rivals in claims.items():
+            # Beside train.parquet, train_extra.parquet and train.bak are no part of that split.
+            plain = [claim for claim in rivals if self._is_plain(claim[0])]
+            for series, inner in rivals:
+                own = self._series[series][0].file.where.removeprefix(self.where)[1:]
+                own += f"/{inner}" if inner else ""
+                splits[split if [(series, inner)] in (rivals, plain) else own] = series, inner
+        return splits
+
+    def _stated_splits(self, series: Series) -> list[str]:
+        """What the files say of themselves. Asking means decoding, which a plain name spares."""
+        holds_splits = FILE_TYPES[self.format].holds_splits
+        if self._alone or holds_splits or not naming.is_plain_split(series.stem):
+            with suppress(CifarError):  # It is raised again if that split is asked for.
+                stated = [piece.split for item in self._series[series] for piece in item.pieces()]
+                return list(dict.fromkeys(map(str, stated))) if all(stated) else []
+        return []
+
+    def _is_plain(self, series: Series) -> bool:
+        name = self._series[series][0].file.name
+        return naming.is_plain_split(series.stem) and sniff.by_name(name) == self.format
+
+    def _refuse_gaps(self, series: Series, items: list[Candidate]) -> None:
+        folder = items[0].file.folder
+        for item in items:
+            if len(items) > 1 and not item.file.size:
+                item.check()
+                raise IntegrityError(f"{item.file.where}: holds 0 rows.", REPLACE_IT)
+        shards = [naming.shard(naming.without_copy_mark(item.file.name)) for item in items]
+        numbers = {shard.number for shard in shards if shard.number is not None}
+        missing = None
+        if len(numbers) < (count := shards[0].of or 0):
+            missing = f"at least one of the {count} files of {series.stem}"
+        elif numbers and shards[0].series != "part":  # Spark leaves out a part that is empty.
+            first = 1 if series.stem == "data_batch" else min(numbers)
+            gaps = (n for n in range(first, max(numbers)) if n not in numbers)
+            missing = next((f"{shards[0].series}_{n}{shards[0].suffix}" for n in gaps), None)
+        if missing:
+            raise NotFoundError(f"{folder}: {missing} is missing.", REPLACE_IT)

@@ -1,0 +1,78 @@
+"""What a file is. Its first bytes decide, and its name only speaks where they are silent."""
+
+import re
+
+from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._formats.file_types import FILE_TYPES, binary
+from cifarkit._formats.parsing import naming
+
+HEAD = 512  # Bytes that are enough to tell.
+
+_MAGIC = {
+    "tar": rb"\x1f\x8b\x08|.{257}ustar",
+    **{name: each.magic for name, each in FILE_TYPES.items() if each.magic},
+    "zip": rb"PK\x03\x04|PK\x05\x06",  # After the file types, since some of those are zips.
+    "image": rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|P6\s",
+}
+_NAMED = {
+    "tar": r".*\.(tar|tar\.gz|tgz|7z|rar|tar\.bz2|tar\.xz)",
+    "zip": r".*\.zip",
+    **{name: each.suffixes for name, each in FILE_TYPES.items()},
+    "image": r".*\.(png|jpe?g|jfif|bmp|webp|gif|tiff?|p[pgbn]m|tga|avif|heic|jxl|jp2)",
+    "table": r".*\.(csv|tsv)|.*label.*\.txt",
+}
+_UNPACK = "Unpack it with `{}`, and give the folder."
+_UNUSABLE = {
+    rb"version https://git-lfs": (
+        "is a Git LFS pointer, not the file itself",
+        "Run `git lfs install && git lfs pull` in its repository.",
+    ),
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--|script|meta)": (
+        "is a saved web page, not the data",
+        "Download it again, from the page's direct link to the file.",
+    ),
+    rb"7z\xbc\xaf\x27\x1c": ("is a .7z archive", _UNPACK.format("7z x FILE")),
+    rb"Rar!\x1a\x07": ("is a .rar archive", _UNPACK.format("unrar x FILE")),
+    rb"BZh\d1AY|\xfd7zXZ\0": ("is packed with bzip2 or xz", _UNPACK.format("tar xf FILE")),
+    rb"MATLAB 7\.3": ("is in MATLAB's v7.3 format", "Save it again with `save -v7`."),
+    rb"\x93NUMPY": (
+        "is a single array, with no labels",
+        "Use cifarkit.Dataset(images, labels, classes), or save both in one .npz file.",
+    ),
+}
+_BY_NAME = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _NAMED.items()))
+
+
+def by_name(name: str) -> str | None:
+    if naming.is_class_list(name):
+        return "classes"
+    named = _BY_NAME.fullmatch(naming.without_copy_mark(name.lower()))
+    return named.lastgroup if named else None
+
+
+def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
+    """`alone`: the user gave this very file, so it needs no name to be taken for data."""
+    claimed = by_name(name)
+    magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
+    # Records have no header, so they can begin like anything, and any stray can have their size.
+    if binary.fits(size) and (
+        claimed == "binary" or (not magic and (alone or claimed == "python"))
+    ):
+        return "binary" if size or claimed == "binary" else claimed
+    return magic or claimed
+
+
+def refuse_unusable(head: bytes, size: int, where: str, kind: str | None) -> None:
+    if kind == "binary" and binary.fits(size):
+        return
+    for pattern, (problem, advice) in _UNUSABLE.items():
+        if re.match(pattern, head):
+            raise FormatError(f"{where}: {problem}.", advice)
+    if not head:
+        raise FormatError(f"{where}: is empty.", REPLACE_IT)
+    if kind is None or (kind in ("tar", "zip") and not re.match(_MAGIC[kind], head, re.DOTALL)):
+        raise FormatError(
+            f"{where}: is not a .tar.gz, a .zip or a file in any CIFAR format: "
+            f"it starts with {head[:16]!r}.",
+            "Fetch it again. If it is another kind of archive, unpack it and give the folder.",
+        )

@@ -1,0 +1,143 @@
+"""The members of a .tar, .tar.gz or .zip, as streams. Nothing is written, and no link followed."""
+
+import io
+import posixpath
+import stat
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any, cast
+
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause_of
+from cifarkit._core.system.files import CHUNK, File, seekable
+from cifarkit._formats import limits
+from cifarkit._formats.limits import Budget, FatalError
+
+_UPKEEP = 2048  # Bytes charged for each member besides its content.
+
+
+def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
+    """In stored order. Each can be read until the next is asked for."""
+    # Inflating is most of a first load, and this beats gzip by a third.
+    from zlib_ng import gzip_ng
+
+    with damage_reported(where):
+        raw = _buffered(raw, where)
+        packed = raw.peek(2).startswith(b"\x1f\x8b")
+        stream = _ForwardOnlyStream(
+            gzip_ng.GzipNGFile(fileobj=raw, mode="rb") if packed else raw, where, budget
+        )
+        with tarfile.open(fileobj=cast("IO[bytes]", stream), mode="r:") as tar:
+            while member := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]
+                (budget.spend if member.issparse() else budget.check)(member.size, where)
+                content = tar.extractfile(member) if member.isfile() else None
+                file = _file(where, member.name, member.size, content, budget)
+                if not member.isdir():
+                    yield file
+        stream.finish()
+
+
+def zip_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
+    with damage_reported(where), zipfile.ZipFile(seekable(raw)) as archive:
+        members = archive.infolist()
+        budget.spend(sum(member.file_size for member in members), where)
+        for member in members:
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                # zipfile would unpack bzip2 or LZMA with no bound, whatever size is declared.
+                raise FatalError(f"{where}: uses a rare compression.", "Unpack it first.")
+            if not member.is_dir():
+                is_link = stat.S_ISLNK(member.external_attr >> 16)
+                with archive.open(member) as content:
+                    name = member.filename.replace("\\", "/")
+                    yield _file(where, name, member.file_size, None if is_link else content, budget)
+
+
+def write_tar(path: Path, folder: Path) -> None:
+    with tarfile.open(path, "w:gz", compresslevel=1) as tar:
+        tar.add(folder, folder.name)
+
+
+@contextmanager
+def damage_reported(where: str) -> Iterator[None]:
+    try:
+        yield
+    except CifarError:
+        raise
+    except Exception as error:  # tarfile, zipfile and zlib report damage in a dozen ways.
+        is_cut = isinstance(error, EOFError) or "end of data" in str(error)
+        problem = "is cut short" if is_cut else f"is damaged: {cause_of(error)}"
+        raise FatalError(f"{where}: the archive {problem}.", REPLACE_IT) from error
+
+
+def _file(archive: str, name: str, size: int, content: IO[bytes] | None, budget: Budget) -> File:
+    budget.count_file(archive)
+    budget.spend(_UPKEEP + len(name), archive)
+    where = f"{archive}/{posixpath.normpath('/' + name).lstrip('/')}"
+    if content is None:
+        problem = f"{where}: is a link, and links in an archive are not followed."
+        return File.failing(where, FormatError(problem, "Unpack the archive, and give the folder."))
+    stream = _buffered(content, archive)
+    return File(where, lambda: nullcontext(stream), size)
+
+
+def _buffered(stream: IO[bytes], where: str) -> io.BufferedReader:
+    return io.BufferedReader(_MemberStream(stream.read, where))
+
+
+class _MemberStream(io.RawIOBase):
+    """Blames the archive for its own damage, so that no decoder has to know about archives."""
+
+    def __init__(self, read: Callable[[int], bytes], where: str) -> None:
+        self._read, self._where = read, where
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with damage_reported(self._where):
+            # A chunk at a time: tarfile would hold a 155 MB read twice.
+            data = self._read(min(len(buffer), CHUNK))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class _ForwardOnlyStream:
+    """The stream as tarfile sees it: every byte is paid for, and no header can ask for too much."""
+
+    def __init__(self, stream: IO[bytes], where: str, budget: Budget) -> None:
+        self._stream, self._where, self._budget = stream, where, budget
+        self._at = 0
+        self._last: bytes = b""
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= 16 * CHUNK:
+            raise limits.exceeded(self._where, f"has a header of {size:,} bytes")
+        self._last = self._stream.read(size)
+        self._budget.spend(len(self._last), self._where)
+        self._at += len(self._last)
+        return self._last
+
+    def seek(self, to: int) -> None:
+        if to < self._at:
+            raise tarfile.ReadError("a header points backwards")
+        self._budget.check(to - self._at, self._where)
+        while self._at < to and self.read(min(to - self._at, CHUNK)):
+            pass
+
+    def tell(self) -> int:
+        return self._at
+
+    def seekable(self) -> bool:
+        return True
+
+    def finish(self) -> None:
+        """tarfile takes a damaged or missing header for the end, and would lose what follows."""
+        if len(self._last) < tarfile.BLOCKSIZE:
+            raise EOFError
+        while self._last:  # To the very end, where gzip has its checksum.
+            if self._last.count(0) != len(self._last):
+                raise tarfile.ReadError("a header is not valid")
+            self.read(CHUNK)

@@ -1,0 +1,150 @@
+"""From labels as files have them, numbers or names, to numbers with one list of classes."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._core.rows import Array, Bytes, Ints
+from cifarkit._formats import limits
+
+_log = logging.getLogger("cifarkit")
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    where: str
+    numbers: Ints
+    names: Names | None = None  # What the numbers stand for, if the same file says.
+    from_names: bool = False  # The file has a name in each row, and the numbers are only ours.
+
+    @classmethod
+    def of_names(cls, where: str, cells: Iterable[str]) -> "LabelColumn":
+        seen: dict[str, int] = {}
+        numbers = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int64)
+        return cls(where, numbers, tuple(seen), from_names=True)
+
+
+@dataclass(frozen=True)
+class DecodedRows:
+    """What one file holds of one split, in its stored order."""
+
+    images: Bytes  # (N, 3, 32, 32)
+    labels: LabelColumn
+    coarse: LabelColumn | None = None
+    split: str | None = None  # If the content says.
+    lossy: str | None = None  # The type of the image files, if it loses detail.
+
+    def select(self, rows: Array) -> "DecodedRows":
+        labels = replace(self.labels, numbers=self.labels.numbers[rows])
+        coarse = self.coarse and replace(self.coarse, numbers=self.coarse.numbers[rows])
+        return replace(self, images=self.images[rows], labels=labels, coarse=coarse)
+
+
+def resolve_labels(
+    columns: Sequence[LabelColumn], listed: Names | None, all_spellings: Callable[[], set[str]]
+) -> tuple[list[Ints], Names | None]:
+    """`all_spellings` spans every split, so one that lacks a class is numbered like the rest."""
+    stated = {
+        column.names: column.where for column in columns if column.names and not column.from_names
+    }
+    if len(stated) > 1:
+        raise FormatError(
+            f"{' and '.join(stated.values())}: have different lists of classes.",
+            "Read them one at a time.",
+        )
+    names = next(iter(stated), listed)
+    if names is None and (from_names := [column for column in columns if column.from_names]):
+        names = _classes_for(all_spellings(), from_names[0].where)
+    numbers = [_numbers(column, names) for column in columns]
+    # A list of only some official names is its writer's own numbering, and stays.
+    if names and (official := class_names.official(names)):
+        places = class_names.numbers_in(official, names) or []
+        if sorted(places) == list(range(len(official))):
+            return [np.array(places)[each] for each in numbers], official
+    elif listed and listed[2:] and _leave_only_the_last_unused(columns, listed):
+        note = "cifarkit takes %r for class 0 of %s, which leaves %r unused. Is it a title?"
+        _log.warning(note, listed[0], columns[0].where, listed[-1])
+    return numbers, names
+
+
+def _leave_only_the_last_unused(columns: Sequence[LabelColumn], listed: Names) -> bool:
+    used = {n for column in columns if not column.names for n in np.unique(column.numbers).tolist()}
+    return used == set(range(len(listed) - 1))
+
+
+def _classes_for(spellings: set[str], where: str) -> Names | None:
+    words = [name for name in spellings if not _is_number(name)]
+    if not words:
+        return None
+    if len(words) == 1 and len(spellings) > 2:
+        raise FormatError(
+            f"{where}: has the label {words[0]!r} among numbers.",
+            "Correct it, or list the classes in a classes.txt beside the data.",
+        )
+    if official := class_names.official(spellings):
+        return official
+    if extended := _official_and_a_few(spellings, where):
+        return extended
+    seen: dict[str, str] = {}
+    for name in sorted(spellings):
+        if (twin := seen.setdefault(class_names.plain(name), name)) != name:
+            raise FormatError(
+                f"{where}: the labels {twin!r} and {name!r} may be one class or two.",
+                "Spell them alike, or list the classes in a classes.txt beside the data.",
+            )
+    return tuple(seen.values())
+
+
+def _official_and_a_few(spellings: set[str], where: str) -> Names | None:
+    """One misspelt label, or one folder more, must not renumber all the official classes."""
+    lists = {name: class_names.official([name]) for name in spellings}
+    official = Counter(lists.values()).most_common(1)[0][0]
+    others = sorted(name for name in spellings if lists[name] != official)
+    if not official or len(spellings) <= 5 or len(others) > max(1, len(spellings) // 10):
+        return None
+    _log.warning("cifarkit numbered %s in %s after the official classes.", others, where)
+    return (*official, *others)
+
+
+def _numbers(column: LabelColumn, names: Names | None) -> Ints:
+    numbers = column.numbers
+    if column.from_names and column.names:
+        numbers = np.array(_places(column.names, names or (), column.where))[numbers]
+    count = len(names) if names else limits.CLASSES
+    if (wrong := np.flatnonzero((numbers < 0) | (numbers >= count))).size:
+        label = numbers[wrong[0]]
+        raise FormatError(
+            f"{column.where}: row {wrong[0]} has the label {label}, "
+            f"which is outside 0 to {count - 1}.",
+            "A label of -1 often marks unlabelled data." if label == -1 else REPLACE_IT,
+        )
+    return numbers
+
+
+def _places(spellings: Names, names: Names, where: str) -> list[int]:
+    if class_names.official(names) == names and (
+        official := class_names.numbers_in(names, spellings)
+    ):
+        return official
+    exact = {name: number for number, name in enumerate(names)}
+    loose = {class_names.plain(name): number for number, name in enumerate(names)}
+    places = []
+    for name in spellings:
+        place = exact.get(name, loose.get(class_names.plain(name)))
+        if place is None and not _is_number(name):
+            raise FormatError(
+                f"{where}: the label {name!r} is not in the list of classes.",
+                "Correct the label, or add it to the list.",
+            )
+        places.append(int(name) if place is None else place)
+    return places
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) < 10

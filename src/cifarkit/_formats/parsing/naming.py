@@ -1,0 +1,119 @@
+"""What a name says: a split, a place in a series of files, or that the file is clutter."""
+
+import os
+import re
+from typing import NamedTuple
+
+SPLITS = ("train", "validation", "test")
+UNSPLIT = "images"  # What images in no split go by.
+
+_SPLIT = (
+    r"(?P<train>train(?:ing)?|data_batch)|(?P<test>test(?:ing)?)"
+    r"|(?P<validation>val(?:id(?:ation)?)?)"
+)
+_IN_A_NAME = re.compile(rf"(?<![a-z])(?:{_SPLIT})(?:set|data|labels)?(?![a-z])")
+_A_FOLDER = re.compile(
+    rf"(?:cifar.?100?.?|split=)?(?:{_SPLIT})(?:.?(?:set|data|images|imgs))?(?: \(\d+\))?(?:\.\w+)*"
+)
+_SHARD = re.compile(
+    r"(|.*?(?:train|test|val|valid|validation|batch|part|shard|chunk|data"
+    r"|(?<=\D)(?=[-_. ]?\d+-of-)))"
+    r"[-_. ]?(\d{1,9})(?:-of-(\d{1,9}))?(?:-[0-9a-f]{8}.*)?"
+)
+_SUFFIXES = re.compile(r"(\.(snappy|zstd|gz))?\.[a-z]+$")
+_COPY = re.compile(r" ?\(\d+\)")
+_CLASS_LIST = re.compile(
+    r"(?P<ten>batches\.meta(?:\.txt|\.mat)?)|(?P<meta>meta(?:\.mat)?)"
+    r"|(?P<hundred>(?:fine|coarse)_label_names\.txt)"
+    r"|(?P<any>(?:coarse_)?(?:classes|class_names|label_names)\.(?:txt|csv|tsv))"
+)
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_metadata", "_common_metadata"}
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.endswith("~") or name.lower() in _CLUTTER
+
+
+def is_in_clutter(member: str) -> bool:
+    """An archive's top folder may be hidden, as .keras is."""
+    top, *below = member.split("/")
+    is_top_hidden = below and top.startswith(".") and top not in (".git", ".ipynb_checkpoints")
+    return any(map(is_clutter, below if is_top_hidden else [top, *below]))
+
+
+def without_copy_mark(name: str) -> str:
+    """A browser's second download of a.bin is "a (1).bin"."""
+    return _COPY.sub("", name)
+
+
+def split_in(name: str) -> str | None:
+    found = {word.lastgroup for word in _IN_A_NAME.finditer(name.lower())}
+    return found.pop() if len(found) == 1 else None
+
+
+def is_plain_split(name: str) -> bool:
+    """Whether it is a split's name, and no more: not train_extra."""
+    return bool(re.fullmatch(r"data_batch|(train|test|val|valid|validation)(_batch)?", name))
+
+
+def split_of_folder(folder: str) -> str | None:
+    named = _A_FOLDER.fullmatch(os.path.split(folder)[1].lower())
+    return named.lastgroup if named else None
+
+
+def above_split(folder: str, root: str) -> str:
+    """The folder that holds this split's folder and the others', also for train/train."""
+    parent = os.path.split(folder)[0]
+    doubled = root not in (folder, parent) and split_of_folder(parent) == split_of_folder(folder)
+    return above_split(parent, root) if doubled else parent
+
+
+def set_in(name: str) -> str | None:
+    """The last set that a name mentions: "cifar10" or "cifar100"."""
+    found = re.findall(r"cifar.?(100|10)(?!\d)", name.lower())
+    return f"cifar{found[-1]}" if found else None
+
+
+class Shard(NamedTuple):
+    series: str  # "data_batch" for data_batch_3.bin, and "mine" for mine.npz.
+    suffix: str
+    number: int | None = None
+    of: int | None = None
+
+
+def shard(name: str) -> Shard:
+    stem = _SUFFIXES.sub("", name.lower()) or name.lower()
+    suffix = name.lower().removeprefix(stem)
+    if numbered := _SHARD.fullmatch(stem):
+        return Shard(numbered[1], suffix, int(numbered[2]), int(numbered[3] or 0) or None)
+    return Shard(stem, suffix)
+
+
+def steps(folder: str, path: str) -> list[str] | None:
+    """The names that lead from a folder down to a path, on disk or in an archive, if any do."""
+    top, below = (each.replace(os.sep, "/").rstrip("/") + "/" for each in (folder, path))
+    return below[len(top) :].split("/")[:-1] if below.startswith(top) else None
+
+
+def natural(name: str) -> list[object]:
+    """A sort key that puts 2.png before 10.png."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def is_class_list(name: str) -> bool:
+    return bool(_CLASS_LIST.fullmatch(without_copy_mark(name.lower())))
+
+
+def class_list_suits(name: str, is_official: bool, has_coarse: bool) -> bool:
+    """An official edition's list is for its own batches, and not for whatever lies beside it."""
+    listed = _CLASS_LIST.fullmatch(without_copy_mark(name.lower()))
+    owner = listed.lastgroup if listed else None
+    return owner == "any" or (is_official and owner in ("meta", "hundred" if has_coarse else "ten"))
+
+
+def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, slice]:
+    """The rows of each file: as CIFAR-100 has them if there are coarse labels, else as CIFAR-10."""
+    if coarse or split != "train":
+        return {f"{split}{'' if coarse else '_batch'}{suffix}": slice(None)}
+    starts = enumerate(range(0, max(rows, 1), 10_000), 1)
+    return {f"data_batch_{k}{suffix}": slice(start, start + 10_000) for k, start in starts}

@@ -1,0 +1,106 @@
+"""Which source to turn to next: each in its order, and then the slow ones, quickest first."""
+
+import logging
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TypeVar
+
+from cifarkit._core.errors import CifarError, DownloadError
+from cifarkit._core.system.files import DownloadedCopy
+from cifarkit._download.download import Download, DownloadOptions
+from cifarkit._download.errors import HostError, PostponedError
+from cifarkit._sources.failures import Failures
+from cifarkit._sources.places import Place, Remote, SkippedError, address
+
+T = TypeVar("T")
+Report = Callable[[CifarError], None]
+
+_log = logging.getLogger("cifarkit")
+
+
+def first_accepted(
+    places: Sequence[Place],
+    options: DownloadOptions,
+    failures: Failures,
+    accept: Callable[[Path | DownloadedCopy], T | None],
+) -> T:
+    """Returns the first result that `accept` makes of a source, or raises one error for all."""
+    with closing(_visit(places, options, failures.note)) as visited:
+        for place in visited:
+            with failures.noting():
+                if found := accept(place):
+                    failures.warn()
+                    return found
+    raise failures.summary()
+
+
+def _visit(
+    places: Sequence[Place], options: DownloadOptions, report: Report
+) -> Generator[Path | DownloadedCopy, None, None]:
+    """Each path, and each copy that a host delivers. To ask for the next is to reject the last."""
+    with ExitStack() as stack:
+        waiting = [
+            stack.enter_context(closing(_Host(p, options))) if isinstance(p, Remote) else p
+            for p in places
+        ]
+        while waiting:
+            waiting.sort(key=_eta)
+            match place := waiting.pop(0):
+                case Path():
+                    yield place
+                case SkippedError():
+                    report(place)
+                case _Host():
+                    try:
+                        yield from place.copies(min(map(_eta, waiting), default=math.inf), report)
+                    except PostponedError as postponed:
+                        _log.warning("cifarkit will come back if need be to %s", postponed)
+                        place.eta = postponed.eta
+                        waiting.append(place)
+                    except HostError as error:
+                        report(error)
+                        place.close()
+
+
+def _eta(place: "Path | SkippedError | _Host") -> float:
+    """What has not been tried may deliver at once."""
+    return (place.eta or 0) if isinstance(place, _Host) else 0
+
+
+class _Host:
+    """One remote source, and how far it has got."""
+
+    def __init__(self, remote: Remote, options: DownloadOptions) -> None:
+        self.eta: float | None = None  # Set once it has been postponed.
+        self._choices = list(remote.choices)
+        self._options = options
+        self._downloads: dict[str, Download] = {}
+
+    def copies(self, best_other_eta: float, report: Report) -> Iterator[DownloadedCopy]:
+        if self.eta is not None:
+            best_other_eta *= 2  # Or else two equal hosts would take turns, and both finish.
+        while self._choices:
+            urls = self._choices[0]
+            try:
+                files = tuple(self._download(url).finish(best_other_eta) for url in urls)
+            except HostError:
+                raise
+            except DownloadError as error:
+                report(error)
+            else:
+                yield DownloadedCopy(address(urls), files)
+                if [download for download in self._downloads.values() if download.reject()]:
+                    continue
+            self.close()
+            del self._choices[0]
+
+    def close(self) -> None:
+        while self._downloads:
+            self._downloads.popitem()[1].close()
+
+    def _download(self, url: str) -> Download:
+        if url not in self._downloads:
+            self._downloads[url] = Download(url, self._options)
+        return self._downloads[url]

@@ -1,0 +1,65 @@
+"""What was wrong with each source that was tried, and the one error that tells it all."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cifarkit._core.errors import (
+    CifarError,
+    DownloadError,
+    FormatError,
+    IntegrityError,
+    NotFoundError,
+    OtherSetError,
+)
+from cifarkit._sources import places
+from cifarkit._sources.places import SkippedError
+
+_log = logging.getLogger("cifarkit")
+
+
+class Failures:
+    """Collects the failures of one search for the set with that title.
+
+    `by_hand` says how to get the set without cifarkit. `alone` means that the user named a source.
+    """
+
+    def __init__(self, title: str, by_hand: str, *, alone: bool) -> None:
+        self._title, self._by_hand, self._alone = title, by_hand, alone
+        self._all: dict[str, CifarError] = {}
+
+    def note(self, error: CifarError) -> None:
+        self._all[error.problem] = error.bare()
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except (NotFoundError, FormatError, IntegrityError) as error:
+            self.note(error)
+
+    def warn(self) -> None:
+        """For when a later source has delivered."""
+        for fault in self._faults():
+            _log.warning("cifarkit passed over %s", fault.problem)
+
+    def summary(self) -> CifarError:
+        """Returns one error for all the failures, of the class that tells the most."""
+        failures = list(self._all.values())
+        if self._faults():
+            failures = [f for f in failures if not isinstance(f, OtherSetError)]
+        kinds = (IntegrityError, FormatError, DownloadError)
+        kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), NotFoundError)
+        if self._alone and len(failures) == 1:
+            return kind(failures[0].problem, failures[0].advice or self._by_hand)
+        lines = [failure.problem for failure in failures] or ["CIFARKIT_SOURCES names none."]
+        return kind(
+            "\n  ".join([f"No source gave {self._title}:", *lines]),
+            f"{self._by_hand}\n"
+            f"CIFARKIT_SOURCES lists where to look: paths, URLs, or any of {places.DEFAULT}.",
+        )
+
+    def _faults(self) -> list[CifarError]:
+        """The failures that are not normal."""
+        normal = (OtherSetError, SkippedError)
+        return [failure for failure in self._all.values() if not isinstance(failure, normal)]

@@ -1,0 +1,50 @@
+"""Where other tools keep their copies on this machine."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from cifarkit._core.known_sets.catalog import Hosts
+from cifarkit._core.system.files import full_path
+
+WHERE = "./data, or in the cache of Keras, Paddle, Chainer, TFDS or Hugging Face"
+
+
+def copies(hosts: Hosts) -> list[Path]:
+    return list(filter(os.path.exists, _usual_places(hosts)))
+
+
+def keras_home() -> Path:
+    return _folder("KERAS_HOME", "~/.keras")
+
+
+def _usual_places(hosts: Hosts) -> Iterator[Path]:
+    """No walk through a tree: a folder such as ./data can hold millions of unrelated files."""
+    keras = keras_home() / "datasets"
+    for root in ("data", keras, "~/.cache/paddle/dataset/cifar"):
+        with suppress(OSError):  # The working folder may have been deleted.
+            yield from (full_path(root) / name for name in (*hosts.folders, *hosts.archives))
+    for end in ("-target", "-target_archive", ".tar.gz"):
+        if f"{hosts.folders[0]}{end}" not in hosts.archives:
+            yield keras / f"{hosts.folders[0]}{end}"
+
+    yield (
+        _folder("CHAINER_DATASET_ROOT", "~/.chainer/dataset")
+        / f"pfnet/chainer/cifar/{hosts.archive}.npz"
+    )
+
+    # TFDS adds the host and a hash to the archive's name, and unpacks it to a folder named alike.
+    tfds = _folder("TFDS_DATA_DIR", "~/tensorflow_datasets") / "downloads"
+    for folder in ("extracted/", "", "cifar*/**/"):
+        with suppress(OSError):
+            yield from sorted(tfds.glob(f"{folder}*{hosts.archive}-bin*.tar.gz"))
+
+    hf_home = _folder("HF_HOME", _folder("XDG_CACHE_HOME", "~/.cache") / "huggingface")
+    hub = _folder("HF_HUB_CACHE", _folder("HUGGINGFACE_HUB_CACHE", hf_home / "hub"))
+    for repo in (hosts.hub_repo.replace("/", "--"), hosts.hub_repo.split("/")[1]):
+        yield hub / f"datasets--{repo}"
+
+
+def _folder(variable: str, default: str | Path) -> Path:
+    return full_path(os.path.expandvars(os.environ.get(variable, "")) or default)

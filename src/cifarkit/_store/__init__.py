@@ -1,1 +1,0 @@
-"""Where copies come from, and where verified data is kept."""

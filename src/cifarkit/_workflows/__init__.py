@@ -1,0 +1,1 @@
+"""The public functions that join sources, formats, verification and the cache."""

@@ -1,0 +1,113 @@
+"""`read`, `write` and `verify`: any data in a CIFAR format, official or not."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from cifarkit._core.arguments import check_path, one_of
+from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.rows import Ints, Rows, joined_images
+from cifarkit._formats import export
+from cifarkit._formats.choose import for_read
+from cifarkit._formats.parsing import naming
+from cifarkit._verify.compare import compare, official_class_names
+from cifarkit._verify.report import Report
+
+_log = logging.getLogger("cifarkit")
+
+
+def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
+    """One split of any data in a CIFAR format, in its stored order, unverified and uncached.
+
+    Args:
+        path: a file, a folder or an archive. docs/reading.md lists the formats.
+        split: such as "train" or "test". It may be left out where the path holds only one.
+
+    Raises:
+        CifarError: the data is not there, is ambiguous, or has a row that cannot be read.
+    """
+    edition, splits = for_read(check_path("path", path), split, or_unnamed=False)
+    if len(splits) > 1:
+        raise FormatError(
+            f"{edition.where}: holds the splits {', '.join(map(repr, splits))}.",
+            "Choose one with split= (--split).",
+        )
+    pieces = edition.rows(splits[0])
+    del edition  # It holds them too.
+    return _dataset(pieces)
+
+
+def read_all(
+    path: str | os.PathLike[str], split: str | None, *, or_unnamed: bool = False
+) -> Iterator[tuple[str, Dataset]]:
+    edition, splits = for_read(check_path("path", path), split, or_unnamed)
+    return ((each, _dataset(edition.rows(each))) for each in splits)
+
+
+def verify(dataset: Dataset) -> Report:
+    """Whether this is an official split, and if not, how it differs. Needs no official copy."""
+    if not isinstance(dataset, Dataset):
+        raise ValueError(
+            f"verify takes one Dataset, such as read(path), not a {type(dataset).__name__}"
+        )
+    return compare([as_rows(dataset)])
+
+
+def write(
+    data: Dataset | Splits,
+    path: str | os.PathLike[str],
+    format: str = "parquet",  # noqa: A002
+    split: str = "train",
+    overwrite: bool = False,
+) -> None:
+    """Saves images, labels, coarse labels and class names. All of it appears, or nothing does.
+
+    Args:
+        data: one `Dataset`, or both splits.
+        path: a folder; or a file, for "npz" and for one dataset's Parquet if it ends in .parquet.
+        format: "binary", "python", "parquet", "folder" or "npz".
+        split: what to save one `Dataset` as: "train", "validation" or "test".
+        overwrite: whether to replace that file, or that split in that folder.
+
+    Raises:
+        CifarError: it exists, cannot be written, or has a label that the format cannot hold.
+    """
+    one_of("split", split, naming.SPLITS)
+    splits = {split: data} if isinstance(data, Dataset) else None
+    if isinstance(data, tuple) and len(data) == 2 and all(isinstance(d, Dataset) for d in data):
+        splits = dict(zip(Splits._fields, data, strict=True))
+    if splits is None:
+        raise ValueError(f"data must be a Dataset or Splits, not a {type(data).__name__}")
+    write_all(splits, path, format, overwrite)
+    if "train" in splits and (splits["train"].origin or "").endswith("/test"):
+        _log.warning('cifarkit saved test rows as the split "train": did you mean split="test"?')
+
+
+def write_all(
+    splits: Mapping[str, Dataset], path: str | os.PathLike[str], format_: str, overwrite: bool
+) -> None:
+    target = check_path("path", path)
+    one_of("format", format_, export.FORMATS)
+    if (named := target.suffix[1:]) in export.FILE_WRITERS and named != format_:
+        raise ValueError(f"a path that ends in .{named} needs format={named!r}, not {format_!r}")
+    if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
+        raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
+    export.export({split: as_rows(d) for split, d in splits.items()}, target, format_, overwrite)
+
+
+def _dataset(pieces: list[Rows]) -> Dataset:
+    def named(labels: Ints, listed: tuple[str, ...]) -> tuple[str, ...]:
+        names = listed or official_class_names(pieces, labels)
+        return names or class_names.numbered(labels.max(initial=0) + 1)
+
+    labels = np.concatenate([piece.labels for piece in pieces])
+    columns = [piece.coarse for piece in pieces if piece.coarse is not None]
+    coarse = np.concatenate(columns) if columns else None
+    names = named(labels, pieces[0].classes)
+    coarse_names = () if coarse is None else named(coarse, pieces[0].coarse_classes)
+    where, lossy = pieces[0].where, next((piece.lossy for piece in pieces if piece.lossy), None)
+    return from_rows(Rows(where, joined_images(pieces), labels, coarse, names, coarse_names, lossy))

@@ -1,0 +1,95 @@
+"""`load`, which gives the official data from the cache, or else from the first sound source."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from cifarkit._cache.dataset_entry import DatasetEntry
+from cifarkit._cache.entry import root_for
+from cifarkit._cache.provenance import Provenance
+from cifarkit._core.arguments import check_bool
+from cifarkit._core.dataset import Dataset, Splits, verified_dataset
+from cifarkit._core.errors import CifarError, IntegrityError
+from cifarkit._core.known_sets import catalog
+from cifarkit._core.known_sets.catalog import CatalogEntry
+from cifarkit._core.rows import Rows, joined_images
+from cifarkit._core.system.progress import shows_progress
+from cifarkit._sources import places
+from cifarkit._sources.failures import Failures
+from cifarkit._verify.prove import RowsBySplit
+from cifarkit._workflows.search import Search
+
+
+def load(
+    name: str,
+    *,
+    source: str | os.PathLike[str] | None = None,
+    cache: bool | str | os.PathLike[str] = True,
+    download: bool = True,
+    progress: bool | None = None,
+) -> Splits:
+    """The official training and test splits, in the official order, or an error.
+
+    Args:
+        name: "cifar10", "cifar100" or "synthetic".
+        source: a folder, an archive or a URL. By default: the cache, then CIFARKIT_SOURCES. A path
+            is read and verified even when the cache is warm, unless the cache was made from those
+            very files and they are unchanged.
+        cache: True for the default folder, another folder, or False to write nothing.
+        download: False opens no connection.
+        progress: whether to show bars. By default, only in a terminal or a notebook.
+
+    Raises:
+        CifarError: no source gave the official data. The message names the file and the cause.
+    """
+    entry = catalog.lookup(name)
+    download = check_bool("download", download)
+    chosen = None if source is None else places.given(source, entry.hosts)
+    store = DatasetEntry(root, entry) if (root := root_for(cache)) else None
+    path = chosen if isinstance(chosen, Path) else None
+    progress = shows_progress(progress)
+    failures = Failures(entry.title, _by_hand(entry), alone=chosen is not None)
+    damage: list[str] = []
+
+    def search() -> tuple[RowsBySplit, Provenance]:
+        return Search(entry, store, progress, failures).run(chosen, download)
+
+    if not store:
+        verified, _ = search()
+        return Splits._make(_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
+
+    def get() -> Splits | None:
+        try:
+            cached = store.read()
+        except IntegrityError as error:
+            damage.append(error.problem)
+            failures.note(error)
+            return None
+        serves = cached and (path is None or cached.source.is_unchanged_in(path))
+        return cached.splits if cached and serves else None
+
+    def fill() -> Splits:
+        try:
+            with store.writing():
+                return store.store(*search())
+        except CifarError as error:
+            if damage and damage[-1] not in error.problem:
+                raise IntegrityError(f"{damage[-1]}\n{error.problem}", error.advice) from error
+            raise
+
+    # With a copy in hand, there is no reason to wait for another process's download.
+    return store.get_or_fill(get, fill, await_download=path is None, tell=progress)
+
+
+def _by_hand(entry: CatalogEntry) -> str:
+    file = f"{catalog.ORIGIN}/{entry.hosts.archives[0]}" if entry.hosts else "the file"
+    return (
+        f"Fetch {file} some other way, then run `cifarkit download {entry.name} --source PATH`, "
+        "or pass source=PATH."
+    )
+
+
+def _in_memory(entry: CatalogEntry, split: str, pieces: list[Rows]) -> Dataset:
+    labels = np.concatenate([piece.labels for piece in pieces])
+    return verified_dataset(f"{entry.name}/{split}", joined_images(pieces), labels)

@@ -1,0 +1,76 @@
+"""Tries copy after copy until one is the official data, and keeps what was wrong with each."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cifarkit._cache.dataset_entry import DatasetEntry
+from cifarkit._cache.provenance import Provenance
+from cifarkit._core.known_sets import synthetic
+from cifarkit._core.known_sets.catalog import CatalogEntry
+from cifarkit._core.rows import IMAGE_BYTES
+from cifarkit._core.system.files import DownloadedCopy
+from cifarkit._download.download import DownloadOptions
+from cifarkit._formats.choose import for_load
+from cifarkit._formats.find import FoundCopy, downloaded, find
+from cifarkit._sources import failover, places
+from cifarkit._sources.failures import Failures
+from cifarkit._sources.places import Place, Remote
+from cifarkit._verify.prove import RowsBySplit, prove
+
+
+class Search:
+    def __init__(
+        self, entry: CatalogEntry, store: DatasetEntry | None, progress: bool, failures: Failures
+    ) -> None:
+        self._entry, self._failures = entry, failures
+        self._rows_in_all = sum(split.rows for split in entry.splits.values())
+        self._options = DownloadOptions.of(store, self._rows_in_all * IMAGE_BYTES, progress)
+
+    def run(self, chosen: Path | Remote | None, download: bool) -> tuple[RowsBySplit, Provenance]:
+        """Returns the official rows and their source, which is `chosen` if that is given."""
+        entry = self._entry
+        if chosen:
+            tried: list[Place] = [chosen]
+        elif entry.hosts:
+            tried = places.configured(entry.hosts)
+        else:
+            drawn = {split: [synthetic.generate(entry, split)] for split in entry.splits}
+            self._failures.warn()
+            return prove(drawn, entry), Provenance("generated")
+        tried = tried if download else list(map(places.offline, tried))
+        return failover.first_accepted(tried, self._options, self._failures, self._official_in)
+
+    def _official_in(self, place: Path | DownloadedCopy) -> tuple[RowsBySplit, Provenance] | None:
+        for found in self._finds(place):
+            provenance = Provenance.of(found.where, found.paths)
+            if verified := self._verified(found):
+                return verified, provenance
+        return None
+
+    def _finds(self, place: Path | DownloadedCopy) -> Iterator[FoundCopy]:
+        """What is named like the other set comes last."""
+        if isinstance(place, DownloadedCopy):
+            yield downloaded(place, self._options.progress)
+            return
+        last = []
+        with self._failures.noting():
+            for found in find(place, self._options.progress):
+                if found.set_name in (None, self._entry.name):
+                    yield found
+                else:
+                    last.append(found)
+        while last:
+            yield last.pop(0)
+
+    def _verified(self, found: FoundCopy) -> RowsBySplit | None:
+        editions = []
+        with self._failures.noting():
+            editions = found.editions()
+        while editions:
+            edition = editions.pop(0)
+            with self._failures.noting():
+                lacks = edition.lacks()
+                verb = "are" if lacks[1:] else "is"
+                short = f"{edition.where}: {', '.join(lacks)} {verb} missing." if lacks else None
+                return prove(for_load(edition, self._rows_in_all), self._entry, short)
+        return None

@@ -1,0 +1,54 @@
+import threading
+
+import pytest
+
+from cifarkit._core.system.threads import map_ahead
+from processes import python
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_results_and_errors_come_in_order_and_work_stays_near(threads):
+    begun, got = [], []
+
+    def work(item):
+        begun.append(item)
+        return item if item < 200 else [][item]
+
+    results = map_ahead(work, range(1000), threads)
+    for _ in range(200):
+        got.append(next(results))
+        assert max(begun) <= got[-1] + threads + 2
+    assert got == list(range(200))
+    with pytest.raises(IndexError):
+        next(results)
+
+
+def test_a_worker_can_close_the_iterator_as_the_garbage_collector_may():
+    consumed, closed = threading.Event(), threading.Event()
+
+    def work(item):
+        if item == 3 and threading.current_thread() is not threading.main_thread():
+            consumed.wait(60)
+            results.close()
+            closed.set()
+
+    while True:  # Until a worker, and not this thread, has got that item.
+        results = map_ahead(work, range(4), 2)
+        consumed.clear()
+        next(results)
+        consumed.set()
+        if closed.wait(1):
+            break
+    assert list(results) == []
+
+
+def test_it_goes_on_after_the_main_thread_has_returned():
+    code = """
+import threading
+from cifarkit._core.system.threads import map_ahead
+def train():
+    threading.main_thread().join()
+    print(sum(map_ahead(abs, range(10), 2)))
+threading.Thread(target=train).start()
+"""
+    assert python("-c", code) == "45\n"

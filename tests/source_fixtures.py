@@ -1,0 +1,58 @@
+"""Fixtures that the tests of the cache, the downloads and the sources share."""
+
+import pytest
+
+import cifarkit
+import samples
+from cifarkit._download import retries, speed
+
+
+@pytest.fixture
+def source(tiny10, tmp_path):
+    return samples.folder(tmp_path / "source", tiny10.files("binary"))
+
+
+@pytest.fixture
+def entry(source, cache):
+    cifarkit.load("cifar10", source=source)
+    return cache / "cifar10.cifarkit"
+
+
+@pytest.fixture
+def mirror(tiny10, serve, monkeypatch):
+    """Starts a server with the python archive (`.file`, at `.link`), as the next source."""
+    links = []
+
+    def start(tls=None):
+        server = serve(tls)
+        server.file = samples.archive(
+            server.root / "cifar-10-python.tar.gz", tiny10.files("python")
+        )
+        server.size = server.file.stat().st_size
+        server.link = f"{server.url}/{server.file.name}"
+        links.append(server.link)
+        monkeypatch.setenv("CIFARKIT_SOURCES", ",".join(links))
+        return server
+
+    return start
+
+
+@pytest.fixture
+def host(mirror):
+    return mirror()
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The pauses before retries, which are listed instead of taken."""
+    asked = []
+    monkeypatch.setattr(retries, "sleep", asked.append)
+    monkeypatch.setattr(retries, "monotonic", lambda: sum(asked))
+    return asked
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A second for the 20, with speeds to suit an archive of 200 kB."""
+    monkeypatch.setattr(speed, "PATIENCE", 1.0)
+    monkeypatch.setattr(speed, "STALL", 500)
