@@ -24,6 +24,7 @@ from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
 from cifarkit._core.system.files import open_durable
 
 _NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "labels")), manifest.NAME)
+_ASK_OWNER = "Ask its owner to run `chmod -R a+rX` on the cache, or set CIFARKIT_CACHE to your own."
 
 
 class CachedSplits(NamedTuple):
@@ -44,11 +45,12 @@ class DatasetEntry(CacheEntry):
             recorded = Manifest.read(self.folder)
             files = self._files(self.folder)
         except OSError as error:
+            problem = f"{error.filename}: cannot be read: {cause_of(error)}."
             if isinstance(error, PermissionError):
-                raise self._forbidden(error) from error
+                raise CifarError(problem, _ASK_OWNER) from error
             if not self.workspace.files(self.folder):
                 return None
-            raise IntegrityError(f"{error.filename}: cannot be read: {cause_of(error)}.") from error
+            raise IntegrityError(problem) from error
         doubted = [file for file in files.values() if rehash or not recorded.vouches_for(file)]
         for file in doubted:
             try:
@@ -87,12 +89,6 @@ class DatasetEntry(CacheEntry):
 
     def has_arrived(self) -> bool:
         return self.open() is not None
-
-    def _forbidden(self, error: OSError) -> CifarError:
-        return CifarError(
-            f"{error.filename}: cannot be read: {cause_of(error)}.",
-            "Ask its owner to run `chmod -R a+rX` on the cache, or set CIFARKIT_CACHE to your own.",
-        )
 
     def _dataset(self, files: dict[str, ArrayFile], split: str) -> Dataset:
         labels = files[f"{split}-labels"].map(rehash=True)  # So few bytes cost nothing to hash.

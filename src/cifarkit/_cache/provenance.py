@@ -33,6 +33,5 @@ def _stamp(path: Path) -> list[int]:
     """A folder of images has one stamp: the sums over itself and its files."""
     found = [each.stat() for each in (path, *(path.iterdir() if path.is_dir() else ()))]
     # The change time also shows an edit that kept the modification time, as `cp -p` does.
-    return [
-        sum(getattr(s, key) for s in found) for key in ("st_size", "st_mtime_ns", "st_ctime_ns")
-    ]
+    keys = ("st_size", "st_mtime_ns", "st_ctime_ns")
+    return [sum(getattr(status, key) for status in found) for key in keys]

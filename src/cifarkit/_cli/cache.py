@@ -63,11 +63,8 @@ def _folder(root: Path, name: str) -> CacheEntry:
 
 def _files(root: Path, companion: Companion, rehash: bool) -> list[str]:
     """Those that are there. A companion's files are fetched one by one, as they are needed."""
-    files = [
-        file
-        for each in companion.files
-        if (file := CompanionEntry(root, companion, each.name).file())
-    ]
+    entries = (CompanionEntry(root, companion, each.name) for each in companion.files)
+    files = [file for entry in entries if (file := entry.file())]
     try:
         for file in files if rehash else ():
             check(companion, file.name, file)

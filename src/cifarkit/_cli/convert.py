@@ -40,9 +40,8 @@ def convert(
         if len(splits) > 1:
             problem = f"{source}: {odd[0]!r} is none of {', '.join(naming.SPLITS)}."
             raise FormatError(problem, "Convert one part at a time, with --split.")
-        splits = {
-            split if split in naming.SPLITS else naming.split_in(odd[0]) or "train": splits[odd[0]]
-        }
+        renamed = split if split in naming.SPLITS else naming.split_in(odd[0]) or "train"
+        splits = {renamed: splits[odd[0]]}
     write_all(splits, target, format_, overwrite)
     counts = {f"{name}_images": len(dataset) for name, dataset in splits.items()}
     return {"path": target, "format": format_, **counts}

@@ -241,15 +241,8 @@ def as_rows(dataset: Dataset) -> Rows:
     coarse, coarse_classes = dataset._coarse() or (None, ())
     stored = dataset._block.stored
     lossy = None if stored is None else stored.lossy
-    return Rows(
-        repr(dataset),
-        dataset.images,
-        dataset.labels,
-        coarse,
-        dataset.classes,
-        coarse_classes,
-        lossy,
-    )
+    images, labels, classes = dataset.images, dataset.labels, dataset.classes
+    return Rows(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
 
 
 def _assemble(block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]) -> Dataset:

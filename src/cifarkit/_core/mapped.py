@@ -34,9 +34,8 @@ class ArrayFile:
             array: Bytes = np.load(self.path, mmap_mode="c")
             unchanged = not rehash and stamp(self.path) == self.stamp
         except Exception as error:  # A damaged header fails in whichever way its parser does.
-            raise IntegrityError(
-                f"{self.path}: cannot be mapped: {cause_of(error)}.", advice
-            ) from error
+            problem = f"{self.path}: cannot be mapped: {cause_of(error)}."
+            raise IntegrityError(problem, advice) from error
         well_formed = array.shape == self.shape and array.dtype == np.uint8 and array.flags.carray
         if not (well_formed and (unchanged or sha256(array) == self.sha256)):
             raise IntegrityError(f"{self.path}: has changed since it was verified.", advice)

@@ -69,11 +69,9 @@ class Download:
                 monitor.before_retry(error, wait)
                 level = logging.WARNING if wait > speed.PATIENCE / 2 else logging.INFO
                 _log.log(level, "cifarkit will retry %s", error.problem)
-        file = self._part.file
+        file, path = self._part.file, self._part.path
         file.flush()
-        return DownloadedFile(
-            self._where, lambda: nullcontext(_rewound(file)), self._length, part=self._part.path
-        )
+        return DownloadedFile(self._where, lambda: _rewound(file), self._length, part=path)
 
     def reject(self) -> bool:
         """For a file that failed to verify: True if the transfer may be at fault, not the host."""
@@ -111,18 +109,13 @@ class Download:
         start = self._length - len(tail)
         with request.get(self._url, start) as reply:
             self._check_size(reply.size or 0)
-            body = monitor.watch(
-                reply.body, (reply.size or self._options.expected) - (reply.start or 0)
-            )
+            remaining = (reply.size or self._options.expected) - (reply.start or 0)
+            body = monitor.watch(reply.body, remaining)
             head = _at_least(_OVERLAP, body)
+            overlaps = reply.start == start and head.startswith(tail)
             if reply.start == 0:
                 part = self._start_over(reply, head)
-            elif (
-                part
-                and part.is_of(reply.version, reply.size)
-                and reply.start == start
-                and head.startswith(tail)
-            ):
+            elif part and part.is_of(reply.version, reply.size) and overlaps:
                 head = head[len(tail) :]
             else:
                 self._discard()  # The file has changed, so the next request asks for all of it.
@@ -181,6 +174,6 @@ def _is_web_page(head: bytes, kind: str) -> bool:
     return is_markup or ("html" in kind.lower() and b"\0" not in head)
 
 
-def _rewound(file: IO[bytes]) -> IO[bytes]:
+def _rewound(file: IO[bytes]) -> nullcontext[IO[bytes]]:
     file.seek(0)
-    return file
+    return nullcontext(file)

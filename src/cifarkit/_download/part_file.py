@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from cifarkit._cache.workspace import Workspace
 
@@ -24,9 +24,7 @@ class PartFile:
     size: int | None  # Of the whole file.
 
     @classmethod
-    def new(
-        cls, workspace: Workspace | None, url: str, version: str, size: int | None
-    ) -> "PartFile":
+    def new(cls, workspace: Workspace | None, url: str, version: str, size: int | None) -> Self:
         digest = _digest(version)
         if workspace is None:
             return cls(io.BytesIO(), None, digest, size)
@@ -34,7 +32,7 @@ class PartFile:
         return cls(path.open("x+b"), path, digest, size)
 
     @classmethod
-    def claim(cls, workspace: Workspace, url: str) -> "PartFile | None":
+    def claim(cls, workspace: Workspace, url: str) -> Self | None:
         """The longest part that an earlier run left. A rename makes it ours."""
         parts = workspace.parts()
         for left in sorted(parts, key=parts.__getitem__, reverse=True):

@@ -138,10 +138,8 @@ def _refusal(where: str, who: str, status: int, seconds: float = 0) -> DownloadE
 
 def _asked_wait(headers: Mapping[str, str]) -> float:
     """The seconds that Retry-After asks for, or that RateLimit gives for a spent allowance."""
-    waits = [
-        0.0,
-        *map(float, re.findall(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))),
-    ]
+    resets = re.findall(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))
+    waits = [0.0, *map(float, resets)]
     after = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", after):
         waits.append(float(after))

@@ -22,10 +22,8 @@ def for_load(edition: Edition, count: int) -> dict[str, list[Rows]]:
     # Beside both of those, a file that does not decode may well be a stray.
     strays = (FormatError,) if len(found) == len(SPLITS) else ()
     for split in splits:
-        if (
-            split not in found
-            and sum(len(rows) for some in found.values() for rows in some) < count
-        ):
+        total = sum(len(rows) for some in found.values() for rows in some)
+        if split not in found and total < count:
             with suppress(*strays):
                 found[split] = _rows(edition, split)
     return found
@@ -73,11 +71,8 @@ def _only_edition(path: Path, split: str | None) -> Edition:
                 errors.append(error)
     if split and (having := [e for e in editions if split in e.splits()]):
         problem = f"has no split {split!r}."
-        errors += [
-            NotFoundError(f"{e.where}: {problem}")
-            for e in editions
-            if e not in having and not e.is_likely and e.labelled_splits()
-        ]
+        unlikely = [e for e in editions if e not in having and not e.is_likely]
+        errors += [NotFoundError(f"{e.where}: {problem}") for e in unlikely if e.labelled_splits()]
         editions = having
     if len(editions) > 1:
         editions = [e for e in editions if _holds_data(e, errors)]
@@ -85,9 +80,8 @@ def _only_edition(path: Path, split: str | None) -> Edition:
         found = [f"{edition.where} ({edition.format})" for edition in editions]
         both = {edition.set_name for edition in editions} >= {"cifar10", "cifar100"}
         what = "both CIFAR-10 and CIFAR-100" if both else "several datasets"
-        raise FormatError(
-            "\n  ".join([f"{path}: holds {what}:", *found[:10]]), "Give the path of one."
-        )
+        problem = "\n  ".join([f"{path}: holds {what}:", *found[:10]])
+        raise FormatError(problem, "Give the path of one.")
     if not editions:
         raise errors[0]
     for passed in errors:

@@ -37,11 +37,10 @@ def candidates(path: Path, companion: Companion, name: str) -> Iterator[File]:
         found = [path]
     else:
         found = []
+        names = [name, tar] if tar else [name]
         for below in ("", "*/", "*/*/"):
             with suppress(OSError):
-                found += [
-                    p for each in (name, tar) if each for p in sorted(path.glob(below + each))
-                ]
+                found += [p for each in names for p in sorted(path.glob(below + each))]
         found.sort(key=lambda each: each.parent.name != companion.title)  # Both sets have fog.npy.
         if not found:
             raise NotFoundError(f"{path}: holds no {name}{f' or {tar}' if tar else ''}.")

@@ -26,9 +26,8 @@ FORMATS = tuple(_FOLDER_WRITERS | FILE_WRITERS)
 
 class ExistsError(CifarError, FileExistsError):
     def __init__(self, problem: str, advice: str = "") -> None:
-        super().__init__(
-            problem, advice or "Pass overwrite=True (--overwrite), or choose another path."
-        )
+        advice = advice or "Pass overwrite=True (--overwrite), or choose another path."
+        super().__init__(problem, advice)
 
 
 def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool) -> None:
@@ -93,9 +92,8 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
         old += [path / name for name in lists if path / name not in old and (path / name).exists()]
         for entry in new.iterdir():
             if os.path.lexists(other := path / entry.name) and other not in old:
-                raise ExistsError(
-                    f"{other}: is in the way, and is not data in this format.", "Move it."
-                )
+                problem = f"{other}: is in the way, and is not data in this format."
+                raise ExistsError(problem, "Move it.")
         # In name order, data_batch_1 and a folder of images go first and come last. So whatever a
         # kill leaves between two moves is refused as incomplete, and not read as a smaller set.
         fresh = sorted(new.iterdir(), key=lambda e: (e.name in lists, e.name), reverse=True)
@@ -124,9 +122,7 @@ def _split_held(entry: Path, format_: str) -> str | None:
         return naming.split_in(series) if is_ours and naming.is_plain_split(series) else None
     if not entry.is_dir():
         return next((s for s in naming.SPLITS if entry.name == f"{s}_labels.csv"), None)
-    files = (
-        name for _, _, inside in os.walk(entry) for name in inside if not naming.is_clutter(name)
-    )
+    files = (n for _, _, names in os.walk(entry) for n in names if not naming.is_clutter(n))
     is_ours = naming.is_plain_split(entry.name) and all(sniff.by_name(n) == "image" for n in files)
     return naming.split_of_folder(entry.name) if is_ours else None
 

@@ -51,9 +51,8 @@ def find(path: Path, progress: bool) -> Iterator[FoundCopy]:
         items = [item for level in walk.levels(path.parent) for item in level]
         found, _ = label_table.editions(items, str(path.parent), chosen=item)
         if not found:
-            raise NotFoundError(
-                f"{path}: has no header row with the ids of images beside it, and labels.", _ADVICE
-            )
+            problem = f"{path}: has no header row with the ids of images beside it, and labels."
+            raise NotFoundError(problem, _ADVICE)
         yield from map(_loose, found)
     else:
         yield _files(str(path), [item], walk.beside(path), str(path))
@@ -121,9 +120,8 @@ def _loose(edition: Edition) -> FoundCopy:
 def _files(where: str, given: list[Candidate], beside: list[Candidate], root: str) -> FoundCopy:
     paths = [item.file.path for item in given if item.file.path]
     opener = partial(_editions, where, given, beside, root)
-    return FoundCopy(
-        where, paths, opener, naming.set_in(given[0].file.name), given[0].kind in ARCHIVES
-    )
+    set_name, is_packed = naming.set_in(given[0].file.name), given[0].kind in ARCHIVES
+    return FoundCopy(where, paths, opener, set_name, is_packed)
 
 
 def _editions(
@@ -139,7 +137,6 @@ def _editions(
             if item.kind in ARCHIVES:
                 item.check()
         held = abridged_list(item.file.name for item in items) or "nothing of a known kind"
-        raise NotFoundError(
-            f"{where}: holds no CIFAR files, but {held}.", f"{_ADVICE} {REPLACE_IT}"
-        )
+        problem = f"{where}: holds no CIFAR files, but {held}."
+        raise NotFoundError(problem, f"{_ADVICE} {REPLACE_IT}")
     return sorted(found, key=lambda edition: not edition.is_likely)

@@ -58,9 +58,8 @@ def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
         drawn_from = f"{file.where}: was drawn from {expected['origin'] or 'data with no origin'}"
         if expected["origin"] != parent.origin:
             advice = "Give that split of cifarkit.load(), which takes your own copy as source=."
-            raise IntegrityError(
-                f"{drawn_from}, not {parent!r}.", advice if expected["origin"] else _GIVE_IT
-            )
+            problem = f"{drawn_from}, not {parent!r}."
+            raise IntegrityError(problem, advice if expected["origin"] else _GIVE_IT)
         if not np.isin(ids, parent.ids).all():
             raise IntegrityError(f"{drawn_from}, and {parent!r} lacks some of its rows.", _GIVE_IT)
         order = np.argsort(parent.ids)

@@ -59,11 +59,10 @@ class Walk:
             with os.scandir(path) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
+            failure = unreadable_error(path, error)
             if path == root:
-                raise unreadable_error(path, error) from error
-            level.append(
-                Candidate(File.failing(str(path), unreadable_error(path, error)), self._budget)
-            )
+                raise failure from error
+            level.append(Candidate(File.failing(str(path), failure), self._budget))
             level[-1].kind = "closed"  # Even if it is named like a file.
             return []
         below = []

@@ -29,10 +29,8 @@ def _usual_places(hosts: Hosts) -> Iterator[Path]:
         if f"{hosts.folders[0]}{end}" not in hosts.archives:
             yield keras / f"{hosts.folders[0]}{end}"
 
-    yield (
-        _folder("CHAINER_DATASET_ROOT", "~/.chainer/dataset")
-        / f"pfnet/chainer/cifar/{hosts.archive}.npz"
-    )
+    chainer = _folder("CHAINER_DATASET_ROOT", "~/.chainer/dataset")
+    yield chainer / f"pfnet/chainer/cifar/{hosts.archive}.npz"
 
     # TFDS adds the host and a hash to the archive's name, and unpacks it to a folder named alike.
     tfds = _folder("TFDS_DATA_DIR", "~/tensorflow_datasets") / "downloads"

@@ -24,14 +24,12 @@ def _unshifted(images: Bytes) -> Bytes:
     return np.concatenate(guesses)
 
 
+_RESHAPED = "reshaped instead of transposed"
 _UNDO: list[tuple[str, Callable[[Bytes], Bytes]]] = [
     ("red and blue swapped", lambda x: x[:, ::-1]),
     ("height and width swapped", lambda x: x.transpose(0, 1, 3, 2)),
-    ("reshaped instead of transposed", lambda x: x.transpose(0, 2, 3, 1)),
-    (
-        "reshaped instead of transposed",
-        lambda x: x.reshape(-1, SIDE, SIDE, 3).transpose(0, 3, 1, 2),
-    ),
+    (_RESHAPED, lambda x: x.transpose(0, 2, 3, 1)),
+    (_RESHAPED, lambda x: x.reshape(-1, SIDE, SIDE, 3).transpose(0, 3, 1, 2)),
     ("mirrored", lambda x: x[..., ::-1]),
     ("mirrored top to bottom", lambda x: x[:, :, ::-1]),
     ("shifted by a label byte", _unshifted),

@@ -81,10 +81,8 @@ def official_class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...
         entries = index.of_all(entry)
         at = index.places(index.pixels(marks), index.pixels(entries))
         fine = index.labels_in(entries[at], marks)[at >= 0]
-        for names, expected in (
-            (entry.classes, fine),
-            (entry.superclasses, _superclasses(entry)[fine]),
-        ):
+        coarse = _superclasses(entry)[fine]
+        for names, expected in ((entry.classes, fine), (entry.superclasses, coarse)):
             agreeing = (labels[sample][at >= 0] == expected).sum()
             if agreeing * 2 > len(sample) and labels.max() < len(names):
                 return tuple(names)
@@ -153,10 +151,8 @@ def _by_labels(pieces: Sequence[Rows], cause: str | None) -> str | None:
     for origin, (entry, split) in origins().items():
         labels = [as_numbered_in(entry.classes, piece.labels, piece.classes) for piece in pieces]
         facts = entry.splits[split]
-        is_alike = (
-            cause and sum(map(len, labels)) == facts.rows and pieces[0].classes == entry.classes
-        )
-        if is_alike or sha256(*labels) == facts.labels:
+        is_alike = sum(map(len, labels)) == facts.rows and pieces[0].classes == entry.classes
+        if (cause and is_alike) or sha256(*labels) == facts.labels:
             return origin
     return None
 

@@ -112,9 +112,8 @@ def _refusal(found: RowsBySplit, entry: CatalogEntry, lacks: str | None) -> Cifa
     rows = sum(report.rows for report in reports.values())
     if lacks and rows < sum(facts.rows for facts in entry.splits.values()):
         return NotFoundError(lacks, f"Give the folder that holds all of the files. {_USE_READ}")
-    odd = {
-        s: r for s, r in reports.items() if r.verdict not in ("official", "reordered")
-    } or reports
+    sound = ("official", "reordered")
+    odd = {s: report for s, report in reports.items() if report.verdict not in sound} or reports
     lines = [f"{_suspects(found[split], report)}: {report}." for split, report in odd.items()]
     return IntegrityError(
         "\n".join(lines), f"This is not the official {entry.title}. Use another source. {_USE_READ}"

@@ -51,9 +51,8 @@ def read_all(
 def verify(dataset: Dataset) -> Report:
     """Whether this is an official split, and if not, how it differs. Needs no official copy."""
     if not isinstance(dataset, Dataset):
-        raise ValueError(
-            f"verify takes one Dataset, such as read(path), not a {type(dataset).__name__}"
-        )
+        given = type(dataset).__name__
+        raise ValueError(f"verify takes one Dataset, such as read(path), not a {given}")
     return compare([as_rows(dataset)])
 
 

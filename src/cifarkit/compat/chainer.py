@@ -142,7 +142,6 @@ def _placer(device: Any) -> Callable[[Array], Any]:
     try:
         target = torch.device(device)
     except (RuntimeError, TypeError) as error:
-        raise ValueError(
-            f"device must be None or such as 'cpu' or 'cuda:0', not {device!r}"
-        ) from error
+        problem = f"device must be None or such as 'cpu' or 'cuda:0', not {device!r}"
+        raise ValueError(problem) from error
     return lambda array: torch.from_numpy(array).to(target)

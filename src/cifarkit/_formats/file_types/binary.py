@@ -14,6 +14,7 @@ from cifarkit._formats.parsing import naming, text
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 _STEP = 1000  # Records handled at once.
+_CLASS_LISTS = r"(batches\.meta|(fine|coarse)_label_names)\.txt"
 
 
 def fits(size: int) -> bool:
@@ -41,9 +42,8 @@ def _label_bytes(file: File) -> int:
     fitting = [labels for labels in (1, 2) if file.size % (IMAGE_BYTES + labels) == 0]
     if len(fitting) == 1:
         return fitting[0]
-    named = (
-        1 if "batch" in file.name else 2 if naming.shard(file.name).series in naming.SPLITS else 0
-    )
+    is_named_for_split = naming.shard(file.name).series in naming.SPLITS
+    named = 1 if "batch" in file.name else 2 if is_named_for_split else 0
     if fitting and (named or not file.size):
         return named or 1
     if fitting:
@@ -92,8 +92,6 @@ FILE_TYPE = FileType(
     magic=None,
     suffixes=r".*\.bin",
     decode=decode,
-    folder_writer=FolderWriter(
-        write, encode_classes, r"(batches\.meta|(fine|coarse)_label_names)\.txt"
-    ),
+    folder_writer=FolderWriter(write, encode_classes, _CLASS_LISTS),
     is_official=True,
 )

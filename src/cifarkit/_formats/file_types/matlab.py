@@ -38,10 +38,9 @@ def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
     except (CifarError, OSError):
         raise
     except Exception as error:
-        problem = "it is cut short" if isinstance(error, EOFError) else cause_of(error)
-        raise FormatError(
-            f"{file.where}: is not a readable MAT file: {problem}.", REPLACE_IT
-        ) from error
+        cause = "it is cut short" if isinstance(error, EOFError) else cause_of(error)
+        problem = f"{file.where}: is not a readable MAT file: {cause}."
+        raise FormatError(problem, REPLACE_IT) from error
 
 
 class _Reader:

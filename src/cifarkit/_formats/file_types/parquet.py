@@ -60,9 +60,8 @@ def _piece(table: Any, where: str, budget: Budget) -> DecodedRows:
     coarse = _labels(table, coarse_key, where) if coarse_key else None
     pixels = np.empty((count, *IMAGE_SHAPE), np.uint8)
     batches = table.iter_batches(_STEP, columns=[image_key], use_threads=False)
-    filled, lossy = _fill(
-        pixels, (batch[image_key] for batch in batches), schema.field(image_key), where
-    )
+    cells = (batch[image_key] for batch in batches)
+    filled, lossy = _fill(pixels, cells, schema.field(image_key), where)
     if filled != count:
         raise FormatError(f"{where}: has {filled:,} images but {count:,} labels.", REPLACE_IT)
     split = naming.split_in((schema.metadata or {}).get(_SPLIT_KEY, b"").decode())
@@ -72,9 +71,8 @@ def _piece(table: Any, where: str, budget: Budget) -> DecodedRows:
 def _by_split(piece: DecodedRows, table: Any) -> list[DecodedRows]:
     if not (key := fields.choose(("split",), table.schema_arrow.names)):
         return [piece]
-    splits = LabelColumn.of_names(
-        "", map(str, table.read([key], use_threads=False)[key].to_pylist())
-    )
+    cells = table.read([key], use_threads=False)[key].to_pylist()
+    splits = LabelColumn.of_names("", map(str, cells))
     return [
         replace(piece.select(splits.numbers == k), split=naming.split_in(name) or name)
         for k, name in enumerate(splits.names or ())
@@ -110,10 +108,9 @@ def _fill(out: Bytes, batches: Iterator[Any], field: Any, where: str) -> tuple[i
             out[filled : filled + len(batch)] = _pixels(batch, field.name, where)
             filled += len(batch)
         return filled, None
+    files = (cell for batch in batches for cell in batch.to_pylist())
     try:
-        return images.decode(
-            (cell for batch in batches for cell in batch.to_pylist()), out, raw=True
-        )
+        return images.decode(files, out, raw=True)
     except images.UndecodableError as error:
         problem = f"{where}: the image in row {error.row} {error.problem}."
         raise FormatError(problem, REPLACE_IT) from error
@@ -156,9 +153,7 @@ def write_file(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
     labels = {"label": (rows.labels, rows.classes)}
     if rows.coarse is not None:
         labels = {"fine_label": labels["label"], "coarse_label": (rows.coarse, rows.coarse_classes)}
-    features = {
-        key: {"names": listed, "_type": "ClassLabel"} for key, (_, listed) in labels.items()
-    }
+    features = {key: {"names": names, "_type": "ClassLabel"} for key, (_, names) in labels.items()}
     info = json.dumps({"info": {"features": {"img": {"_type": "Image"}, **features}}})
     cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
     columns = {"img": cell, **dict.fromkeys(labels, pa.int64())}

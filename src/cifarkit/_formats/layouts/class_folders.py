@@ -16,9 +16,8 @@ from cifarkit._formats.layouts.edition import Edition
 from cifarkit._formats.parsing import images, naming, text
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
-_SUPERCLASSES = {
-    class_names.plain(k): v for k, v in catalog.ENTRIES["cifar100"].superclasses.items()
-}
+_CIFAR100 = catalog.ENTRIES["cifar100"]
+_SUPERCLASSES = {class_names.plain(name): some for name, some in _CIFAR100.superclasses.items()}
 _UNSAFE = re.compile(
     r'(?i)[\0-\x1f\x7f%/\\:*?"<>|]|^[. _]|[. ~]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).'
     r"|^(?=thumbs\.db$|desktop\.ini$)."
@@ -43,11 +42,10 @@ def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
     for folder, inside in by_folder.items():
         parent, label = os.path.split(folder)
         above, superclass = os.path.split(parent)
+        members = _SUPERCLASSES.get(class_names.plain(superclass), ())
         if folder == root:
             place = Place(folder)
-        elif parent != root and class_names.plain(label) in _SUPERCLASSES.get(
-            class_names.plain(superclass), ()
-        ):
+        elif parent != root and class_names.plain(label) in members:
             place = Place(above, label, superclass)
         elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
             place = Place(parent, unquote(label))
@@ -55,10 +53,8 @@ def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
             place = Place(folder)
         places[place] = inside
 
-    tops = {place.top for place in places}
-    sets = {
-        top: naming.set_in(os.path.split(top)[1]) for top in tops if naming.split_of_folder(top)
-    }
+    split_tops = {place.top for place in places if naming.split_of_folder(place.top)}
+    sets = {top: naming.set_in(os.path.split(top)[1]) for top in split_tops}
     has_both = set(sets.values()) >= {"cifar10", "cifar100"}
     homes: dict[tuple[str, str | None], dict[Place, list[Candidate]]] = defaultdict(dict)
     for place, inside in places.items():
@@ -141,9 +137,8 @@ class ClassFolders(Edition):
         for item in self._others:
             if item not in ours and item.kind in kinds and naming.steps(top, item.file.where):
                 item.check()
-                problem = (
-                    "is still packed" if item.kind in ARCHIVES else "lies deeper than other images"
-                )
+                is_packed = item.kind in ARCHIVES
+                problem = "is still packed" if is_packed else "lies deeper than other images"
                 raise FormatError(
                     f"{item.file.where}: {problem}, so its class is unclear.",
                     "Put each image right in its class's folder, or give the folder that you mean.",

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 from cifarkit._core.errors import FormatError
@@ -55,17 +56,10 @@ class Edition(ABC):
             class_list = self._class_list(level, bool(coarse)) if wants_list else None
             settled.append(resolve_labels(columns, class_list, partial(self._spellings, level)))
         (labels, classes), (coarse_labels, coarse_classes) = settled
+        names = classes or (), coarse_classes or ()
         return [
-            Rows(
-                piece.labels.where,
-                piece.images,
-                labels[k],
-                coarse_labels[k] if coarse else None,
-                classes or (),
-                coarse_classes or (),
-                piece.lossy,
-            )
-            for k, piece in enumerate(pieces)
+            Rows(piece.labels.where, piece.images, fine, above, *names, piece.lossy)
+            for piece, fine, above in zip_longest(pieces, labels, coarse_labels)
         ]
 
     def _columns(self, split: str) -> Iterable[tuple[LabelColumn, LabelColumn | None]]:

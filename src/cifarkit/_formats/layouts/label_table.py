@@ -56,9 +56,8 @@ class TableJoin:
         folder, _, name = self.table.ids[row].replace("\\", "/").removeprefix("./").rpartition("/")
         found = self.images.get(_key(name), [])
         if folder and len(found) > 1:
-            found = [
-                i for i in found if i.item.file.folder.replace("\\", "/").endswith(f"/{folder}")
-            ]
+            ending = f"/{folder}"
+            found = [i for i in found if i.item.file.folder.replace("\\", "/").endswith(ending)]
         split = self.split_of(row)
         return [image for image in found if split and image.split == split] or found
 
@@ -73,9 +72,8 @@ class TableJoin:
     def image(self, row: int) -> Image:
         fitting = self.fitting(row)
         if not fitting:
-            raise FormatError(
-                f"{self.at(row)}, but no image has.", "Restore it, or delete the line."
-            )
+            problem = f"{self.at(row)}, but no image has."
+            raise FormatError(problem, "Restore it, or delete the line.")
         if len(fitting) > 1:
             one, other = (image.item.file.where for image in fitting[:2])
             raise FormatError(
@@ -85,9 +83,8 @@ class TableJoin:
         return fitting[0]
 
     def at(self, row: int) -> str:
-        return (
-            f"{self.table.where}: line {self.table.lines[row]} has the id {self.table.ids[row]!r}"
-        )
+        table = self.table
+        return f"{table.where}: line {table.lines[row]} has the id {table.ids[row]!r}"
 
 
 def editions(
@@ -100,18 +97,15 @@ def editions(
     for item in [chosen] if chosen else items:
         folder = item.file.folder
         is_guess = not chosen and re.search("submission|predict", item.file.name.lower())
-        if (
-            item.kind != "table"
-            or is_guess
-            or all(naming.steps(folder, f) is None for f in by_folder)
-        ):
+        if item.kind != "table" or is_guess:
+            continue
+        if all(naming.steps(folder, below) is None for below in by_folder):
             continue
         if (table := item.table()) and (tops := (join := TableJoin(item, table, by_folder)).tops()):
             home = naming.above_split(folder, root) if naming.split_of_folder(folder) else folder
             homes[home].append(join)
-            taken |= {
-                i.item.file.folder for some in join.images.values() for i in some if i.top in tops
-            }
+            images = (image for some in join.images.values() for image in some)
+            taken |= {image.item.file.folder for image in images if image.top in tops}
     found = [LabelTables(home, joins, items, taken, bool(chosen)) for home, joins in homes.items()]
     return found, [item for item in items if item.kind != "image" or item.file.folder not in taken]
 
@@ -152,11 +146,8 @@ class LabelTables(Edition):
         present = set(folders)
         known = rows.classes or class_names.official(present) or class_names.numbered(len(present))
         number = {class_names.plain(name): k for k, name in enumerate(known)}
-        if (
-            not self._is_chosen
-            and len(present) > 1
-            and number.keys() >= set(map(class_names.plain, present))
-        ):
+        are_classes = len(present) > 1 and number.keys() >= set(map(class_names.plain, present))
+        if are_classes and not self._is_chosen:
             by_folder = {name: number[class_names.plain(name)] for name in present}
             is_shards = not rows.classes and rows.labels.max() >= len(known)
             if not is_shards and [by_folder[name] for name in folders] != rows.labels.tolist():
@@ -196,9 +187,8 @@ class LabelTables(Edition):
             first_lost = unlisted[0].item.file.where
             problem = f"{tables}: has no row for {first_lost} ({len(unlisted):,} in all)."
             # One folder may also hold the images of a split whose labels are withheld.
-            if any(image.split for image in unlisted) or not all(
-                join.split for join in self._joins
-            ):
+            tables_name_splits = all(join.split for join in self._joins)
+            if any(image.split for image in unlisted) or not tables_name_splits:
                 raise FormatError(problem, "Add the rows, or move those images or the table away.")
             _log.warning("cifarkit passed over images. %s", problem)
         by_split: dict[str, dict[Candidate, tuple[TableJoin, int]]] = defaultdict(dict)

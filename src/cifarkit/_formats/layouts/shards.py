@@ -28,13 +28,14 @@ class Series(NamedTuple):
 
 
 Claim = tuple[Series, str | None]  # A split: its files, and its name in them if they hold several.
+FilesBySeries = dict[Series, list[Candidate]]
 
 
 def editions(items: list[Candidate], root: str) -> list["Shards"]:
     by_folder = in_folders(items, FILE_TYPES)
     placed = [each for folder, some in by_folder.items() for each in _placed(folder, some, root)]
     sets = {(home, naming.set_in(series.stem)) for home, series, _ in placed}
-    groups: dict[tuple[str, str, str | None, bool], dict[Series, list[Candidate]]] = {}
+    groups: dict[tuple[str, str, str | None, bool], FilesBySeries] = {}
     for home, series, item in placed:
         # Both sets can share a folder: under their own names, or as test_batch and test.
         has_both = sets >= {(home, "cifar10"), (home, "cifar100")}
@@ -72,12 +73,7 @@ def _placed(
 
 class Shards(Edition):
     def __init__(
-        self,
-        home: str,
-        kind: str,
-        series: dict[Series, list[Candidate]],
-        lists: list[Candidate],
-        root: str,
+        self, home: str, kind: str, series: FilesBySeries, lists: list[Candidate], root: str
     ) -> None:
         self._series = {
             key: sorted(items, key=lambda item: naming.natural(item.file.where))

@@ -55,9 +55,8 @@ def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
     claimed = by_name(name)
     magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
     # Records have no header, so they can begin like anything, and any stray can have their size.
-    if binary.fits(size) and (
-        claimed == "binary" or (not magic and (alone or claimed == "python"))
-    ):
+    may_be_records = claimed == "binary" or (not magic and (alone or claimed == "python"))
+    if binary.fits(size) and may_be_records:
         return "binary" if size or claimed == "binary" else claimed
     return magic or claimed
 

@@ -26,9 +26,8 @@ def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
     with damage_reported(where):
         raw = _buffered(raw, where)
         packed = raw.peek(2).startswith(b"\x1f\x8b")
-        stream = _ForwardOnlyStream(
-            gzip_ng.GzipNGFile(fileobj=raw, mode="rb") if packed else raw, where, budget
-        )
+        unpacked = gzip_ng.GzipNGFile(fileobj=raw, mode="rb") if packed else raw
+        stream = _ForwardOnlyStream(unpacked, where, budget)
         with tarfile.open(fileobj=cast("IO[bytes]", stream), mode="r:") as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]

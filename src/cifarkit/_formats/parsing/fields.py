@@ -50,9 +50,8 @@ def pieces(values: Mapping[str, Any], where: str) -> list[DecodedRows]:
                 coarse = column(own[coarse_key], coarse_key, len(pixels), where, coarse_names)
             # Beside test_data, plain data is the training split.
             rest = "train" if "test" in by_split and "train" not in by_split else None
-            found.append(
-                DecodedRows(pixels, labels, coarse, split or naming.split_in(stated) or rest)
-            )
+            own_split = split or naming.split_in(stated) or rest
+            found.append(DecodedRows(pixels, labels, coarse, own_split))
         elif key:
             raise unknown(where, "labels", LABELS, values)
     if not found:
@@ -76,12 +75,9 @@ def class_lists(values: Mapping[str, Any], where: str) -> tuple[Names | None, Na
 
 def images(value: Any, key: str, where: str) -> Bytes:
     """A flat row is three colour planes, as in every official edition."""
-    if (
-        not isinstance(value, np.ndarray)
-        or value.dtype != np.uint8
-        or value.shape[1:] not in _SHAPES
-    ):
-        found = f"{value.dtype} {value.shape}" if isinstance(value, np.ndarray) else "no array"
+    is_array = isinstance(value, np.ndarray)
+    if not is_array or value.dtype != np.uint8 or value.shape[1:] not in _SHAPES:
+        found = f"{value.dtype} {value.shape}" if is_array else "no array"
         raise malformed(
             where, f"{key!r} is not uint8 (N, 3072), (N, 3, 32, 32) or (N, 32, 32, 3), but {found}"
         )
@@ -122,9 +118,8 @@ def malformed(where: str, cause: str) -> FormatError:
 def _are_whole(numbers: Any) -> bool:
     """MATLAB's numbers are floats unless someone takes care."""
     with np.errstate(all="ignore"):
-        return bool(
-            np.all((np.abs(numbers.astype(np.float64)) < 2**62) & (numbers == numbers // 1))
-        )
+        in_range = np.abs(numbers.astype(np.float64)) < 2**62
+        return bool(np.all(in_range & (numbers == numbers // 1)))
 
 
 def _texts(value: Any) -> list[str] | None:

@@ -135,18 +135,14 @@ def _opened(file: bytes | None, row: int, raw: bool, lossy: set[str]) -> bytes:
         problem = f"is far larger than {SIDE} x {SIDE} pixels"
     except Exception as error:  # Pillow reports damage as OSError, SyntaxError and more.
         # A PNG or JPEG file can have this length too, so it must not pass for pixels when damaged.
-        if (
-            raw
-            and len(file) == IMAGE_BYTES
-            and not re.match(rb"(?s).{12}IHDR|\x89PNG|.{6}JFIF", file)
-        ):
-            return _unfiltered(
-                np.frombuffer(file, np.uint8).reshape(IMAGE_SHAPE).transpose(1, 2, 0)
-            )
-        is_other = isinstance(error, UnidentifiedImageError)
-        problem = (
-            "is not an image of a known type" if is_other else f"is damaged: {cause_of(error)}"
-        )
+        has_header = re.match(rb"(?s).{12}IHDR|\x89PNG|.{6}JFIF", file)
+        if raw and len(file) == IMAGE_BYTES and not has_header:
+            planes = np.frombuffer(file, np.uint8).reshape(IMAGE_SHAPE)
+            return _unfiltered(planes.transpose(1, 2, 0))
+        if isinstance(error, UnidentifiedImageError):
+            problem = "is not an image of a known type"
+        else:
+            problem = f"is damaged: {cause_of(error)}"
     raise UndecodableError(row, problem)
 
 

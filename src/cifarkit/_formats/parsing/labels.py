@@ -50,9 +50,7 @@ def resolve_labels(
     columns: Sequence[LabelColumn], listed: Names | None, all_spellings: Callable[[], set[str]]
 ) -> tuple[list[Ints], Names | None]:
     """`all_spellings` spans every split, so one that lacks a class is numbered like the rest."""
-    stated = {
-        column.names: column.where for column in columns if column.names and not column.from_names
-    }
+    stated = {each.names: each.where for each in columns if each.names and not each.from_names}
     if len(stated) > 1:
         raise FormatError(
             f"{' and '.join(stated.values())}: have different lists of classes.",
@@ -128,9 +126,8 @@ def _numbers(column: LabelColumn, names: Names | None) -> Ints:
 
 
 def _places(spellings: Names, names: Names, where: str) -> list[int]:
-    if class_names.official(names) == names and (
-        official := class_names.numbers_in(names, spellings)
-    ):
+    is_official = class_names.official(names) == names
+    if is_official and (official := class_names.numbers_in(names, spellings)):
         return official
     exact = {name: number for number, name in enumerate(names)}
     loose = {class_names.plain(name): number for number, name in enumerate(names)}
