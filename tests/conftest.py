@@ -142,4 +142,4 @@ def cifar100_from_test_split(monkeypatch):
     entry = catalog.ENTRIES["cifar100"]
     splits = dict.fromkeys(entry.splits, entry.splits["test"])
     monkeypatch.setitem(catalog.ENTRIES, "cifar100", replace(entry, splits=splits))
-    monkeypatch.setitem(index._loaded, "cifar100/train", index.of("cifar100/test"))
+    monkeypatch.setitem(index._loaded, "cifar100/train", index.for_split("cifar100/test"))

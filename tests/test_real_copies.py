@@ -41,7 +41,8 @@ def test_the_index_is_that_of_the_published_rows(real, origin):
         real / {"cifar10": "cifar-10-batches-py"}.get(name, "cifar-100-python"), split
     )
     assert hashes(rows) == HASHES[origin]
-    assert np.array_equal(index.of(origin), index.entries(index.marks(rows.images), rows.labels))
+    short = index.short_hashes(rows.images)
+    assert np.array_equal(index.for_split(origin), index.entries(short, rows.labels))
 
 
 def test_the_hubs_copy_is_reordered(real):

@@ -14,7 +14,7 @@ from cifarkit._verify import index
 
 
 def encoded(dataset: cifarkit.Dataset) -> bytes:
-    return index.entries(index.marks(dataset.images), dataset.labels).astype(">u8").tobytes()
+    return index.entries(index.short_hashes(dataset.images), dataset.labels).astype(">u8").tobytes()
 
 
 def main(folder: str) -> None:

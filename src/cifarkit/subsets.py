@@ -55,7 +55,7 @@ def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
     """`n` rows of each class. With one seed, a larger `n` keeps the rows of a smaller."""
     _, sizes = np.unique(check_dataset(dataset).labels, return_counts=True)
     n = check_int("n", n, 1, min(sizes.tolist(), default=math.inf))
-    return dataset.select(strata.places(dataset.labels, seed, Purpose.PER_CLASS) < n)
+    return dataset.select(strata.ranks(dataset.labels, seed, Purpose.PER_CLASS) < n)
 
 
 def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool = False) -> Dataset:
@@ -119,7 +119,7 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
     clients = check_int("clients", clients, 1)
     alpha = check_number("alpha", alpha, 1e-9)
     generator = _legacy_generator(seed)
-    place = strata.places(labels, seed, Purpose.CLIENT)
+    rank = strata.ranks(labels, seed, Purpose.CLIENT)
     owners = np.empty(len(labels), np.int64)
     for label in np.unique(labels):
         # Gamma(alpha) in logarithms. For a small alpha the draws themselves can all be 0.
@@ -127,7 +127,7 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
         logs -= generator.standard_exponential(clients) / alpha
         ends = np.exp(logs - logs.max()).cumsum()
         rows = labels == label
-        owners[rows] = np.searchsorted(ends / ends[-1] * rows.sum(), place[rows] + 0.5)
+        owners[rows] = np.searchsorted(ends / ends[-1] * rows.sum(), rank[rows] + 0.5)
     return [dataset.select(owners == client) for client in range(clients)]
 
 

@@ -107,7 +107,7 @@ def test_one_other_name_does_not_hide_swapped_ones(train):
 
 def test_the_index_alone_proves_nothing(tiny10, train, monkeypatch, tmp_path, refused):
     tiny10.train.images[0, 0, 0, 0] ^= 1
-    forged = index.entries(index.marks(tiny10.train.images), tiny10.train.labels)
+    forged = index.entries(index.short_hashes(tiny10.train.images), tiny10.train.labels)
     monkeypatch.setitem(index._loaded, "cifar10/train", forged)
     assert verify(dataset(tiny10, tiny10.train)).verdict == "modified"
     refused(cifarkit.IntegrityError, source=samples.folder(tmp_path, tiny10.files("parquet")))

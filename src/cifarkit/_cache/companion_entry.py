@@ -12,7 +12,7 @@ class CompanionEntry(CacheEntry):
     def __init__(self, root: Path, companion: Companion, name: str) -> None:
         super().__init__(root, companion.name, [file.name for file in companion.files])
         self._path = self.folder / name
-        self._at_first = self._identity()
+        self._first_identity = self._identity()
 
     def file(self) -> File | None:
         return File.on_disk(self._path) if self._identity() else None
@@ -30,7 +30,7 @@ class CompanionEntry(CacheEntry):
 
     def has_arrived(self) -> bool:
         """Whether the file has been put there, or replaced, since this object was made."""
-        return self._identity() not in (None, self._at_first)
+        return self._identity() not in (None, self._first_identity)
 
     def _copy(self, file: File) -> None:
         with self.workspace.draft() as draft:

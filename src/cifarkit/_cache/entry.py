@@ -53,13 +53,13 @@ class CacheEntry(ABC):
     def heartbeat(self) -> None:
         """During a download: shows life to those who wait, and ends it if the set has arrived."""
         if monotonic() - self._last_heartbeat > 1:
-            self.workspace.show_life()
+            self.workspace.touch_lock()
             if self.has_arrived():
                 raise CifarError(f"{self.folder}: was filled by another process.", "Load it again.")
             self._last_heartbeat = monotonic()
 
     def get_or_fill(
-        self, get: Callable[[], T | None], fill: Callable[[], T], await_download: bool, tell: bool
+        self, get: Callable[[], T | None], fill: Callable[[], T], await_download: bool, warn: bool
     ) -> T:
         """Returns what `get` finds in the entry, or else what `fill` puts there, under the lock.
 
@@ -69,8 +69,8 @@ class CacheEntry(ABC):
         if found := get():
             self._sweep_after_killed_writer()
             return found
-        patience = self.workspace.while_alive(await_download=await_download, tell=tell)
-        with self.workspace.locked(patience):
+        timeouts = self.workspace.wait_timeouts(await_download=await_download, warn=warn)
+        with self.workspace.locked(timeouts):
             try:
                 found = get() or fill()  # The lock's last holder may have done the work.
             except CifarError:

@@ -24,13 +24,13 @@ class Workspace:
         self._root, self._prefix, self._names = entry.parent, f".{entry.name}.", names
         self.lock = self._root / f"{self._prefix}lock"
 
-    def private(self, suffix: str) -> Path:
+    def private_path(self, suffix: str) -> Path:
         # Not tempfile's, which ignores the umask: a group could not share the cache.
         return self._root / f"{self._prefix}{os.urandom(8).hex()}.{suffix}"
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        folder = self.private("draft")
+        folder = self.private_path("draft")
         folder.mkdir()
         try:
             yield folder
@@ -96,23 +96,23 @@ class Workspace:
                     self.lock.unlink()
             lock.release()
 
-    def while_alive(self, *, await_download: bool, tell: bool) -> Iterator[float]:
+    def wait_timeouts(self, *, await_download: bool, warn: bool) -> Iterator[float]:
         """Time-outs for `turn`, for as long as the holder is worth waiting for."""
-        level = logging.WARNING if tell else logging.INFO
+        level = logging.WARNING if warn else logging.INFO
         _log.log(level, "cifarkit is waiting for the process that holds %s", self.lock)
-        parts, sign, since = self.parts(), self._last_sign(), monotonic()
+        parts, mtime, since = self.parts(), self._lock_mtime(), monotonic()
         while monotonic() - since < _PATIENCE:
             yield 0.5
             if not await_download and self.parts() not in (parts, {}):
                 return
-            if self._last_sign() != sign:
-                sign, since = self._last_sign(), monotonic()
+            if self._lock_mtime() != mtime:
+                mtime, since = self._lock_mtime(), monotonic()
 
-    def show_life(self) -> None:
+    def touch_lock(self) -> None:
         with suppress(OSError):
             os.utime(self.lock)
 
-    def _last_sign(self) -> int | None:
+    def _lock_mtime(self) -> int | None:
         """Only ever compared with itself, since another node's clock may differ."""
         try:
             return self.lock.stat().st_mtime_ns

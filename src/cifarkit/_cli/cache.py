@@ -9,7 +9,7 @@ from cifarkit._cache.manifest import NewerFormatError
 from cifarkit._core.errors import CifarError, FormatError, IntegrityError, NotFoundError
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.companions import COMPANIONS, Companion
-from cifarkit._workflows.fetch_companion import check
+from cifarkit._workflows.fetch_companion import check_hashes
 
 NAMES = (*catalog.ENTRIES, *COMPANIONS)
 
@@ -36,13 +36,13 @@ def cache(action: str, name: str | None) -> dict[str, object]:
 
 
 def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object]:
-    store = _folder(root, name)
-    leftovers = store.workspace.leftover_bytes()
+    entry = _cache_entry(root, name)
+    leftovers = entry.workspace.leftover_bytes()
     details: dict[str, object]
     try:
-        if isinstance(store, DatasetEntry) and (cached := store.read(rehash=rehash)):
+        if isinstance(entry, DatasetEntry) and (cached := entry.read(rehash=rehash)):
             state, details = "ready", {"source": cached.source.where}
-        elif name in COMPANIONS and (files := _files(root, COMPANIONS[name], rehash)):
+        elif name in COMPANIONS and (files := _cached_files(root, COMPANIONS[name], rehash)):
             state, details = "ready", {"files": files}
         else:
             state, details = "unfinished" if leftovers else "absent", {}
@@ -51,37 +51,37 @@ def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object
     except CifarError as error:
         state = "newer" if isinstance(error, NewerFormatError) else "unreadable"
         details = {"problem": error.problem, "next": error.advice}
-    sizes = {"bytes": store.size(), "leftover_bytes": leftovers}
+    sizes = {"bytes": entry.size(), "leftover_bytes": leftovers}
     return {"name": name, "state": state, **sizes, **details}
 
 
-def _folder(root: Path, name: str) -> CacheEntry:
+def _cache_entry(root: Path, name: str) -> CacheEntry:
     if companion := COMPANIONS.get(name):
         return CompanionEntry(root, companion, companion.files[0].name)
     return DatasetEntry(root, catalog.lookup(name))
 
 
-def _files(root: Path, companion: Companion, rehash: bool) -> list[str]:
+def _cached_files(root: Path, companion: Companion, rehash: bool) -> list[str]:
     """Those that are there. A companion's files are fetched one by one, as they are needed."""
     entries = (CompanionEntry(root, companion, each.name) for each in companion.files)
     files = [file for entry in entries if (file := entry.file())]
     try:
         for file in files if rehash else ():
-            check(companion, file.name, file)
+            check_hashes(companion, file.name, file)
     except (FormatError, NotFoundError) as error:
         raise IntegrityError(*error.args) from error
     return [file.name for file in files]
 
 
 def _remove(root: Path, name: str) -> dict[str, object]:
-    store = _folder(root, name)
-    size = store.size() + store.workspace.leftover_bytes()
+    entry = _cache_entry(root, name)
+    size = entry.size() + entry.workspace.leftover_bytes()
     try:
-        store.remove()
+        entry.remove()
     except (CifarError, OSError) as error:
         return {"name": name, "state": "kept", "problem": " ".join(str(error).splitlines())}
     if not size:
         return {"name": name, "state": "absent"}
-    others = sorted(map(str, store.folder.glob("*")))
+    others = sorted(map(str, entry.folder.glob("*")))
     kept = {"other_files_kept": others} if others else {}
     return {"name": name, "state": "removed", "bytes": size, **kept}

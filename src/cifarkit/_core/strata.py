@@ -8,7 +8,7 @@ from cifarkit._core.hashing import MAX_FIELD, Purpose
 from cifarkit._core.rows import Ints, Mask
 
 
-def places(labels: Ints, seed: int, purpose: Purpose) -> Ints:
+def ranks(labels: Ints, seed: int, purpose: Purpose) -> Ints:
     """For each row, its place from 0 in a random order of its class."""
     order = hashing.permutation(len(labels), check_int("seed", seed, 0, MAX_FIELD), purpose)
     order = order[np.argsort(labels[order], kind="stable")]
@@ -19,10 +19,10 @@ def places(labels: Ints, seed: int, purpose: Purpose) -> Ints:
 
 def sample(labels: Ints, count: int, seed: int, purpose: Purpose) -> Mask:
     """Exactly `count` rows. Each class has its share of them, rounded up or down."""
-    place = places(labels, seed, purpose)
+    rank = ranks(labels, seed, purpose)
     shares, remainders = np.divmod(np.bincount(labels) * count, max(len(labels), 1))
     # The largest remainders round up. Equal ones draw lots, or the first classes would always win.
     lots = hashing.permutation(len(shares), int(seed), purpose, 1)
     shares[np.lexsort((lots, -remainders))[: count - shares.sum()]] += 1
-    chosen: Mask = place < shares[labels]
+    chosen: Mask = rank < shares[labels]
     return chosen

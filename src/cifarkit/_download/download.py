@@ -51,7 +51,7 @@ class Download:
         self._where = without_secrets(url)
         self._options = options
         self._part = PartFile.claim(options.workspace, self._where) if options.workspace else None
-        self._joined = self._part is not None
+        self._is_resumed = self._part is not None
         self._may_refetch = True
         self._end_assumed = False  # With no size given, a cut connection looks like the end.
         self._last_end = 0
@@ -63,9 +63,9 @@ class Download:
         while not (self._part and self._part.size is not None and self._length >= self._part.size):
             self._retries.wait()
             try:
-                self._ask(monitor)
+                self._request_rest(monitor)
             except HostError as error:
-                wait = self._retries.plan(error, self._length)
+                wait = self._retries.schedule(error, self._length)
                 monitor.before_retry(error, wait)
                 level = logging.WARNING if wait > speed.PATIENCE / 2 else logging.INFO
                 _log.log(level, "cifarkit will retry %s", error.problem)
@@ -73,14 +73,14 @@ class Download:
         file.flush()
         return DownloadedFile(self._where, lambda: _rewound(file), self._length, part=path)
 
-    def reject(self) -> bool:
+    def prepare_refetch(self) -> bool:
         """For a file that failed to verify: True if the transfer may be at fault, not the host."""
         assert self._part
         self._part.file.seek(0, os.SEEK_END)
         if self._end_assumed and self._length > self._last_end:
             self._part.size, self._last_end = None, self._length
             return True
-        again = self._may_refetch and (self._joined or self._part.taken)
+        again = self._may_refetch and (self._is_resumed or self._part.is_taken)
         self._may_refetch = False
         self._discard()
         return again
@@ -99,7 +99,7 @@ class Download:
     def _length(self) -> int:
         return self._part.length if self._part else 0
 
-    def _ask(self, monitor: speed.SpeedMonitor) -> None:
+    def _request_rest(self, monitor: speed.SpeedMonitor) -> None:
         # It is slow to import, and urllib3 opens a socket as it loads.
         from cifarkit._download import request
 
@@ -111,22 +111,22 @@ class Download:
             self._check_size(reply.size or 0)
             remaining = (reply.size or self._options.expected) - (reply.start or 0)
             body = monitor.watch(reply.body, remaining)
-            head = _at_least(_OVERLAP, body)
+            head = _read_at_least(_OVERLAP, body)
             overlaps = reply.start == start and head.startswith(tail)
             if reply.start == 0:
                 part = self._start_over(reply, head)
-            elif part and part.is_of(reply.version, reply.size) and overlaps:
+            elif part and part.matches(reply.version, reply.size) and overlaps:
                 head = head[len(tail) :]
             else:
                 self._discard()  # The file has changed, so the next request asks for all of it.
                 return
-            self._joined = reply.start != 0
+            self._is_resumed = reply.start != 0
             part.size = reply.size if part.size is None else part.size
             self._append(part, chain([head], body))
 
     def _start_over(self, reply: "Reply", head: bytes) -> PartFile:
         # Before anything is discarded: a hotel's login page must not cost an hour's download.
-        if _is_web_page(head, reply.kind):
+        if _is_web_page(head, reply.content_type):
             raise DownloadError(
                 f"{self._where}: a web page arrived instead of the file, "
                 "such as a login, block or error page."
@@ -161,17 +161,17 @@ class Download:
             )
 
 
-def _at_least(count: int, body: Iterator[bytes]) -> bytes:
+def _read_at_least(count: int, body: Iterator[bytes]) -> bytes:
     head = b""
     while len(head) < count and (chunk := next(body, b"")):
         head += chunk
     return head
 
 
-def _is_web_page(head: bytes, kind: str) -> bool:
+def _is_web_page(head: bytes, content_type: str) -> bool:
     """The bytes count for more than the label, which servers get wrong both ways."""
     is_markup = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
-    return is_markup or ("html" in kind.lower() and b"\0" not in head)
+    return is_markup or ("html" in content_type.lower() and b"\0" not in head)
 
 
 def _rewound(file: IO[bytes]) -> nullcontext[IO[bytes]]:

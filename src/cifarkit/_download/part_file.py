@@ -28,7 +28,7 @@ class PartFile:
         digest = _digest(version)
         if workspace is None:
             return cls(io.BytesIO(), None, digest, size)
-        path = workspace.private(f"{_digest(url)}-{digest}-{size or 0}.part")
+        path = workspace.private_path(f"{_digest(url)}-{digest}-{size or 0}.part")
         return cls(path.open("x+b"), path, digest, size)
 
     @classmethod
@@ -40,7 +40,7 @@ class PartFile:
             key, version, size = label.split("-")
             if key == _digest(url):
                 with suppress(OSError):  # Another process was quicker, or it is another user's.
-                    path = left.rename(workspace.private(f"{label}.part"))
+                    path = left.rename(workspace.private_path(f"{label}.part"))
                     file = path.open("r+b")
                     file.seek(0, os.SEEK_END)
                     return cls(file, path, version, int(size) or None)
@@ -51,11 +51,11 @@ class PartFile:
         return self.file.tell()
 
     @property
-    def taken(self) -> bool:
+    def is_taken(self) -> bool:
         """Whether another process has claimed it since."""
         return self.path is not None and not self.path.exists()
 
-    def is_of(self, version: str, size: int | None) -> bool:
+    def matches(self, version: str, size: int | None) -> bool:
         return self.version == _digest(version) and (None in (size, self.size) or size == self.size)
 
     def tail(self, count: int) -> bytes:

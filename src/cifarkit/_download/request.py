@@ -33,7 +33,7 @@ class Reply:
     start: int | None  # Where in the file the body begins. None if it is no part of the file.
     size: int | None  # Of the whole file.
     version: str  # Changes when the file does, if the server cares to tell.
-    kind: str
+    content_type: str
     body: Iterator[bytes]
 
 
@@ -43,7 +43,7 @@ def get(url: str, start: int) -> Iterator[Reply]:
     headers = {"Accept-Encoding": "identity", "User-Agent": "cifarkit"}
     if start:
         headers["Range"] = f"bytes={start}-"
-    with _Session() as session, closing(_in_time(session, url, headers)) as response:
+    with _Session() as session, closing(_open_in_time(session, url, headers)) as response:
         yield _reply(response, without_secrets(url), start)
 
 
@@ -59,7 +59,7 @@ class _Session(requests.Session):
             stream=True,
             # A host can have several addresses, and the first may be dead.
             timeout=(speed.PATIENCE / 2, speed.PATIENCE),
-            verify=_authorities() or True,
+            verify=_ca_bundle() or True,
             # Or else a redirect's own body would be read into memory, however large.
             hooks={"response": lambda reply, **_: reply.close() if reply.is_redirect else None},
         )
@@ -69,14 +69,14 @@ class _Session(requests.Session):
         return super().rebuild_proxies(prepared_request, {})  # type: ignore[no-untyped-call]
 
 
-def _authorities() -> str | None:
+def _ca_bundle() -> str | None:
     """The chosen CA bundle. Like OpenSSL, this ignores OpenSSL's variables if they lead nowhere."""
     openssl = (os.environ.get(name, "") for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
     own = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     return own or next(filter(os.path.exists, openssl), None)
 
 
-def _in_time(session: _Session, url: str, headers: dict[str, str]) -> requests.Response:
+def _open_in_time(session: _Session, url: str, headers: dict[str, str]) -> requests.Response:
     """A socket's time-out does not cover name look-up, and starts anew for each address or byte."""
     where = without_secrets(url)
     outcome: Future[requests.Response] = Future()
@@ -86,7 +86,7 @@ def _in_time(session: _Session, url: str, headers: dict[str, str]) -> requests.R
             outcome.set_result(session.open(url, headers))
         except BaseException as error:
             is_failure = isinstance(error, Exception)
-            outcome.set_exception(_explained(error, where) if is_failure else error)
+            outcome.set_exception(_connection_error(error, where) if is_failure else error)
 
     threading.Thread(target=run, daemon=True).start()
     if not wait([outcome], speed.PATIENCE).done:
@@ -105,7 +105,7 @@ def _reply(response: requests.Response, where: str, asked_from: int) -> Reply:
     elif status in (206, 416) and asked_from:
         start, size = None, None
     else:
-        raise _refusal(where, "the server", status, _asked_wait(headers))
+        raise _status_error(where, "the server", status, _asked_wait(headers))
     version = headers.get("ETag") or headers.get("Last-Modified", "")
     return Reply(start, size, version, headers.get("Content-Type", ""), _body(response, where))
 
@@ -122,7 +122,7 @@ def _body(response: requests.Response, where: str) -> Iterator[bytes]:
         raise TransientError(f"{where}: the download was cut short.") from None
 
 
-def _refusal(where: str, who: str, status: int, seconds: float = 0) -> DownloadError:
+def _status_error(where: str, who: str, status: int, seconds: float = 0) -> DownloadError:
     problem = f"{where}: {who} answered {status} {responses.get(status, '')}".rstrip()
     if status == 407:
         return HostError(
@@ -143,19 +143,19 @@ def _asked_wait(headers: Mapping[str, str]) -> float:
     after = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", after):
         waits.append(float(after))
-    elif moment := _moment(after):
-        waits.append(moment - (_moment(headers.get("Date", "")) or time()))  # By its own clock.
+    elif moment := _timestamp(after):
+        waits.append(moment - (_timestamp(headers.get("Date", "")) or time()))  # By its own clock.
     return max(waits)
 
 
-def _moment(date: str) -> float | None:
+def _timestamp(date: str) -> float | None:
     try:
         return parsedate_to_datetime(date).timestamp()
     except (ValueError, OverflowError):
         return None
 
 
-def _explained(error: BaseException, where: str) -> DownloadError:
+def _connection_error(error: BaseException, where: str) -> DownloadError:
     root, kinds = error, requests.exceptions
     while deeper := root.__cause__ or root.__context__:
         root = deeper
@@ -167,7 +167,7 @@ def _explained(error: BaseException, where: str) -> DownloadError:
             "If your network has its own authority, set REQUESTS_CA_BUNDLE to its bundle."
         )
     if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(root)):
-        return _refusal(where, "the proxy", int(tunnel[1]))
+        return _status_error(where, "the proxy", int(tunnel[1]))
     if isinstance(root, TimeoutError) and not isinstance(error, kinds.ConnectTimeout):
         return StallError(f"{where}: {peer} did not answer in time.")
     if isinstance(error, kinds.TooManyRedirects):
@@ -176,8 +176,8 @@ def _explained(error: BaseException, where: str) -> DownloadError:
         return HostError(f"{where}: a SOCKS proxy needs `pip install pysocks`.")
     if isinstance(error, ValueError | TypeError):
         return HostError(f"{where}: a redirect or the proxy setting is not a usable URL.")
-    if _authorities() and (type(error) is OSError or getattr(root, "library", "") == "X509"):
-        return HostError(f"{where}: the CA bundle {_authorities()} cannot be read.")
+    if _ca_bundle() and (type(error) is OSError or getattr(root, "library", "") == "X509"):
+        return HostError(f"{where}: the CA bundle {_ca_bundle()} cannot be read.")
     if isinstance(root, ConnectionResetError | ssl.SSLEOFError) or not isinstance(root, OSError):
         return TransientError(f"{where}: {peer} broke off the connection.")
     return UnreachableError(f"{where}: cannot connect to {peer}: {cause_of(root)}.")

@@ -20,7 +20,7 @@ class Retries:
         self._waited = 0.0
         self._not_before = 0.0
 
-    def plan(self, error: HostError, length: int) -> float:
+    def schedule(self, error: HostError, length: int) -> float:
         """The seconds until the next try, or the error itself if there is to be none."""
         # Not the global generator, which the user may have seeded for an experiment.
         back_off = _BACK_OFF * 2.0**self._failures * SystemRandom().uniform(1, 1.5)

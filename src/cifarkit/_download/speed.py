@@ -16,7 +16,7 @@ class SpeedMonitor:
     """One stay with a host. `rival` is the seconds that the best other source should need."""
 
     def __init__(self, where: str, best_other_eta: float) -> None:
-        self._where, self._rival = where, best_other_eta
+        self._where, self._best_other_eta = where, best_other_eta
         self._began = monotonic()
         self._received = 0
         self._left = 0
@@ -40,7 +40,7 @@ class SpeedMonitor:
             if count < min(STALL, self._left):
                 raise StallError(f"{self._where}: the download stalled, at {rate:.0f} bytes/s.")
             reason = f"{self._where}: it is slow, at {rate / 1000:.0f} kB/s."
-            self._leave_if_slow(reason, rate, self._left / rate)
+            self._postpone_if_slow(reason, rate, self._left / rate)
 
     def before_retry(self, error: HostError, wait: float) -> None:
         """Many short connections can be as slow as a trickle, so this judges the whole stay."""
@@ -49,8 +49,8 @@ class SpeedMonitor:
         if isinstance(error, StallError):
             raise PostponedError(error.problem, eta if self._received else math.inf)
         if seconds + wait > PATIENCE:
-            self._leave_if_slow(error.problem, self._received / (seconds + wait), eta)
+            self._postpone_if_slow(error.problem, self._received / (seconds + wait), eta)
 
-    def _leave_if_slow(self, reason: str, rate: float, eta: float) -> None:
-        if rate < FAST and eta > max(self._rival, PATIENCE):
+    def _postpone_if_slow(self, reason: str, rate: float, eta: float) -> None:
+        if rate < FAST and eta > max(self._best_other_eta, PATIENCE):
             raise PostponedError(reason, eta)

@@ -31,8 +31,8 @@ class ExistsError(CifarError, FileExistsError):
 
 
 def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool) -> None:
-    fine = _shared([rows.classes for rows in splits.values()])
-    coarse = _shared([rows.coarse_classes for rows in splits.values()])
+    fine = _shared_classes([rows.classes for rows in splits.values()])
+    coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
     path = Path(os.path.realpath(path))  # Through a link, as any program would write.
     is_one_file = format_ in FILE_WRITERS and path.suffix == f".{format_}" and len(splits) == 1
@@ -48,7 +48,7 @@ def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool
         raise CifarError(problem, "Choose a writable place with room for it.") from error
 
 
-def _shared(lists: list[Names]) -> Names:
+def _shared_classes(lists: list[Names]) -> Names:
     """Classes that are only numbered end at a split's highest label, so one list may be shorter."""
     longest = max(lists, key=len)
     if any(each != longest[: len(each)] or bool(each) != bool(longest) for each in lists):
@@ -62,11 +62,11 @@ def _shared(lists: list[Names]) -> Names:
 def _export_file(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool) -> None:
     if path.is_dir():
         raise ExistsError(f"{path}: is a folder.", f"Give the path of a new .{format_} file.")
-    _refuse([path] if path.exists() else [], overwrite)
+    _refuse_overwrite([path] if path.exists() else [], overwrite)
     with _draft(path.parent) as draft:
         with open_durable(draft / path.name) as out:
             FILE_WRITERS[format_](splits, out)
-        _refuse([path] if path.exists() else [], overwrite)
+        _refuse_overwrite([path] if path.exists() else [], overwrite)
         (draft / path.name).replace(path)
 
 
@@ -76,7 +76,7 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
     writer = _FOLDER_WRITERS[format_]
     lists = writer.encode_classes(next(iter(splits.values())))
-    _refuse(_in_the_way(path, splits, lists, format_), overwrite)
+    _refuse_overwrite(_in_the_way(path, splits, lists, format_), overwrite)
     with _draft(path if path.exists() else path.parent) as draft:
         (new := draft / "new").mkdir()
         for name, content in lists.items():
@@ -88,7 +88,7 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
             new.rename(path)
             return
         old = _in_the_way(path, splits, lists, format_)
-        _refuse(old, overwrite)
+        _refuse_overwrite(old, overwrite)
         old += [path / name for name in lists if path / name not in old and (path / name).exists()]
         for entry in new.iterdir():
             if os.path.lexists(other := path / entry.name) and other not in old:
@@ -127,7 +127,7 @@ def _split_held(entry: Path, format_: str) -> str | None:
     return naming.split_of_folder(entry.name) if is_ours else None
 
 
-def _refuse(present: list[Path], overwrite: bool) -> None:
+def _refuse_overwrite(present: list[Path], overwrite: bool) -> None:
     if present and not overwrite:
         raise ExistsError(f"{present[0]}: already exists.")
 

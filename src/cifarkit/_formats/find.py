@@ -13,7 +13,7 @@ from cifarkit._formats.layouts.candidate import ARCHIVES, Candidate
 from cifarkit._formats.layouts.edition import Edition
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import naming
-from cifarkit._formats.walk import BESIDE, Walk, abridged_list
+from cifarkit._formats.walk import SIDECARS, Walk, abridged_list
 
 _ADVICE = (
     "Give binary, python, MATLAB, Parquet or .npz files, or 32 x 32 images in a folder for each "
@@ -42,27 +42,27 @@ def find(path: Path, progress: bool) -> Iterator[FoundCopy]:
     walk = Walk(progress)
     if os.path.isdir(path):  # noqa: PTH112
         # The labels of one split's folder can be beside it.
-        beside = walk.beside(path) if naming.split_of_folder(str(path)) else []
+        beside = walk.sidecars(path) if naming.split_of_folder(str(path)) else []
         yield from _in_folder(walk, path, beside)
         return
-    item = walk.item(path, alone=True)
-    item.check()
+    item = walk.candidate(path, alone=True)
+    item.raise_if_bad()
     if item.kind == "table":
         items = [item for level in walk.levels(path.parent) for item in level]
         found, _ = label_table.editions(items, str(path.parent), chosen=item)
         if not found:
             problem = f"{path}: has no header row with the ids of images beside it, and labels."
             raise NotFoundError(problem, _ADVICE)
-        yield from map(_loose, found)
+        yield from map(_of_edition, found)
     else:
-        yield _files(str(path), [item], walk.beside(path), str(path))
+        yield _of_files(str(path), [item], walk.sidecars(path), str(path))
 
 
 def downloaded(copy: DownloadedCopy, progress: bool) -> FoundCopy:
     budget = Budget()
-    budget.open(sum(file.size for file in copy.files), copy.where)
+    budget.add_file(sum(file.size for file in copy.files), copy.where)
     items = [Candidate(file, budget, alone=True, progress=progress) for file in copy.files]
-    return _files(copy.where, items, [], copy.where)
+    return _of_files(copy.where, items, [], copy.where)
 
 
 def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundCopy]:
@@ -71,7 +71,7 @@ def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundC
     archives: list[Candidate] = []
     found_likely = False
     for level in walk.levels(path):
-        kept += [item for item in level if item.kind in ("image", "closed", *ARCHIVES, *BESIDE)]
+        kept += [item for item in level if item.kind in ("image", "closed", *ARCHIVES, *SIDECARS)]
         lists = [item for item in kept if item.kind == "classes"]
         editions = shards.editions(list(dict.fromkeys(level + lists)), root)
         packed = [item for item in level if item.kind in ARCHIVES]
@@ -79,45 +79,45 @@ def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundC
         while editions:
             if editions[0].is_likely:
                 found_likely = True
-                yield _loose(editions.pop(0))
+                yield _of_edition(editions.pop(0))
             else:
                 unlikely.append(editions.pop(0))
         for item in packed:
             if naming.set_in(item.file.name) and not naming.split_of_folder(item.file.where):
                 found_likely = True
-                yield _files(item.file.where, [item], [], root)
+                yield _of_files(item.file.where, [item], [], root)
             else:
                 archives.append(item)
 
-    rest = sorted([*unlikely, *_of_images(kept, root)], key=lambda e: not e.is_likely)
-    yield from map(_loose, rest)
-    beside = [item for item in kept if item.kind in BESIDE]
+    rest = sorted([*unlikely, *_image_editions(kept, root)], key=lambda e: not e.is_likely)
+    yield from map(_of_edition, rest)
+    beside = [item for item in kept if item.kind in SIDECARS]
     of_splits = [item for item in archives if naming.split_of_folder(item.file.where)]
-    unpacked = walk.splits()
+    unpacked = walk.splits_with_folders()
     still_packed = [i for i in of_splits if naming.split_of_folder(i.file.where) not in unpacked]
     if still_packed:
-        yield _files(root, still_packed, beside, root)
+        yield _of_files(root, still_packed, beside, root)
     if found_likely or (rest and rest[0].is_likely):
         return
     # Only now the archives with other names, which in a folder of downloads could be anything.
-    yield from (_files(i.file.where, [i], beside, root) for i in archives if i not in of_splits)
+    yield from (_of_files(i.file.where, [i], beside, root) for i in archives if i not in of_splits)
     if not (rest or archives):
         for item in kept:
             if item.kind == "closed":
-                item.check()
-        raise NotFoundError(f"{path}: no CIFAR files. {walk.account(path)}", _ADVICE)
+                item.raise_if_bad()
+        raise NotFoundError(f"{path}: no CIFAR files. {walk.describe_search(path)}", _ADVICE)
 
 
-def _of_images(items: list[Candidate], root: str) -> list[Edition]:
+def _image_editions(items: list[Candidate], root: str) -> list[Edition]:
     with_tables, others = label_table.editions(items, root, chosen=None)
     return [*with_tables, *class_folders.editions(others, root)]
 
 
-def _loose(edition: Edition) -> FoundCopy:
+def _of_edition(edition: Edition) -> FoundCopy:
     return FoundCopy(edition.where, edition.paths, lambda: [edition], edition.set_name)
 
 
-def _files(where: str, given: list[Candidate], beside: list[Candidate], root: str) -> FoundCopy:
+def _of_files(where: str, given: list[Candidate], beside: list[Candidate], root: str) -> FoundCopy:
     paths = [item.file.path for item in given if item.file.path]
     opener = partial(_editions, where, given, beside, root)
     set_name, is_packed = naming.set_in(given[0].file.name), given[0].kind in ARCHIVES
@@ -129,13 +129,13 @@ def _editions(
 ) -> list[Edition]:
     items = []
     for item in given:
-        item.check()
+        item.raise_if_bad()
         items += item.members() if item.kind in ARCHIVES else [item]
-    found = [*shards.editions(items + beside, root), *_of_images(items + beside, root)]
+    found = [*shards.editions(items + beside, root), *_image_editions(items + beside, root)]
     if not found:
         for item in items:
             if item.kind in ARCHIVES:
-                item.check()
+                item.raise_if_bad()
         held = abridged_list(item.file.name for item in items) or "nothing of a known kind"
         problem = f"{where}: holds no CIFAR files, but {held}."
         raise NotFoundError(problem, f"{_ADVICE} {REPLACE_IT}")

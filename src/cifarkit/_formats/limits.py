@@ -29,7 +29,7 @@ class Budget:
     def __init__(self) -> None:
         self._on_disk = self._spent = self._files = 0
 
-    def open(self, size: int, where: str) -> None:
+    def add_file(self, size: int, where: str) -> None:
         self._on_disk += size
         self.spend(size, where)
 

@@ -11,7 +11,7 @@ from cifarkit._formats.layouts.candidate import Candidate
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import naming
 
-BESIDE = ("classes", "table")  # Kinds of file that tell about the rows of others.
+SIDECARS = ("classes", "table")  # Kinds of file that tell about the rows of others.
 
 
 class Walk:
@@ -33,21 +33,23 @@ class Walk:
             yield level
             folders = deeper
 
-    def item(self, path: Path, *, alone: bool = False) -> Candidate:
+    def candidate(self, path: Path, *, alone: bool = False) -> Candidate:
         return Candidate(File.on_disk(path), self._budget, alone=alone, progress=self._progress)
 
-    def beside(self, path: Path) -> list[Candidate]:
+    def sidecars(self, path: Path) -> list[Candidate]:
         try:
             others = sorted(p for p in path.parent.iterdir() if not naming.is_clutter(p.name))
         except OSError:
             return []
-        return [self.item(p) for p in others if p != path and sniff.by_name(p.name) in BESIDE]
+        return [
+            self.candidate(p) for p in others if p != path and sniff.by_name(p.name) in SIDECARS
+        ]
 
-    def splits(self) -> set[str | None]:
+    def splits_with_folders(self) -> set[str | None]:
         """Those that have a folder."""
         return {naming.split_of_folder(str(path)) for path in self._folders[1:]}
 
-    def account(self, root: Path) -> str:
+    def describe_search(self, root: Path) -> str:
         below = abridged_list(str(path.relative_to(root)) for path in self._folders[1:])
         down = f" and, up to {limits.FOLDER_DEPTH} folders down, in {below}" if below else ""
         return f"Looked at every file in it{down}."
@@ -71,7 +73,7 @@ class Walk:
                 continue
             self._budget.count_file(str(root))
             if not os.path.isdir(entry):  # noqa: PTH112
-                level.append(self.item(path / entry.name))
+                level.append(self.candidate(path / entry.name))
             elif not (entry.is_symlink() and _leads_up(path / entry.name)):
                 below.append(path / entry.name)
         return below

@@ -15,7 +15,7 @@ from cifarkit._sources.failures import Failures
 from cifarkit._sources.places import Place, Remote, SkippedError, address
 
 T = TypeVar("T")
-Report = Callable[[CifarError], None]
+OnFailure = Callable[[CifarError], None]
 
 _log = logging.getLogger("cifarkit")
 
@@ -37,7 +37,7 @@ def first_accepted(
 
 
 def _visit(
-    places: Sequence[Place], options: DownloadOptions, report: Report
+    places: Sequence[Place], options: DownloadOptions, on_failure: OnFailure
 ) -> Generator[Path | DownloadedCopy, None, None]:
     """Each path, and each copy that a host delivers. To ask for the next is to reject the last."""
     with ExitStack() as stack:
@@ -51,16 +51,17 @@ def _visit(
                 case Path():
                     yield place
                 case SkippedError():
-                    report(place)
+                    on_failure(place)
                 case _Host():
+                    best_other_eta = min(map(_eta, waiting), default=math.inf)
                     try:
-                        yield from place.copies(min(map(_eta, waiting), default=math.inf), report)
+                        yield from place.copies(best_other_eta, on_failure)
                     except PostponedError as postponed:
                         _log.warning("cifarkit will come back if need be to %s", postponed)
                         place.eta = postponed.eta
                         waiting.append(place)
                     except HostError as error:
-                        report(error)
+                        on_failure(error)
                         place.close()
 
 
@@ -78,7 +79,7 @@ class _Host:
         self._options = options
         self._downloads: dict[str, Download] = {}
 
-    def copies(self, best_other_eta: float, report: Report) -> Iterator[DownloadedCopy]:
+    def copies(self, best_other_eta: float, on_failure: OnFailure) -> Iterator[DownloadedCopy]:
         if self.eta is not None:
             best_other_eta *= 2  # Or else two equal hosts would take turns, and both finish.
         while self._choices:
@@ -88,10 +89,10 @@ class _Host:
             except HostError:
                 raise
             except DownloadError as error:
-                report(error)
+                on_failure(error)
             else:
                 yield DownloadedCopy(address(urls), files)
-                if [download for download in self._downloads.values() if download.reject()]:
+                if [each for each in self._downloads.values() if each.prepare_refetch()]:
                     continue
             self.close()
             del self._choices[0]

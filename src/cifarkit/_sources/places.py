@@ -123,9 +123,9 @@ def _places(name: str, hosts: Hosts) -> Iterator[Place]:
 
 
 def _hub(hosts: Hosts) -> Place:
-    switch = "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
-    if os.environ.get(switch, "").upper() in ("1", "ON", "YES", "TRUE"):
-        return SkippedError(f"hub: not tried, since {switch} is set.")
+    variable = "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
+    if os.environ.get(variable, "").upper() in ("1", "ON", "YES", "TRUE"):
+        return SkippedError(f"hub: not tried, since {variable} is set.")
     endpoint = (os.environ.get("HF_ENDPOINT") or catalog.HUB).rstrip("/")
     if not _is_valid_url(endpoint):
         return SkippedError(f"hub: not tried, since HF_ENDPOINT {_INVALID}.")

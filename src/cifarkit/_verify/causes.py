@@ -45,9 +45,9 @@ def explain(
         return "all zero", None
     votes: Counter[tuple[str, str]] = Counter()
     for cause, undo in _UNDO:
-        undone = index.pixels(index.marks(undo(altered)))
+        undone = index.image_keys(index.short_hashes(undo(altered)))
         for origin, pixels in official.items():
-            votes[cause, origin] += int((index.places(undone, pixels) >= 0).sum())
+            votes[cause, origin] += int((index.locate(undone, pixels) >= 0).sum())
         if votes.total() * 2 > len(altered):
             break
     if votes.total():

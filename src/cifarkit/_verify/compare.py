@@ -46,21 +46,21 @@ def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
         if is_official(pieces, entry, split):
             return Report("official", origin, count)
 
-    marks = index.marks(*(piece.images for piece in pieces))
-    official = {origin: index.pixels(index.of(origin)) for origin in origins()}
-    known = {o: index.places(index.pixels(marks), pixels) >= 0 for o, pixels in official.items()}
+    hashes = index.short_hashes(*(piece.images for piece in pieces))
+    official = {origin: index.image_keys(index.for_split(origin)) for origin in origins()}
+    known = {o: index.locate(index.image_keys(hashes), keys) >= 0 for o, keys in official.items()}
     cause = undone_to = None
     if (foreign := np.flatnonzero(~np.any(list(known.values()), axis=0))).size:
         lossy = next((piece.lossy for piece in pieces if piece.lossy), None)
-        cause, undone_to = causes.explain(_images(pieces, _spread(foreign)), lossy, official)
+        cause, undone_to = causes.explain(_images(pieces, _even_sample(foreign)), lossy, official)
 
-    match = _by_pixels(pieces, marks, known, undone_to) or _by_labels(pieces, cause)
+    match = _split_by_pixels(pieces, hashes, known, undone_to) or _split_by_labels(pieces, cause)
     if match is None:
         tests = np.any([rows for origin, rows in known.items() if origin.endswith("test")], axis=0)
         return _report("unknown", None, count, cause, altered=foreign, leaked=np.flatnonzero(tests))
 
     entry, split = origins()[match]
-    ids, found = _match(pieces, marks, match, fine_only)
+    ids, found = _match_rows(pieces, hashes, match, fine_only)
     other = known[f"{entry.name}/{'test' if split == 'train' else 'train'}"]
     found["altered"] = np.flatnonzero(~known[match] & ~other)
     found["leaked"] = np.flatnonzero(~known[match] & other)
@@ -75,12 +75,12 @@ def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
 
 def official_class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...] | None:
     """For labels with no names: the official ones, if most of a sample agrees with them."""
-    sample = _spread(np.arange(len(labels)))
-    marks = index.marks(_images(pieces, sample))
+    sample = _even_sample(np.arange(len(labels)))
+    hashes = index.short_hashes(_images(pieces, sample))
     for entry in catalog.ENTRIES.values():
-        entries = index.of_all(entry)
-        at = index.places(index.pixels(marks), index.pixels(entries))
-        fine = index.labels_in(entries[at], marks)[at >= 0]
+        entries = index.for_set(entry)
+        at = index.locate(index.image_keys(hashes), index.image_keys(entries))
+        fine = index.labels_in(entries[at], hashes)[at >= 0]
         coarse = _superclasses(entry)[fine]
         for names, expected in ((entry.classes, fine), (entry.superclasses, coarse)):
             agreeing = (labels[sample][at >= 0] == expected).sum()
@@ -89,14 +89,14 @@ def official_class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...
     return None
 
 
-def _match(
-    pieces: Sequence[Rows], marks: Words, origin: str, fine_only: bool
+def _match_rows(
+    pieces: Sequence[Rows], hashes: Words, origin: str, fine_only: bool
 ) -> tuple[Ints, dict[str, Ints]]:
     """Each row's official number or -1, and the rows that are missing, relabelled or duplicated."""
-    entry, entries = origins()[origin][0], index.of(origin)
-    mine, theirs = index.pixels(marks), index.pixels(entries)
+    entry, entries = origins()[origin][0], index.for_split(origin)
+    mine, theirs = index.image_keys(hashes), index.image_keys(entries)
     # Right for each official row whose image is at hand, and of no account for the others.
-    fine = index.labels_in(entries, marks[index.places(theirs, mine)])
+    fine = index.labels_in(entries, hashes[index.locate(theirs, mine)])
     coarse = _superclasses(entry)[fine]
     by_superclass = not fine_only and class_names.numbers_in(entry.superclasses, pieces[0].classes)
     names, expected = (entry.superclasses, coarse) if by_superclass else (entry.classes, fine)
@@ -104,16 +104,16 @@ def _match(
 
     # CIFAR-100 has images that appear twice, mostly under two labels. So first pair the rows that
     # agree in their label too, and then the rest.
-    whole = mine | labels.astype(np.uint64), theirs | expected.astype(np.uint64)
-    ids = index.pair(*whole)
+    labelled = mine | labels.astype(np.uint64), theirs | expected.astype(np.uint64)
+    ids = index.pair(*labelled)
     rest, free = np.flatnonzero(ids < 0), np.setdiff1d(np.arange(len(theirs)), ids)
     second = index.pair(mine[rest], theirs[free])
     ids[rest[second >= 0]] = free[second[second >= 0]]
 
     # A repeat is compared with a row that it is the same as, if there is one.
     like = ids
-    for keys in (whole, (mine, theirs)):
-        like = np.where(like >= 0, like, index.places(*keys))
+    for keys in (labelled, (mine, theirs)):
+        like = np.where(like >= 0, like, index.locate(*keys))
     wrong = labels != expected[like]
     if entry.superclasses and all(piece.coarse is not None for piece in pieces):
         wrong |= _coarse(pieces, entry) != coarse[like]
@@ -124,14 +124,14 @@ def _match(
     }
 
 
-def _by_pixels(
-    pieces: Sequence[Rows], marks: Words, known: Mapping[str, Mask], undone_to: str | None
+def _split_by_pixels(
+    pieces: Sequence[Rows], hashes: Words, known: Mapping[str, Mask], undone_to: str | None
 ) -> str | None:
     """The split that has enough of the rows, or would have once a usual mistake is undone."""
-    count = len(marks)
+    count = len(hashes)
     # A few images are in two splits, so the labels break a tie.
-    best = max(known, key=lambda o: (known[o].sum(), _agreeing(pieces, marks, o)))
-    hits, size = known[best].sum(), len(index.of(best))
+    best = max(known, key=lambda o: (known[o].sum(), _count_agreeing(pieces, hashes, o)))
+    hits, size = known[best].sum(), len(index.for_split(best))
     is_foreign = np.any(list(known.values()), axis=0).sum() * 2 < count
     if best.endswith("train"):
         is_like = hits * 10 >= count > 0 or hits * 2 >= size
@@ -140,13 +140,13 @@ def _by_pixels(
     return best if is_like and not (is_foreign and undone_to) else undone_to
 
 
-def _agreeing(pieces: Sequence[Rows], marks: Words, origin: str) -> int:
+def _count_agreeing(pieces: Sequence[Rows], hashes: Words, origin: str) -> int:
     first = pieces[0][:_SAMPLE]
     labels = as_numbered_in(origins()[origin][0].classes, first.labels, first.classes)
-    return int(np.isin(index.entries(marks[: len(first)], labels), index.of(origin)).sum())
+    return int(np.isin(index.entries(hashes[: len(first)], labels), index.for_split(origin)).sum())
 
 
-def _by_labels(pieces: Sequence[Rows], cause: str | None) -> str | None:
+def _split_by_labels(pieces: Sequence[Rows], cause: str | None) -> str | None:
     """With no pixel to go by: the same labels in order, or a cause and the same classes."""
     for origin, (entry, split) in origins().items():
         labels = [as_numbered_in(entry.classes, piece.labels, piece.classes) for piece in pieces]
@@ -180,7 +180,7 @@ def _superclasses(entry: CatalogEntry) -> Ints:
     return table
 
 
-def _spread(rows: Ints) -> Ints:
+def _even_sample(rows: Ints) -> Ints:
     return rows[:: -(-len(rows) // _SAMPLE) or 1]
 
 

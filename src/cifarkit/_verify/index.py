@@ -13,12 +13,12 @@ from cifarkit._core.hashing import Words
 from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import IMAGE_BYTES, Array, Bytes, Ints
 
-LAST = np.uint64(0xFF)
+_LAST_BYTE = np.uint64(0xFF)
 
 _loaded: dict[str, Words] = {}
 
 
-def of(origin: str) -> Words:
+def for_split(origin: str) -> Words:
     """The entries of a split such as "cifar10/test", in the official order."""
     if origin not in _loaded:
         content = (resources.files(__package__) / file_name(origin)).read_bytes()
@@ -26,16 +26,16 @@ def of(origin: str) -> Words:
     return _loaded[origin]
 
 
-def of_all(entry: CatalogEntry) -> Words:
+def for_set(entry: CatalogEntry) -> Words:
     """The entries of a whole set, one split after the other."""
-    return np.concatenate([of(f"{entry.name}/{split}") for split in entry.splits])
+    return np.concatenate([for_split(f"{entry.name}/{split}") for split in entry.splits])
 
 
 def file_name(origin: str) -> str:
     return f"{origin.replace('/', '-')}.index"
 
 
-def marks(*pieces: Bytes) -> Words:
+def short_hashes(*pieces: Bytes) -> Words:
     digests = bytearray()
     for piece in pieces:
         data = np.ascontiguousarray(piece).reshape(-1).data
@@ -44,18 +44,18 @@ def marks(*pieces: Bytes) -> Words:
     return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
-def entries(marks: Words, labels: Array) -> Words:
-    return pixels(marks) | ((marks + labels.astype(np.uint64)) & LAST)
+def entries(hashes: Words, labels: Array) -> Words:
+    return image_keys(hashes) | ((hashes + labels.astype(np.uint64)) & _LAST_BYTE)
 
 
-def labels_in(entries: Words, marks: Words) -> Ints:
+def labels_in(entries: Words, hashes: Words) -> Ints:
     """Undoes `entries`, given the marks of the same images."""
-    return ((entries - marks) & LAST).astype(np.int64)
+    return ((entries - hashes) & _LAST_BYTE).astype(np.int64)
 
 
-def pixels(words: Words) -> Words:
+def image_keys(words: Words) -> Words:
     """What a mark and its entry have in common."""
-    return words & ~LAST
+    return words & ~_LAST_BYTE
 
 
 def pair(mine: Words, theirs: Words) -> Ints:
@@ -70,7 +70,7 @@ def pair(mine: Words, theirs: Words) -> Ints:
     return places
 
 
-def places(mine: Words, theirs: Words) -> Ints:
+def locate(mine: Words, theirs: Words) -> Ints:
     """For each of mine, the place of the first equal one of theirs, or -1."""
     distinct, inverse = np.unique(mine, return_inverse=True)
     return pair(distinct, theirs)[inverse]

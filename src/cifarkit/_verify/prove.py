@@ -24,20 +24,20 @@ RowsBySplit = dict[str, list[Rows]]  # For each split, consecutive runs of its r
 _USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tells more."
 
 
-def prove(found: RowsBySplit, entry: CatalogEntry, lacks: str | None = None) -> RowsBySplit:
+def as_official(found: RowsBySplit, entry: CatalogEntry, lacking: str | None = None) -> RowsBySplit:
     """Empties `found`, whose rows it may move in place. `lacks` explains a copy that is short."""
-    found = {split: [_numbered(p, entry) for p in found.pop(split)] for split in list(found)}
+    found = {split: [_renumbered(p, entry) for p in found.pop(split)] for split in list(found)}
     if not _are_official(found, entry):
         order = _official_order(found, entry)
         if order is None:
-            raise _refusal(found, entry, lacks)
+            raise _mismatch_error(found, entry, lacking)
         found = _rearranged(found, order, entry)
         if not _are_official(found, entry):
-            raise _refusal(found, entry, lacks)
+            raise _mismatch_error(found, entry, lacking)
     return {split: found[split] for split in entry.splits}
 
 
-def _numbered(piece: Rows, entry: CatalogEntry) -> Rows:
+def _renumbered(piece: Rows, entry: CatalogEntry) -> Rows:
     """With the official numbers for official names. Any others keep the numbers that they have."""
     if places := class_names.renumbering(entry.classes, piece.classes):
         names = entry.classes if max(places) < len(entry.classes) else ()
@@ -55,11 +55,12 @@ def _are_official(found: RowsBySplit, entry: CatalogEntry) -> bool:
 def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Ints | None:
     """Each row's place among all official rows, so that it does not matter how a copy is split."""
     pieces = [piece for some in found.values() for piece in some]
-    official = index.of_all(entry)
+    official = index.for_set(entry)
     if sum(map(len, pieces)) != len(official):
         return None
     labels = np.concatenate([piece.labels for piece in pieces])
-    order = index.pair(index.entries(index.marks(*(p.images for p in pieces)), labels), official)
+    hashes = index.short_hashes(*(piece.images for piece in pieces))
+    order = index.pair(index.entries(hashes, labels), official)
     return order if order.min() >= 0 else None
 
 
@@ -95,7 +96,7 @@ def _rearranged(found: RowsBySplit, order: Ints, entry: CatalogEntry) -> RowsByS
     return result
 
 
-def _refusal(found: RowsBySplit, entry: CatalogEntry, lacks: str | None) -> CifarError:
+def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, lacking: str | None) -> CifarError:
     reports = {split: compare(pieces, fine_only=True) for split, pieces in found.items()}
     sets = {report.matches.split("/")[0] for report in reports.values() if report.matches}
     first = next(iter(found.values()))[0].where
@@ -110,11 +111,11 @@ def _refusal(found: RowsBySplit, entry: CatalogEntry, lacks: str | None) -> Cifa
         if piece.coarse is not None and entry.superclasses:
             _check_range(piece.where, "coarse label", piece.coarse, len(entry.superclasses))
     rows = sum(report.rows for report in reports.values())
-    if lacks and rows < sum(facts.rows for facts in entry.splits.values()):
-        return NotFoundError(lacks, f"Give the folder that holds all of the files. {_USE_READ}")
+    if lacking and rows < sum(facts.rows for facts in entry.splits.values()):
+        return NotFoundError(lacking, f"Give the folder that holds all of the files. {_USE_READ}")
     sound = ("official", "reordered")
     odd = {s: report for s, report in reports.items() if report.verdict not in sound} or reports
-    lines = [f"{_suspects(found[split], report)}: {report}." for split, report in odd.items()]
+    lines = [f"{_suspect_files(found[split], report)}: {report}." for split, report in odd.items()]
     return IntegrityError(
         "\n".join(lines), f"This is not the official {entry.title}. Use another source. {_USE_READ}"
     )
@@ -129,7 +130,7 @@ def _check_range(where: str, what: str, labels: Ints, count: int) -> None:
         )
 
 
-def _suspects(pieces: list[Rows], report: Report) -> str:
+def _suspect_files(pieces: list[Rows], report: Report) -> str:
     """The files with the first rows that differ, or else all of them."""
     rows = [row for kind, some in report.examples.items() if kind != "missing" for row in some]
     numbers = np.searchsorted(np.cumsum(list(map(len, pieces))), rows, side="right")

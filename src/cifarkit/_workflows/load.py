@@ -46,22 +46,22 @@ def load(
     entry = catalog.lookup(name)
     download = check_bool("download", download)
     chosen = None if source is None else places.given(source, entry.hosts)
-    store = DatasetEntry(root, entry) if (root := root_for(cache)) else None
+    cache_entry = DatasetEntry(root, entry) if (root := root_for(cache)) else None
     path = chosen if isinstance(chosen, Path) else None
     progress = shows_progress(progress)
     failures = Failures(entry.title, _by_hand(entry), alone=chosen is not None)
     damage: list[str] = []
 
     def search() -> tuple[RowsBySplit, Provenance]:
-        return Search(entry, store, progress, failures).run(chosen, download)
+        return Search(entry, cache_entry, progress, failures).run(chosen, download)
 
-    if not store:
+    if not cache_entry:
         verified, _ = search()
         return Splits._make(_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
 
     def get() -> Splits | None:
         try:
-            cached = store.read()
+            cached = cache_entry.read()
         except IntegrityError as error:
             damage.append(error.problem)
             failures.note(error)
@@ -71,15 +71,15 @@ def load(
 
     def fill() -> Splits:
         try:
-            with store.writing():
-                return store.store(*search())
+            with cache_entry.writing():
+                return cache_entry.store(*search())
         except CifarError as error:
             if damage and damage[-1] not in error.problem:
                 raise IntegrityError(f"{damage[-1]}\n{error.problem}", error.advice) from error
             raise
 
     # With a copy in hand, there is no reason to wait for another process's download.
-    return store.get_or_fill(get, fill, await_download=path is None, tell=progress)
+    return cache_entry.get_or_fill(get, fill, await_download=path is None, warn=progress)
 
 
 def _by_hand(entry: CatalogEntry) -> str:

@@ -15,16 +15,16 @@ from cifarkit._formats.find import FoundCopy, downloaded, find
 from cifarkit._sources import failover, places
 from cifarkit._sources.failures import Failures
 from cifarkit._sources.places import Place, Remote
-from cifarkit._verify.prove import RowsBySplit, prove
+from cifarkit._verify.prove import RowsBySplit, as_official
 
 
 class Search:
     def __init__(
-        self, entry: CatalogEntry, store: DatasetEntry | None, progress: bool, failures: Failures
+        self, entry: CatalogEntry, cache: DatasetEntry | None, progress: bool, failures: Failures
     ) -> None:
         self._entry, self._failures = entry, failures
         self._rows_in_all = sum(split.rows for split in entry.splits.values())
-        self._options = DownloadOptions.of(store, self._rows_in_all * IMAGE_BYTES, progress)
+        self._options = DownloadOptions.of(cache, self._rows_in_all * IMAGE_BYTES, progress)
 
     def run(self, chosen: Path | Remote | None, download: bool) -> tuple[RowsBySplit, Provenance]:
         """Returns the official rows and their source, which is `chosen` if that is given."""
@@ -36,18 +36,18 @@ class Search:
         else:
             drawn = {split: [synthetic.generate(entry, split)] for split in entry.splits}
             self._failures.warn()
-            return prove(drawn, entry), Provenance("generated")
+            return as_official(drawn, entry), Provenance("generated")
         tried = tried if download else list(map(places.offline, tried))
         return failover.first_accepted(tried, self._options, self._failures, self._official_in)
 
     def _official_in(self, place: Path | DownloadedCopy) -> tuple[RowsBySplit, Provenance] | None:
-        for found in self._finds(place):
+        for found in self._copies_in(place):
             provenance = Provenance.of(found.where, found.paths)
             if verified := self._verified(found):
                 return verified, provenance
         return None
 
-    def _finds(self, place: Path | DownloadedCopy) -> Iterator[FoundCopy]:
+    def _copies_in(self, place: Path | DownloadedCopy) -> Iterator[FoundCopy]:
         """What is named like the other set comes last."""
         if isinstance(place, DownloadedCopy):
             yield downloaded(place, self._options.progress)
@@ -69,8 +69,8 @@ class Search:
         while editions:
             edition = editions.pop(0)
             with self._failures.noting():
-                lacks = edition.lacks()
-                verb = "are" if lacks[1:] else "is"
-                short = f"{edition.where}: {', '.join(lacks)} {verb} missing." if lacks else None
-                return prove(for_load(edition, self._rows_in_all), self._entry, short)
+                missing = edition.missing_parts()
+                listed = f"{', '.join(missing)} {'are' if missing[1:] else 'is'}"
+                lacking = f"{edition.where}: {listed} missing." if missing else None
+                return as_official(for_load(edition, self._rows_in_all), self._entry, lacking)
         return None

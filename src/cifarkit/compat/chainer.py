@@ -109,8 +109,8 @@ def _preprocessor(
     device: Any,
 ) -> Callable[[ArrayLike, ArrayLike], Any]:
     """Checks the options first, so that a wrong one is not found after a download."""
-    spelled = {bool(value) for value in (withlabel, with_label) if value is not None}
-    if len(spelled) > 1:
+    given = {bool(value) for value in (withlabel, with_label) if value is not None}
+    if len(given) > 1:
         raise ValueError("withlabel and with_label are the same option: give only one")
     shape = _SHAPES[one_of("ndim", ndim, _SHAPES)]
     floats = np.dtype(dtype_among("float32" if dtype is None else dtype, FLOATS))
@@ -122,7 +122,7 @@ def _preprocessor(
             raise ValueError(f"images must be (N, 3072) or (N, 3, 32, 32), not {x.shape}")
         x *= scale / 255  # Chainer's formula, which differs from x / 255 in the last bit.
         placed = place(x.reshape(len(x), *shape))
-        if False in spelled:
+        if False in given:
             return placed
         y = np.array(labels, np.int32)
         if not np.array_equal(y, labels):

@@ -82,8 +82,8 @@ class CIFAR10(_Unloaded):
         return len(self.data)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        image = Image.fromarray(self.data[index])
-        return _through(self.transform, image), _through(self.target_transform, self.targets[index])
+        image = _transformed(self.transform, Image.fromarray(self.data[index]))
+        return image, _transformed(self.target_transform, self.targets[index])
 
     def download(self) -> None:
         if _official_name(self):
@@ -102,9 +102,9 @@ class CIFAR10(_Unloaded):
                 f"{type(self).__name__} has {len(self):,} items but {len(self.data):,} rows of "
                 "data: use select() on the to_dataset() of a plain CIFAR10 or CIFAR100"
             )
-        labels = [_through(self.target_transform, target) for target in self.targets]
+        labels = [_transformed(self.target_transform, target) for target in self.targets]
         edited = Dataset(self.data, labels, self.classes)
-        split = _official_at_hand(self)
+        split = _official_if_local(self)
         if split is not None and np.array_equal(split.images, edited.images):
             return split.with_labels(edited.labels, edited.classes)
         return edited
@@ -119,7 +119,7 @@ class CIFAR10(_Unloaded):
     def _check_integrity(self) -> bool:
         if not _official_name(self):
             return bool(super()._check_integrity())
-        return _official_at_hand(self) is not None
+        return _official_if_local(self) is not None
 
 
 class CIFAR100(CIFAR10, _Their100):  # type: ignore[misc]
@@ -143,14 +143,14 @@ def _official_split(dataset: CIFAR10, download: bool) -> Dataset:
     return train if dataset.train else test
 
 
-def _official_at_hand(dataset: CIFAR10) -> Dataset | None:
+def _official_if_local(dataset: CIFAR10) -> Dataset | None:
     try:
         return _official_split(dataset, download=False) if _official_name(dataset) else None
     except RuntimeError:
         return None
 
 
-def _through(transform: Callable[[Any], Any] | None, value: Any) -> Any:
+def _transformed(transform: Callable[[Any], Any] | None, value: Any) -> Any:
     return value if transform is None else transform(value)
 
 

@@ -28,7 +28,7 @@ class Companion:
         """The hash of each thing that can be read."""
         return self.members or {file.name: file.digest for file in self.files}
 
-    def holder(self, name: str) -> PublishedFile:
+    def file_holding(self, name: str) -> PublishedFile:
         """The file to download for it."""
         return next(file for file in self.files if self.members or file.name == name)
 

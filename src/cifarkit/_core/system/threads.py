@@ -37,12 +37,12 @@ def map_ahead(
     try:
         while True:
             for item in islice(items, threads + 2 - len(pending)):
-                pending.append((item, _offered(pool, function, item)))
+                pending.append((item, _submit(pool, function, item)))
             if not pending:
                 return
             for k in range(len(pending)):
                 if not pending[0][1].done() and pending[k][1].cancel():
-                    pending[k] = pending[k][0], _done_here(function, pending[k][0])
+                    pending[k] = pending[k][0], _run_here(function, pending[k][0])
             yield pending.popleft()[1].result()
     finally:
         # The garbage collector can bring a worker here, and it cannot wait for itself.
@@ -50,14 +50,14 @@ def map_ahead(
         pool.shutdown(wait=not in_worker, cancel_futures=True)
 
 
-def _offered(pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> Future[R]:
+def _submit(pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> Future[R]:
     try:
         return pool.submit(function, item)
     except RuntimeError:  # No threads are to be had, as once the main thread has returned.
         return Future()  # Nobody starts this one, so the consumer will.
 
 
-def _done_here(function: Callable[[T], R], item: T) -> Future[R]:
+def _run_here(function: Callable[[T], R], item: T) -> Future[R]:
     future: Future[R] = Future()
     try:
         future.set_result(function(item))

@@ -27,7 +27,7 @@ _COMPLEX = 0x800
 
 
 def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
-    return fields.pieces(variables(stream, file, budget), file.where)
+    return fields.decode(variables(stream, file, budget), file.where)
 
 
 def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
@@ -49,13 +49,13 @@ class _Reader:
 
     def top_level(self, stream: IO[bytes]) -> Iterator[memoryview]:
         while tag := stream.read(8):
-            kind, size = struct.unpack(f"{self._order}II", _whole(tag, 8))
+            kind, size = struct.unpack(f"{self._order}II", _check_length(tag, 8))
             if size > self._file.size:
                 raise EOFError
             if kind == _COMPRESSED:
                 yield self._inflated(stream, size)
             elif kind == _MATRIX:
-                yield memoryview(_whole(stream.read(size), size))
+                yield memoryview(_check_length(stream.read(size), size))
             else:
                 raise ValueError(f"an element has the type {kind}")
 
@@ -82,7 +82,7 @@ class _Reader:
         declared = 0
         for start in range(0, size, CHUNK):
             step = min(CHUNK, size - start)
-            data = _whole(stream.read(step), step)
+            data = _check_length(stream.read(step), step)
             if not declared:
                 content += inflater.decompress(data, 8)
                 data = inflater.unconsumed_tail
@@ -103,7 +103,7 @@ class _Reader:
             start, following = at + 8, at + 8 + size + -size % 8
             if kind >> 16:  # Up to four bytes share the tag's eight.
                 kind, size, start, following = kind & 0xFFFF, kind >> 16, at + 4, at + 8
-            yield kind, _whole(content[start : start + size], size)
+            yield kind, _check_length(content[start : start + size], size)
             at = following
 
     def _array(self, kind: int, data: memoryview) -> Any:
@@ -121,7 +121,7 @@ class _Reader:
         return [text[line::count].rstrip() for line in range(count)]
 
 
-def _whole(data: Any, size: int) -> Any:
+def _check_length(data: Any, size: int) -> Any:
     if len(data) != size:
         raise EOFError
     return data

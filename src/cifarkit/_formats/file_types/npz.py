@@ -25,7 +25,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
                 arrays[member.name.removesuffix(".npy")] = _array(member)
     except FatalError as error:  # Only for this file, and not for an archive around it.
         raise FormatError(*error.args) from error
-    return fields.pieces(arrays, file.where)
+    return fields.decode(arrays, file.where)
 
 
 def header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -29,7 +29,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
 
     try:
         table = pq.ParquetFile(seekable(stream), pre_buffer=False, page_checksum_verification=True)
-        return _by_split(_piece(table, file.where, budget), table)
+        return _by_split(_decode_table(table, file.where, budget), table)
     except CifarError:
         raise
     except Exception as error:  # pyarrow reports damage as OSError, ValueError, KeyError and more.
@@ -37,13 +37,13 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
         raise FormatError(problem, REPLACE_IT) from error
 
 
-def _piece(table: Any, where: str, budget: Budget) -> DecodedRows:
+def _decode_table(table: Any, where: str, budget: Budget) -> DecodedRows:
     schema = table.schema_arrow
     if not (image_key := fields.choose(fields.IMAGES, schema.names)):
-        raise fields.unknown(where, "images", fields.IMAGES, schema.names)
+        raise fields.missing(where, "images", fields.IMAGES, schema.names)
     partitions = dict(_PARTITION.findall(where))
     if not (label_key := fields.choose(fields.LABELS, [*partitions, *schema.names])):
-        raise fields.unknown(where, "labels", fields.LABELS, schema.names)
+        raise fields.missing(where, "labels", fields.LABELS, schema.names)
     count = table.metadata.num_rows
     # Not each column's size: asking pyarrow for a damaged one aborts the process.
     for group in map(table.metadata.row_group, range(table.num_row_groups)):

@@ -17,7 +17,7 @@ from cifarkit._formats.parsing.unpickle import unpickle
 
 
 def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
-    return fields.pieces(variables(stream, file, budget), file.where)
+    return fields.decode(variables(stream, file, budget), file.where)
 
 
 def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:

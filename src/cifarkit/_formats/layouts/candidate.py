@@ -26,13 +26,13 @@ ARCHIVES = {"tar": archive.tar_members, "zip": archive.zip_members}
 
 
 class Candidate:
-    __slots__ = ("_budget", "_held", "_progress", "file", "kind")
+    __slots__ = ("_budget", "_progress", "_result", "file", "kind")
 
     def __init__(
         self, file: File, budget: Budget, *, alone: bool = False, progress: bool = False
     ) -> None:
         self.file, self._budget, self._progress = file, budget, progress
-        self._held: Any = None  # What it holds, or the error that it gave.
+        self._result: Any = None  # What it holds, or the error that it gave.
         self.kind = sniff.by_name(file.name)
         # An image's own decoder looks at its content, and there can be a million of them.
         if alone or self.kind not in ("image", "classes"):
@@ -41,25 +41,26 @@ class Candidate:
                 self.kind = sniff.by_content(head, file.size, file.name, alone=alone)
                 sniff.refuse_unusable(head, file.size, file.where, self.kind)
             except CifarError as error:
-                self._held = error.bare()
+                self._result = error.bare()
                 if self.kind is None and isinstance(error, NotFoundError):
                     self.kind = "closed"  # It may be a folder of rows, or a link to one.
 
-    def check(self) -> None:
+    def raise_if_bad(self) -> None:
         """Raises what is known to be wrong with it."""
-        if isinstance(self._held, CifarError):
-            raise self._held.bare()
+        if isinstance(self._result, CifarError):
+            raise self._result.bare()
 
-    def pieces(self) -> list[DecodedRows]:
+    def decode(self) -> list[DecodedRows]:
         decode = FILE_TYPES[str(self.kind)].decode
-        return self._once(lambda stream: decode(stream, self.file, self._budget))
+        return self._read_once(lambda stream: decode(stream, self.file, self._budget))
 
     def image(self) -> bytes:
         """Not kept if it can be read again. Of a huge file, enough to tell its size in pixels."""
-        if self._held is None and self.file.path:
+        size = min(self.file.size, limits.IMAGE_FILE_BYTES)
+        if self._result is None and self.file.path:
             with self.file.open() as stream:
-                return stream.read(min(self.file.size, limits.IMAGE_FILE_BYTES))
-        return self._once(lambda stream: stream.read(min(self.file.size, limits.IMAGE_FILE_BYTES)))
+                return stream.read(size)
+        return self._read_once(lambda stream: stream.read(size))
 
     def table(self) -> text.Table | None:
         return text.table(self._content(), self.file.where)
@@ -76,7 +77,7 @@ class Candidate:
 
     def members(self, depth: int = 1) -> list["Candidate"]:
         """An archive's files, already read, since going back would mean inflating it anew."""
-        self.check()
+        self.raise_if_bad()
         if depth > limits.ARCHIVE_DEPTH:
             raise limits.exceeded(self.file.where, f"lies inside {depth - 1} other archives")
         found = []
@@ -85,7 +86,7 @@ class Candidate:
                 if naming.is_in_clutter(file.where.removeprefix(f"{self.file.where}/")):
                     continue
                 item = Candidate(file, self._budget)
-                if item.kind not in ARCHIVES or item._held:
+                if item.kind not in ARCHIVES or item._result:
                     found += [item._read_now()] if item.kind else []
                 elif sniff.by_name(file.name) in ARCHIVES:
                     found += item.members(depth + 1)
@@ -95,34 +96,34 @@ class Candidate:
     def _read_now(self) -> "Candidate":
         with suppress(CifarError):  # It is kept, in case this file turns out to matter.
             if self.kind in FILE_TYPES:
-                self.pieces()
+                self.decode()
             elif self.kind == "image":
                 self.image()
             else:
                 self._content()
-        if isinstance(self._held, FatalError):
-            self.check()
+        if isinstance(self._result, FatalError):
+            self.raise_if_bad()
         self.file = replace(self.file, open=io.BytesIO)  # Lets go of the stream's buffers.
         return self
 
     def _content(self) -> bytes:
-        return self._once(lambda stream: stream.read())
+        return self._read_once(lambda stream: stream.read())
 
-    def _once(self, read: Callable[[IO[bytes]], T]) -> T:
-        if self._held is None:
+    def _read_once(self, read: Callable[[IO[bytes]], T]) -> T:
+        if self._result is None:
             try:
                 with self._opened() as stream:
-                    self._held = read(stream)
+                    self._result = read(stream)
             except CifarError as error:
-                self._held = error.bare()
-        self.check()
-        return cast("T", self._held)
+                self._result = error.bare()
+        self.raise_if_bad()
+        return cast("T", self._result)
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         file = self.file
         if file.path:
-            self._budget.open(file.size, file.where)
+            self._budget.add_file(file.size, file.where)
         show = self._progress and self.kind in (*FILE_TYPES, *ARCHIVES)
         with (
             file.open() as raw,

@@ -24,7 +24,7 @@ _UNSAFE = re.compile(
 )
 
 
-class Place(NamedTuple):
+class ParsedFolder(NamedTuple):
     """What the path of a folder of images says."""
 
     top: str  # The folder of its split, or of all classes.
@@ -38,28 +38,28 @@ def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
     # CIFAR-100 has a class "train", so a split's name counts only among others of its kind.
     with_classes = {os.path.split(f)[0] for f in by_folder if not naming.split_of_folder(f)}
 
-    places: dict[Place, list[Candidate]] = {}
+    folders: dict[ParsedFolder, list[Candidate]] = {}
     for folder, inside in by_folder.items():
         parent, label = os.path.split(folder)
         above, superclass = os.path.split(parent)
         members = _SUPERCLASSES.get(class_names.plain(superclass), ())
         if folder == root:
-            place = Place(folder)
+            parsed = ParsedFolder(folder)
         elif parent != root and class_names.plain(label) in members:
-            place = Place(above, label, superclass)
+            parsed = ParsedFolder(above, label, superclass)
         elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
-            place = Place(parent, unquote(label))
+            parsed = ParsedFolder(parent, unquote(label))
         else:
-            place = Place(folder)
-        places[place] = inside
+            parsed = ParsedFolder(folder)
+        folders[parsed] = inside
 
-    split_tops = {place.top for place in places if naming.split_of_folder(place.top)}
+    split_tops = {parsed.top for parsed in folders if naming.split_of_folder(parsed.top)}
     sets = {top: naming.set_in(os.path.split(top)[1]) for top in split_tops}
     has_both = set(sets.values()) >= {"cifar10", "cifar100"}
-    homes: dict[tuple[str, str | None], dict[Place, list[Candidate]]] = defaultdict(dict)
-    for place, inside in places.items():
-        home = naming.above_split(place.top, root) if place.top in sets else place.top
-        homes[home, sets.get(place.top) if has_both else None][place] = inside
+    homes: dict[tuple[str, str | None], dict[ParsedFolder, list[Candidate]]] = defaultdict(dict)
+    for parsed, inside in folders.items():
+        home = naming.above_split(parsed.top, root) if parsed.top in sets else parsed.top
+        homes[home, sets.get(parsed.top) if has_both else None][parsed] = inside
     return [ClassFolders(home, some, items) for (home, _), some in homes.items()]
 
 
@@ -67,16 +67,16 @@ class ClassFolders(Edition):
     format = "folder"
 
     def __init__(
-        self, home: str, places: dict[Place, list[Candidate]], others: list[Candidate]
+        self, home: str, folders: dict[ParsedFolder, list[Candidate]], others: list[Candidate]
     ) -> None:
-        self.where, self._places, self._others = home, places, others
-        tops = sorted({place.top for place in places}, key=lambda top: (len(top), top))
+        self.where, self._folders, self._others = home, folders, others
+        tops = sorted({parsed.top for parsed in folders}, key=lambda top: (len(top), top))
         self._tops: dict[str, str] = {}
         for top in tops:  # Beside train, "train (1)" and train.bak are no part of that split.
             split = naming.split_of_folder(top) or naming.UNSPLIT
             self._tops[top.removeprefix(home)[1:] if split in self._tops else split] = top
         self._lists = [i for i in others if i.kind == "classes" and i.file.folder in (home, *tops)]
-        self.paths = [first.file.path.parent for first, *_ in places.values() if first.file.path]
+        self.paths = [first.file.path.parent for first, *_ in folders.values() if first.file.path]
         self.is_likely = naming.UNSPLIT not in self._tops and bool(self.labelled_splits())
         self.set_name = naming.set_in(tops[0])
 
@@ -86,7 +86,7 @@ class ClassFolders(Edition):
     def labelled_splits(self) -> list[str]:
         """One folder alone, such as "images" or "unknown", is a class only if more says so."""
         labels = {
-            s: {p.label for p in self._places if p.top == top and p.label}
+            s: {p.label for p in self._folders if p.top == top and p.label}
             for s, top in self._tops.items()
         }
         among_others = {label for some in labels.values() if len(some) > 1 for label in some}
@@ -101,42 +101,42 @@ class ClassFolders(Edition):
         decoded_images([item for _, item in self._files(split)[:1]])
         self._columns(split)
 
-    def _pieces(self, split: str) -> list[DecodedRows]:
+    def _decode(self, split: str) -> list[DecodedRows]:
         ((labels, coarse),) = self._columns(split)
         items = [item for _, item in self._files(split)]
         self._refuse_strays(self._tops[split], set(items))
         pixels, lossy = decoded_images(items)
         return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
 
-    def _files(self, split: str) -> list[tuple[Place, Candidate]]:
+    def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
         """By name, where that numbers them across the folders; or else folder by folder."""
         top = self._tops[split]
-        files = [(p, item) for p, items in self._places.items() if p.top == top for item in items]
+        files = [(p, item) for p, items in self._folders.items() if p.top == top for item in items]
         stems = [item.file.name.partition(".")[0] for _, item in files]
         if all(map(str.isdecimal, stems)) and len(set(stems)) == len(stems):
             return [files[k] for k in sorted(range(len(files)), key=lambda k: int(stems[k]))]
-        return sorted(files, key=lambda f: (f[0].label or "", naming.natural(f[1].file.name)))
+        return sorted(files, key=lambda f: (f[0].label or "", naming.natural_key(f[1].file.name)))
 
     def _columns(self, split: str) -> list[tuple[LabelColumn, LabelColumn | None]]:
         files, top = self._files(split), self._tops[split]
         if split not in self.labelled_splits():
             raise self._unlabelled(split, len(files))
-        if loose := [item.file.where for place, item in files if place.label is None]:
+        if loose := [item.file.where for parsed, item in files if parsed.label is None]:
             raise FormatError(f"{loose[0]}: is in no class's folder.", "Move it into one, or away.")
-        labels = LabelColumn.of_names(top, (str(place.label) for place, _ in files))
-        above = [place.superclass for place, _ in files if place.superclass]
+        labels = LabelColumn.of_names(top, (str(parsed.label) for parsed, _ in files))
+        above = [parsed.superclass for parsed, _ in files if parsed.superclass]
         return [(labels, LabelColumn.of_names(top, above) if len(above) == len(files) else None)]
 
-    def _spellings(self, level: int) -> set[str]:
+    def _label_names(self, level: int) -> set[str]:
         tops = {self._tops[split] for split in self.labelled_splits()}
-        return {name for place in self._places if place.top in tops and (name := place[1 + level])}
+        return {name for each in self._folders if each.top in tops and (name := each[1 + level])}
 
     def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
         """Images deeper down, packed, or out of reach would be rows lost in silence."""
         kinds = ("image", "closed") if top == self.where else ("image", "closed", *ARCHIVES)
         for item in self._others:
             if item not in ours and item.kind in kinds and naming.steps(top, item.file.where):
-                item.check()
+                item.raise_if_bad()
                 is_packed = item.kind in ARCHIVES
                 problem = "is still packed" if is_packed else "lies deeper than other images"
                 raise FormatError(

@@ -28,34 +28,34 @@ class Edition(ABC):
         """Every part that it has, under its own name where that is not a split's."""
 
     @abstractmethod
-    def _pieces(self, split: str) -> list[DecodedRows]: ...
+    def _decode(self, split: str) -> list[DecodedRows]: ...
 
     def probe(self) -> None:
         """Raises unless it has labelled images. A subclass can tell with less reading."""
-        self._pieces(self.splits()[0])
+        self._decode(self.splits()[0])
 
     def labelled_splits(self) -> list[str]:
         return self.splits()
 
-    def lacks(self) -> list[str]:
+    def missing_parts(self) -> list[str]:
         """What a whole official copy has, and this does not."""
         return [f"the {s} split" for s in ("train", "test") if s not in self.labelled_splits()]
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         """Those of each file of the split, in order. `listed=False` ignores the class lists."""
-        pieces = self._pieces(split)
+        pieces = self._decode(split)
         coarse = [piece.coarse for piece in pieces if piece.coarse]
         if 0 < len(coarse) < len(pieces):
             raise FormatError(
                 f"{self.where}: only some files of {split} have coarse labels.",
                 "Read them one at a time.",
             )
-        settled = []
+        resolved = []
         for level, columns in enumerate(([piece.labels for piece in pieces], coarse)):
             wants_list = listed and any(c.from_names or not c.names for c in columns)
             class_list = self._class_list(level, bool(coarse)) if wants_list else None
-            settled.append(resolve_labels(columns, class_list, partial(self._spellings, level)))
-        (labels, classes), (coarse_labels, coarse_classes) = settled
+            resolved.append(resolve_labels(columns, class_list, partial(self._label_names, level)))
+        (labels, classes), (coarse_labels, coarse_classes) = resolved
         names = classes or (), coarse_classes or ()
         return [
             Rows(piece.labels.where, piece.images, fine, above, *names, piece.lossy)
@@ -63,9 +63,9 @@ class Edition(ABC):
         ]
 
     def _columns(self, split: str) -> Iterable[tuple[LabelColumn, LabelColumn | None]]:
-        return [(piece.labels, piece.coarse) for piece in self._pieces(split)]
+        return [(piece.labels, piece.coarse) for piece in self._decode(split)]
 
-    def _spellings(self, level: int) -> set[str]:
+    def _label_names(self, level: int) -> set[str]:
         columns = (pair[level] for split in self.labelled_splits() for pair in self._columns(split))
         return {name for c in columns if c and c.from_names for name in c.names or ()}
 

@@ -23,7 +23,7 @@ from cifarkit._formats.parsing.text import NUMBER, Table
 _log = logging.getLogger("cifarkit")
 
 
-class Image(NamedTuple):
+class LocatedImage(NamedTuple):
     item: Candidate
     top: str  # The folder below the table's that it is in, or the table's own.
     split: str | None
@@ -41,7 +41,7 @@ class TableJoin:
         # A validation table may list a part of train/, but test labels never fit train/1.png.
         suited = {None, self.split, "train" if self.split == "validation" else None}
         labels = set(table.labels)
-        self.images: dict[str, list[Image]] = defaultdict(list)
+        self.images: dict[str, list[LocatedImage]] = defaultdict(list)
         for below, items in by_folder.items():
             if (steps := naming.steps(folder, below)) is not None:
                 top = os.path.join(folder, *steps[:1])  # noqa: PTH118
@@ -50,11 +50,11 @@ class TableJoin:
                 split = None if len(steps) == 1 and steps[0] in labels else split
                 if self.split is None or split in suited:
                     for each in items:
-                        self.images[_key(each.file.name)].append(Image(each, top, split))
+                        self.images[_id_key(each.file.name)].append(LocatedImage(each, top, split))
 
-    def fitting(self, row: int) -> list[Image]:
+    def matching_images(self, row: int) -> list[LocatedImage]:
         folder, _, name = self.table.ids[row].replace("\\", "/").removeprefix("./").rpartition("/")
-        found = self.images.get(_key(name), [])
+        found = self.images.get(_id_key(name), [])
         if folder and len(found) > 1:
             ending = f"/{folder}"
             found = [i for i in found if i.item.file.folder.replace("\\", "/").endswith(ending)]
@@ -67,22 +67,22 @@ class TableJoin:
 
     def tops(self) -> set[str]:
         """Empty for a table that is about something else."""
-        return {image.top for row in range(len(self.table.ids)) for image in self.fitting(row)}
+        return {i.top for row in range(len(self.table.ids)) for i in self.matching_images(row)}
 
-    def image(self, row: int) -> Image:
-        fitting = self.fitting(row)
-        if not fitting:
-            problem = f"{self.at(row)}, but no image has."
+    def image(self, row: int) -> LocatedImage:
+        matches = self.matching_images(row)
+        if not matches:
+            problem = f"{self.describe_row(row)}, but no image has."
             raise FormatError(problem, "Restore it, or delete the line.")
-        if len(fitting) > 1:
-            one, other = (image.item.file.where for image in fitting[:2])
+        if len(matches) > 1:
+            one, other = (image.item.file.where for image in matches[:2])
             raise FormatError(
-                f"{self.at(row)}, which fits both {one} and {other}.",
+                f"{self.describe_row(row)}, which fits both {one} and {other}.",
                 "Use paths as ids, or put the split in the table's name, as in train_labels.csv.",
             )
-        return fitting[0]
+        return matches[0]
 
-    def at(self, row: int) -> str:
+    def describe_row(self, row: int) -> str:
         table = self.table
         return f"{table.where}: line {table.lines[row]} has the id {table.ids[row]!r}"
 
@@ -157,7 +157,7 @@ class LabelTables(Edition):
                 )
         return [rows]
 
-    def _pieces(self, split: str) -> list[DecodedRows]:
+    def _decode(self, split: str) -> list[DecodedRows]:
         ((labels, coarse),) = self._columns(split)
         pixels, lossy = decoded_images(list(self._by_split[split]))
         return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
@@ -179,7 +179,7 @@ class LabelTables(Edition):
                 if (other, first) != (join, row):
                     place = "" if other is join else f" of {other.table.where}"
                     raise FormatError(
-                        f"{join.at(row)}, as line {other.table.lines[first]}{place} has.",
+                        f"{join.describe_row(row)}, as line {other.table.lines[first]}{place} has.",
                         "Delete one of them, or give the path of the right table.",
                     )
         if unlisted := [image for item, image in self._images.items() if item not in rows]:
@@ -192,7 +192,7 @@ class LabelTables(Edition):
                 raise FormatError(problem, "Add the rows, or move those images or the table away.")
             _log.warning("cifarkit passed over images. %s", problem)
         by_split: dict[str, dict[Candidate, tuple[TableJoin, int]]] = defaultdict(dict)
-        for item in sorted(rows, key=lambda item: naming.natural(item.file.name)):
+        for item in sorted(rows, key=lambda item: naming.natural_key(item.file.name)):
             join, row = rows[item]
             split = join.split_of(row) or self._images[item].split or naming.UNSPLIT
             by_split[split][item] = join, row
@@ -205,7 +205,7 @@ def _column(where: str, cells: list[str]) -> LabelColumn:
     return LabelColumn.of_names(where, cells)
 
 
-def _key(name: str) -> str:
+def _id_key(name: str) -> str:
     stem = name.rpartition(".")[0] if sniff.by_name(name) == "image" else name
     number = NUMBER.fullmatch(stem)
     return str(int(number[1])) if number else stem.casefold()

@@ -33,7 +33,7 @@ FilesBySeries = dict[Series, list[Candidate]]
 
 def editions(items: list[Candidate], root: str) -> list["Shards"]:
     by_folder = in_folders(items, FILE_TYPES)
-    placed = [each for folder, some in by_folder.items() for each in _placed(folder, some, root)]
+    placed = [p for folder, some in by_folder.items() for p in _assign_series(folder, some, root)]
     sets = {(home, naming.set_in(series.stem)) for home, series, _ in placed}
     groups: dict[tuple[str, str, str | None, bool], FilesBySeries] = {}
     for home, series, item in placed:
@@ -45,7 +45,7 @@ def editions(items: list[Candidate], root: str) -> list["Shards"]:
     return [Shards(home, kind, series, lists, root) for (home, kind, *_), series in groups.items()]
 
 
-def _placed(
+def _assign_series(
     folder: str, items: list[Candidate], root: str
 ) -> Iterator[tuple[str, Series, Candidate]]:
     """Each file's series, and the folder that holds the whole copy."""
@@ -76,7 +76,7 @@ class Shards(Edition):
         self, home: str, kind: str, series: FilesBySeries, lists: list[Candidate], root: str
     ) -> None:
         self._series = {
-            key: sorted(items, key=lambda item: naming.natural(item.file.where))
+            key: sorted(items, key=lambda item: naming.natural_key(item.file.where))
             for key, items in series.items()
         }
         files = [item.file for items in self._series.values() for item in items]
@@ -96,15 +96,15 @@ class Shards(Edition):
         return list(self._splits)
 
     def probe(self) -> None:
-        next(iter(self._series.values()))[0].pieces()
+        next(iter(self._series.values()))[0].decode()
 
-    def lacks(self) -> list[str]:
+    def missing_parts(self) -> list[str]:
         if not {stem for stem, _ in self._series} & {"data_batch", "test_batch"}:
-            return super().lacks()
+            return super().missing_parts()
         stems = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
         return [stem + self._suffix for stem in stems if stem + self._suffix not in self._names]
 
-    def _pieces(self, split: str) -> list[DecodedRows]:
+    def _decode(self, split: str) -> list[DecodedRows]:
         series, inner = self._splits[split]
         items = self._series[series]
         if not self._alone:
@@ -113,12 +113,12 @@ class Shards(Edition):
             if other != series and naming.split_in(other.stem) == split:
                 _log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
         for item in items:
-            if inner is None and len(item.pieces()) > 1:
+            if inner is None and len(item.decode()) > 1:
                 raise FormatError(
                     f"{item.file.where}: holds several splits, though it is named for one.",
                     "Give the path of that file, and choose one with split=.",
                 )
-        return [p for item in items for p in item.pieces() if inner in (None, p.split)]
+        return [p for item in items for p in item.decode() if inner in (None, p.split)]
 
     @cached_property
     def _splits(self) -> dict[str, Claim]:
@@ -132,13 +132,13 @@ class Shards(Edition):
                 split = naming.split_in(series.stem) or "".join(stated) or series.stem or "data"
                 claims[split].append((series, None))
         splits = {}
-        for split, rivals in claims.items():
+        for split, claimants in claims.items():
             # Beside train.parquet, train_extra.parquet and train.bak are no part of that split.
-            plain = [claim for claim in rivals if self._is_plain(claim[0])]
-            for series, inner in rivals:
+            plain = [claim for claim in claimants if self._is_plain(claim[0])]
+            for series, inner in claimants:
                 own = self._series[series][0].file.where.removeprefix(self.where)[1:]
                 own += f"/{inner}" if inner else ""
-                splits[split if [(series, inner)] in (rivals, plain) else own] = series, inner
+                splits[split if [(series, inner)] in (claimants, plain) else own] = series, inner
         return splits
 
     def _stated_splits(self, series: Series) -> list[str]:
@@ -146,7 +146,7 @@ class Shards(Edition):
         holds_splits = FILE_TYPES[self.format].holds_splits
         if self._alone or holds_splits or not naming.is_plain_split(series.stem):
             with suppress(CifarError):  # It is raised again if that split is asked for.
-                stated = [piece.split for item in self._series[series] for piece in item.pieces()]
+                stated = [piece.split for item in self._series[series] for piece in item.decode()]
                 return list(dict.fromkeys(map(str, stated))) if all(stated) else []
         return []
 
@@ -158,7 +158,7 @@ class Shards(Edition):
         folder = items[0].file.folder
         for item in items:
             if len(items) > 1 and not item.file.size:
-                item.check()
+                item.raise_if_bad()
                 raise IntegrityError(f"{item.file.where}: holds 0 rows.", REPLACE_IT)
         shards = [naming.shard(naming.without_copy_mark(item.file.name)) for item in items]
         numbers = {shard.number for shard in shards if shard.number is not None}

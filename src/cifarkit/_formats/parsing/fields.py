@@ -30,7 +30,7 @@ def choose(role: tuple[str, ...], present: Collection[str]) -> str | None:
     return next((by_plain[name] for name in role if name in by_plain), None)
 
 
-def pieces(values: Mapping[str, Any], where: str) -> list[DecodedRows]:
+def decode(values: Mapping[str, Any], where: str) -> list[DecodedRows]:
     """One for each split that the names tell apart, as x_train and test_x do."""
     by_split: dict[str | None, dict[str, Any]] = defaultdict(dict)
     for name, value in values.items():
@@ -53,9 +53,9 @@ def pieces(values: Mapping[str, Any], where: str) -> list[DecodedRows]:
             own_split = split or naming.split_in(stated) or rest
             found.append(DecodedRows(pixels, labels, coarse, own_split))
         elif key:
-            raise unknown(where, "labels", LABELS, values)
+            raise missing(where, "labels", LABELS, values)
     if not found:
-        raise unknown(where, "images", IMAGES, values)
+        raise missing(where, "images", IMAGES, values)
     arrays = [v for v in values.values() if isinstance(v, np.ndarray) and v.shape[1:] in _SHAPES]
     if len(arrays) > len(found):
         _log.warning("cifarkit passed over images in %s whose name tells no split.", where)
@@ -101,7 +101,7 @@ def column(value: Any, key: str, rows: int, where: str, listed: Names | None) ->
     return result
 
 
-def unknown(where: str, what: str, role: tuple[str, ...], present: Collection[str]) -> FormatError:
+def missing(where: str, what: str, role: tuple[str, ...], present: Collection[str]) -> FormatError:
     return FormatError(
         f"{where}: has no {what}: it holds {str(list(present))[:300]}.",
         f"The {what} must be named one of {', '.join(role)}.",

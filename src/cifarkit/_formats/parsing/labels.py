@@ -47,7 +47,7 @@ class DecodedRows:
 
 
 def resolve_labels(
-    columns: Sequence[LabelColumn], listed: Names | None, all_spellings: Callable[[], set[str]]
+    columns: Sequence[LabelColumn], listed: Names | None, all_label_names: Callable[[], set[str]]
 ) -> tuple[list[Ints], Names | None]:
     """`all_spellings` spans every split, so one that lacks a class is numbered like the rest."""
     stated = {each.names: each.where for each in columns if each.names and not each.from_names}
@@ -58,7 +58,7 @@ def resolve_labels(
         )
     names = next(iter(stated), listed)
     if names is None and (from_names := [column for column in columns if column.from_names]):
-        names = _classes_for(all_spellings(), from_names[0].where)
+        names = _classes_for(all_label_names(), from_names[0].where)
     numbers = [_numbers(column, names) for column in columns]
     # A list of only some official names is its writer's own numbering, and stays.
     if names and (official := class_names.official(names)):
@@ -76,21 +76,21 @@ def _leave_only_the_last_unused(columns: Sequence[LabelColumn], listed: Names) -
     return used == set(range(len(listed) - 1))
 
 
-def _classes_for(spellings: set[str], where: str) -> Names | None:
-    words = [name for name in spellings if not _is_number(name)]
+def _classes_for(label_names: set[str], where: str) -> Names | None:
+    words = [name for name in label_names if not _is_number(name)]
     if not words:
         return None
-    if len(words) == 1 and len(spellings) > 2:
+    if len(words) == 1 and len(label_names) > 2:
         raise FormatError(
             f"{where}: has the label {words[0]!r} among numbers.",
             "Correct it, or list the classes in a classes.txt beside the data.",
         )
-    if official := class_names.official(spellings):
+    if official := class_names.official(label_names):
         return official
-    if extended := _official_and_a_few(spellings, where):
+    if extended := _official_and_a_few(label_names, where):
         return extended
     seen: dict[str, str] = {}
-    for name in sorted(spellings):
+    for name in sorted(label_names):
         if (twin := seen.setdefault(class_names.plain(name), name)) != name:
             raise FormatError(
                 f"{where}: the labels {twin!r} and {name!r} may be one class or two.",
@@ -99,12 +99,12 @@ def _classes_for(spellings: set[str], where: str) -> Names | None:
     return tuple(seen.values())
 
 
-def _official_and_a_few(spellings: set[str], where: str) -> Names | None:
+def _official_and_a_few(label_names: set[str], where: str) -> Names | None:
     """One misspelt label, or one folder more, must not renumber all the official classes."""
-    lists = {name: class_names.official([name]) for name in spellings}
+    lists = {name: class_names.official([name]) for name in label_names}
     official = Counter(lists.values()).most_common(1)[0][0]
-    others = sorted(name for name in spellings if lists[name] != official)
-    if not official or len(spellings) <= 5 or len(others) > max(1, len(spellings) // 10):
+    others = sorted(name for name in label_names if lists[name] != official)
+    if not official or len(label_names) <= 5 or len(others) > max(1, len(label_names) // 10):
         return None
     _log.warning("cifarkit numbered %s in %s after the official classes.", others, where)
     return (*official, *others)
@@ -125,14 +125,14 @@ def _numbers(column: LabelColumn, names: Names | None) -> Ints:
     return numbers
 
 
-def _places(spellings: Names, names: Names, where: str) -> list[int]:
+def _places(label_names: Names, names: Names, where: str) -> list[int]:
     is_official = class_names.official(names) == names
-    if is_official and (official := class_names.numbers_in(names, spellings)):
+    if is_official and (official := class_names.numbers_in(names, label_names)):
         return official
     exact = {name: number for number, name in enumerate(names)}
     loose = {class_names.plain(name): number for number, name in enumerate(names)}
     places = []
-    for name in spellings:
+    for name in label_names:
         place = exact.get(name, loose.get(class_names.plain(name)))
         if place is None and not _is_number(name):
             raise FormatError(

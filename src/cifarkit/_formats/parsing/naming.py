@@ -95,7 +95,7 @@ def steps(folder: str, path: str) -> list[str] | None:
     return below[len(top) :].split("/")[:-1] if below.startswith(top) else None
 
 
-def natural(name: str) -> list[object]:
+def natural_key(name: str) -> list[object]:
     """A sort key that puts 2.png before 10.png."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
 
