@@ -1,4 +1,4 @@
-"""CIFAR-10 and CIFAR-100: verified, memory-mapped, and batched at native speed."""
+"""Loads CIFAR-10 and CIFAR-100: verified, memory-mapped, and batched at native speed."""
 
 import importlib as _importlib
 from types import ModuleType as _Module
@@ -40,7 +40,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Module:
-    """`cifarkit.torch` works after `import cifarkit`, and only then imports torch."""
+    """Imports a submodule on first use, so that only `cifarkit.torch` imports torch."""
     if name in ("companions", "compat", "keras", "subsets", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

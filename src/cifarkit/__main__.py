@@ -1,3 +1,5 @@
+"""Runs the command, for `python -m cifarkit`."""
+
 import sys
 
 from cifarkit._cli.main import main

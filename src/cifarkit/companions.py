@@ -1,4 +1,4 @@
-"""Other people's images and labels for CIFAR. `cifarkit info` gives their citations and licences.
+"""Loads other people's images and labels for CIFAR. `cifarkit info` gives citations and licences.
 
 Each function takes `source`, `cache`, `download` and `progress` as `cifarkit.load` does. Labels
 attach by official row number, so they are right on any selection from the split that they are for.
@@ -51,9 +51,9 @@ _NOISY_COLUMNS = {
 
 
 def corrupted(name: str, corruption: str, severity: int, **where: Unpack[SourceOptions]) -> Dataset:
-    """CIFAR-10-C or CIFAR-100-C: the **test** split under one corruption, at severity 1 to 5.
+    """Returns CIFAR-10-C or CIFAR-100-C: the **test** split under one corruption.
 
-    The ids are the test split's. The download is one tar of 2.9 GB, for all the corruptions.
+    `severity` is 1 to 5. The ids are the test split's. One 2.9 GB tar holds all the corruptions.
     """
     entry = catalog.ENTRIES[one_of("name", name, _SETS)]
     one_of("corruption", corruption, (*CORRUPTIONS, *EXTRA_CORRUPTIONS))
@@ -66,7 +66,7 @@ def corrupted(name: str, corruption: str, severity: int, **where: Unpack[SourceO
 
 
 def cifar10_1(version: str = "v6", **where: Unpack[SourceOptions]) -> Dataset:
-    """CIFAR-10.1, a new test set: "v6" has 2,000 images in balanced classes, and "v4" 2,021."""
+    """Returns CIFAR-10.1, a new test set: "v6" has 2,000 balanced images, and "v4" has 2,021."""
     stem = f"cifar10.1_{one_of('version', version, ('v6', 'v4'))}"
     images = companion_files.images(fetch("cifar10.1", f"{stem}_data.npy", where))
     labels = companion_files.array(fetch("cifar10.1", f"{stem}_labels.npy", where))
@@ -74,7 +74,7 @@ def cifar10_1(version: str = "v6", **where: Unpack[SourceOptions]) -> Dataset:
 
 
 def noisy_labels(dataset: Dataset, kind: str, **where: Unpack[SourceOptions]) -> Dataset:
-    """CIFAR-10N or CIFAR-100N: the same training rows under the labels that people gave them.
+    """Returns the same training rows under the human labels of CIFAR-10N or CIFAR-100N.
 
     Args:
         kind: "worst", "aggregate", "random1", "random2" or "random3"; for CIFAR-100, "noisy".
@@ -92,13 +92,13 @@ def noisy_labels(dataset: Dataset, kind: str, **where: Unpack[SourceOptions]) ->
 
 
 def soft_labels(dataset: Dataset, **where: Unpack[SourceOptions]) -> Array:
-    """CIFAR-10H: float32 (10000, 10), people's shares of votes. **Index it by id**: `soft[ids]`."""
+    """Returns CIFAR-10H's vote shares, float32 (10000, 10). **Index them by id**: `soft[ids]`."""
     _need_classes(dataset, catalog.ENTRIES[_set_of(dataset, "test", ("cifar10",))])
     return companion_files.array(fetch("cifar10h", "cifar10h-probs.npy", where)).astype(np.float32)
 
 
 def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
-    """ciFAIR: True for each row that has a near-duplicate in the training or the test split."""
+    """Returns True for each row that has a near-duplicate in either split, according to ciFAIR."""
     stem = f"duplicates_{_set_of(dataset, 'test', _SETS)}"
     ids = []
     for name in (f"{stem}.csv", f"{stem}_test.csv"):
@@ -108,7 +108,7 @@ def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
 
 
 def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
-    """True for each test row whose official label got fewer than 3 of 5 people's votes."""
+    """Returns True for each test row whose official label got fewer than 3 of 5 people's votes."""
     name = f"{_set_of(dataset, 'test', _SETS)}_mturk.json"
     with fetch("label-errors", name, where).open() as stream:
         ids = [row["id"] for row in json.load(stream) if row["mturk"]["given"] < 3]

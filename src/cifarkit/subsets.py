@@ -1,4 +1,4 @@
-"""The field's usual subsets. Each keeps its rows' `ids`, and is the same for a seed anywhere.
+"""Draws the usual research subsets. Each keeps its rows' `ids`, and a seed fixes it everywhere.
 
 Where a function speaks of the classes, it means those that have rows.
 """
@@ -24,7 +24,7 @@ def long_tail(
     seed: int = 0,
     profile: Literal["exponential", "step"] = "exponential",
 ) -> Dataset:
-    """The imbalanced set of Cui et al. (2019) and Cao et al. (2019), row for row.
+    """Returns the imbalanced set of Cui et al. (2019) and Cao et al. (2019), row for row.
 
     Args:
         ratio: the first class's size over the last's. The first has as many rows as the
@@ -52,14 +52,14 @@ def long_tail(
 
 
 def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
-    """`n` rows of each class. With one seed, a larger `n` keeps the rows of a smaller."""
+    """Returns `n` rows of each class. With one seed, a larger `n` keeps the rows of a smaller."""
     _, sizes = np.unique(check_dataset(dataset).labels, return_counts=True)
     n = check_int("n", n, 1, min(sizes.tolist(), default=math.inf))
     return dataset.select(strata.ranks(dataset.labels, seed, Purpose.PER_CLASS) < n)
 
 
 def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool = False) -> Dataset:
-    """The rows of these classes, by name or number. `renumber` counts them from 0, as listed."""
+    """Returns the rows of these classes, by name or number. `renumber` counts from 0, as listed."""
     check_dataset(dataset)
     listed = [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes
     chosen = [_label(dataset, each) for each in listed]
@@ -81,10 +81,10 @@ def label_noise(
     seed: int = 0,
     mapping: Mapping[str, str] | Mapping[int, int] | None = None,
 ) -> Dataset:
-    """The same rows, with exactly the share `rate` of each class's labels made wrong.
+    """Returns the same rows, with exactly the share `rate` of each class's labels made wrong.
 
     Args:
-        mapping: by default, a wrong label is any other class, evenly. With such as
+        mapping: by default, a wrong label is any other class, evenly. With a mapping like
             `{"truck": "automobile"}`, only those classes change, each to its partner.
     """
     labels = check_dataset(dataset).labels
@@ -111,7 +111,7 @@ def label_noise(
 
 
 def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> list[Dataset]:
-    """Every row goes to one client. Each class is shared out in Dirichlet(alpha) proportions.
+    """Splits the rows among clients, sharing out each class in Dirichlet(alpha) proportions.
 
     A small `alpha` gives each client few classes, and can leave one with no rows.
     """
@@ -132,7 +132,7 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
 
 
 def _legacy_generator(seed: int) -> np.random.RandomState:
-    """The one whose draws NumPy has promised never to change. It is not the global one."""
+    """Returns a new generator of the kind whose draws NumPy has promised never to change."""
     return np.random.RandomState(check_int("seed", seed, 0, 2**32 - 1))
 
 

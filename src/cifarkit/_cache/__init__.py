@@ -1,1 +1,1 @@
-"""The cache, which keeps verified data on disk for any number of processes."""
+"""Keeps verified data in a cache on disk, for any number of processes."""

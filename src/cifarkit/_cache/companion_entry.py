@@ -1,4 +1,4 @@
-"""A companion set's file in the cache. It is kept as published, and hashed by whoever reads it."""
+"""Caches one file of a companion set, as it was published. Whoever reads it checks its hash."""
 
 import shutil
 from pathlib import Path
@@ -18,18 +18,18 @@ class CompanionEntry(CacheEntry):
         return File.on_disk(self._path) if self._identity() else None
 
     def store(self, file: File) -> File:
-        """A download is moved into place, so that it is never on the disk twice."""
+        """Puts the file in the cache. A download is moved, so it is never on the disk twice."""
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             if not (isinstance(file, DownloadedFile) and file.move(self._path)):
                 self._copy(file)
         except OSError:
-            if not self.has_arrived():  # Or else a quicker process swept our draft away.
+            if not self.has_arrived():  # If it has, a quicker process deleted our draft.
                 raise
         return File.on_disk(self._path)
 
     def has_arrived(self) -> bool:
-        """Whether the file has been put there, or replaced, since this object was made."""
+        """Returns whether the file has been put there, or replaced, since this object was made."""
         return self._identity() not in (None, self._first_identity)
 
     def _copy(self, file: File) -> None:

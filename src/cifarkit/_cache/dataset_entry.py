@@ -1,4 +1,4 @@
-"""Verified data on disk, ready to map. docs/formats.md specifies the format.
+"""Caches a verified dataset on disk, ready to map. docs/formats.md specifies the format.
 
 Nothing here relies on a lock. Every writer has the same verified bytes, writes them under a private
 name, and renames them into place, so any order of events leaves either nothing or the right data.
@@ -33,14 +33,14 @@ class CachedSplits(NamedTuple):
 
 
 class DatasetEntry(CacheEntry):
-    """CIFAR-10, CIFAR-100 or the synthetic set in the cache."""
+    """Reads and writes the cached copy of CIFAR-10, CIFAR-100 or the synthetic set."""
 
     def __init__(self, root: Path, entry: CatalogEntry) -> None:
         super().__init__(root, entry.name, _NAMES)
         self._entry = entry
 
     def read(self, *, rehash: bool = False) -> CachedSplits | None:
-        """The cached data, or None where there is none. Damage is an `IntegrityError`."""
+        """Returns the cached data, or None if there is none. Damage raises `IntegrityError`."""
         try:
             recorded = Manifest.read(self.folder)
             files = self._files(self.folder)
@@ -65,14 +65,14 @@ class DatasetEntry(CacheEntry):
         return CachedSplits(splits, recorded.source)
 
     def open(self, *, rehash: bool = False) -> CachedSplits | None:
-        """As `read`, but None for damage too."""
+        """Returns the cached data, or None if it is absent or damaged."""
         try:
             return self.read(rehash=rehash)
         except IntegrityError:
             return None
 
     def store(self, verified: Mapping[str, list[Rows]], source: Provenance) -> Splits:
-        """Publish verified rows, and return them mapped. Sound files that are there stay."""
+        """Caches verified rows and returns them mapped. A sound cached copy is not rewritten."""
         if cached := self.open(rehash=True):
             with suppress(OSError):
                 self._refresh(Manifest.of(source, self._files(self.folder).values()))
@@ -80,8 +80,8 @@ class DatasetEntry(CacheEntry):
         try:
             self._write(verified, source)
         except OSError:
-            if not self.open(rehash=True):  # Or else a quicker process swept our draft away.
-                self.workspace.sweep_drafts()  # Those of killed runs may be what fills the disk.
+            if not self.open(rehash=True):  # If it opens, a quicker process deleted our draft.
+                self.workspace.sweep_drafts()  # Drafts of killed runs may be filling the disk.
                 self._write(verified, source)
         if cached := self.open():
             return cached.splits
@@ -91,11 +91,11 @@ class DatasetEntry(CacheEntry):
         return self.open() is not None
 
     def _dataset(self, files: dict[str, ArrayFile], split: str) -> Dataset:
-        labels = files[f"{split}-labels"].map(rehash=True)  # So few bytes cost nothing to hash.
+        labels = files[f"{split}-labels"].map(rehash=True)  # Labels are small, so always hash them.
         return verified_dataset(f"{self._entry.name}/{split}", files[f"{split}-images"], labels)
 
     def _files(self, folder: Path) -> dict[str, ArrayFile]:
-        """What the catalog says that the files hold, with the stamps that they have now."""
+        """Returns each file's shape and hash from the catalog, with its current stamp."""
         files = {}
         for split, facts in self._entry.splits.items():
             for name, shape, digest in (
@@ -122,7 +122,7 @@ class DatasetEntry(CacheEntry):
                     (draft / name).replace(self.folder / name)
 
     def _refresh(self, content: Manifest) -> None:
-        """A read-only cache does without, at the cost of the same work next time."""
+        """Rewrites the manifest if it can. A read-only cache repeats the hashing next time."""
         with suppress(OSError), self.workspace.draft() as draft:
             self._save_manifest(draft, content)
             (draft / manifest.NAME).replace(self.folder / manifest.NAME)
@@ -133,7 +133,7 @@ class DatasetEntry(CacheEntry):
 
 
 def _save(path: Path, pieces: list[Array]) -> None:
-    """What np.save would write for the pieces as one uint8 array, without building that array."""
+    """Writes the pieces as np.save would write one uint8 array, without building that array."""
     shape = (sum(map(len, pieces)), *pieces[0].shape[1:])
     with open_durable(path) as out:
         npy.write_array_header_1_0(out, {"descr": "|u1", "fortran_order": False, "shape": shape})

@@ -1,4 +1,4 @@
-"""Where the cache is, and what every set's folder in it has in common."""
+"""Finds the cache, and defines `CacheEntry`: one set's folder, filled under a lock."""
 
 import os
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ def default_root() -> Path:
 
 
 def root_for(cache: bool | str | os.PathLike[str]) -> Path | None:
-    """What `cache=` means."""
+    """Returns the folder that the `cache=` argument selects, or None for no cache."""
     if isinstance(cache, bool):
         return default_root() if cache else None
     if not is_path(cache):
@@ -48,10 +48,10 @@ class CacheEntry(ABC):
 
     @abstractmethod
     def has_arrived(self) -> bool:
-        """Whether what was wanted is there by now."""
+        """Returns whether the wanted data is in the cache now, whichever process put it there."""
 
     def heartbeat(self) -> None:
-        """During a download: shows life to those who wait, and ends it if the set has arrived."""
+        """Tells waiting processes that a download is alive, and raises if the set has arrived."""
         if monotonic() - self._last_heartbeat > 1:
             self.workspace.touch_lock()
             if self.has_arrived():
@@ -63,7 +63,7 @@ class CacheEntry(ABC):
     ) -> T:
         """Returns what `get` finds in the entry, or else what `fill` puts there, under the lock.
 
-        With `await_download`, it waits for a holder of the lock that is downloading. With `tell`,
+        With `await_download`, it waits for a holder of the lock that is downloading. With `warn`,
         waiting is logged as a warning.
         """
         if found := get():
@@ -76,7 +76,7 @@ class CacheEntry(ABC):
             except CifarError:
                 if not (found := get()):  # A process that had no lock may have been quicker.
                     raise
-            if self.has_arrived():  # If a local file served instead, a part may yet be of use.
+            if self.has_arrived():  # If a local file was used instead, keep partial downloads.
                 self.workspace.sweep()
         return found
 
@@ -90,7 +90,7 @@ class CacheEntry(ABC):
         return sum(sizes(self.workspace.files(self.folder)).values())
 
     def remove(self) -> None:
-        """Only what cifarkit wrote: the entry's files, and its leftovers."""
+        """Deletes only what cifarkit wrote: the entry's files and its leftovers."""
         if self.folder.is_symlink():
             raise CifarError(
                 f"{self.folder}: is a link, which cifarkit did not make, and has left alone.",

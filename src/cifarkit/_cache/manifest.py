@@ -1,4 +1,4 @@
-"""An entry's manifest.json. docs/formats.md specifies it."""
+"""Reads and writes a cache entry's manifest.json. docs/formats.md specifies it."""
 
 import json
 import sys
@@ -15,7 +15,7 @@ NAME = "manifest.json"
 
 
 class NewerFormatError(CifarError):
-    """The entry is not ours to read, mend or remove."""
+    """Means that a newer cifarkit wrote the entry, so this one must not read, mend or remove it."""
 
 
 # The first release's pickles of that error name this module by its former path.
@@ -33,7 +33,7 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        """One that is lost or damaged vouches for nothing. The hashes can still tell."""
+        """Reads the manifest. A lost or damaged one lists no files, so all get hashed again."""
         try:
             content = json.loads((folder / NAME).read_bytes())
             if content["format"] > FORMAT:

@@ -1,4 +1,4 @@
-"""Which copy the cached data came from, and whether that copy is still as it was."""
+"""Records which copy the cached data came from, and tells whether that copy has changed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,15 +8,15 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Provenance:
     where: str
-    files: dict[str, list[int]] = field(default_factory=dict)  # Those on disk, with their stamps.
+    files: dict[str, list[int]] = field(default_factory=dict)  # Each local path's stamp.
 
     @classmethod
     def of(cls, where: str, paths: Iterable[Path]) -> "Provenance":
-        """Take this before reading, so that a change during the read shows later."""
+        """Stamps the paths. Call it before reading them, so that a change meanwhile shows later."""
         return cls(where, _stamps(paths))
 
     def is_unchanged_in(self, source: Path) -> bool:
-        """Whether `source` is, or holds, the very files that were read."""
+        """Returns whether `source` is, or holds, the files that were read, still unchanged."""
         paths = [Path(name) for name in self.files]
         inside = bool(paths) and all(path.is_relative_to(source) for path in paths)
         return inside and _stamps(paths) == self.files
@@ -30,7 +30,7 @@ def _stamps(paths: Iterable[Path]) -> dict[str, list[int]]:
 
 
 def _stamp(path: Path) -> list[int]:
-    """A folder of images has one stamp: the sums over itself and its files."""
+    """Returns a file's size and times. For a folder, each is summed over it and its files."""
     found = [each.stat() for each in (path, *(path.iterdir() if path.is_dir() else ()))]
     # The change time also shows an edit that kept the modification time, as `cp -p` does.
     keys = ("st_size", "st_mtime_ns", "st_ctime_ns")

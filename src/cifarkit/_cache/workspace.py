@@ -1,4 +1,4 @@
-"""What stands beside a cache entry while it is being made: a lock, drafts and parts of downloads.
+"""Manages the temporary files beside a cache entry: its lock, drafts and partial downloads.
 
 The lock only saves work. Some file systems have none, or grant it to everyone, so each process
 writes under names of its own, and survives having them swept away by one that finished first.
@@ -20,12 +20,12 @@ _log = logging.getLogger("cifarkit")
 
 class Workspace:
     def __init__(self, entry: Path, names: Collection[str]) -> None:
-        """`names` are those of the files that the folder `entry`, or a draft of it, can hold."""
+        """Takes the entry's folder, and the names of the files that it or a draft can hold."""
         self._root, self._prefix, self._names = entry.parent, f".{entry.name}.", names
         self.lock = self._root / f"{self._prefix}lock"
 
     def private_path(self, suffix: str) -> Path:
-        # Not tempfile's, which ignores the umask: a group could not share the cache.
+        # tempfile is not used because it ignores the umask, so a group could not share the cache.
         return self._root / f"{self._prefix}{os.urandom(8).hex()}.{suffix}"
 
     @contextmanager
@@ -39,7 +39,7 @@ class Workspace:
                 self.clear(folder)
 
     def parts(self) -> dict[Path, int]:
-        """With their sizes."""
+        """Returns each partial download's path and size."""
         return sizes(self._named(r"[0-9a-f]{16}-[0-9a-f]{16}-\d+\.part"))
 
     def leftover_bytes(self) -> int:
@@ -47,11 +47,11 @@ class Workspace:
         return sum((self.parts() | sizes(drafts)).values())
 
     def files(self, folder: Path) -> list[Path]:
-        """What cifarkit wrote in an entry or a draft. It never writes a link."""
+        """Returns the files that cifarkit wrote in an entry or a draft. It never writes a link."""
         return [path for name in self._names if _is_plain_file(path := folder / name)]
 
     def clear(self, folder: Path) -> None:
-        """Removes those files, and the folder if it holds nothing else."""
+        """Removes cifarkit's files from the folder, and the folder if it holds nothing else."""
         for file in self.files(folder):
             file.unlink(missing_ok=True)
         with suppress(OSError):
@@ -63,7 +63,7 @@ class Workspace:
                 self.clear(folder)
 
     def sweep(self) -> None:
-        """The lock goes last, so that it stays as a sign of a sweep that was cut short."""
+        """Deletes all leftovers. The lock goes last, so that it marks an interrupted sweep."""
         self.sweep_drafts()
         for file in (*self.parts(), self.lock):
             with suppress(OSError):
@@ -71,7 +71,7 @@ class Workspace:
 
     @contextmanager
     def locked(self, timeouts: Iterable[float] = ()) -> Iterator[bool]:
-        """Holds the lock if it can be had. False if another process outlasts the `timeouts`."""
+        """Takes the lock if possible. Yields False if another process outlasts the `timeouts`."""
         import filelock
 
         # A soft lock would outlive a killed holder.
@@ -83,7 +83,7 @@ class Workspace:
                 lock.acquire(timeout)
             except filelock.Timeout:
                 return False
-            except OSError:  # No locks here, or no writing, which shows when it matters.
+            except OSError:  # Locks are unsupported, or the cache is read-only: a write will tell.
                 pass
             return True
 
@@ -97,7 +97,7 @@ class Workspace:
             lock.release()
 
     def wait_timeouts(self, *, await_download: bool, warn: bool) -> Iterator[float]:
-        """Time-outs for `turn`, for as long as the holder is worth waiting for."""
+        """Yields time-outs for `locked`, for as long as the lock's holder is worth waiting for."""
         level = logging.WARNING if warn else logging.INFO
         _log.log(level, "cifarkit is waiting for the process that holds %s", self.lock)
         parts, mtime, since = self.parts(), self._lock_mtime(), monotonic()
@@ -113,7 +113,7 @@ class Workspace:
             os.utime(self.lock)
 
     def _lock_mtime(self) -> int | None:
-        """Only ever compared with itself, since another node's clock may differ."""
+        """Returns the lock's mtime, to compare only with itself: other nodes' clocks may differ."""
         try:
             return self.lock.stat().st_mtime_ns
         except OSError:

@@ -1,1 +1,1 @@
-"""The command. Each subcommand returns its result as a dict, and `main` prints it."""
+"""Implements the command. Each subcommand returns its result as a dict, and `main` prints it."""

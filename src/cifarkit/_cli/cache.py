@@ -1,4 +1,4 @@
-"""`cifarkit cache`."""
+"""Implements `cifarkit cache`, which lists, checks and removes cached sets."""
 
 from pathlib import Path
 
@@ -62,7 +62,7 @@ def _cache_entry(root: Path, name: str) -> CacheEntry:
 
 
 def _cached_files(root: Path, companion: Companion, rehash: bool) -> list[str]:
-    """Those that are there. A companion's files are fetched one by one, as they are needed."""
+    """Returns the names of a companion's cached files. Each is fetched only when it is needed."""
     entries = (CompanionEntry(root, companion, each.name) for each in companion.files)
     files = [file for entry in entries if (file := entry.file())]
     try:

@@ -1,4 +1,4 @@
-"""`cifarkit verify` and `cifarkit convert`."""
+"""Implements `cifarkit verify` and `cifarkit convert`."""
 
 import os
 from dataclasses import asdict
@@ -18,7 +18,7 @@ def verify(path: str, split: str | None) -> dict[str, object]:
     splits = [{"split": name, **asdict(report)} for name, report in reports.items()]
     ok = all(report.verdict == "official" for report in reports.values())
     if "train" in reports and (reports["train"].matches or "").endswith("/test"):
-        # Alone, it may only have been saved under `write`'s default name.
+        # If it is the only split, it may just have been saved under `write`'s default name.
         note = "the split called train holds test rows"
         is_alone = split is None and len(reports) == 1
         return {"path": path, "ok": ok and is_alone, "note": note, "splits": splits}

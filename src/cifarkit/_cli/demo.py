@@ -1,4 +1,4 @@
-"""`cifarkit demo`: the whole path from an archive to batches, on the synthetic set."""
+"""Implements `cifarkit demo`, which takes the synthetic set from an archive to batches."""
 
 import tempfile
 from pathlib import Path

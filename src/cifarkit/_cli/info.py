@@ -1,4 +1,4 @@
-"""`cifarkit info` and `cifarkit download`."""
+"""Implements `cifarkit info` and `cifarkit download`."""
 
 from cifarkit import __version__, load
 from cifarkit._batching import kernels

@@ -1,4 +1,4 @@
-"""Arguments, output and exit status."""
+"""Parses the command's arguments, prints its result, and chooses its exit status."""
 
 import argparse
 import io
@@ -20,7 +20,7 @@ from cifarkit._formats.export import FORMATS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """0 for success, 1 for a failure, 2 for a wrong call."""
+    """Runs the command. Returns 0 for success, 1 for a failure, and 2 for a wrong call."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A path may not fit the console's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(argv))

@@ -1,4 +1,4 @@
-"""`cifarkit show`."""
+"""Implements `cifarkit show`, which saves a labelled grid of images."""
 
 import re
 from pathlib import Path
@@ -52,7 +52,7 @@ def show(
 
 
 def augmented(dataset: Dataset, seed: int) -> Dataset:
-    """The images as a training loop would get them from the loader."""
+    """Returns the images shifted and flipped, as a training loop would get them from the loader."""
     augment = Augment(shift=4, flip=True)
     ((images, labels),) = Loader(dataset, len(dataset), seed=seed, augment=augment, dtype="uint8")
     return Dataset(images, labels, dataset.classes)

@@ -1,1 +1,1 @@
-"""The dataset and what it needs. Imports nothing from the rest of the package."""
+"""Defines the dataset and what it needs. Imports nothing from the rest of the package."""

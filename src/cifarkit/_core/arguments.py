@@ -1,4 +1,4 @@
-"""Argument checks whose messages list the right values."""
+"""Checks arguments, with messages that list the right values."""
 
 import math
 import os
@@ -20,12 +20,12 @@ def one_of(name: str, value: T, choices: Collection[T]) -> T:
 
 
 def check_bool(name: str, value: object) -> bool:
-    """Not "false", which would count as true."""
+    """Returns `value` as a bool. A string such as "false" is refused: it would count as true."""
     return bool(one_of(name, value, (False, True)))
 
 
 def is_path(value: object) -> bool:
-    """Not "", which is more likely an unset variable than the working folder."""
+    """Returns whether `value` is a path. "" is not, since it is most likely an unset variable."""
     return isinstance(value, str | os.PathLike) and value != ""
 
 
@@ -36,7 +36,7 @@ def check_path(name: str, value: str | os.PathLike[str]) -> Path:
 
 
 def check_int(name: str, value: object, low: int, high: float = math.inf) -> int:
-    """`value` as an int from `low` to `high`, both included. True and 4.0 are not accepted."""
+    """Returns `value` as an int from `low` to `high`, both included. True and 4.0 are refused."""
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         integer = int(value)
         if low <= integer <= high:
@@ -45,7 +45,7 @@ def check_int(name: str, value: object, low: int, high: float = math.inf) -> int
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf) -> float:
-    """`value` as a finite float from `low` to `high`, both included."""
+    """Returns `value` as a finite float from `low` to `high`, both included."""
     if isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool):
         real = float(value)
         if math.isfinite(real) and low <= real <= high:

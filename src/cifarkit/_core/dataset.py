@@ -1,4 +1,4 @@
-"""Images with their labels: an immutable selection of rows from one block of pixels."""
+"""Defines `Dataset`, an immutable selection of labelled rows from one block of pixels."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints, Rows
 
 
 class Block:
-    """All the pixels of one split, shared by every selection from it."""
+    """Holds all the pixels of one split, which every selection from it shares."""
 
     def __init__(
         self, pixels: Bytes | ArrayFile, origin: str | None, stored: Rows | None = None
@@ -41,7 +41,7 @@ class Block:
 
 
 class Dataset:
-    """32 x 32 colour images and their labels. Nothing changes one: methods return a new one.
+    """Holds 32 x 32 colour images and their labels. It is immutable: methods return a new one.
 
     Args:
         images: uint8, (N, 3, 32, 32) or (N, 32, 32, 3). They are copied.
@@ -66,7 +66,7 @@ class Dataset:
 
     @property
     def images(self) -> Bytes:
-        """uint8 (N, 3, 32, 32), read-only. A selection gathers its rows on first use."""
+        """Returns uint8 (N, 3, 32, 32), read-only. A selection gathers its rows on first use."""
         return self._gathered
 
     @cached_property
@@ -77,7 +77,7 @@ class Dataset:
 
     @property
     def labels(self) -> Ints:
-        """int64 (N,), read-only."""
+        """Returns the labels as int64 (N,), read-only."""
         return self._labels
 
     @property
@@ -86,19 +86,22 @@ class Dataset:
 
     @property
     def ids(self) -> Ints:
-        """int64 (N,), read-only: each row's number in the split that it came from."""
+        """Returns each row's number in the split that it came from, as int64 (N,), read-only."""
         return self._ids
 
     @property
     def origin(self) -> str | None:
-        """Such as "cifar10/train". None for arrays and for `read`, whose `ids` are not official."""
+        """Names the split, such as "cifar10/train".
+
+        It is None for arrays and for `read`, whose `ids` are not official.
+        """
         return self._block.origin
 
     def __len__(self) -> int:
         return len(self._ids)
 
     def __getitem__(self, row: SupportsIndex) -> tuple[Bytes, int]:
-        """The caller's own copy of one image, and its label."""
+        """Returns a writable copy of one image, and its label."""
         try:
             row = operator.index(row)
         except TypeError:
@@ -114,7 +117,7 @@ class Dataset:
         dtype: DTypeLike = "float32",
         normalize: Preset | Normalize | None = None,
     ) -> tuple[Array, Ints]:
-        """Images and labels as the caller's own, writable arrays.
+        """Returns the images and labels as new, writable arrays.
 
         Args:
             layout: "NCHW", "NHWC" or "flat" (N, 3072; one colour plane after another).
@@ -125,13 +128,13 @@ class Dataset:
         return conversion.apply(self.images), self._labels.copy()
 
     def select(self, rows: ArrayLike | slice) -> Dataset:
-        """The rows named by indices, a boolean mask or a slice, in that order. Copies no pixels."""
+        """Returns the rows that indices, a mask or a slice name, in order. Copies no pixels."""
         if not isinstance(rows, slice):
             rows = _checked_rows(rows, len(self))
         return _assemble(self._block, self._ids[rows], self._labels[rows], self._classes)
 
     def split(self, n: int | float, seed: int = 0) -> tuple[Dataset, Dataset]:
-        """(the rest, `n` rows). Each class is in both in proportion, and the order is kept.
+        """Returns (the rest, `n` rows). Both have each class in proportion, and keep the order.
 
         Args:
             n: a number of rows, or a fraction below 1.
@@ -143,12 +146,12 @@ class Dataset:
         return self.select(~held), self.select(held)
 
     def with_labels(self, labels: ArrayLike, classes: Iterable[str] | None = None) -> Dataset:
-        """The same images, ids, origin and statistics under other labels."""
+        """Returns the same images, ids, origin and statistics under other labels."""
         classes = self._classes if classes is None else classes
         return _assemble(self._block, self._ids, labels, classes)
 
     def coarse(self) -> Dataset:
-        """The same images under CIFAR-100's superclasses, or under their file's coarse labels."""
+        """Returns the same images under CIFAR-100's superclasses or their file's coarse labels."""
         if not (coarse := self._coarse()):
             raise ValueError(
                 f"coarse() needs CIFAR-100 with its fine classes, or coarse labels, not {self!r}"
@@ -175,9 +178,9 @@ class Dataset:
 
     @cached_property
     def _fingerprint(self) -> dict[str, str | int | None]:
-        """What a saved file records, to refuse other data. The format that it came in is no part.
+        """Returns what a saved file records in order to refuse other data, in whatever format.
 
-        With an origin, the ids say which the images are. Without, only the pixels can.
+        With an origin, the ids identify the images. Without one, the pixels are hashed.
         """
         if self.origin:
             images: Iterable[Array] = [self._ids.astype("<i8")]
@@ -201,12 +204,12 @@ class Dataset:
         return f"{source}: {len(self):,} images, {len(self.classes)} classes"
 
     def _repr_png_(self) -> bytes:
-        """What a notebook shows."""
+        """Returns the picture that a notebook shows."""
         return class_grid(self, self._summary())
 
 
 class Splits(NamedTuple):
-    """What `load` returns."""
+    """Holds the training and test datasets that `load` returns."""
 
     train: Dataset
     test: Dataset
@@ -227,7 +230,7 @@ def class_grid(dataset: Dataset, title: str) -> bytes:
 
 
 def verified_dataset(origin: str, images: Bytes | ArrayFile, labels: Array) -> Dataset:
-    """The dataset for verified rows. Only this gives a dataset an origin."""
+    """Builds the dataset for verified rows. Only this function gives a dataset an origin."""
     block = Block(images, origin)
     return _assemble(block, np.arange(len(labels)), labels, catalog.of_origin(origin).classes)
 
@@ -259,7 +262,7 @@ def _digest(pieces: Iterable[Array]) -> str:
 
 
 def _frozen(array: Array) -> Array:
-    """A read-only view. Unlike a cleared flag, this cannot be undone with `setflags`."""
+    """Returns a read-only view. Unlike a cleared flag, this cannot be undone with `setflags`."""
     return np.asarray(array.data.toreadonly())
 
 

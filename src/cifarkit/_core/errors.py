@@ -1,8 +1,8 @@
-"""What can go wrong with data. A wrong argument is a plain `ValueError` instead."""
+"""Defines the errors about data. A wrong argument raises a plain `ValueError` instead."""
 
 
 class CifarError(Exception):
-    """A failure that the user can act on: `problem` names file and cause, `advice` what to do."""
+    """Reports a failure to act on. `problem` names the file and cause, and `advice` what to do."""
 
     def __init__(self, problem: str, advice: str = "") -> None:
         super().__init__(problem, advice)
@@ -13,7 +13,7 @@ class CifarError(Exception):
         return f"{self.problem}\n{self.advice}".rstrip()
 
     def bare(self) -> "CifarError":
-        """A copy to keep. The traceback would hold a rejected copy's arrays in memory."""
+        """Returns a copy with no traceback, which would keep a rejected copy's arrays in memory."""
         return type(self)(*self.args)
 
 
@@ -34,13 +34,13 @@ class DownloadError(CifarError):
 
 
 class OtherSetError(IntegrityError):
-    """A copy of the other CIFAR set: a mistake on its own, but normal beside the right one."""
+    """The copy is of the other CIFAR set. That is normal if the right set is there too."""
 
 
 REPLACE_IT = "Replace it with a fresh copy, or use another source."
 
 
 def cause_of(error: Exception) -> str:
-    """Another library's words for a failure, fit to end one of our sentences."""
+    """Returns another library's message for a failure, tidied to end one of our sentences."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(text.split()).rstrip(".")

@@ -18,7 +18,7 @@ _WIDTH = 1150
 
 
 class _Card(NamedTuple):
-    """A caption over a strip of images."""
+    """Holds a caption and the strip of images below it."""
 
     caption: str
     images: Sequence[Bytes]

@@ -1,4 +1,4 @@
-"""Seeded randomness as a pure function, fixed here so that no NumPy upgrade changes a draw."""
+"""Draws seeded random numbers by a pure function, so that no NumPy upgrade changes a draw."""
 
 import enum
 from functools import lru_cache
@@ -32,10 +32,9 @@ class Purpose(enum.IntEnum):
 
 
 def words(rows: int | Ints, *fields: int) -> Words:
-    """A 64-bit word for each of these rows, or of the first so many. No two rows share one.
+    """Returns a distinct 64-bit word for each row. An int `rows` means rows 0 to `rows` - 1.
 
-    The fields (seed, epoch, purpose) give the start of a SplitMix64 sequence, which the row
-    indexes.
+    The fields (seed, epoch, purpose) give the start of a SplitMix64 sequence, indexed by row.
     """
     x = np.arange(rows, dtype=np.uint64) if isinstance(rows, int) else rows.astype(np.uint64)
     x *= _GOLDEN
@@ -44,7 +43,7 @@ def words(rows: int | Ints, *fields: int) -> Words:
 
 
 def below(limit: int, rows: int | Ints, *fields: int) -> Ints:
-    """One of 0 to `limit` - 1 for each row, uneven by at most `limit` / 2**32."""
+    """Draws a number from 0 to `limit` - 1 for each row, uneven by at most `limit` / 2**32."""
     x = words(rows, *fields)
     x >>= np.uint64(32)
     x *= np.uint64(limit)
@@ -53,7 +52,7 @@ def below(limit: int, rows: int | Ints, *fields: int) -> Ints:
 
 
 def permutation(count: int, *fields: int) -> Ints:
-    """The rows 0 to `count` - 1, in the order of their words."""
+    """Returns the rows 0 to `count` - 1, shuffled by sorting their `words`."""
     # With the row in a word's lowest bits, a sort does the work of an argsort in a third of the
     # time. The two agree unless two words tie in all their other bits.
     low = np.uint64(2 ** count.bit_length() - 1)
@@ -69,7 +68,7 @@ def permutation(count: int, *fields: int) -> Ints:
 
 @lru_cache(16)
 def _start(fields: tuple[int, ...]) -> Words:
-    """Absorbs the fields one at a time, so that (1, 0) and (0, 1) are unrelated."""
+    """Returns a sequence's start. It mixes in each field, so (1, 0) and (0, 1) are unrelated."""
     state = np.zeros(1, np.uint64)
     for field in fields:
         state = _mix((state ^ np.uint64(field)) + _GOLDEN)
@@ -77,7 +76,7 @@ def _start(fields: tuple[int, ...]) -> Words:
 
 
 def _mix(x: Words) -> Words:
-    """SplitMix64's finaliser, in place. Each step is reversible, so distinct stays distinct."""
+    """Applies SplitMix64's finaliser in place. It is reversible, so no two words collide."""
     x ^= x >> np.uint64(30)
     x *= np.uint64(0xBF58476D1CE4E5B9)
     x ^= x >> np.uint64(27)

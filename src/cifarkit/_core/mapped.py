@@ -1,4 +1,4 @@
-"""A verified array on disk, and the rule for trusting it again."""
+"""Maps a verified array from disk, and hashes it again if the file may have changed."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ def stamp(path: Path) -> Stamp:
 
 @dataclass(frozen=True)
 class ArrayFile:
-    """A .npy file of bytes. It had this hash while it had this stamp (size, modification time)."""
+    """Describes a .npy file of bytes, which had this hash at this stamp (size and mtime)."""
 
     path: Path
     shape: tuple[int, ...]
@@ -26,7 +26,7 @@ class ArrayFile:
     stamp: Stamp
 
     def map(self, *, rehash: bool = False) -> Bytes:
-        """The content, mapped. It is hashed again if asked, or if the stamp has changed."""
+        """Returns the content, mapped. It is hashed again if asked, or if the stamp has changed."""
         advice = "Call cifarkit.load() again to rebuild the cache."
         try:
             # Copy-on-write: torch ignores the read-only flag, and an in-place operation on pages

@@ -1,4 +1,4 @@
-"""From stored bytes to what a model takes: layout, dtype and normalisation."""
+"""Converts stored bytes to what a model takes: a layout, a dtype and a normalisation."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Preset = Literal["standard", "legacy", "symmetric", "imagenet"]
 _SHAPES = {"NCHW": IMAGE_SHAPE, "NHWC": (SIDE, SIDE, 3), "flat": (IMAGE_BYTES,)}
 FLOATS = ("float32", "float16", "float64")
 DTYPES = (*FLOATS, "uint8")
-CHUNK = 64  # Images a pass: the temporaries stay in the processor's cache.
+CHUNK = 64  # Images converted at once, so that the temporaries stay in the processor's cache.
 
 
 class _HasImages(Protocol):
@@ -31,7 +31,7 @@ class _HasImages(Protocol):
 
 @dataclass(frozen=True, init=False)
 class Normalize:
-    """(x / 255 - mean) / std. Give one number, or one each for red, green and blue."""
+    """Computes (x / 255 - mean) / std. Give one number, or one each for red, green and blue."""
 
     mean: Channels
     std: Channels
@@ -48,7 +48,7 @@ class Normalize:
 
     @classmethod
     def of(cls, dataset: _HasImages) -> Normalize:
-        """The mean and deviation of each channel, over all of the dataset's pixels."""
+        """Measures the mean and deviation of each channel, over all of the dataset's pixels."""
         images = dataset.images
         if not len(images):
             raise ValueError("an empty dataset has no mean")
@@ -98,13 +98,13 @@ def _resolve(normalize: Preset | Normalize | None, entry: CatalogEntry | None) -
 
 
 def dtype_among(dtype: DTypeLike, names: Sequence[str]) -> str:
-    """Takes one of these names, or the NumPy type that has it."""
+    """Returns the dtype's name, which must be one of `names`. It takes a name or a NumPy type."""
     name: object = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
     return str(one_of("dtype", name, names))
 
 
 class Conversion:
-    """One checked choice of layout, dtype and normalisation, and the definition of its result.
+    """Checks one choice of layout, dtype and normalisation, and defines its exact result.
 
     NumPy has no bfloat16. Where `dtypes` offers it, the result is its bits as uint16.
     """
@@ -129,7 +129,7 @@ class Conversion:
         self.dtype = np.dtype("uint16" if self.type_name == "bfloat16" else self.type_name)
 
     def values(self, planes: Bytes) -> Array:
-        """The value of each byte of (..., 3, height, width). 16-bit types round float32's once."""
+        """Converts each byte of (..., 3, height, width). 16-bit types are rounded from float32."""
         if self.type_name == "uint8":
             return planes
         x: Array = planes.astype(np.float64 if self.type_name == "float64" else np.float32)
@@ -143,15 +143,15 @@ class Conversion:
 
     @cached_property
     def table(self) -> Array:
-        """(3, 256): the value of every possible byte, in each channel."""
+        """Returns the value of every possible byte in each channel, with the shape (3, 256)."""
         return self.values(np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))).reshape(3, 256)
 
     def planes(self, out: Array) -> Array:
-        """A view of a result as (N, 3, 32, 32), whatever its layout."""
+        """Returns a view of a result as (N, 3, 32, 32), whatever its layout."""
         return out.transpose(0, 3, 1, 2) if self.channels_last else out.reshape(-1, *IMAGE_SHAPE)
 
     def apply(self, images: Bytes) -> Array:
-        """A new C-contiguous array."""
+        """Returns the converted images as a new C-contiguous array."""
         out = np.empty((len(images), *self.shape), self.dtype)
         planes = self.planes(out)
         for start in range(0, len(images), CHUNK):

@@ -1,4 +1,4 @@
-"""The shape of an image, and decoded rows on their way to being verified."""
+"""Defines the shape of an image, and `Rows`, which holds decoded data before it is verified."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows in their stored order. The shapes are right; nothing else is known."""
+    """Holds rows in their stored order. The shapes are right, but the content is unchecked."""
 
     where: str
     images: Bytes  # (N, 3, 32, 32)
@@ -38,7 +38,7 @@ class Rows:
 
 
 def joined_images(pieces: list[Rows]) -> Bytes:
-    """Empties the list as it goes, so that the pixels need not be held twice."""
+    """Joins the pieces' images, and empties the list as it goes, so pixels are not held twice."""
     if len(pieces) == 1:
         return np.ascontiguousarray(pieces.pop().images)
     end = sum(map(len, pieces))
@@ -51,7 +51,7 @@ def joined_images(pieces: list[Rows]) -> Bytes:
 
 
 def sha256(*pieces: Array) -> str:
-    """The published kind of hash: of pixels or labels as one byte each, in row order."""
+    """Hashes pixels or labels as the published hashes do: one byte a value, in row order."""
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(np.ascontiguousarray(piece, np.uint8).data)

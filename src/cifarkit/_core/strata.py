@@ -1,4 +1,4 @@
-"""Seeded draws of rows, class by class. A row's draw belongs to its position in the dataset."""
+"""Draws rows by seed, class by class. A row's draw depends on its position in the dataset."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from cifarkit._core.rows import Ints, Mask
 
 
 def ranks(labels: Ints, seed: int, purpose: Purpose) -> Ints:
-    """For each row, its place from 0 in a random order of its class."""
+    """Returns each row's rank, from 0, in a random order of its class."""
     order = hashing.permutation(len(labels), check_int("seed", seed, 0, MAX_FIELD), purpose)
     order = order[np.argsort(labels[order], kind="stable")]
     found = np.empty(len(labels), np.int64)
@@ -18,7 +18,7 @@ def ranks(labels: Ints, seed: int, purpose: Purpose) -> Ints:
 
 
 def sample(labels: Ints, count: int, seed: int, purpose: Purpose) -> Mask:
-    """Exactly `count` rows. Each class has its share of them, rounded up or down."""
+    """Returns a mask of exactly `count` rows. Each class has its share, rounded up or down."""
     rank = ranks(labels, seed, purpose)
     shares, remainders = np.divmod(np.bincount(labels) * count, max(len(labels), 1))
     # The largest remainders round up. Equal ones draw lots, or the first classes would always win.

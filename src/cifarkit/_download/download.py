@@ -1,4 +1,4 @@
-"""One URL, fetched to its end over as many requests as that takes."""
+"""Fetches one URL to its end, over as many requests as that takes."""
 
 import logging
 import os
@@ -33,7 +33,7 @@ class DownloadOptions:
     workspace: Workspace | None  # None keeps the bytes in memory.
     expected: int  # Roughly how many bytes a copy has.
     progress: bool
-    heartbeat: Callable[[], None]  # Called often while a download lives. It may end it, by raising.
+    heartbeat: Callable[[], None]  # Called often during a download, which it can end by raising.
 
     @classmethod
     def of(cls, cache: CacheEntry | None, expected: int, progress: bool) -> "DownloadOptions":
@@ -58,7 +58,7 @@ class Download:
         self._retries = Retries(self._length)
 
     def finish(self, best_other_eta: float) -> File:
-        """The whole file. After a `PostponedError`, another call goes on from there."""
+        """Returns the whole file. After a `PostponedError`, another call resumes the download."""
         monitor = speed.SpeedMonitor(self._where, best_other_eta)
         while not (self._part and self._part.size is not None and self._length >= self._part.size):
             self._retries.wait()
@@ -74,7 +74,11 @@ class Download:
         return DownloadedFile(self._where, lambda: _rewound(file), self._length, part=path)
 
     def prepare_refetch(self) -> bool:
-        """For a file that failed to verify: True if the transfer may be at fault, not the host."""
+        """Handles a file that failed to verify, and returns whether `finish` is worth repeating.
+
+        It is if the transfer, not the host's file, may be at fault: the file may have been cut
+        short, joined from several requests, or shared with another process.
+        """
         assert self._part
         self._part.file.seek(0, os.SEEK_END)
         if self._end_assumed and self._length > self._last_end:
@@ -100,7 +104,7 @@ class Download:
         return self._part.length if self._part else 0
 
     def _request_rest(self, monitor: speed.SpeedMonitor) -> None:
-        # It is slow to import, and urllib3 opens a socket as it loads.
+        # Imported late because it is slow to import, and urllib3 opens a socket as it loads.
         from cifarkit._download import request
 
         self._options.heartbeat()
@@ -125,7 +129,7 @@ class Download:
             self._append(part, chain([head], body))
 
     def _start_over(self, reply: "Reply", head: bytes) -> PartFile:
-        # Before anything is discarded: a hotel's login page must not cost an hour's download.
+        # Check before discarding anything: a hotel's login page must not cost an hour's download.
         if _is_web_page(head, reply.content_type):
             raise DownloadError(
                 f"{self._where}: a web page arrived instead of the file, "
@@ -169,7 +173,7 @@ def _read_at_least(count: int, body: Iterator[bytes]) -> bytes:
 
 
 def _is_web_page(head: bytes, content_type: str) -> bool:
-    """The bytes count for more than the label, which servers get wrong both ways."""
+    """Returns whether the body is a web page. Its bytes outweigh Content-Type, which often errs."""
     is_markup = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
     return is_markup or ("html" in content_type.lower() and b"\0" not in head)
 

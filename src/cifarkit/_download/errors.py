@@ -1,4 +1,4 @@
-"""The ways in which a host lets a download down, told apart by what is worth trying next.
+"""Defines the ways in which a host can fail a download, told apart by what to try next.
 
 A plain `DownloadError`, such as a 404, is about one file, and is final.
 """
@@ -7,9 +7,9 @@ from cifarkit._core.errors import DownloadError
 
 
 class HostError(DownloadError):
-    """The host, or the way to it, is at fault, so its other files would fare no better."""
+    """Means that the host, or the route to it, is at fault, so its other files would fail too."""
 
-    tries = 1  # How many in a row this deserves.
+    tries = 1  # How many tries in a row this kind of failure gets.
 
     def __init__(self, problem: str, advice: str = "", *, wait: float = 0) -> None:
         super().__init__(problem, advice)
@@ -17,26 +17,26 @@ class HostError(DownloadError):
 
 
 class TransientError(HostError):
-    """A cut connection, or a status that means "later"."""
+    """Means that the connection was cut, or that the server asked to try again later."""
 
     tries = 5
 
 
 class UnreachableError(HostError):
-    """Most likely a machine with no network. In mid-download, an outage that may pass."""
+    """Means no connection: most likely no network or, in mid-download, an outage that may pass."""
 
     tries = 2
     tries_once_begun = 7
 
 
 class StallError(HostError):
-    """Silence, or next to it. Each try costs the whole time-out."""
+    """Means that the host sent nothing, or almost nothing. Each try costs the whole time-out."""
 
     tries = 2
 
 
 class PostponedError(Exception):
-    """No failure: the download could go on, but another source looks quicker."""
+    """Pauses a download that could go on, because another source looks quicker."""
 
     def __init__(self, reason: str, eta: float) -> None:
         super().__init__(reason)

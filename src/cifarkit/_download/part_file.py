@@ -1,4 +1,4 @@
-"""The first bytes of a file on a host, kept so that a later request, or a later run, can go on."""
+"""Keeps a partial download, so that a later request or a later run can resume it."""
 
 import hashlib
 import io
@@ -13,15 +13,15 @@ from cifarkit._cache.workspace import Workspace
 
 @dataclass
 class PartFile:
-    """Bytes are only ever added, each at its own offset in one version of the file.
+    """Holds the first bytes of one version of a file. Bytes are only added, never changed.
 
     So where locks fail and a part is claimed while its writer lives, both write the same bytes.
     """
 
     file: IO[bytes]  # Positioned at the end.
-    path: Path | None  # None in memory.
+    path: Path | None  # None if the bytes are in memory.
     version: str  # A digest, as it stands in the file's name.
-    size: int | None  # Of the whole file.
+    size: int | None  # The size of the whole file, if known.
 
     @classmethod
     def new(cls, workspace: Workspace | None, url: str, version: str, size: int | None) -> Self:
@@ -33,7 +33,7 @@ class PartFile:
 
     @classmethod
     def claim(cls, workspace: Workspace, url: str) -> Self | None:
-        """The longest part that an earlier run left. A rename makes it ours."""
+        """Takes over the longest partial download of this URL, by renaming it, if there is one."""
         parts = workspace.parts()
         for left in sorted(parts, key=parts.__getitem__, reverse=True):
             label = left.stem.rpartition(".")[2]
@@ -52,7 +52,7 @@ class PartFile:
 
     @property
     def is_taken(self) -> bool:
-        """Whether another process has claimed it since."""
+        """Tells whether another process has claimed this file since it was opened."""
         return self.path is not None and not self.path.exists()
 
     def matches(self, version: str, size: int | None) -> bool:

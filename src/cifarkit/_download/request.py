@@ -1,6 +1,6 @@
-"""One HTTP request, and what went wrong with it.
+"""Makes one HTTP request, and explains what went wrong with it.
 
-Every failure is put in our own words, since those of requests can repeat a password.
+Every failure is put in our own words, since the messages of `requests` can repeat a password.
 """
 
 import os
@@ -31,8 +31,8 @@ from cifarkit._download.urls import without_secrets
 @dataclass(frozen=True)
 class Reply:
     start: int | None  # Where in the file the body begins. None if it is no part of the file.
-    size: int | None  # Of the whole file.
-    version: str  # Changes when the file does, if the server cares to tell.
+    size: int | None  # The size of the whole file, if known.
+    version: str  # Changes when the file does, if the server reports it.
     content_type: str
     body: Iterator[bytes]
 
@@ -60,24 +60,25 @@ class _Session(requests.Session):
             # A host can have several addresses, and the first may be dead.
             timeout=(speed.PATIENCE / 2, speed.PATIENCE),
             verify=_ca_bundle() or True,
-            # Or else a redirect's own body would be read into memory, however large.
+            # Close a redirect at once, or its body would be read into memory, however large.
             hooks={"response": lambda reply, **_: reply.close() if reply.is_redirect else None},
         )
 
     def rebuild_proxies(self, prepared_request: Any, proxies: Any) -> Any:
-        """Choose anew after a redirect. requests would keep a proxy in spite of NO_PROXY."""
+        """Chooses the proxy anew after a redirect. requests would keep it in spite of NO_PROXY."""
         return super().rebuild_proxies(prepared_request, {})  # type: ignore[no-untyped-call]
 
 
 def _ca_bundle() -> str | None:
-    """The chosen CA bundle. Like OpenSSL, this ignores OpenSSL's variables if they lead nowhere."""
+    """Returns the chosen CA bundle. Like OpenSSL, it ignores SSL_CERT_* paths that do not exist."""
     openssl = (os.environ.get(name, "") for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
     own = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     return own or next(filter(os.path.exists, openssl), None)
 
 
 def _open_in_time(session: _Session, url: str, headers: dict[str, str]) -> requests.Response:
-    """A socket's time-out does not cover name look-up, and starts anew for each address or byte."""
+    """Sends the request under one deadline, and raises `StallError` if that passes."""
+    # A socket's time-out does not cover name look-up, and starts anew for each address or byte.
     where = without_secrets(url)
     outcome: Future[requests.Response] = Future()
 
@@ -112,8 +113,8 @@ def _reply(response: requests.Response, where: str, asked_from: int) -> Reply:
 
 def _body(response: requests.Response, where: str) -> Iterator[bytes]:
     try:
-        # read1, so that a trickle shows. Undecoded, since a range counts the bytes as sent, and
-        # some servers label a .tar.gz as an encoded .tar.
+        # read1 returns what has arrived, so a trickle shows. Nothing is decoded, since a range
+        # counts the bytes as sent, and some servers label a .tar.gz as an encoded .tar.
         while chunk := response.raw.read1(CHUNK, decode_content=False):
             yield chunk
     except urllib3.exceptions.TimeoutError:
@@ -137,14 +138,15 @@ def _status_error(where: str, who: str, status: int, seconds: float = 0) -> Down
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float:
-    """The seconds that Retry-After asks for, or that RateLimit gives for a spent allowance."""
+    """Returns the seconds to wait, from Retry-After or from a RateLimit that is used up."""
     resets = re.findall(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))
     waits = [0.0, *map(float, resets)]
     after = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", after):
         waits.append(float(after))
     elif moment := _timestamp(after):
-        waits.append(moment - (_timestamp(headers.get("Date", "")) or time()))  # By its own clock.
+        now = _timestamp(headers.get("Date", "")) or time()  # Prefer the host's own clock.
+        waits.append(moment - now)
     return max(waits)
 
 

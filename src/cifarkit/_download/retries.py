@@ -1,4 +1,4 @@
-"""How often, and how soon, a download is tried again."""
+"""Decides how often, and how soon, a download is tried again."""
 
 from random import SystemRandom
 from time import monotonic, sleep
@@ -11,7 +11,7 @@ _LONGEST_WAIT = 60  # Seconds of waiting in all, with nothing arriving between.
 
 
 class Retries:
-    """Failures and waits are counted from when the download last got further than before."""
+    """Counts failures and waits since the download last got further than ever before."""
 
     def __init__(self, length: int) -> None:
         self._furthest = length
@@ -21,7 +21,7 @@ class Retries:
         self._not_before = 0.0
 
     def schedule(self, error: HostError, length: int) -> float:
-        """The seconds until the next try, or the error itself if there is to be none."""
+        """Returns the seconds until the next try, or raises `error` if there is to be none."""
         # Not the global generator, which the user may have seeded for an experiment.
         back_off = _BACK_OFF * 2.0**self._failures * SystemRandom().uniform(1, 1.5)
         if length >= self._furthest + speed.STALL:
@@ -41,5 +41,6 @@ class Retries:
             sleep(seconds)
 
     def restart(self) -> None:
-        if self._free_restarts:  # Not always, or a server that ignores Range could never fail.
+        """Counts progress from 0 again. Only twice, or a server that ignores Range never fails."""
+        if self._free_restarts:
             self._furthest, self._free_restarts = 0, self._free_restarts - 1

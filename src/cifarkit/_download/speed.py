@@ -1,4 +1,4 @@
-"""Whether a download is worth staying with."""
+"""Judges whether a download is fast enough to go on with."""
 
 import math
 from collections import deque
@@ -13,9 +13,10 @@ FAST = 500_000  # Bytes a second that are good enough: CIFAR takes under 6 minut
 
 
 class SpeedMonitor:
-    """One stay with a host. `rival` is the seconds that the best other source should need."""
+    """Measures a download's speed, and raises if it stalls or another source looks quicker."""
 
     def __init__(self, where: str, best_other_eta: float) -> None:
+        """Takes the URL, and the seconds that the best other source is expected to need."""
         self._where, self._best_other_eta = where, best_other_eta
         self._began = monotonic()
         self._received = 0
@@ -43,7 +44,7 @@ class SpeedMonitor:
             self._postpone_if_slow(reason, rate, self._left / rate)
 
     def before_retry(self, error: HostError, wait: float) -> None:
-        """Many short connections can be as slow as a trickle, so this judges the whole stay."""
+        """Judges the speed over all tries, since many short connections can add up to a trickle."""
         seconds = monotonic() - self._began
         eta = wait + (self._left * seconds / self._received if self._received else 0)
         if isinstance(error, StallError):

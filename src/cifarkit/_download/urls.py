@@ -4,6 +4,6 @@ import re
 
 
 def without_secrets(url: str) -> str:
-    """No user, password or query, any of which can be a credential."""
+    """Returns the URL without its user, password and query, any of which can be a credential."""
     plain = re.sub(r"[?#].*", "", re.sub(r"(?<=://)[^/]*@", "", url))
     return re.sub(r"(?<=://).*@", "...@", plain)  # An @ further on may end a password with a /.

@@ -1,1 +1,1 @@
-"""From files to rows: `find` lists the copies in a path, and `read` decodes one of them."""
+"""Turns files into rows and back: `find` lists the copies in a path, and `export` writes one."""

@@ -1,4 +1,4 @@
-"""Which of the things in a path are meant. `read` must not guess, and `load` can try them all."""
+"""Chooses which copy and splits in a path are meant. `read` must not guess; `load` tries all."""
 
 import logging
 from contextlib import suppress
@@ -16,10 +16,10 @@ _log = logging.getLogger("cifarkit")
 
 
 def for_load(edition: Edition, count: int) -> dict[str, list[Rows]]:
-    """The training and test rows, and those of other splits for as long as `count` is not met."""
+    """Returns the training and test rows, and adds other splits until there are `count` rows."""
     splits = edition.labelled_splits() or edition.splits()
     found = {split: _rows(edition, split) for split in SPLITS if split in splits}
-    # Beside both of those, a file that does not decode may well be a stray.
+    # If train and test are both there, another file that does not decode may well be a stray.
     strays = (FormatError,) if len(found) == len(SPLITS) else ()
     for split in splits:
         total = sum(len(rows) for some in found.values() for rows in some)
@@ -37,9 +37,9 @@ def _rows(edition: Edition, split: str) -> list[Rows]:
 
 
 def for_read(path: Path, split: str | None, or_unnamed: bool) -> tuple[Edition, list[str]]:
-    """The one dataset in a path, and that split of it or else all that have labels.
+    """Returns the one dataset in a path, and the splits to read: `split`, or all with labels.
 
-    `or_unnamed`: a single part that is named for no split may pass for `split`.
+    With `or_unnamed`, a single part that is named for no split is accepted as `split`.
     """
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")

@@ -27,7 +27,7 @@ _REPORT_IT = "This is a fault in cifarkit: please report it."
 
 
 def candidates(path: Path, companion: Companion, name: str) -> Iterator[File]:
-    """What may be that file: the path, its neighbour, or one in it or two folders below."""
+    """Yields what may be the named file: the path, its sibling, or files up to two folders down."""
     if not os.path.lexists(path):
         raise not_found_error(path)
     tar = companion.files[0].name if companion.members else None
@@ -71,7 +71,7 @@ def _opened_member(tar: File, name: str) -> Iterator[IO[bytes]]:
 
 
 def array(file: File, rows: range | None = None) -> Array:
-    """A .npy file, or only these rows of it."""
+    """Reads a .npy file, or only these rows of it."""
     with file.open() as stream:
         (count, *shape), fortran, dtype = npz.header(stream)
         rows = range(count) if rows is None else rows
@@ -84,7 +84,7 @@ def array(file: File, rows: range | None = None) -> Array:
 
 
 def images(file: File, rows: range | None = None) -> Bytes:
-    """From RGB triples to colour planes."""
+    """Reads a .npy file of RGB triples, and returns its images as colour planes."""
     pixels = array(file, rows)
     if pixels.dtype != np.uint8 or pixels.shape[1:] != (SIDE, SIDE, 3):
         raise FormatError(f"{file.where}: holds {pixels.dtype} {pixels.shape}.", _REPORT_IT)
@@ -92,7 +92,7 @@ def images(file: File, rows: range | None = None) -> Bytes:
 
 
 def torch_column(file: File, key: str) -> Array:
-    """From what `torch.save` wrote for a dict of NumPy arrays and lists: a zip around a pickle."""
+    """Reads one array from a dict that `torch.save` wrote, which is a zip around a pickle."""
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         (name,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
         content = archive.read(name)

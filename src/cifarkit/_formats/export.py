@@ -34,7 +34,7 @@ def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool
     fine = _shared_classes([rows.classes for rows in splits.values()])
     coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
-    path = Path(os.path.realpath(path))  # Through a link, as any program would write.
+    path = Path(os.path.realpath(path))  # Write through a link, as any program would.
     is_one_file = format_ in FILE_WRITERS and path.suffix == f".{format_}" and len(splits) == 1
     try:
         if is_one_file or format_ not in _FOLDER_WRITERS:
@@ -49,7 +49,8 @@ def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool
 
 
 def _shared_classes(lists: list[Names]) -> Names:
-    """Classes that are only numbered end at a split's highest label, so one list may be shorter."""
+    """Returns the splits' one list of classes, or raises if they disagree."""
+    # Classes that are only numbered end at a split's highest label, so one list may be shorter.
     longest = max(lists, key=len)
     if any(each != longest[: len(each)] or bool(each) != bool(longest) for each in lists):
         raise ValueError("the splits must have the same classes, and coarse labels in all or none")
@@ -71,7 +72,7 @@ def _export_file(splits: Mapping[str, Rows], path: Path, format_: str, overwrite
 
 
 def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool) -> None:
-    """Other splits in the folder stay, and so does anything that is no part of this format."""
+    """Writes splits to a folder. Its other splits, and files of other formats, are left alone."""
     if path.exists() and not path.is_dir():
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
     writer = _FOLDER_WRITERS[format_]
@@ -94,8 +95,8 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
             if os.path.lexists(other := path / entry.name) and other not in old:
                 problem = f"{other}: is in the way, and is not data in this format."
                 raise ExistsError(problem, "Move it.")
-        # In name order, data_batch_1 and a folder of images go first and come last. So whatever a
-        # kill leaves between two moves is refused as incomplete, and not read as a smaller set.
+        # By name order, data_batch_1 or a folder of images is moved out first and moved in last.
+        # So what a kill leaves halfway is refused as incomplete, and not read as a smaller set.
         fresh = sorted(new.iterdir(), key=lambda e: (e.name in lists, e.name), reverse=True)
         _move_all([(e, draft / e.name) for e in old] + [(e, path / e.name) for e in fresh])
 
@@ -115,7 +116,7 @@ def _in_the_way(
 
 
 def _split_held(entry: Path, format_: str) -> str | None:
-    """The split that `read` would take it for, if it holds nothing but rows in this format."""
+    """Returns the split that `read` would take `entry` for, if it has only rows in this format."""
     if format_ != "folder":
         series = naming.shard(entry.name).series
         is_ours = entry.is_file() and sniff.by_name(entry.name) == format_

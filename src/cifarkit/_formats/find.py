@@ -1,4 +1,4 @@
-"""The copies of a dataset in a file or folder."""
+"""Finds the copies of a dataset in a file or folder."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -23,17 +23,17 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class FoundCopy:
-    """A copy that has not been opened yet. An archive may turn out to hold several, or none."""
+    """Describes a copy that has not been opened yet. An archive may hold several, or none."""
 
     where: str
-    paths: list[Path]  # What would change on disk if it did.
+    paths: list[Path]  # The paths to watch for a change to this copy.
     editions: Callable[[], list[Edition]]
     set_name: str | None = None  # "cifar10" or "cifar100", if its names suggest one.
     is_packed: bool = False
 
 
 def find(path: Path, progress: bool) -> Iterator[FoundCopy]:
-    """The likeliest first, and lazily: a copy near the top spares the walk through a large tree."""
+    """Yields the copies, likeliest first. One near the top spares the walk through a large tree."""
     if not os.path.lexists(path):
         raise not_found_error(path)
     if path.suffix == ".cifarkit":
@@ -99,7 +99,7 @@ def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundC
         yield _of_files(root, still_packed, beside, root)
     if found_likely or (rest and rest[0].is_likely):
         return
-    # Only now the archives with other names, which in a folder of downloads could be anything.
+    # Only now try archives with other names, which in a folder of downloads could be anything.
     yield from (_of_files(i.file.where, [i], beside, root) for i in archives if i not in of_splits)
     if not (rest or archives):
         for item in kept:

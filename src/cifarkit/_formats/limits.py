@@ -1,10 +1,10 @@
-"""What one read may take. docs/reading.md states these, and the real data that they stand above."""
+"""Limits what one read may use. docs/reading.md lists the limits, beside the sizes of real data."""
 
 from cifarkit._core.errors import FormatError
 
 BYTES = 8 * 10**9  # Of files, of archives' members, and of what they decode to, together.
-FREE_BYTES = 2**29  # Past this many,
-RATIO = 100  # at most so many for each byte on disk.
+FREE_BYTES = 2**29  # Allowed however small the files are.
+RATIO = 100  # Further bytes allowed for each byte on disk.
 FILES = 2_000_000
 CLASSES = 100_000
 FOLDER_DEPTH = 8
@@ -13,7 +13,7 @@ IMAGE_FILE_BYTES = 2**20
 
 
 class FatalError(FormatError):
-    """Not about one member of an archive: none of the others can be counted on either."""
+    """Means that a whole archive is unusable, and not only one of its members."""
 
 
 def exceeded(where: str, what: str) -> FatalError:
@@ -24,7 +24,7 @@ def exceeded(where: str, what: str) -> FatalError:
 
 
 class Budget:
-    """Every allocation that a file dictates the size of is paid for here first."""
+    """Counts the memory that files ask for, before it is allocated, and raises past the limit."""
 
     def __init__(self) -> None:
         self._on_disk = self._spent = self._files = 0

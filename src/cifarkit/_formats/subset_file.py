@@ -1,4 +1,4 @@
-"""A selection of rows with its labels, and no pixels, as JSON. docs/formats.md specifies it."""
+"""Saves and loads a subset's rows and labels, without pixels, as JSON. See docs/formats.md."""
 
 import hashlib
 import json
@@ -38,7 +38,7 @@ def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False)
 
 
 def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
-    """The dataset that was saved, with its pixels from `parent`, which must have all its rows.
+    """Returns the saved dataset, with its pixels from `parent`, which must have all its rows.
 
     Raises:
         IntegrityError: the subset was drawn from other data, or the file has been changed.

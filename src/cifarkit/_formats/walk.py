@@ -1,4 +1,4 @@
-"""The files in a tree, level by level, without its clutter."""
+"""Lists the files in a tree, level by level, and skips clutter such as hidden files."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from cifarkit._formats.layouts.candidate import Candidate
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import naming
 
-SIDECARS = ("classes", "table")  # Kinds of file that tell about the rows of others.
+SIDECARS = ("classes", "table")  # The kinds of file that describe other files' rows.
 
 
 class Walk:
@@ -20,12 +20,12 @@ class Walk:
         self._folders: list[Path] = []
 
     def levels(self, root: Path) -> Iterator[list[Candidate]]:
-        """The files at each depth. Those in a split's folder count as beside that folder."""
+        """Yields the files at each depth. Those in a split's folder count as beside that folder."""
         folders = [(root, 0)]
         while folders:
             level: list[Candidate] = []
             deeper: list[tuple[Path, int]] = []
-            for path, depth in folders:  # The list grows meanwhile.
+            for path, depth in folders:  # The loop appends to this list.
                 for below in self._list(path, level, root):
                     if depth < limits.FOLDER_DEPTH:
                         is_split = naming.split_of_folder(below.name)
@@ -37,16 +37,16 @@ class Walk:
         return Candidate(File.on_disk(path), self._budget, alone=alone, progress=self._progress)
 
     def sidecars(self, path: Path) -> list[Candidate]:
+        """Returns the class lists and label tables that lie beside `path`."""
         try:
             others = sorted(p for p in path.parent.iterdir() if not naming.is_clutter(p.name))
         except OSError:
             return []
-        return [
-            self.candidate(p) for p in others if p != path and sniff.by_name(p.name) in SIDECARS
-        ]
+        found = (p for p in others if p != path and sniff.by_name(p.name) in SIDECARS)
+        return list(map(self.candidate, found))
 
     def splits_with_folders(self) -> set[str | None]:
-        """Those that have a folder."""
+        """Returns the splits for which the walk has met a folder."""
         return {naming.split_of_folder(str(path)) for path in self._folders[1:]}
 
     def describe_search(self, root: Path) -> str:
@@ -80,7 +80,7 @@ class Walk:
 
 
 def _leads_up(link: Path) -> bool:
-    """Whether following it would come back to it."""
+    """Returns whether following the link would lead back to it, in a loop."""
     target = link.resolve()
     return any(parent.resolve().is_relative_to(target) for parent in link.parents)
 

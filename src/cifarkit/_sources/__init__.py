@@ -1,1 +1,1 @@
-"""The places that data can come from, and the search through them."""
+"""Lists the places that data can come from, and tries them in order."""

@@ -1,4 +1,4 @@
-"""Which source to turn to next: each in its order, and then the slow ones, quickest first."""
+"""Tries each source in its order, and then returns to the slow ones, quickest first."""
 
 import logging
 import math
@@ -39,7 +39,7 @@ def first_accepted(
 def _visit(
     places: Sequence[Place], options: DownloadOptions, on_failure: OnFailure
 ) -> Generator[Path | DownloadedCopy, None, None]:
-    """Each path, and each copy that a host delivers. To ask for the next is to reject the last."""
+    """Yields each path and each downloaded copy. Asking for the next one rejects the last."""
     with ExitStack() as stack:
         waiting = [
             stack.enter_context(closing(_Host(p, options))) if isinstance(p, Remote) else p
@@ -66,12 +66,12 @@ def _visit(
 
 
 def _eta(place: "Path | SkippedError | _Host") -> float:
-    """What has not been tried may deliver at once."""
+    """Returns the seconds that a source should need. One that has not been tried counts as 0."""
     return (place.eta or 0) if isinstance(place, _Host) else 0
 
 
 class _Host:
-    """One remote source, and how far it has got."""
+    """Downloads the copies that one remote source may have, and remembers how far it has got."""
 
     def __init__(self, remote: Remote, options: DownloadOptions) -> None:
         self.eta: float | None = None  # Set once it has been postponed.
@@ -81,7 +81,7 @@ class _Host:
 
     def copies(self, best_other_eta: float, on_failure: OnFailure) -> Iterator[DownloadedCopy]:
         if self.eta is not None:
-            best_other_eta *= 2  # Or else two equal hosts would take turns, and both finish.
+            best_other_eta *= 2  # Or two equally slow hosts would alternate, and both finish.
         while self._choices:
             urls = self._choices[0]
             try:

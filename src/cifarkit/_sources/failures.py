@@ -1,4 +1,4 @@
-"""What was wrong with each source that was tried, and the one error that tells it all."""
+"""Collects what was wrong with each source, and builds one error that reports it all."""
 
 import logging
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class Failures:
             self.note(error)
 
     def warn(self) -> None:
-        """For when a later source has delivered."""
+        """Logs the real faults as warnings. Call it when a later source has delivered."""
         for fault in self._faults():
             _log.warning("cifarkit passed over %s", fault.problem)
 
@@ -60,6 +60,6 @@ class Failures:
         )
 
     def _faults(self) -> list[CifarError]:
-        """The failures that are not normal."""
+        """Returns the real faults, leaving out skipped sources and copies of the other set."""
         normal = (OtherSetError, SkippedError)
         return [failure for failure in self._all.values() if not isinstance(failure, normal)]

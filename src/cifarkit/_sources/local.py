@@ -1,4 +1,4 @@
-"""Where other tools keep their copies on this machine."""
+"""Finds the copies that other tools keep on this machine."""
 
 import os
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ def keras_home() -> Path:
 
 
 def _usual_places(hosts: Hosts) -> Iterator[Path]:
-    """No walk through a tree: a folder such as ./data can hold millions of unrelated files."""
+    """Yields known paths, with no walk: a folder such as ./data can hold millions of files."""
     keras = keras_home() / "datasets"
     for root in ("data", keras, "~/.cache/paddle/dataset/cifar"):
         with suppress(OSError):  # The working folder may have been deleted.

@@ -1,4 +1,4 @@
-"""The places to look, in order: `source=`, or else CIFARKIT_SOURCES."""
+"""Turns `source=`, or else CIFARKIT_SOURCES, into the list of places to look."""
 
 import os
 import posixpath
@@ -32,14 +32,14 @@ class Remote:
 
 
 class SkippedError(NotFoundError):
-    """A source with nothing to try. It gets its line when all fail, and is normal otherwise."""
+    """Stands for a source with nothing to try. It is reported only if every source fails."""
 
 
 Place = Path | Remote | SkippedError
 
 
 def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
-    """A path, the URL of an archive, or a base URL that serves the official file names."""
+    """Parses a source: a path, an archive's URL, or a base URL that serves the official names."""
     if not is_path(source):
         raise ValueError(f"source must be None, a path or a URL, not {source!r}")
     if not (isinstance(source, str) and _is_valid_url(source)):
@@ -57,7 +57,7 @@ def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
 
 
 def given_file(source: str | os.PathLike[str], companion: Companion, name: str) -> Path | Remote:
-    """The same for a companion's file: a path, its URL, a neighbour's, or their base URL."""
+    """Parses a companion file's source: a path, its URL, a sibling file's URL, or a base URL."""
     place = given(source, None)
     if isinstance(place, Path) or (url := urlsplit(str(source))).query:
         return place
@@ -85,7 +85,7 @@ def configured_file(companion: Companion, name: str) -> list[Place]:
 
 
 def _each_configured(places: Callable[[str], Iterator[Place]]) -> list[Place]:
-    # Split at commas, but for those in a password.
+    # Split at commas, except those in a password.
     names = re.findall(r"\s*\w+://[^/]*@[^,]*|[^,]+", os.environ.get("CIFARKIT_SOURCES", DEFAULT))
     try:
         return [place for name in names if name.strip() for place in places(name.strip())]
@@ -101,7 +101,7 @@ def offline(place: Place, reason: str = "download=False") -> Place:
 
 
 def address(urls: Urls) -> str:
-    """One URL for a whole copy, fit to show and to record."""
+    """Returns one URL for a whole copy, without secrets, so that it can be shown and recorded."""
     first = without_secrets(urls[0])
     return first if len(urls) == 1 else posixpath.dirname(first)
 
@@ -133,7 +133,7 @@ def _hub(hosts: Hosts) -> Place:
     return Remote((tuple(f"{folder}/{s}-00000-of-00001.parquet" for s in catalog.SPLITS),))
 
 
-# It does not repeat the URL, since there is no telling which part of a broken one is the password.
+# This message leaves out the URL, since any part of a broken one may be the password.
 _INVALID = "is not an http or https URL with a host (percent-encode any / ? # in a password)"
 
 

@@ -1,1 +1,1 @@
-"""From decoded rows to the official data, or to an error that says how they differ."""
+"""Checks decoded rows against the official data, and explains how they differ."""

@@ -1,4 +1,4 @@
-"""Why pixels differ: each usual mistake is undone in turn, until the index knows the result."""
+"""Finds why pixels differ, by undoing each usual mistake until the index knows the result."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from cifarkit._verify import index
 
 
 def _unshifted(images: Bytes) -> Bytes:
-    """Label bytes that were read as pixels push as many pixels out, so those have to be guessed."""
+    """Undoes label bytes read as pixels, with a guess for each pixel that they pushed out."""
     guesses = []
     for row, lost, ahead in product(images[:6].reshape(-1, IMAGE_BYTES), (1, 2), (True, False)):
         kept = row[lost:] if ahead else row[:-lost]
@@ -39,7 +39,7 @@ _UNDO: list[tuple[str, Callable[[Bytes], Bytes]]] = [
 def explain(
     altered: Bytes, lossy: str | None, official: Mapping[str, Words]
 ) -> tuple[str | None, str | None]:
-    """For a sample of altered images: the likely cause, and the split that undoing it leads to."""
+    """Returns the likely cause of some altered images, and the split that undoing it leads to."""
     # Dividing by 255 while still uint8 leaves a 1 for each 255.
     if np.mean(altered.max(axis=(1, 2, 3)) <= 1) >= 0.5:
         return "all zero", None

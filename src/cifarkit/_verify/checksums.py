@@ -1,4 +1,4 @@
-"""Whether a file is, byte for byte, the one that a companion set's authors published."""
+"""Checks that a file is, byte for byte, the one that a companion set's authors published."""
 
 import hashlib
 import io
@@ -13,7 +13,7 @@ _ENDS = (b"\n", b"\r\n")
 
 
 def verified_file(file: File, companion: Companion, name: str) -> File:
-    """The file, or an `IntegrityError`. A small one comes back in memory."""
+    """Returns the file if its hash is right, or raises. A small one comes back in memory."""
     expected = companion.contents[name]
     with file.open() as stream:
         if companion.members:
@@ -33,7 +33,7 @@ def verified_file(file: File, companion: Companion, name: str) -> File:
 
 
 def _spellings(content: bytes, name: str) -> list[bytes]:
-    """Git on Windows, and editors, change how a text file's lines end and how it begins."""
+    """Returns a text file's possible original forms: Git and editors change line ends and BOMs."""
     if not name.endswith((".csv", ".json")):
         return [content]
     bare = b"\n".join(content.removeprefix(b"\xef\xbb\xbf").splitlines()).rstrip()

@@ -1,4 +1,4 @@
-"""Compares rows with the official splits, by the index. The published hashes stay the proof."""
+"""Compares rows with the official splits by the index. Only the published hashes prove a match."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -21,13 +21,14 @@ def origins() -> dict[str, tuple[CatalogEntry, str]]:
 
 
 def as_numbered_in(official: Collection[str], labels: Ints, names: Collection[str]) -> Ints:
-    """By name where most names are official ones, and else by number."""
+    """Returns the labels in the official numbering if most names are official, or else as given."""
     places = class_names.renumbering(official, names)
     return np.minimum(np.array(places)[labels] if places else labels, _NO_LABEL)
 
 
 def is_official(pieces: Sequence[Rows], entry: CatalogEntry, split: str) -> bool:
-    """The proof. Coarse labels follow from the fine ones, so a copy may lack them."""
+    """Returns whether the rows have the published hashes. A copy may lack its coarse labels."""
+    # That is safe, because they follow from the fine ones.
     facts = entry.splits[split]
     if sum(map(len, pieces)) != facts.rows:
         return False
@@ -74,7 +75,7 @@ def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
 
 
 def official_class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...] | None:
-    """For labels with no names: the official ones, if most of a sample agrees with them."""
+    """Returns the official names for unnamed labels, if most of a sample agrees with them."""
     sample = _even_sample(np.arange(len(labels)))
     hashes = index.short_hashes(_images(pieces, sample))
     for entry in catalog.ENTRIES.values():
@@ -92,10 +93,10 @@ def official_class_names(pieces: Sequence[Rows], labels: Ints) -> tuple[str, ...
 def _match_rows(
     pieces: Sequence[Rows], hashes: Words, origin: str, fine_only: bool
 ) -> tuple[Ints, dict[str, Ints]]:
-    """Each row's official number or -1, and the rows that are missing, relabelled or duplicated."""
+    """Returns each row's official number or -1, and the missing, relabelled and duplicated rows."""
     entry, entries = origins()[origin][0], index.for_split(origin)
     mine, theirs = index.image_keys(hashes), index.image_keys(entries)
-    # Right for each official row whose image is at hand, and of no account for the others.
+    # These labels are right for each official row whose image we have. The others go unused.
     fine = index.labels_in(entries, hashes[index.locate(theirs, mine)])
     coarse = _superclasses(entry)[fine]
     by_superclass = not fine_only and class_names.numbers_in(entry.superclasses, pieces[0].classes)
@@ -110,7 +111,7 @@ def _match_rows(
     second = index.pair(mine[rest], theirs[free])
     ids[rest[second >= 0]] = free[second[second >= 0]]
 
-    # A repeat is compared with a row that it is the same as, if there is one.
+    # Compare a duplicate with an official row that has its label too, if there is one.
     like = ids
     for keys in (labelled, (mine, theirs)):
         like = np.where(like >= 0, like, index.locate(*keys))
@@ -127,7 +128,7 @@ def _match_rows(
 def _split_by_pixels(
     pieces: Sequence[Rows], hashes: Words, known: Mapping[str, Mask], undone_to: str | None
 ) -> str | None:
-    """The split that has enough of the rows, or would have once a usual mistake is undone."""
+    """Returns the split that has enough of the rows, or would once a usual mistake is undone."""
     count = len(hashes)
     # A few images are in two splits, so the labels break a tie.
     best = max(known, key=lambda o: (known[o].sum(), _count_agreeing(pieces, hashes, o)))
@@ -147,7 +148,7 @@ def _count_agreeing(pieces: Sequence[Rows], hashes: Words, origin: str) -> int:
 
 
 def _split_by_labels(pieces: Sequence[Rows], cause: str | None) -> str | None:
-    """With no pixel to go by: the same labels in order, or a cause and the same classes."""
+    """Returns the split with the same labels in order or, given a cause, that size and classes."""
     for origin, (entry, split) in origins().items():
         labels = [as_numbered_in(entry.classes, piece.labels, piece.classes) for piece in pieces]
         facts = entry.splits[split]
@@ -173,7 +174,7 @@ def _coarse(pieces: Sequence[Rows], entry: CatalogEntry) -> Ints:
 
 
 def _superclasses(entry: CatalogEntry) -> Ints:
-    """The coarse label for each value of a byte."""
+    """Returns a table of the coarse label for each of the 256 possible fine labels."""
     table = np.full(256, _NO_LABEL)
     for number, members in enumerate(entry.superclasses.values()):
         table[[entry.classes.index(name) for name in members]] = number

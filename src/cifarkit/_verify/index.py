@@ -1,7 +1,7 @@
-"""Eight bytes for each official row, by which to know it anywhere. tools/make_index.py writes them.
+"""Recognises any official row by an 8-byte entry. tools/make_index.py writes the entries.
 
-A row's mark is the start of its pixels' SHA-256. Its entry is the mark with the label added to the
-last byte, so the index tells a label only to one who has the image.
+A row's short hash is the start of its pixels' SHA-256. Its entry is that hash with the label added
+to the last byte, so the index reveals a label only to someone who has the image.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ _loaded: dict[str, Words] = {}
 
 
 def for_split(origin: str) -> Words:
-    """The entries of a split such as "cifar10/test", in the official order."""
+    """Returns the entries of a split such as "cifar10/test", in the official order."""
     if origin not in _loaded:
         content = (resources.files(__package__) / file_name(origin)).read_bytes()
         _loaded[origin] = np.frombuffer(content, ">u8").astype(np.uint64)
@@ -27,7 +27,7 @@ def for_split(origin: str) -> Words:
 
 
 def for_set(entry: CatalogEntry) -> Words:
-    """The entries of a whole set, one split after the other."""
+    """Returns the entries of a whole set, one split after the other."""
     return np.concatenate([for_split(f"{entry.name}/{split}") for split in entry.splits])
 
 
@@ -49,17 +49,17 @@ def entries(hashes: Words, labels: Array) -> Words:
 
 
 def labels_in(entries: Words, hashes: Words) -> Ints:
-    """Undoes `entries`, given the marks of the same images."""
+    """Returns the labels hidden in `entries`, given the short hashes of the same images."""
     return ((entries - hashes) & _LAST_BYTE).astype(np.int64)
 
 
 def image_keys(words: Words) -> Words:
-    """What a mark and its entry have in common."""
+    """Returns the first seven bytes, which a short hash and its entry have in common."""
     return words & ~_LAST_BYTE
 
 
 def pair(mine: Words, theirs: Words) -> Ints:
-    """For each of mine, the place of an equal one of theirs, or -1. Equals pair off in order."""
+    """Matches equal words one to one, in order. Returns an index in `theirs`, or -1, for each."""
     my_order, their_order = np.argsort(mine, kind="stable"), np.argsort(theirs, kind="stable")
     mine, theirs = mine[my_order], theirs[their_order]
     earlier_equals = np.arange(len(mine)) - np.searchsorted(mine, mine)
@@ -71,6 +71,6 @@ def pair(mine: Words, theirs: Words) -> Ints:
 
 
 def locate(mine: Words, theirs: Words) -> Ints:
-    """For each of mine, the place of the first equal one of theirs, or -1."""
+    """Returns, for each of `mine`, the index of the first equal word in `theirs`, or -1."""
     distinct, inverse = np.unique(mine, return_inverse=True)
     return pair(distinct, theirs)[inverse]

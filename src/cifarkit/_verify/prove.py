@@ -1,4 +1,4 @@
-"""From the rows of any whole copy to the official splits, in the official order, or to an error."""
+"""Turns the rows of any whole copy into the official splits in the official order, or raises."""
 
 from dataclasses import replace
 
@@ -25,7 +25,10 @@ _USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tell
 
 
 def as_official(found: RowsBySplit, entry: CatalogEntry, lacking: str | None = None) -> RowsBySplit:
-    """Empties `found`, whose rows it may move in place. `lacks` explains a copy that is short."""
+    """Returns the official splits, checked by the published hashes, or raises a `CifarError`.
+
+    It empties `found`, and may move its rows in place. `lacking` is the message for a short copy.
+    """
     found = {split: [_renumbered(p, entry) for p in found.pop(split)] for split in list(found)}
     if not _are_official(found, entry):
         order = _official_order(found, entry)
@@ -38,7 +41,7 @@ def as_official(found: RowsBySplit, entry: CatalogEntry, lacking: str | None = N
 
 
 def _renumbered(piece: Rows, entry: CatalogEntry) -> Rows:
-    """With the official numbers for official names. Any others keep the numbers that they have."""
+    """Gives official class names their official numbers. Other names keep their numbers."""
     if places := class_names.renumbering(entry.classes, piece.classes):
         names = entry.classes if max(places) < len(entry.classes) else ()
         piece = replace(piece, labels=np.array(places)[piece.labels], classes=names)
@@ -53,7 +56,7 @@ def _are_official(found: RowsBySplit, entry: CatalogEntry) -> bool:
 
 
 def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Ints | None:
-    """Each row's place among all official rows, so that it does not matter how a copy is split."""
+    """Returns each row's index among all official rows, so a copy may be split in any way."""
     pieces = [piece for some in found.values() for piece in some]
     official = index.for_set(entry)
     if sum(map(len, pieces)) != len(official):
@@ -65,7 +68,7 @@ def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Ints | None:
 
 
 def _rearranged(found: RowsBySplit, order: Ints, entry: CatalogEntry) -> RowsBySplit:
-    """In place, so that the pixels are never held twice."""
+    """Moves the rows into the official order in place, so that the pixels are never held twice."""
     pieces = [piece for split in list(found) for piece in found.pop(split)]
     for k, piece in enumerate(pieces):
         pieces[k] = replace(piece, images=np.require(piece.images, requirements=["C", "W"]))
@@ -131,7 +134,7 @@ def _check_range(where: str, what: str, labels: Ints, count: int) -> None:
 
 
 def _suspect_files(pieces: list[Rows], report: Report) -> str:
-    """The files with the first rows that differ, or else all of them."""
+    """Names the files with the first rows that differ, or else the short ones, or else all."""
     rows = [row for kind, some in report.examples.items() if kind != "missing" for row in some]
     numbers = np.searchsorted(np.cumsum(list(map(len, pieces))), rows, side="right")
     short = [f"{p.where}: holds {len(p):,} rows" for p in pieces if len(p) < max(map(len, pieces))]

@@ -1,4 +1,4 @@
-"""What `verify` returns."""
+"""Defines the `Report` that `verify` returns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Report:
-    """How some rows compare with the official split that they are most like.
+    """Says how some rows compare with the official split that they are most like.
 
     Attributes:
         verdict: "official", "reordered", "subset", "modified" or "unknown".

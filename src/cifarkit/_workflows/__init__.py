@@ -1,1 +1,1 @@
-"""The public functions that join sources, formats, verification and the cache."""
+"""Joins sources, formats, verification and the cache into the public functions."""

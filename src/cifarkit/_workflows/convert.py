@@ -1,4 +1,4 @@
-"""`read`, `write` and `verify`: any data in a CIFAR format, official or not."""
+"""Implements `read`, `write` and `verify`, for any data in a CIFAR format, official or not."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ _log = logging.getLogger("cifarkit")
 
 
 def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
-    """One split of any data in a CIFAR format, in its stored order, unverified and uncached.
+    """Reads one split of any data in a CIFAR format, in stored order, unverified and uncached.
 
     Args:
         path: a file, a folder or an archive. docs/reading.md lists the formats.
@@ -37,7 +37,7 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
             "Choose one with split= (--split).",
         )
     pieces = edition.rows(splits[0])
-    del edition  # It holds them too.
+    del edition  # It holds the pieces too, which would keep them in memory.
     return _dataset(pieces)
 
 
@@ -49,7 +49,7 @@ def read_all(
 
 
 def verify(dataset: Dataset) -> Report:
-    """Whether this is an official split, and if not, how it differs. Needs no official copy."""
+    """Reports whether this is an official split, or how it differs. It needs no official copy."""
     if not isinstance(dataset, Dataset):
         given = type(dataset).__name__
         raise ValueError(f"verify takes one Dataset, such as read(path), not a {given}")

@@ -1,4 +1,4 @@
-"""One file of a companion set: source -> verify -> cache."""
+"""Gets one file of a companion set from the cache, or else finds, verifies and caches it."""
 
 import os
 from contextlib import nullcontext, suppress
@@ -21,7 +21,7 @@ from cifarkit._verify.checksums import verified_file
 
 
 class SourceOptions(TypedDict, total=False):
-    """The source and cache options, as in `load`."""
+    """Lists the source and cache options, which mean what they do in `load`."""
 
     source: str | os.PathLike[str] | None
     cache: bool | str | os.PathLike[str]
@@ -87,14 +87,14 @@ class _Fetch:
         if not self._download:
             return [places.offline(place) for place in tried]
         if self._companion.members and not self._cache:
-            return [places.offline(place, "cache=False") for place in tried]  # Too large to hold.
+            return [places.offline(place, "cache=False") for place in tried]  # Too large for RAM.
         return list(tried)
 
     def _verified_in(self, place: Path | DownloadedCopy) -> File | None:
         return self._from_path(place) if isinstance(place, Path) else self._from_download(place)
 
     def _from_path(self, path: Path) -> File | None:
-        """A small file is copied to the cache. A large one is read where it lies."""
+        """Returns the verified file in a path. A small one is cached, and a large one is not."""
         for candidate in companion_files.candidates(path, self._companion, self._name):
             with self._failures.noting():
                 file = self._verified(candidate)

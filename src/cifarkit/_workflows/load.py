@@ -1,4 +1,4 @@
-"""`load`, which gives the official data from the cache, or else from the first sound source."""
+"""Implements `load`, which gives the official data from the cache or the first sound source."""
 
 import os
 from pathlib import Path
@@ -29,7 +29,7 @@ def load(
     download: bool = True,
     progress: bool | None = None,
 ) -> Splits:
-    """The official training and test splits, in the official order, or an error.
+    """Returns the official training and test splits, in the official order.
 
     Args:
         name: "cifar10", "cifar100" or "synthetic".

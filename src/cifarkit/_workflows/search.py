@@ -48,7 +48,7 @@ class Search:
         return None
 
     def _copies_in(self, place: Path | DownloadedCopy) -> Iterator[FoundCopy]:
-        """What is named like the other set comes last."""
+        """Yields the copies in a source. Those that are named like the other set come last."""
         if isinstance(place, DownloadedCopy):
             yield downloaded(place, self._options.progress)
             return

@@ -1,1 +1,1 @@
-"""Drop-ins with other libraries' own signatures, over verified data."""
+"""Provides drop-ins that have other libraries' own signatures, and return verified data."""

@@ -1,4 +1,4 @@
-"""The CIFAR functions of Chainer and red-chainer. Neither needs to be installed.
+"""Replaces the CIFAR functions of Chainer and red-chainer. Neither needs to be installed.
 
 All take the same options:
 
@@ -27,7 +27,7 @@ _SHAPES = {1: (IMAGE_BYTES,), 3: IMAGE_SHAPE}
 
 
 class TupleDataset:
-    """Item i is `(images[i], labels[i])`. A slice gives a list of such pairs."""
+    """Pairs images with labels: item i is `(images[i], labels[i])`, and a slice gives a list."""
 
     def __init__(self, *datasets: Any) -> None:
         if len(lengths := {len(dataset) for dataset in datasets}) != 1:
@@ -51,7 +51,7 @@ def get_cifar10(
     with_label: bool | None = None,
     device: Any = None,
 ) -> tuple[Any, Any]:
-    """CIFAR-10 as (train, test)."""
+    """Returns CIFAR-10 as (train, test)."""
     return get_cifar(10, with_label, ndim, scale, device, withlabel=withlabel, dtype=dtype)
 
 
@@ -64,7 +64,7 @@ def get_cifar100(
     with_label: bool | None = None,
     device: Any = None,
 ) -> tuple[Any, Any]:
-    """CIFAR-100 as (train, test), with the fine labels."""
+    """Returns CIFAR-100 as (train, test), with the fine labels."""
     return get_cifar(100, with_label, ndim, scale, device, withlabel=withlabel, dtype=dtype)
 
 
@@ -78,7 +78,7 @@ def get_cifar(
     withlabel: bool | None = None,
     dtype: DTypeLike | None = None,
 ) -> tuple[Any, Any]:
-    """(train, test) of the set with 10 or 100 classes."""
+    """Returns (train, test) of the set with 10 or 100 classes."""
     name = f"cifar{one_of('n_classes', n_classes, (10, 100))}"
     preprocess = _preprocessor(withlabel, with_label, ndim, scale, dtype, device)
     train, test = load(name)
@@ -96,7 +96,7 @@ def preprocess_cifar(
     with_label: bool | None = None,
     dtype: DTypeLike | None = None,
 ) -> Any:
-    """One split from your own pixels, 0 to 255, of shape (N, 3072) or (N, 3, 32, 32)."""
+    """Makes one split from your own pixels, 0 to 255, of shape (N, 3072) or (N, 3, 32, 32)."""
     return _preprocessor(withlabel, with_label, ndim, scale, dtype, device)(images, labels)
 
 
@@ -108,7 +108,7 @@ def _preprocessor(
     dtype: DTypeLike | None,
     device: Any,
 ) -> Callable[[ArrayLike, ArrayLike], Any]:
-    """Checks the options first, so that a wrong one is not found after a download."""
+    """Returns the function for these options. It checks them now, before any download."""
     given = {bool(value) for value in (withlabel, with_label) if value is not None}
     if len(given) > 1:
         raise ValueError("withlabel and with_label are the same option: give only one")

@@ -1,4 +1,4 @@
-"""torchvision's `CIFAR10` and `CIFAR100`, on verified data. Change the import, and nothing else."""
+"""Replaces torchvision's `CIFAR10` and `CIFAR100` with verified data. Change only the import."""
 
 import logging
 import os
@@ -37,7 +37,7 @@ _log = logging.getLogger("cifarkit")
 
 
 def _files_of(dataset: object) -> list[object]:
-    """The attributes by which torchvision, and so a subclass, says which files it means."""
+    """Returns the attributes by which torchvision, or a subclass, names its files."""
     names = ("base_folder", "train_list", "test_list", "meta")
     return deepcopy([getattr(dataset, name, None) for name in names])
 
@@ -50,7 +50,7 @@ class _Unloaded(_Their10):  # type: ignore[misc]
 
 
 class CIFAR10(_Unloaded):
-    """Items are (PIL image, int). `data` and `targets` are yours to edit or replace.
+    """Gives CIFAR-10 as (PIL image, int) items. You may edit or replace `data` and `targets`.
 
     The official data comes from `root`, in any format that `cifarkit.load` reads, or from
     cifarkit's cache and sources. A subclass that means other files is left to torchvision.
@@ -92,7 +92,7 @@ class CIFAR10(_Unloaded):
             super().download()
 
     def to_dataset(self) -> Dataset:
-        """`data`, `targets` and `classes` as they are now, for `cifarkit.Loader`.
+        """Returns the current `data`, `targets` and `classes` as a Dataset for `cifarkit.Loader`.
 
         `target_transform` is applied, and `transform` is not. With `data` unedited, the result
         has its origin and official ids.
@@ -123,11 +123,12 @@ class CIFAR10(_Unloaded):
 
 
 class CIFAR100(CIFAR10, _Their100):  # type: ignore[misc]
-    """As `CIFAR10`, with the 100 fine classes."""
+    """Works as `CIFAR10` does, with the 100 fine classes."""
 
 
 def _official_name(dataset: CIFAR10) -> str | None:
-    """None if it names other files, or has a check of its own so that edited ones will pass."""
+    """Returns the set's name, or None for a subclass with other files or its own file check."""
+    # A subclass overrides that check so that edited files will pass.
     if type(dataset)._check_integrity is not CIFAR10._check_integrity:
         return None
     return next((name for name, files in _OFFICIAL.items() if files == _files_of(dataset)), None)
@@ -155,7 +156,7 @@ def _transformed(transform: Callable[[Any], Any] | None, value: Any) -> Any:
 
 
 def _splits(name: str, root: Path, download: bool) -> Splits:
-    """A root with an official name in it is read first. Any other may be a huge tree."""
+    """Loads the set. `root` comes first only if it has an official name: it may be a huge tree."""
     hosts = catalog.ENTRIES[name].hosts
     official = (*hosts.folders, *hosts.archives) if hosts else ()
     is_meant = root.is_file() or any(os.path.lexists(root / each) for each in official)
@@ -177,5 +178,5 @@ def _from_root(name: str, root: Path) -> Splits:
         return load(name, source=root)
     except (NotFoundError, FormatError, IntegrityError):
         raise
-    except CifarError:  # The fault is the cache's, and the root can do without.
+    except CifarError:  # The cache is at fault, and the root can be read without it.
         return load(name, source=root, cache=False)

@@ -1,1 +1,1 @@
-"""Facts about the sets that cifarkit knows: hashes, classes, addresses and credit."""
+"""Holds the facts about the sets that cifarkit knows: hashes, classes, addresses and credit."""

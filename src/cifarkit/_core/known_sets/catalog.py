@@ -1,4 +1,4 @@
-"""What is known about each dataset: classes, hashes, statistics and addresses. Data only."""
+"""Lists each dataset's classes, hashes, statistics and addresses. It holds only data."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ Channels = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Split:
-    """SHA-256 hashes of the decoded content: one byte a value, in the official row order."""
+    """Holds the SHA-256 hashes of a decoded split: one byte a value, in the official row order."""
 
     rows: int
     images: str
@@ -172,5 +172,5 @@ def lookup(name: str) -> CatalogEntry:
 
 
 def of_origin(origin: str) -> CatalogEntry:
-    """CIFAR-10 for "cifar10/train", and for its companions "cifar10-c/fog-3" and "cifar10.1/v6"."""
+    """Returns the set of an origin: CIFAR-10 for "cifar10/train", "cifar10-c/fog-3" and so on."""
     return ENTRIES[re.split("[-./]", origin)[0]]

@@ -1,4 +1,4 @@
-"""Official class names, however they are spelled."""
+"""Recognises the official class names, however they are spelled."""
 
 import re
 import unicodedata
@@ -9,17 +9,18 @@ from cifarkit._core.known_sets import catalog
 
 Names = tuple[str, ...]
 
-# The Hub's "cra", and the short names of PyTorch's tutorial. Alone, they could mean anything.
+# The Hub's "cra", and the short names of PyTorch's tutorial. Only a full list may use them,
+# since alone they could mean anything.
 _IN_A_FULL_LIST = {"cra": "crab", "plane": "airplane", "car": "automobile"}
 
 
 def plain(name: str) -> str:
-    """The same for "Maple tree" as for "maple_tree"."""
+    """Returns a name in a form for comparing, so that "Maple tree" equals "maple_tree"."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def numbers_in(official: Collection[str], names: Iterable[str]) -> list[int] | None:
-    """Each name's place in `official`, or None unless all have one."""
+    """Returns each name's index in `official`, or None unless every name has one."""
     keys = [plain(name).strip("_.*'\"\0") for name in names]
     if len(set(keys)) == len(official):
         keys = [_IN_A_FULL_LIST.get(key, key) for key in keys]
@@ -28,7 +29,7 @@ def numbers_in(official: Collection[str], names: Iterable[str]) -> list[int] | N
 
 
 def renumbering(official: Collection[str], names: Collection[str]) -> list[int] | None:
-    """The same, if most have a place. The others, such as a "lorry", keep their own number."""
+    """Returns each name's index in `official` if most have one. The rest keep their own number."""
     if places := numbers_in(official, names):
         return places
     found = [numbers_in(official, [name]) for name in islice(names, 2 * len(official))]
@@ -38,12 +39,12 @@ def renumbering(official: Collection[str], names: Collection[str]) -> list[int] 
 
 
 def official(names: Collection[str]) -> Names | None:
-    """CIFAR-10's classes, or CIFAR-100's classes or superclasses, if they include all of these."""
+    """Returns the official list of classes or superclasses that has all these names, if any."""
     ten, hundred = catalog.ENTRIES["cifar10"], catalog.ENTRIES["cifar100"]
     lists = (ten.classes, hundred.classes, tuple(hundred.superclasses))
     return next((each for each in lists if numbers_in(each, names)), None)
 
 
 def numbered(count: int) -> Names:
-    """For labels that come with no names."""
+    """Returns the class names "0", "1" and so on, for labels that come with no names."""
     return tuple(map(str, range(count)))

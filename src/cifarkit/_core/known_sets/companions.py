@@ -1,4 +1,4 @@
-"""What is known about each companion set: files, hashes, addresses and credit."""
+"""Lists each companion set's files, hashes, addresses and credit."""
 
 import csv
 from collections.abc import Mapping
@@ -21,15 +21,15 @@ class Companion:
     licence: str
     origin: str  # The authors' folder of these files.
     files: tuple[PublishedFile, ...]
-    members: Mapping[str, str] = field(default_factory=dict)  # If the one file is a tar: their MD5.
+    members: Mapping[str, str] = field(default_factory=dict)  # The MD5 of each member of a tar.
 
     @property
     def contents(self) -> Mapping[str, str]:
-        """The hash of each thing that can be read."""
+        """Maps the name of each readable file, or of each member of the tar, to its hash."""
         return self.members or {file.name: file.digest for file in self.files}
 
     def file_holding(self, name: str) -> PublishedFile:
-        """The file to download for it."""
+        """Returns the published file to download for `name`: that file, or the tar that has it."""
         return next(file for file in self.files if self.members or file.name == name)
 
 

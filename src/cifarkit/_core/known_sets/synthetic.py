@@ -1,4 +1,4 @@
-"""The built-in set: ten shapes, each drawn on a small landscape.
+"""Draws the built-in set: ten shapes, each on a small landscape.
 
 The landscape makes a wrong axis plain to see: blue sky above, green ground below, and a yellow sun
 at the top left. Every shape is its own mirror image, so flipping keeps the labels true. There are
@@ -33,7 +33,7 @@ _INKS = np.array([(230, 50, 40), (240, 140, 30), (235, 235, 235), (235, 110, 190
 
 
 def generate(entry: CatalogEntry, split: str) -> Rows:
-    """A split with equally many rows of each class, in a mixed order."""
+    """Draws a split with equally many rows of each class, in a mixed order."""
     count, key = entry.splits[split].rows, (Purpose.SYNTHETIC, SPLITS.index(split))
     classes = len(entry.classes)
     labels = hashing.permutation(count, *key) % classes

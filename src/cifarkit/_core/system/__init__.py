@@ -1,1 +1,1 @@
-"""Helpers for files, progress bars and threads, which know nothing of CIFAR."""
+"""Provides helpers for files, progress bars and threads, which know nothing of CIFAR."""

@@ -1,4 +1,4 @@
-"""Files wherever they are (on disk, in an archive, on a host), so that readers need not care."""
+"""Gives readers one `File` type for a file on disk, in an archive or from a host."""
 
 import io
 import os
@@ -38,7 +38,7 @@ class File:
 
     @classmethod
     def failing(cls, where: str, error: CifarError) -> "File":
-        """One that cannot be read. That is an error only if it turns out to matter."""
+        """Returns a file that raises `error` when opened, so it fails only if it is needed."""
 
         def refuse() -> NoReturn:
             raise error
@@ -56,12 +56,12 @@ class File:
 
 @dataclass(frozen=True)
 class DownloadedFile(File):
-    """A finished download."""
+    """Represents a finished download."""
 
-    part: Path | None = None  # None in memory.
+    part: Path | None = None  # Where the bytes are on disk. None if they are in memory.
 
     def move(self, target: Path) -> bool:
-        """False where it has to be copied instead, as when another process has claimed it."""
+        """Moves the file. Returns False if it must be copied, as when another process took it."""
         if self.part is None:
             return False
         try:
@@ -75,14 +75,14 @@ class DownloadedFile(File):
 
 @dataclass(frozen=True)
 class DownloadedCopy:
-    """Downloaded files that together may be a whole dataset."""
+    """Holds downloaded files that together may be a whole dataset."""
 
     where: str
     files: tuple[File, ...]
 
 
 def full_path(path: str | os.PathLike[str]) -> Path:
-    """With ~ expanded, and independent of the working directory from here on."""
+    """Returns the absolute path, with ~ expanded, so that a later chdir does not affect it."""
     # Not Path.expanduser, which raises for a user with no home, as in many containers.
     full = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
     # Resolved up to the last "..", or else bad/../good would seem to lie inside bad.
@@ -91,7 +91,7 @@ def full_path(path: str | os.PathLike[str]) -> Path:
 
 
 def seekable(stream: IO[bytes]) -> IO[bytes]:
-    """For formats with an index at their end. An archive's member has to be read whole."""
+    """Returns a stream that can seek, for formats with an index at the end. It may read it all."""
     if stream.seekable():
         return stream
     buffer = io.BytesIO()
@@ -111,7 +111,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_durable(path: Path) -> Iterator[IO[bytes]]:
-    """Without fsync, a power cut can leave a file of the right size that reads as zeros."""
+    """Creates a file and fsyncs it. Otherwise a power cut can leave it full of zeros."""
     with path.open("xb") as file:
         yield file
         file.flush()
@@ -120,7 +120,7 @@ def open_durable(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_atomic(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears whole, or not at all."""
+    """Opens a file for writing that appears whole, or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.urandom(8).hex()}.draft")
     try:

@@ -1,4 +1,4 @@
-"""Progress bars over streams, on standard error."""
+"""Shows progress bars for streams, on standard error."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -6,7 +6,7 @@ from typing import IO, Any, Literal, cast
 
 
 def shows_progress(progress: bool | None) -> bool:
-    """None means: when a person is watching, in a terminal or a notebook."""
+    """Returns whether to show bars. For None, they show in a terminal or a notebook."""
     if progress is not None:
         return progress
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -20,7 +20,7 @@ def with_progress_bar(
     show: bool,
     done: int = 0,
 ) -> AbstractContextManager[IO[bytes]]:
-    """`stream`, with a bar that follows the bytes through its `method`."""
+    """Wraps `stream` in a bar that counts the bytes that pass through its `method`."""
     if not show:
         return nullcontext(stream)
     from tqdm import tqdm

@@ -1,4 +1,4 @@
-"""Work done ahead of its consumer, for functions that release the GIL."""
+"""Runs work on threads ahead of its consumer, for functions that release the GIL."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ _NAME = "cifarkit"
 
 
 def default_threads() -> int:
-    """One for each core that this process may use, up to 4: the rest are the caller's."""
+    """Returns one thread for each usable core, up to 4, which leaves the rest to the caller."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, 4)
 
@@ -23,7 +23,7 @@ def default_threads() -> int:
 def map_ahead(
     function: Callable[[T], R], items: Iterable[T], threads: int
 ) -> Generator[R, None, None]:
-    """`map`, a bounded distance ahead. The threads end with the iterator, finished or not.
+    """Works like `map`, a bounded distance ahead. Its threads end whenever the iterator does.
 
     The consumer's thread is one of them: while its next result is not ready it takes on work,
     because going to sleep and being woken would cost a good part of a small job.
@@ -53,7 +53,7 @@ def map_ahead(
 def _submit(pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> Future[R]:
     try:
         return pool.submit(function, item)
-    except RuntimeError:  # No threads are to be had, as once the main thread has returned.
+    except RuntimeError:  # No thread can start, as after the main thread has returned.
         return Future()  # Nobody starts this one, so the consumer will.
 
 
@@ -61,6 +61,6 @@ def _run_here(function: Callable[[T], R], item: T) -> Future[R]:
     future: Future[R] = Future()
     try:
         future.set_result(function(item))
-    except Exception as error:  # Raised in its turn, after the results before it.
+    except Exception as error:  # Raised in order, after the results before it.
         future.set_exception(error)
     return future

@@ -1,4 +1,4 @@
-"""The types of file that hold many rows. Each is one module, and one word in the list below."""
+"""Lists the types of file that hold many rows. Each is one module, and one word in `_NAMES`."""
 
 from importlib import import_module
 

@@ -1,4 +1,4 @@
-"""The binary edition: records of label bytes and then pixels, with no header."""
+"""Reads and writes the binary edition: records of label bytes and then pixels, with no header."""
 
 from collections.abc import Iterator
 from typing import IO
@@ -38,7 +38,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
 
 
 def _label_bytes(file: File) -> int:
-    """The size tells, unless it fits both ways or neither. Then an official name does."""
+    """Returns the labels in a record, 1 or 2, by the file's size or else by its official name."""
     fitting = [labels for labels in (1, 2) if file.size % (IMAGE_BYTES + labels) == 0]
     if len(fitting) == 1:
         return fitting[0]

@@ -1,4 +1,4 @@
-"""The MATLAB edition: Level 5 MAT files, as far as numbers, text and cells of text.
+"""Reads the MATLAB edition: the numbers, text and cells of text in Level 5 MAT files.
 
 SciPy's reader is not used, since one changed byte in a file can crash its process.
 """
@@ -60,7 +60,7 @@ class _Reader:
                 raise ValueError(f"an element has the type {kind}")
 
     def matrix(self, content: memoryview, *, in_cell: bool = False) -> tuple[str, Any]:
-        """Its name, and an array, a list of texts, or None for what has no bearing on CIFAR."""
+        """Returns a variable's name and value: an array, a list of texts, or None if irrelevant."""
         parts = self._elements(content)
         flags = int(self._array(*next(parts))[0])
         if (kind := flags & 0xFF) not in (_CELL, _CHAR, *_NUMERIC) or flags & _COMPLEX:
@@ -110,7 +110,7 @@ class _Reader:
         return np.frombuffer(data, self._order + _NUMBERS[kind])
 
     def _lines(self, kind: int, data: memoryview, count: int) -> list[str]:
-        """A matrix of characters is stored by column, with short lines padded."""
+        """Returns the lines of a character matrix, which is stored by column and padded."""
         codec = _TEXTS[kind]
         if codec in ("utf-16", "utf-32"):
             codec += "-le" if self._order == "<" else "-be"

@@ -1,4 +1,4 @@
-"""NumPy's .npz, with Keras's names (x_train) or Chainer's (train_x)."""
+"""Reads and writes NumPy's .npz. It reads Keras's names (x_train) and Chainer's (train_x)."""
 
 import math
 import warnings
@@ -23,20 +23,20 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
         for member in archive.zip_members(stream, file.where, budget):
             if member.name.endswith(".npy"):
                 arrays[member.name.removesuffix(".npy")] = _array(member)
-    except FatalError as error:  # Only for this file, and not for an archive around it.
+    except FatalError as error:  # It is fatal to this file, but not to an archive around it.
         raise FormatError(*error.args) from error
     return fields.decode(arrays, file.where)
 
 
 def header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """A .npy file's shape, whether it is in Fortran's order, and its type."""
+    """Returns a .npy file's shape, whether it is in Fortran's order, and its type."""
     with warnings.catch_warnings(action="ignore"):
         first = npy.read_magic(stream) == (1, 0)
         return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
 
 
 def _array(member: File) -> Array | None:
-    """Not np.load, which allocates whatever the header claims. None for pickled objects."""
+    """Reads an array, or returns None for objects. np.load would allocate whatever is claimed."""
     with member.open() as stream:
         try:
             shape, fortran, dtype = header(stream)

@@ -1,4 +1,4 @@
-"""Parquet: a column of image files or of pixels, and a column for each kind of label."""
+"""Reads and writes Parquet: a column of image files or pixels, and one for each kind of label."""
 
 import json
 import re
@@ -45,7 +45,7 @@ def _decode_table(table: Any, where: str, budget: Budget) -> DecodedRows:
     if not (label_key := fields.choose(fields.LABELS, [*partitions, *schema.names])):
         raise fields.missing(where, "labels", fields.LABELS, schema.names)
     count = table.metadata.num_rows
-    # Not each column's size: asking pyarrow for a damaged one aborts the process.
+    # Check row groups, not columns: asking pyarrow for a damaged column's size aborts the process.
     for group in map(table.metadata.row_group, range(table.num_row_groups)):
         budget.check(group.total_byte_size, where)
     budget.spend(count * IMAGE_BYTES, where)
@@ -80,7 +80,7 @@ def _by_split(piece: DecodedRows, table: Any) -> list[DecodedRows]:
 
 
 def _labels(table: Any, key: str, where: str) -> LabelColumn:
-    # Through a list, since pyarrow's own way to NumPy imports pandas where that is installed.
+    # Go through a list, since pyarrow's `to_numpy` imports pandas where that is installed.
     values = table.read([key], use_threads=False)[key].to_pylist()
     if None in values:
         raise FormatError(f"{where}: row {values.index(None)} has no {key}.", REPLACE_IT)
@@ -95,7 +95,7 @@ def _class_names(table: Any, key: str) -> Names | None:
 
 
 def _fill(out: Bytes, batches: Iterator[Any], field: Any, where: str) -> tuple[int, str | None]:
-    """The number of images, and their type if it is lossy."""
+    """Decodes the images into `out`. Returns their number, and their type if it is lossy."""
     import pyarrow as pa
 
     if pa.types.is_struct(field.type):
@@ -117,7 +117,7 @@ def _fill(out: Bytes, batches: Iterator[Any], field: Any, where: str) -> tuple[i
 
 
 def _pixels(cells: Any, key: str, where: str) -> Bytes:
-    """From lists of numbers, flat or nested, or Arrow's tensors."""
+    """Returns the images in a column of flat or nested lists of numbers, or of Arrow's tensors."""
     import pyarrow.compute as pc
 
     shape = [len(cells)]
@@ -145,7 +145,7 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
 
 
 def write_file(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
-    """With the columns and metadata of the Hub's files, so `datasets` shows images and names."""
+    """Writes a split with the Hub's columns and metadata, so `datasets` shows images and names."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -1,4 +1,4 @@
-"""The python edition: each batch is a pickled dict of an array and lists of labels."""
+"""Reads and writes the python edition, whose batches are pickled dicts of pixels and labels."""
 
 import struct
 from collections.abc import Iterator
@@ -50,9 +50,9 @@ def encode_classes(rows: Rows) -> dict[str, bytes]:
 
 
 def _pickled(batch: dict[str, Any]) -> Iterator[Any]:
-    """By hand, since Python 3 cannot write Python 2's strings.
+    """Yields the bytes of a pickle, built here because Python 3 cannot write Python 2's strings.
 
-    With them, code for the official files gets b"data" or "data", by the `encoding` that it passes.
+    Those let code for the official files get b"data" or "data", by the `encoding` that it passes.
     """
     yield b"\x80\x03}("
     for key, value in batch.items():

@@ -1,4 +1,4 @@
-"""The record that says all that the rest of cifarkit needs to know about one file type."""
+"""Defines `FileType`, which says all that the rest of cifarkit needs to know about a file type."""
 
 from collections.abc import Callable, Mapping
 from typing import IO, Any, NamedTuple
@@ -25,6 +25,7 @@ class FileType(NamedTuple):
     decode: Callable[[IO[bytes], File, Budget], list[DecodedRows]]
     write_file: Callable[[Mapping[str, Rows], IO[bytes]], None] | None = None
     folder_writer: FolderWriter | None = None
-    read_variables: Callable[[IO[bytes], File, Budget], dict[str, Any]] | None = None  # For meta.
+    # Returns the named values in a class list of this type, such as batches.meta.
+    read_variables: Callable[[IO[bytes], File, Budget], dict[str, Any]] | None = None
     is_official: bool = False  # CIFAR's authors publish it, with class lists beside the batches.
     holds_splits: bool = False  # One file usually has every split, whatever it is called.

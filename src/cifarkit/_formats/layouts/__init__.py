@@ -1,1 +1,1 @@
-"""The rules for which files in a folder or archive form one copy of a dataset."""
+"""Decides which files in a folder or archive form one copy of a dataset."""

@@ -1,4 +1,4 @@
-"""One file of any kind, wherever it is: what it is, and what it holds or what is wrong with it."""
+"""Defines `Candidate`: a file that may hold data, with its kind and its content or its error."""
 
 import io
 from collections.abc import Callable, Collection, Iterator
@@ -43,10 +43,10 @@ class Candidate:
             except CifarError as error:
                 self._result = error.bare()
                 if self.kind is None and isinstance(error, NotFoundError):
-                    self.kind = "closed"  # It may be a folder of rows, or a link to one.
+                    self.kind = "closed"  # Unreadable. It may be a folder of rows, or a link.
 
     def raise_if_bad(self) -> None:
-        """Raises what is known to be wrong with it."""
+        """Raises the error that this file has given, if any."""
         if isinstance(self._result, CifarError):
             raise self._result.bare()
 
@@ -55,9 +55,9 @@ class Candidate:
         return self._read_once(lambda stream: decode(stream, self.file, self._budget))
 
     def image(self) -> bytes:
-        """Not kept if it can be read again. Of a huge file, enough to tell its size in pixels."""
+        """Returns an image file's bytes. Of a huge file, it reads enough to tell its dimensions."""
         size = min(self.file.size, limits.IMAGE_FILE_BYTES)
-        if self._result is None and self.file.path:
+        if self._result is None and self.file.path:  # A file on disk can be reread, so is not kept.
             with self.file.open() as stream:
                 return stream.read(size)
         return self._read_once(lambda stream: stream.read(size))
@@ -66,7 +66,7 @@ class Candidate:
         return text.table(self._content(), self.file.where)
 
     def class_lists(self) -> tuple[Names | None, Names | None]:
-        """The classes and the superclasses, as far as it has them."""
+        """Returns the classes and the superclasses, each None if the file does not list them."""
         content, file = self._content(), self.file
         kind = sniff.by_content(content[: sniff.HEAD], 1, file.name, alone=False)
         sniff.refuse_unusable(content[: sniff.HEAD], 1, file.where, kind)
@@ -76,7 +76,7 @@ class Candidate:
         return (None, listed) if file.name.lower().startswith("coarse") else (listed, None)
 
     def members(self, depth: int = 1) -> list["Candidate"]:
-        """An archive's files, already read, since going back would mean inflating it anew."""
+        """Returns an archive's files, already read, since going back means inflating it anew."""
         self.raise_if_bad()
         if depth > limits.ARCHIVE_DEPTH:
             raise limits.exceeded(self.file.where, f"lies inside {depth - 1} other archives")
@@ -94,7 +94,7 @@ class Candidate:
         return list(by_name.values())
 
     def _read_now(self) -> "Candidate":
-        with suppress(CifarError):  # It is kept, in case this file turns out to matter.
+        with suppress(CifarError):  # The error is kept, in case this file turns out to matter.
             if self.kind in FILE_TYPES:
                 self.decode()
             elif self.kind == "image":
@@ -133,7 +133,7 @@ class Candidate:
 
 
 def in_folders(items: list[Candidate], kinds: Collection[str]) -> dict[str, list[Candidate]]:
-    """Those of these kinds, by the folder that they are in."""
+    """Groups the files of these kinds by their folder."""
     found: dict[str, list[Candidate]] = {}
     for item in items:
         if item.kind in kinds:
@@ -142,7 +142,7 @@ def in_folders(items: list[Candidate], kinds: Collection[str]) -> dict[str, list
 
 
 def decoded_images(items: list[Candidate]) -> tuple[Bytes, str | None]:
-    """Their pixels, and their type if it is lossy."""
+    """Returns the pixels of these image files, and their type if it is lossy."""
     pixels = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
     try:
         return pixels, images.decode((item.image() for item in items), pixels)[1]

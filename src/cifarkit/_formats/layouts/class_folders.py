@@ -1,4 +1,4 @@
-"""Editions with a file for each image, in a folder for each class."""
+"""Reads and writes editions with a file for each image, in a folder for each class."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _UNSAFE = re.compile(
 
 
 class ParsedFolder(NamedTuple):
-    """What the path of a folder of images says."""
+    """Holds what the path of a folder of images says about them."""
 
     top: str  # The folder of its split, or of all classes.
     label: str | None = None
@@ -35,7 +35,7 @@ class ParsedFolder(NamedTuple):
 def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
     by_folder = in_folders(items, ["image"])
     has_list = any(item.kind == "classes" for item in items)
-    # CIFAR-100 has a class "train", so a split's name counts only among others of its kind.
+    # CIFAR-100 has a class "train", so a folder is a split only if no class folder is beside it.
     with_classes = {os.path.split(f)[0] for f in by_folder if not naming.split_of_folder(f)}
 
     folders: dict[ParsedFolder, list[Candidate]] = {}
@@ -84,7 +84,8 @@ class ClassFolders(Edition):
         return sorted(self._tops)
 
     def labelled_splits(self) -> list[str]:
-        """One folder alone, such as "images" or "unknown", is a class only if more says so."""
+        """Returns the splits whose folders are classes."""
+        # A lone folder, such as "images", needs a class list, another split or an official name.
         labels = {
             s: {p.label for p in self._folders if p.top == top and p.label}
             for s, top in self._tops.items()
@@ -109,7 +110,7 @@ class ClassFolders(Edition):
         return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
 
     def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
-        """By name, where that numbers them across the folders; or else folder by folder."""
+        """Returns a split's images in order: by number if all have their own, or else by folder."""
         top = self._tops[split]
         files = [(p, item) for p, items in self._folders.items() if p.top == top for item in items]
         stems = [item.file.name.partition(".")[0] for _, item in files]
@@ -132,7 +133,7 @@ class ClassFolders(Edition):
         return {name for each in self._folders if each.top in tops and (name := each[1 + level])}
 
     def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
-        """Images deeper down, packed, or out of reach would be rows lost in silence."""
+        """Raises for images that are deeper down, packed or unreadable: they would be lost."""
         kinds = ("image", "closed") if top == self.where else ("image", "closed", *ARCHIVES)
         for item in self._others:
             if item not in ours and item.kind in kinds and naming.steps(top, item.file.where):
@@ -160,7 +161,7 @@ class ClassFolders(Edition):
 
 
 def write(rows: Rows, split: str, create: CreateFile) -> None:
-    """A class with no image gets no folder: torchvision's ImageFolder refuses an empty one."""
+    """Writes one split. An empty class gets no folder: torchvision's ImageFolder refuses one."""
     folders = [_UNSAFE.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes]
     fit = all(0 < len(name.encode()) < 256 for name in folders)
     if not (fit and len(set(map(class_names.plain, folders))) == len(folders) and len(rows)):
@@ -174,7 +175,7 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
         with create(f"{split}/{folders[label]}/{name}") as out:
             out.write(content)
     if rows.coarse is not None:
-        # Numbers, so that no class name can be taken for a spreadsheet's formula.
+        # Write numbers, so that no class name can be taken for a spreadsheet's formula.
         cells = zip(files, rows.labels, rows.coarse, strict=True)
         with create(f"{split}_labels.csv") as out:
             out.write(b"file,label,coarse_label\n")

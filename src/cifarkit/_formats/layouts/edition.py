@@ -1,4 +1,4 @@
-"""Files that belong together as one copy of a dataset, and the class lists beside them."""
+"""Defines `Edition`: the files that form one copy of a dataset, and the class lists beside them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -18,17 +18,18 @@ from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn, resolve_l
 class Edition(ABC):
     where: str
     format: str
-    paths: list[Path]  # What would change on disk if it did.
+    paths: list[Path]  # The paths to watch for a change to this copy.
     is_likely: bool  # Whether its names suggest a dataset, and not some other pickle or picture.
     set_name: str | None  # "cifar10" or "cifar100", if its names suggest one.
     _lists: list[Candidate]
 
     @abstractmethod
     def splits(self) -> list[str]:
-        """Every part that it has, under its own name where that is not a split's."""
+        """Returns the name of every part. A part that is no known split keeps its own name."""
 
     @abstractmethod
-    def _decode(self, split: str) -> list[DecodedRows]: ...
+    def _decode(self, split: str) -> list[DecodedRows]:
+        """Decodes the files of one split."""
 
     def probe(self) -> None:
         """Raises unless it has labelled images. A subclass can tell with less reading."""
@@ -38,11 +39,11 @@ class Edition(ABC):
         return self.splits()
 
     def missing_parts(self) -> list[str]:
-        """What a whole official copy has, and this does not."""
+        """Returns the splits or files that a whole official copy has and this one lacks."""
         return [f"the {s} split" for s in ("train", "test") if s not in self.labelled_splits()]
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
-        """Those of each file of the split, in order. `listed=False` ignores the class lists."""
+        """Returns the rows of each of a split's files. `listed=False` ignores the class lists."""
         pieces = self._decode(split)
         coarse = [piece.coarse for piece in pieces if piece.coarse]
         if 0 < len(coarse) < len(pieces):
@@ -70,7 +71,8 @@ class Edition(ABC):
         return {name for c in columns if c and c.from_names for name in c.names or ()}
 
     def _class_list(self, level: int, has_coarse: bool) -> Names | None:
-        """Two sets can share a folder, so one with coarse labels goes with lists that have them."""
+        """Returns the listed classes (`level` 0) or superclasses (`level` 1), if any."""
+        # Two sets can share a folder, so only data with coarse labels gets a list that has both.
         is_official = self.format in FILE_TYPES and FILE_TYPES[self.format].is_official
         for item in sorted(self._lists, key=lambda item: item.file.name):
             if naming.class_list_suits(item.file.name, is_official, has_coarse):

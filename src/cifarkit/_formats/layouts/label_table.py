@@ -1,4 +1,4 @@
-"""Editions with a file for each image, and a table that labels them. They are joined on id."""
+"""Reads editions with a file for each image and a table of labels, joined by id."""
 
 import logging
 import os
@@ -24,13 +24,15 @@ _log = logging.getLogger("cifarkit")
 
 
 class LocatedImage(NamedTuple):
+    """Holds an image file, with what its place in the tree says about it."""
+
     item: Candidate
     top: str  # The folder below the table's that it is in, or the table's own.
     split: str | None
 
 
 class TableJoin:
-    """One table, and the images in and below its folder."""
+    """Matches the rows of one table with the images in and below its folder."""
 
     def __init__(
         self, item: Candidate, table: Table, by_folder: dict[str, list[Candidate]]
@@ -66,7 +68,7 @@ class TableJoin:
         return (naming.split_in(cell) or cell) if cell else self.split
 
     def tops(self) -> set[str]:
-        """Empty for a table that is about something else."""
+        """Returns the top folders of the images that the table lists. An unrelated one has none."""
         return {i.top for row in range(len(self.table.ids)) for i in self.matching_images(row)}
 
     def image(self, row: int) -> LocatedImage:
@@ -90,7 +92,7 @@ class TableJoin:
 def editions(
     items: list[Candidate], root: str, chosen: Candidate | None
 ) -> tuple[list["LabelTables"], list[Candidate]]:
-    """The editions, and the items that are in none. `chosen` is a table that the user named."""
+    """Returns the editions, and the files in none of them. `chosen` is a table the user named."""
     by_folder = in_folders(items, ["image"])
     homes: dict[str, list[TableJoin]] = defaultdict(list)
     taken: set[str] = set()
@@ -171,7 +173,7 @@ class LabelTables(Edition):
 
     @cached_property
     def _by_split(self) -> dict[str, dict[Candidate, tuple[TableJoin, int]]]:
-        """Each image's row, in the order of the images' names."""
+        """Maps each split's images, in the order of their names, to their table and row."""
         rows: dict[Candidate, tuple[TableJoin, int]] = {}
         for join in self._joins:
             for row in range(len(join.table.ids)):

@@ -1,4 +1,4 @@
-"""Editions whose files each hold many rows: which files go together, and in what order."""
+"""Reads editions whose files each hold many rows, and decides how those are grouped and ordered."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ _log = logging.getLogger("cifarkit")
 
 
 class Series(NamedTuple):
-    """What the files of one split have in common."""
+    """Holds what the names of one split's files have in common."""
 
     stem: str  # "data_batch", or the name of the split's folder.
     rest: str  # What sets it apart from another with that stem, such as ".bak" or "-of-2.parquet".
@@ -48,7 +48,7 @@ def editions(items: list[Candidate], root: str) -> list["Shards"]:
 def _assign_series(
     folder: str, items: list[Candidate], root: str
 ) -> Iterator[tuple[str, Series, Candidate]]:
-    """Each file's series, and the folder that holds the whole copy."""
+    """Yields, for each file, the folder that holds the whole copy, its series, and the file."""
     top = folder
     while top != root and re.fullmatch(r"(?!split=)\w+=.*", os.path.split(top)[1]):
         top = os.path.split(top)[0]  # A partition, such as label=3.
@@ -142,7 +142,7 @@ class Shards(Edition):
         return splits
 
     def _stated_splits(self, series: Series) -> list[str]:
-        """What the files say of themselves. Asking means decoding, which a plain name spares."""
+        """Returns the splits named inside the files. A plain file name spares that decoding."""
         holds_splits = FILE_TYPES[self.format].holds_splits
         if self._alone or holds_splits or not naming.is_plain_split(series.stem):
             with suppress(CifarError):  # It is raised again if that split is asked for.

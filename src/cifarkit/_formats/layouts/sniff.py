@@ -1,4 +1,4 @@
-"""What a file is. Its first bytes decide, and its name only speaks where they are silent."""
+"""Tells what kind a file is: by its first bytes or, where they do not decide, by its name."""
 
 import re
 
@@ -51,7 +51,7 @@ def by_name(name: str) -> str | None:
 
 
 def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
-    """`alone`: the user gave this very file, so it needs no name to be taken for data."""
+    """Returns the file's kind. With `alone`, the user gave this very file, so any name will do."""
     claimed = by_name(name)
     magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
     # Records have no header, so they can begin like anything, and any stray can have their size.

@@ -1,1 +1,1 @@
-"""Parsers for the parts that file types and layouts share: archives, images, text and labels."""
+"""Parses the parts that file types and layouts share: archives, images, text and labels."""

@@ -1,4 +1,4 @@
-"""The members of a .tar, .tar.gz or .zip, as streams. Nothing is written, and no link followed."""
+"""Streams the members of a .tar, .tar.gz or .zip. Nothing is extracted, and no link is followed."""
 
 import io
 import posixpath
@@ -19,7 +19,7 @@ _UPKEEP = 2048  # Bytes charged for each member besides its content.
 
 
 def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
-    """In stored order. Each can be read until the next is asked for."""
+    """Yields the members in stored order. Each can be read until the next is asked for."""
     # Inflating is most of a first load, and this beats gzip by a third.
     from zlib_ng import gzip_ng
 
@@ -87,7 +87,7 @@ def _buffered(stream: IO[bytes], where: str) -> io.BufferedReader:
 
 
 class _MemberStream(io.RawIOBase):
-    """Blames the archive for its own damage, so that no decoder has to know about archives."""
+    """Reports a read error as damage to the archive, so that no decoder has to know of archives."""
 
     def __init__(self, read: Callable[[int], bytes], where: str) -> None:
         self._read, self._where = read, where
@@ -104,7 +104,7 @@ class _MemberStream(io.RawIOBase):
 
 
 class _ForwardOnlyStream:
-    """The stream as tarfile sees it: every byte is paid for, and no header can ask for too much."""
+    """Feeds tarfile, charges every byte to the budget, and refuses a header that is too large."""
 
     def __init__(self, stream: IO[bytes], where: str, budget: Budget) -> None:
         self._stream, self._where, self._budget = stream, where, budget
@@ -133,7 +133,7 @@ class _ForwardOnlyStream:
         return True
 
     def finish(self) -> None:
-        """tarfile takes a damaged or missing header for the end, and would lose what follows."""
+        """Checks that only zeros remain. tarfile takes a bad header for the end, and loses data."""
         if len(self._last) < tarfile.BLOCKSIZE:
             raise EOFError
         while self._last:  # To the very end, where gzip has its checksum.

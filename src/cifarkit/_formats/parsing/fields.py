@@ -1,4 +1,4 @@
-"""Named arrays, as a pickle, a .mat or an .npz file holds them, and what the names mean."""
+"""Finds the images, labels and classes among the named arrays of a pickle, .mat or .npz file."""
 
 import logging
 from collections import defaultdict
@@ -26,12 +26,13 @@ _log = logging.getLogger("cifarkit")
 
 
 def choose(role: tuple[str, ...], present: Collection[str]) -> str | None:
+    """Returns the first of the names in `role` that is present, as the file spells it."""
     by_plain = {class_names.plain(name): name for name in present}
     return next((by_plain[name] for name in role if name in by_plain), None)
 
 
 def decode(values: Mapping[str, Any], where: str) -> list[DecodedRows]:
-    """One for each split that the names tell apart, as x_train and test_x do."""
+    """Returns the rows of each split that the names tell apart, as x_train and test_x do."""
     by_split: dict[str | None, dict[str, Any]] = defaultdict(dict)
     for name, value in values.items():
         words = class_names.plain(name).split("_")
@@ -74,7 +75,7 @@ def class_lists(values: Mapping[str, Any], where: str) -> tuple[Names | None, Na
 
 
 def images(value: Any, key: str, where: str) -> Bytes:
-    """A flat row is three colour planes, as in every official edition."""
+    """Returns the array as (N, 3, 32, 32). A flat row is three planes, as in official editions."""
     is_array = isinstance(value, np.ndarray)
     if not is_array or value.dtype != np.uint8 or value.shape[1:] not in _SHAPES:
         found = f"{value.dtype} {value.shape}" if is_array else "no array"
@@ -116,7 +117,7 @@ def malformed(where: str, cause: str) -> FormatError:
 
 
 def _are_whole(numbers: Any) -> bool:
-    """MATLAB's numbers are floats unless someone takes care."""
+    """Returns whether all are whole numbers. MATLAB stores labels as floats by default."""
     with np.errstate(all="ignore"):
         in_range = np.abs(numbers.astype(np.float64)) < 2**62
         return bool(np.all(in_range & (numbers == numbers // 1)))
@@ -128,6 +129,6 @@ def _texts(value: Any) -> list[str] | None:
     items = [value] if isinstance(value, str | bytes) else value
     if not (isinstance(items, list) and all(isinstance(item, str | bytes) for item in items)):
         return None
-    # Each distinct text once: a pickle can repeat a long one at no cost.
+    # Decode each distinct text once: a pickle can repeat a long one at no cost.
     texts = {i: i if isinstance(i, str) else i.decode(errors="replace") for i in set(items)}
     return [texts[item] for item in items]

@@ -1,4 +1,4 @@
-"""Many 32 x 32 image files at once. PNG is written, and whatever is common is read.
+"""Decodes many 32 x 32 image files of any common type at once, and encodes PNG.
 
 Opening a file costs Pillow more than decoding so few pixels. So PNG files of the usual kind are
 only inflated, and their scanlines stacked into one tall picture that Pillow unfilters in one call.
@@ -41,9 +41,10 @@ class UndecodableError(Exception):
 def decode(
     files: Iterable[bytes | None], out: Bytes, *, raw: bool = False
 ) -> tuple[int, str | None]:
-    """Fills `out`, which is (N, 3, 32, 32), from the top. With `raw`, three bare planes are a file.
+    """Decodes the files into the first rows of `out`, which is (N, 3, 32, 32).
 
-    Returns the number of images, and their type if any is of a lossy one.
+    With `raw`, three bare colour planes count as a file too. Returns the number of images, and
+    their type if any is of a lossy one.
     """
     numbered = enumerate(files)
     stacks = iter(lambda: list(islice(numbered, _STACK)), [])
@@ -55,7 +56,7 @@ def decode(
 
 @contextmanager
 def _strict_pillow() -> Iterator[None]:
-    """Many training scripts tell Pillow, for the whole process, to make up what a file lacks."""
+    """Makes Pillow refuse cut files. Many training scripts turn that off for the whole process."""
     from PIL import ImageFile
 
     was_lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
@@ -71,7 +72,7 @@ def encode(images: Bytes) -> Iterator[bytes]:
 
 
 def _encode_stack(images: Bytes) -> list[bytes]:
-    """Files of the usual kind, with each pixel as its difference from the one to its left."""
+    """Returns PNG files that store each pixel as its difference from the one to its left."""
     from zlib_ng import zlib_ng
 
     steps = np.diff(images.transpose(0, 2, 3, 1), axis=2, prepend=np.uint8(0))
@@ -100,7 +101,7 @@ def _decode_stack(
 
 
 def _inflated(file: bytes, library: ModuleType) -> bytes | None:
-    """The scanlines of a sound file of the usual kind, or else None."""
+    """Returns the scanlines of a sound PNG file of the usual kind, or else None."""
     data = file[len(_START) + 8 : -len(_END) - 4]
     if not (file.startswith(_START + len(data).to_bytes(4) + b"IDAT") and file.endswith(_END)):
         return None
@@ -114,7 +115,7 @@ def _inflated(file: bytes, library: ModuleType) -> bytes | None:
 
 
 def _opened(file: bytes | None, row: int, raw: bool, lossy: set[str]) -> bytes:
-    """The scanlines of any other file."""
+    """Opens any other image file with Pillow, and returns its scanlines."""
     from PIL import Image, UnidentifiedImageError
 
     if not file:
@@ -147,7 +148,8 @@ def _opened(file: bytes | None, row: int, raw: bool, lossy: set[str]) -> bytes:
 
 
 def _is_eight_bit(image: Any) -> bool:
-    """Pillow calls 16-bit colour "RGB" too, and drops the low bytes. Its decoder's mode tells."""
+    """Returns whether a colour has 8 bits at most. Pillow calls 16-bit colour "RGB" too."""
+    # It then drops the low bytes, and only its decoder's mode shows that.
     return image.mode in _EIGHT_BIT and not re.search(r";16[BLN]", str(image.tile))
 
 

@@ -1,4 +1,4 @@
-"""From labels as files have them, numbers or names, to numbers with one list of classes."""
+"""Turns the labels in files, whether numbers or names, into numbers with one list of classes."""
 
 import logging
 from collections import Counter
@@ -32,7 +32,7 @@ class LabelColumn:
 
 @dataclass(frozen=True)
 class DecodedRows:
-    """What one file holds of one split, in its stored order."""
+    """Holds what one file has of one split, in its stored order."""
 
     images: Bytes  # (N, 3, 32, 32)
     labels: LabelColumn
@@ -49,7 +49,10 @@ class DecodedRows:
 def resolve_labels(
     columns: Sequence[LabelColumn], listed: Names | None, all_label_names: Callable[[], set[str]]
 ) -> tuple[list[Ints], Names | None]:
-    """`all_spellings` spans every split, so one that lacks a class is numbered like the rest."""
+    """Returns each column's labels as numbers, and the class names if they are known.
+
+    `all_label_names` covers every split, so a split that lacks a class is numbered like the rest.
+    """
     stated = {each.names: each.where for each in columns if each.names and not each.from_names}
     if len(stated) > 1:
         raise FormatError(
@@ -60,7 +63,7 @@ def resolve_labels(
     if names is None and (from_names := [column for column in columns if column.from_names]):
         names = _classes_for(all_label_names(), from_names[0].where)
     numbers = [_numbers(column, names) for column in columns]
-    # A list of only some official names is its writer's own numbering, and stays.
+    # A list of only some official names is its writer's own numbering, which is kept.
     if names and (official := class_names.official(names)):
         places = class_names.numbers_in(official, names) or []
         if sorted(places) == list(range(len(official))):
@@ -100,7 +103,7 @@ def _classes_for(label_names: set[str], where: str) -> Names | None:
 
 
 def _official_and_a_few(label_names: set[str], where: str) -> Names | None:
-    """One misspelt label, or one folder more, must not renumber all the official classes."""
+    """Returns the official classes and then a few others, so one odd name renumbers nothing."""
     lists = {name: class_names.official([name]) for name in label_names}
     official = Counter(lists.values()).most_common(1)[0][0]
     others = sorted(name for name in label_names if lists[name] != official)

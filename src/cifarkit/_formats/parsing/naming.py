@@ -1,11 +1,11 @@
-"""What a name says: a split, a place in a series of files, or that the file is clutter."""
+"""Reads what a file's name says: its split, its number in a series, or that it is clutter."""
 
 import os
 import re
 from typing import NamedTuple
 
 SPLITS = ("train", "validation", "test")
-UNSPLIT = "images"  # What images in no split go by.
+UNSPLIT = "images"  # The name for images that are in no split.
 
 _SPLIT = (
     r"(?P<train>train(?:ing)?|data_batch)|(?P<test>test(?:ing)?)"
@@ -35,24 +35,25 @@ def is_clutter(name: str) -> bool:
 
 
 def is_in_clutter(member: str) -> bool:
-    """An archive's top folder may be hidden, as .keras is."""
+    """Returns whether a member's path has clutter. Its top folder may be hidden, as .keras is."""
     top, *below = member.split("/")
     is_top_hidden = below and top.startswith(".") and top not in (".git", ".ipynb_checkpoints")
     return any(map(is_clutter, below if is_top_hidden else [top, *below]))
 
 
 def without_copy_mark(name: str) -> str:
-    """A browser's second download of a.bin is "a (1).bin"."""
+    """Removes the mark that a browser adds to a second download, as in "a (1).bin"."""
     return _COPY.sub("", name)
 
 
 def split_in(name: str) -> str | None:
+    """Returns the split that a name mentions, or None unless it mentions exactly one."""
     found = {word.lastgroup for word in _IN_A_NAME.finditer(name.lower())}
     return found.pop() if len(found) == 1 else None
 
 
 def is_plain_split(name: str) -> bool:
-    """Whether it is a split's name, and no more: not train_extra."""
+    """Returns whether the name is a split's name and no more, unlike train_extra."""
     return bool(re.fullmatch(r"data_batch|(train|test|val|valid|validation)(_batch)?", name))
 
 
@@ -62,14 +63,14 @@ def split_of_folder(folder: str) -> str | None:
 
 
 def above_split(folder: str, root: str) -> str:
-    """The folder that holds this split's folder and the others', also for train/train."""
+    """Returns the folder that holds all the splits' folders, even for a doubled train/train."""
     parent = os.path.split(folder)[0]
     doubled = root not in (folder, parent) and split_of_folder(parent) == split_of_folder(folder)
     return above_split(parent, root) if doubled else parent
 
 
 def set_in(name: str) -> str | None:
-    """The last set that a name mentions: "cifar10" or "cifar100"."""
+    """Returns the last set that a name mentions: "cifar10", "cifar100" or None."""
     found = re.findall(r"cifar.?(100|10)(?!\d)", name.lower())
     return f"cifar{found[-1]}" if found else None
 
@@ -90,13 +91,13 @@ def shard(name: str) -> Shard:
 
 
 def steps(folder: str, path: str) -> list[str] | None:
-    """The names that lead from a folder down to a path, on disk or in an archive, if any do."""
+    """Returns the names that lead from a folder down to a path, or None if it lies elsewhere."""
     top, below = (each.replace(os.sep, "/").rstrip("/") + "/" for each in (folder, path))
     return below[len(top) :].split("/")[:-1] if below.startswith(top) else None
 
 
 def natural_key(name: str) -> list[object]:
-    """A sort key that puts 2.png before 10.png."""
+    """Returns a sort key that puts 2.png before 10.png."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
@@ -105,14 +106,14 @@ def is_class_list(name: str) -> bool:
 
 
 def class_list_suits(name: str, is_official: bool, has_coarse: bool) -> bool:
-    """An official edition's list is for its own batches, and not for whatever lies beside it."""
+    """Returns whether a class list applies. An official edition's is only for its own batches."""
     listed = _CLASS_LIST.fullmatch(without_copy_mark(name.lower()))
     owner = listed.lastgroup if listed else None
     return owner == "any" or (is_official and owner in ("meta", "hundred" if has_coarse else "ten"))
 
 
 def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, slice]:
-    """The rows of each file: as CIFAR-100 has them if there are coarse labels, else as CIFAR-10."""
+    """Maps file names to their rows, as in CIFAR-100 if `coarse`, or else as in CIFAR-10."""
     if coarse or split != "train":
         return {f"{split}{'' if coarse else '_batch'}{suffix}": slice(None)}
     starts = enumerate(range(0, max(rows, 1), 10_000), 1)

@@ -1,4 +1,4 @@
-"""Label tables and class lists, as people and spreadsheets save them."""
+"""Parses label tables and class lists, as people and spreadsheets save them."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._formats.parsing import fields
 
-# Beside a file's name, an id may be only a counter.
+# File names come first: a table that has both may use "id" only as a counter.
 _IDS = (
     *("file", "filename", "file_name", "path", "filepath", "file_path"),
     *("image", "image_name", "image_path", "img", "image_id", "id", "name"),
@@ -41,7 +41,7 @@ class Table:
 
 
 def table(content: bytes, where: str) -> Table | None:
-    """None unless a header row names the images and their labels. Above it, anything may stand."""
+    """Parses a label table, or returns None if it has no header. Lines above that are skipped."""
     text = _decoded(content, where)
     if not (found := _header(text, where)):
         return None
@@ -63,7 +63,7 @@ def table(content: bytes, where: str) -> Table | None:
 
 
 def class_list(content: bytes, where: str) -> Names:
-    """One name a line, with or without its number, or all in one line. A quoted name is literal."""
+    """Parses names, one a line with or without a number, or all in one. Quoted ones are literal."""
     lines = [line.strip().rstrip(_SEPARATORS) for line in _decoded(content, where).split("\n")]
     lines = [line for line in lines if line and not re.fullmatch(r"sep=.?|```.*|#.*|[\[\]]", line)]
     if numbered := _numbered(lines, where):
@@ -99,7 +99,7 @@ def encode_classes(names: Names) -> bytes:
 
 
 def _header(text: str, where: str) -> tuple[int, str, list[str], list[str | None]] | None:
-    """The lines above it, its separator, its cells, and those that head `Table`'s columns."""
+    """Returns the header's line index, separator and cells, and the keys of `Table`'s columns."""
     top = text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
     for separator, (above, line) in product(_SEPARATORS, enumerate(top)):
         cells = next(_rows(line, separator, where), (0, []))[1]
@@ -118,7 +118,7 @@ def _names(lines: list[str], where: str) -> Names:
 
 
 def _numbered(lines: list[str], where: str) -> Names | None:
-    """Lines such as `0,cat` or `cat;0`, in any order. Whatever stands above them is a title."""
+    """Parses lines such as `0,cat` or `cat;0`, in any order. Any lines above them are a title."""
     spaced = [re.sub(r"^(\d+)[:.]? +(?![,;\t| ])", r"\1\t", line) for line in lines]
     for separator, place in product(",;\t|", (0, 1)):
         rows = (cells for _, cells in _rows("\n".join(spaced), separator, where))
@@ -153,7 +153,7 @@ def _decoded(content: bytes, where: str) -> str:
 
 
 def _rows(text: str, separator: str, where: str, above: int = 0) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with its line number."""
+    """Yields each row that is not blank, with its line number."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:

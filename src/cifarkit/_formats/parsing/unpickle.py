@@ -22,7 +22,7 @@ _TUPLES = b"".join([pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3])
 
 
 def unpickle(stream: IO[bytes], file: File, budget: Budget) -> object:
-    """The pickled value. If it is a dict, its keys come as text and its arrays as NumPy's."""
+    """Returns the pickled value. A dict's keys come as text, and its arrays as NumPy's."""
     where = file.where
     try:
         value = _Unpickler(stream, file, budget).load()
@@ -49,7 +49,7 @@ class _RefusedError(Exception):
 
 
 def _text(value: Any) -> Any:
-    """Python 2's strings arrive as bytes."""
+    """Decodes bytes, which is how Python 2's strings arrive."""
     return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
@@ -86,7 +86,7 @@ def _scalar(dtype: _Dtype, data: bytes) -> object:
 
 
 def _latin1(text: str, encoding: str) -> bytes:
-    """How Python 3 spells bytes in protocol 2."""
+    """Stands in for `_codecs.encode`, by which Python 3 pickles bytes in protocol 2."""
     if encoding != "latin1":
         raise _RefusedError(f"the codec {str.__repr__(encoding)[:20]}")
     return text.encode("latin-1")
@@ -103,7 +103,7 @@ _STAND_INS: dict[str, Callable[..., object]] = {
 }
 
 
-# The unpickler written in Python. The C one copies a 155 MB string once more, and sizes its memo
+# This extends the Python unpickler. The C one copies a 155 MB string once more, and sizes its memo
 # by the largest index in the file, so that one flipped byte can take gigabytes.
 class _Unpickler(pickle._Unpickler):
     stack: list[Any]
@@ -121,7 +121,7 @@ class _Unpickler(pickle._Unpickler):
             vars(self).clear()  # It refers to itself, and its memo can hold a copy of the pixels.
 
     def __getitem__(self, opcode: int) -> Callable[[Any], None]:
-        """The unpickler looks up each instruction here."""
+        """Returns the step for an opcode, and charges for it. The unpickler dispatches here."""
         self._budget.spend(_STEP_COST, self._file.where)
         step: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode]
         if opcode == pickle.BYTEARRAY8[0]:  # Its own step allocates before it reads.
@@ -130,7 +130,7 @@ class _Unpickler(pickle._Unpickler):
             return step
 
         def as_list(_: object) -> None:
-            """Hashing a deep tuple, as a key, overflows the C stack. A list cannot be hashed."""
+            """Makes a list, which is unhashable: hashing a deep tuple overflows the C stack."""
             step(self)
             self.stack[-1] = list(self.stack[-1])
 

@@ -1,4 +1,4 @@
-"""Datasets in the shapes that Keras returns."""
+"""Converts datasets to the shapes that Keras returns."""
 
 import json
 import sys
@@ -17,7 +17,7 @@ def pair(dataset: Dataset, label_dtype: str) -> Pair:
 
 
 def _data_format() -> object:
-    """What Keras is set to, or will be once it is imported. Importing it takes seconds."""
+    """Returns Keras's image data format without importing Keras, which takes seconds."""
     if keras := sys.modules.get("keras"):
         return keras.backend.image_data_format()
     try:

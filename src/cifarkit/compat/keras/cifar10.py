@@ -1,4 +1,4 @@
-"""`keras.datasets.cifar10`."""
+"""Replaces `keras.datasets.cifar10`."""
 
 from cifarkit._workflows.load import load
 from cifarkit.compat.keras._arrays import Pair, pair
@@ -7,6 +7,6 @@ __all__ = ["load_data"]
 
 
 def load_data() -> tuple[Pair, Pair]:
-    """`(x_train, y_train), (x_test, y_test)`: uint8 images, and uint8 labels of shape (N, 1)."""
+    """Returns `(x_train, y_train), (x_test, y_test)`, all uint8. Labels have the shape (N, 1)."""
     train, test = load("cifar10")
     return pair(train, "uint8"), pair(test, "uint8")

@@ -1,4 +1,4 @@
-"""`keras.datasets.cifar100`."""
+"""Replaces `keras.datasets.cifar100`."""
 
 from cifarkit._core.arguments import one_of
 from cifarkit._workflows.load import load
@@ -8,7 +8,7 @@ __all__ = ["load_data"]
 
 
 def load_data(label_mode: str = "fine") -> tuple[Pair, Pair]:
-    """`(x_train, y_train), (x_test, y_test)`: uint8 images, and int64 labels of shape (N, 1).
+    """Returns `(x_train, y_train), (x_test, y_test)`: uint8 images, and int64 (N, 1) labels.
 
     `label_mode` is "fine" for the 100 classes, or "coarse" for the 20 superclasses.
     """
