@@ -2,15 +2,20 @@
 
 import sys
 import sysconfig
+from pathlib import Path
 
 from setuptools import Extension, setup
 
 # Whatever CFLAGS says, each operation must round as in NumPy, or the bits would change.
 exact = ["-fno-fast-math", "-ffp-contract=off"]
+# This changes no result, and lets the compiler vectorise a loop that chooses between floats.
+exact += ["-fno-trapping-math"]
 
+native = Path("src/cifarkit/_batching/native")
 kernel = Extension(
     "cifarkit._batching._kernel",
-    sources=["src/cifarkit/_batching/kernel.c"],
+    sources=sorted(map(str, native.glob("*.c"))),
+    depends=sorted(map(str, native.glob("*.h"))),
     extra_compile_args=[] if sys.platform == "win32" else ["-O3", *exact],
     py_limited_api=True,
     optional=True,  # With no compiler, the NumPy reference makes the same batches.

@@ -6,6 +6,7 @@ import numpy as np
 
 import samples
 from cifarkit import Augment, Loader
+from cifarkit._transforms.instructions import Op
 
 DATASET = samples.dataset(50)
 LARGER = DATASET.select(np.arange(1700) % 50)  # Enough for several threads to have work.
@@ -15,6 +16,25 @@ EVERYTHING = Augment(shift=4, pad="reflect", flip=True, cutout=8)
 def training(dataset=DATASET, batch_size=8, kind=Loader, **options):
     usual = {"shuffle": True, "augment": Augment(shift=4, flip=True), "with_ids": True}
     return kind(dataset, batch_size, **usual | options)
+
+
+ROW, DY, DX, FLIP, TOP, BOTTOM, LEFT, RIGHT = range(8)
+
+
+def augment_draws(loader, epoch=0):
+    """A line of the columns above for each image of an epoch, read from the instructions."""
+    samples = loader._plan(epoch, slice(None)).samples()
+    draws = loader._program.views[0].draw(samples, samples.rows, None)
+    table = np.zeros((len(samples.rows), 8), np.int64)
+    table[:, ROW] = samples.rows
+    for lines, _ in (*draws.byte_slots, *draws.value_slots):
+        if Op.PLACE in lines[:, 0]:
+            table[:, [DY, DX]] = lines[:, 3:5]
+        elif Op.MIRROR in lines[:, 0]:
+            table[:, FLIP] = lines[:, 0] == Op.MIRROR
+        elif lines[:, 0].any():
+            table[:, [TOP, LEFT, BOTTOM, RIGHT]] = lines[:, 1:5]
+    return table
 
 
 def bits(batches):

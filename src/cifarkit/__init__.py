@@ -4,7 +4,6 @@ import importlib as _importlib
 from types import ModuleType as _Module
 
 from cifarkit._batching.loader import Loader
-from cifarkit._batching.plan import Augment
 from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import (
     CifarError,
@@ -14,6 +13,7 @@ from cifarkit._core.errors import (
     NotFoundError,
 )
 from cifarkit._core.pixels import Normalize
+from cifarkit._transforms.steps.augment import Augment
 from cifarkit._verify.report import Report
 from cifarkit._workflows.convert import read, verify, write
 from cifarkit._workflows.load import load
@@ -41,6 +41,6 @@ __all__ = [
 
 def __getattr__(name: str) -> _Module:
     """Imports a submodule on first use, so that only `cifarkit.torch` imports torch."""
-    if name in ("companions", "compat", "keras", "subsets", "torch"):
+    if name in ("companions", "compat", "keras", "subsets", "torch", "transforms"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

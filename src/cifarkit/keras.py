@@ -1,4 +1,4 @@
-"""A loader's batches for `model.fit`, `evaluate` and `predict`, on any of Keras's backends."""
+"""Offers a loader's batches to `model.fit`, `evaluate` and `predict`, on any Keras backend."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ __all__ = ["dataset"]
 
 
 def dataset(loader: Loader) -> keras.utils.PyDataset:
-    """Each sweep through the batches is an epoch of the loader's.
+    """Returns a `PyDataset`. Each sweep through its batches is an epoch of the loader's.
 
     Most models need `layout="NHWC"`. With `pad_last`, batches have sample weights, which are 0 for
     the padding. Keras applies them to `weighted_metrics`, and not to `metrics`.
@@ -31,9 +31,10 @@ def dataset(loader: Loader) -> keras.utils.PyDataset:
 
 
 class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
-    """Keras's hooks mark its own epochs, which `steps_per_epoch` can make shorter than a sweep.
+    """Serves the loader's batches by step, and moves to its next epoch after each sweep.
 
-    So a sweep ends when all of its steps have been fetched, or when Keras starts over.
+    Keras's hooks mark its own epochs, which `steps_per_epoch` can make shorter than a sweep. So a
+    sweep ends when all of its steps have been fetched, or when Keras starts over.
     """
 
     def __init__(self, loader: Loader) -> None:
@@ -44,7 +45,7 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
 
     @property
     def use_multiprocessing(self) -> bool:
-        """It cannot be set: fetches in other processes would never end a sweep."""
+        """Returns False, and cannot be set: fetches in other processes would never end a sweep."""
         return False
 
     def __len__(self) -> int:
@@ -59,6 +60,8 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         images, labels, *_ = self._loader.batch(self._loader._next_pass.epoch, step)
         if not self._loader._given.pad_last:
             return images, labels
+        if labels.ndim > 1:  # Soft labels are all 0 for the padding.
+            return images, labels, np.asarray(labels.any(1), np.float32)
         # Label -100 can make a loss NaN, which a weight of 0 would not undo.
         real = labels != PAD_LABEL
         return images, labels * real, np.asarray(real, np.float32)

@@ -1,4 +1,4 @@
-"""The loader for PyTorch: the same batches, as tensors."""
+"""The loader for PyTorch, which gives the same batches as tensors."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -16,10 +16,12 @@ except ModuleNotFoundError as error:
 
 from cifarkit._batching import loader, state
 from cifarkit._batching.device import DeviceBuilder, as_tensor
-from cifarkit._batching.plan import Augment, Plan, Schedule
+from cifarkit._batching.plan import Plan, Schedule
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
+from cifarkit._core.rows import Array
+from cifarkit._transforms.steps.augment import Augment
 
 __all__ = ["Loader"]
 
@@ -27,13 +29,14 @@ _HOST = "cpu"  # The one type of device whose batches the C kernel builds.
 
 
 class Loader(loader.Loader):
-    """`cifarkit.Loader` with tensors. Use it in place of a `DataLoader`, not inside one.
+    """Gives `cifarkit.Loader`'s batches as tensors. It takes the place of a `DataLoader`.
 
     Args:
         dtype: also "bfloat16", or a `torch.dtype`.
         rank, world_size: by default those of `torch.distributed`. They are looked up for each
             pass, so the loader may be older than the process group.
-        device: any other than the CPU gets the dataset's bytes once, and builds the batches itself.
+        device: where the tensors are. For an `Augment`, any but the CPU gets the dataset's bytes
+            once and builds the batches itself. Other pipelines are built here and copied over.
         channels_last: (N, 3, 32, 32) in `torch.channels_last` memory format.
         transform: takes and returns tensors on that device.
     """
@@ -48,7 +51,7 @@ class Loader(loader.Loader):
         *,
         shuffle: bool = False,
         seed: int = 0,
-        augment: Augment | None = None,
+        augment: object = None,
         normalize: Preset | Normalize | None = None,
         layout: Layout = "NCHW",
         dtype: DTypeLike | torch.dtype = "float32",
@@ -77,7 +80,8 @@ class Loader(loader.Loader):
         dtype = str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else dtype
         form = {"layout": "NHWC" if self._channels_last else layout, "dtype": dtype}
         super()._set_up(arguments | form | {"rank": 0, "world_size": 1})
-        self._arguments, self._device = arguments, arguments["device"]
+        self._arguments = arguments | {"augment": self._arguments["augment"]}
+        self._device = arguments["device"]
         self._ranks = arguments["rank"], arguments["world_size"]
         self._on_device: DeviceBuilder | None = None
 
@@ -85,7 +89,7 @@ class Loader(loader.Loader):
 
     @property
     def sampler(self) -> SimpleNamespace:
-        """Only for `loader.sampler.set_epoch(n)`, which Lightning and most DDP scripts call."""
+        """Serves only `loader.sampler.set_epoch(n)`, which Lightning and most DDP scripts call."""
         return SimpleNamespace(set_epoch=self.set_epoch)
 
     def _settings(self) -> state.State:
@@ -100,18 +104,25 @@ class Loader(loader.Loader):
         if rank is None and world_size not in (None, 1) and not _has_process_group():
             raise ValueError(f"world_size={world_size} needs rank=, or a torch.distributed group")
         with closing(self._tensors(plan)) as batches:
-            for images, labels, ids in batches:
-                yield images.permute(0, 3, 1, 2) if self._channels_last else images, labels, ids
+            for views, labels, ids in batches:
+                if self._channels_last:
+                    views = [view.permute(0, 3, 1, 2) for view in views]
+                yield views, labels, ids
 
     def _tensors(self, plan: Plan) -> Generator[loader.Batch, None, None]:
-        if self._device.type == _HOST:
-            with closing(super()._batches(plan)) as batches:
-                yield from (tuple(map(as_tensor, batch)) for batch in batches)
+        augment = self._arguments["augment"]
+        if self._device.type != _HOST and isinstance(augment, Augment):
+            if self._on_device is None:  # Only now: by then a trainer has chosen this rank's GPU.
+                (view,) = self._program.views
+                self._on_device = DeviceBuilder(self.dataset, augment, view, self._device)
+            yield from self._on_device.batches(plan)
             return
-        if self._on_device is None:  # Only now: by then a trainer has chosen this rank's GPU.
-            augment = self._given.augment
-            self._on_device = DeviceBuilder(self.dataset, augment, self._conversion, self._device)
-        yield from self._on_device.batches(plan, self.batch_size)
+        with closing(super()._batches(plan)) as batches:
+            for views, labels, ids in batches:
+                yield [*map(self._placed, views)], self._placed(labels), self._placed(ids)
+
+    def _placed(self, array: Array) -> torch.Tensor:
+        return as_tensor(array) if self._device.type == _HOST else as_tensor(array).to(self._device)
 
 
 def _has_process_group() -> bool:

@@ -13,7 +13,6 @@ import samples
 from batches import DATASET, LARGER, bits, digest, report, training
 from cifarkit import Augment, Loader, Normalize
 from cifarkit._batching import kernels
-from cifarkit._batching.plan import SCHEME
 
 
 def workers():
@@ -133,7 +132,8 @@ def test_golden_batches(monkeypatch, synthetic, kernel, augment, options, expect
     monkeypatch.setattr(kernels, "IN_USE", kernel)
     loader = training(synthetic.test, 96, augment=augment, seed=2**63 + 5, **options)
     loader.set_epoch(3)
-    assert (SCHEME, digest(loader)) == (1, expected)  # Other batches need a new scheme number.
+    scheme = loader.state_dict()["scheme"]
+    assert (scheme, digest(loader)) == (1, expected)  # Other batches need a new scheme number.
 
 
 def test_only_the_seed_changes_the_bits(monkeypatch):
@@ -193,14 +193,18 @@ def test_memory_that_the_caller_can_reach_is_not_used_again(keep):
     assert all(np.array_equal(held, keep(copy)) for held, copy in kept)
 
 
-def test_memory_stays_flat():
+@pytest.mark.parametrize("kernel", kernels.KERNELS)
+def test_memory_stays_flat(kernel, monkeypatch):
+    monkeypatch.setattr(kernels, "IN_USE", kernel)
     loader, used = training(LARGER, 64, threads=1), []
     tracemalloc.start()
-    for _ in range(30):
+    for epoch in range(30):
         assert all(x.ctypes.data % 64 == 0 for x, _, _ in loader)
-        used.append(tracemalloc.get_traced_memory()[0])
+        if epoch in (2, 29):
+            gc.collect()  # NumPy's own functions leave cycles, which are no leak.
+            used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert used[-1] - used[2] < 100_000
+    assert used[1] - used[0] < 100_000
 
 
 def test_an_abandoned_pass_leaves_no_thread():

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from cifarkit import Augment
-from cifarkit._batching.plan import BOTTOM, DX, DY, FLIP, LEFT, RIGHT, ROW, TOP, Schedule
+from batches import BOTTOM, DATASET, DX, DY, FLIP, LEFT, RIGHT, ROW, TOP, augment_draws
+from cifarkit import Augment, Loader
 
 USUAL = Augment(shift=4, flip=True)
 
 
 def plan_of(rows, augment=USUAL, shuffle=True, seed=0, epoch=0):
-    return Schedule(rows, 8, shuffle, seed, augment, False, False, 0, 1).plan(epoch)
+    dataset = DATASET.select(np.zeros(rows, int))
+    return augment_draws(Loader(dataset, 8, shuffle=shuffle, seed=seed, augment=augment), epoch)
 
 
 def by_row(plan):

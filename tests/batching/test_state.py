@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -108,7 +109,7 @@ def test_other_rows_of_an_official_split_are_refused(synthetic):
     [
         (json.dumps, "must be a dict"),
         (lambda state: {"loader": state}, "must be a dict"),
-        (lambda state: state | {"format": 2}, "upgrade cifarkit"),
+        (lambda state: state | {"format": 3}, "upgrade cifarkit"),
         (lambda state: state | {"scheme": 2}, "scheme is 2"),
         (lambda state: {k: v for k, v in state.items() if k != "step"}, "lacks step"),
         (lambda state: state | {"step": 8}, "step must be"),
@@ -120,6 +121,21 @@ def test_a_damaged_state_is_refused_and_changes_nothing(damage, words):
     with pytest.raises(ValueError, match=words):
         loader.load_state_dict(damage(loader.state_dict()))
     assert bits(loader) == bits(training())
+
+
+def test_a_field_that_augment_gains_does_not_spoil_a_saved_state():
+    @dataclass(frozen=True, kw_only=True)
+    class Later(Augment):
+        rotate: int = 0
+
+    state = training().state_dict()
+    assert resumed(state, augment=Later(shift=4, flip=True)).state_dict() == state
+
+
+def test_a_key_that_format_1_lacks_is_named_in_a_warning(caplog):
+    loader = resumed(training().state_dict() | {"step": 2, "rotate": 30})
+    assert "the state has rotate, which this loader does not know" in caplog.text
+    assert bits(loader) == bits(list(training())[2:])
 
 
 class Named(Loader):

@@ -3,9 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
-from batches import DATASET, EVERYTHING, LARGER, bits, training
+from batches import DATASET, DX, DY, EVERYTHING, FLIP, LARGER, ROW, augment_draws, bits, training
 from cifarkit import Augment, Normalize
-from cifarkit._batching.plan import DX, DY, FLIP, ROW
 
 torch = pytest.importorskip("torch")
 
@@ -38,7 +37,7 @@ def test_given_the_draws_the_images_are_torchvisions(pad):
     loader = tensors(LARGER, 1700, augment=augment, dtype="uint8")
     ((raw, _, _),) = loader
     ((floats, _, _),) = tensors(LARGER, 1700, augment=augment, normalize=normalize)
-    draws = loader._plan(0)[:, [ROW, DY, DX, FLIP]]
+    draws = augment_draws(loader)[:, [ROW, DY, DX, FLIP]]
     assert len(np.unique(draws[:, 1:], axis=0)) == 162
     for k, (row, dy, dx, flip) in enumerate(draws.tolist()):
         image = functions.to_pil_image(torch.from_numpy(LARGER[row][0]))

@@ -1,1 +1,1 @@
-"""From a dataset to batches. `plan` draws; `reference` and `kernel.c` only carry a plan out."""
+"""Turns a dataset and a compiled pipeline into batches: the loader, its threads and kernels."""

@@ -1,18 +1,20 @@
-from cifarkit._batching.plan import Plan
 from cifarkit._core.known_sets.catalog import Channels
-from cifarkit._core.rows import Array, Bytes
+from cifarkit._core.rows import Array, Bytes, Ints
 
 HAS_AVX2: bool
 
 def render(
     outs: tuple[Array, ...],
     images: Bytes,
-    plan: Plan,
+    rows: Ints,
+    slots: tuple[Array, ...],
+    paired: bool,
     table: Array,
+    quantiles: Array,
     mean: Channels,
     std: Channels,
+    size: tuple[int, int],
     channels_last: bool,
-    reflect: bool,
     avx2: bool,
     /,
 ) -> None: ...

@@ -1,50 +1,137 @@
-"""From a plan to NumPy batches, by threads that work ahead of the caller."""
+"""Builds NumPy batches, on threads that work ahead of the caller."""
 
-from collections.abc import Generator
+import operator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from cifarkit._batching import kernels
+from cifarkit._batching import kernels, per_image
 from cifarkit._batching.memory import Pool
-from cifarkit._batching.plan import ROW, Augment, Plan, labels_and_ids
+from cifarkit._batching.plan import PAD_ID, PAD_LABEL, Plan
 from cifarkit._core.dataset import Dataset
-from cifarkit._core.pixels import Conversion
-from cifarkit._core.rows import Array, Ints
+from cifarkit._core.rows import SIDE, Array, Ints
 from cifarkit._core.system.threads import default_threads, map_ahead
+from cifarkit._transforms.instructions import Draws
+from cifarkit._transforms.program import Program
+from cifarkit._transforms.steps.mixing import soft_labels
 
-Built = tuple[Array, Ints, Ints]  # Images, labels and ids.
+# A job builds about this many pixels. Smaller batches share a job, and so the cost of handing it
+# to a thread. A batch several times as large is shared among jobs.
+_JOB = 512 * SIDE * SIDE
+_JOBS_IN_A_PIECE = 4
+_DRAWN_AT_ONCE = 8192  # Images. NumPy's cost for each call is then small beside its work.
 
-_JOB = 512  # Images. Smaller batches are built in groups, which share the cost of a hand-over.
+
+class Built(NamedTuple):
+    """One batch: an array of images for each view, the labels, and the ids."""
+
+    views: list[Array]
+    labels: Array
+    ids: Ints
+
+
+class _Drawn(NamedTuple):
+    """The draws of each view for some consecutive batches, and what belongs to their images."""
+
+    views: list[Draws]
+    labels: Ints  # With mixing, a partner's and then the image's own, as the draws' lines are.
+    ids: Ints
 
 
 class HostBuilder:
-    def __init__(
-        self, dataset: Dataset, augment: Augment, conversion: Conversion, threads: int | None
-    ) -> None:
-        self._block = dataset._block
-        self._labels, self._ids = labels_and_ids(dataset)
-        self._reflect = augment.pad == "reflect"
-        self._conversion = conversion
-        self._threads = threads
-        self._pool = Pool(conversion.dtype)
+    def __init__(self, dataset: Dataset, program: Program, threads: int | None) -> None:
+        self._dataset, self._program = dataset, program
+        # A Python function holds the GIL, and may not expect other threads.
+        self._threads = threads or (1 if program.calls_python else None)
+        self._pixels = sum(view.most_pixels for view in program.views)
+        self._pool = Pool(program.views[0].conversion.dtype, 4 * len(program.views))
+        highest = int(dataset.labels.max(initial=-1)) if program.mixers else -1
+        self._classes = program.classes(len(dataset.classes), highest)
 
-    def batches(self, plan: Plan, size: int) -> Generator[Built, None, None]:
-        span = size * max(_JOB // size, 1)
-        jobs = [plan[start : start + span] for start in range(0, len(plan), span)]
-        threads = (self._threads or default_threads()) if len(jobs) > 1 else 1
-        with closing(map_ahead(partial(self._build, size), jobs, threads)) as groups:
-            for group in groups:
-                while group:
-                    yield group.pop(0)  # Lets go of it, so that its memory is used again soon.
+    def batches(self, plan: Plan) -> Generator[Built, None, None]:
+        size = min(plan.schedule.batch_size, max(len(self._dataset), 1))
+        group, piece = (max(n * _JOB // self._pixels, 1) for n in (1, _JOBS_IN_A_PIECE))
+        together, pieces = max(group // size, 1), -(-size // piece)
+        has_several_jobs = len(plan.steps) > together or pieces > 1
+        threads = (self._threads or default_threads()) if has_several_jobs else 1
+        jobs = self._jobs(plan, together, -(-size // pieces))
+        ahead = threads + max(pieces, 2)  # That is one whole batch, and work for every thread.
+        with closing(map_ahead(operator.call, jobs, threads, ahead)) as results:
+            for built in results:
+                while built:
+                    yield built.pop(0)  # Lets go of it, so that its memory is used again soon.
 
-    def _build(self, size: int, plan: Plan) -> list[Built]:
-        labels, ids = self._labels[plan[:, ROW]], self._ids[plan[:, ROW]]
-        plan = plan.copy()
-        plan[:, ROW] = ids  # From positions in the selection to rows of the shared pixels.
-        parts = [np.s_[k : k + size] for k in range(0, len(plan), size)]
-        outs = [self._pool.empty((len(ids[part]), *self._conversion.shape)) for part in parts]
-        render = kernels.KERNELS[kernels.IN_USE]
-        render(outs, self._block.images, plan, self._reflect, self._conversion)
-        return [(out, labels[part], ids[part]) for out, part in zip(outs, parts, strict=True)]
+    def _jobs(self, plan: Plan, together: int, piece: int) -> Iterator[Callable[[], list[Built]]]:
+        """Yields jobs of `together` whole batches, or of `piece` images of one batch.
+
+        Each returns the batches that are finished once it and the jobs before it have run.
+        """
+        size = plan.schedule.batch_size
+        count = together * max(_DRAWN_AT_ONCE // (together * size), 1)
+        for first in range(0, len(plan.steps), count):
+            steps = plan.steps[first : first + count]
+            drawn, padded = self._draw(plan._replace(steps=steps)), plan.schedule.pad_last
+            starts = range(0, len(steps) * size, size)
+            for k in range(0, len(starts), together):
+                if min(size, len(drawn.ids) - starts[k]) <= piece:
+                    yield partial(self._build, drawn, starts[k : k + together], padded)
+                    continue
+                batch = self._unfilled(drawn, starts[k], size, padded)
+                real = min(size, len(drawn.ids) - starts[k])
+                for at in range(0, real, piece):
+                    outs = [[view[at : min(at + piece, real)]] for view in batch.views]
+                    finished = [batch] if at + piece >= real else []
+                    yield partial(self._fill, outs, drawn, starts[k] + at, finished)
+
+    def _draw(self, plan: Plan) -> _Drawn:
+        mixes = bool(self._program.mixers)
+        samples = plan.samples(with_partners=mixes)
+        ids = self._dataset.ids[samples.rows]  # An id is a row of the pixels that selections share.
+        steps = (
+            samples.places // min(plan.schedule.global_batch_size, len(plan.order))
+            if mixes
+            else None
+        )
+        views = [view.draw(samples, ids, steps) for view in self._program.views] if len(ids) else []
+        return _Drawn(views, self._dataset.labels[samples.rows], ids[mixes :: 1 + mixes])
+
+    def _build(self, drawn: _Drawn, starts: range, padded: bool) -> list[Built]:
+        batches = [self._unfilled(drawn, start, starts.step, padded) for start in starts]
+        reals = [min(starts.step, max(len(drawn.ids) - start, 0)) for start in starts]
+        by_view = zip(*(batch.views for batch in batches), strict=True)
+        outs = [[out[:real] for out, real in zip(v, reals, strict=True)] for v in by_view]
+        return self._fill(outs, drawn, starts[0], batches)
+
+    def _unfilled(self, drawn: _Drawn, start: int, size: int, padded: bool) -> Built:
+        """Returns a batch that lacks only its real images."""
+        stop, views = start + size, self._program.views
+        ids = drawn.ids[start:stop].copy()
+        if not self._program.mixers:
+            labels: Array = drawn.labels[start:stop].copy()
+        else:
+            slots = drawn.views[0].part(start, stop).value_slots if len(ids) else ()
+            labels = soft_labels(drawn.labels[2 * start : 2 * stop], slots, self._classes)
+        missing = size - len(ids) if padded else 0
+        outs = [self._pool.empty((len(ids) + missing, *view.conversion.shape)) for view in views]
+        if missing:
+            for view, out in zip(views, outs, strict=True):
+                view.conversion.planes(out)[len(ids) :] = view.padding
+            filler = np.full((missing, *labels.shape[1:]), 0 if labels.ndim > 1 else PAD_LABEL)
+            labels = np.concatenate([labels, filler], dtype=labels.dtype)
+            ids = np.concatenate([ids, np.full(missing, PAD_ID)])
+        return Built(outs, labels, ids)
+
+    def _fill(
+        self, outs: list[list[Array]], drawn: _Drawn, start: int, finished: list[Built]
+    ) -> list[Built]:
+        """Renders each view's arrays from line `start` of the draws on, and returns `finished`."""
+        kernel, count = kernels.KERNELS[kernels.IN_USE], sum(map(len, outs[0]))
+        for k, view in enumerate(self._program.views if count else ()):
+            images, draws = self._dataset._block.images, drawn.views[k].part(start, start + count)
+            if self._program.calls_python:
+                images, draws = per_image.past_the_calls(kernel, images, draws)
+            kernel(outs[k], images, draws, view.conversion)
+        return finished

@@ -1,28 +1,49 @@
-"""The ways that this installation has of carrying out a plan. All give the same bits."""
+"""Chooses the kernel that executes instructions. Every kernel gives the same bits."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from cifarkit._batching import reference
-from cifarkit._batching.plan import Plan
+import numpy as np
+
+from cifarkit._batching.reference import interpreter
 from cifarkit._core.pixels import Conversion
 from cifarkit._core.rows import Array, Bytes
+from cifarkit._transforms.instructions import Draws, Op
+from cifarkit._transforms.portable_math import normal_quantiles
 
-Kernel = Callable[[Sequence[Array], Bytes, Plan, bool, Conversion], None]
+Kernel = Callable[[Sequence[Array], Bytes, Draws, Conversion], None]
+
+_BYTES = Conversion("NCHW", "uint8", None, None)
+_NO_QUANTILES = np.empty(0, np.float32)
+
+
+def bytes_after(kernel: Kernel, images: Bytes, draws: Draws, size: tuple[int, int]) -> Bytes:
+    """Returns the image of each line, partners' too, after the byte slots."""
+    out = np.empty((len(draws.rows), 3, *size), np.uint8)
+    kernel([out], images, draws._replace(value_slots=(), paired=False), _BYTES.varied(size))
+    return out
 
 
 def _compiled(
-    outs: Sequence[Array], images: Bytes, plan: Plan, reflect: bool, to: Conversion, *, avx2: bool
+    outs: Sequence[Array], images: Bytes, draws: Draws, to: Conversion, *, avx2: bool
 ) -> None:
-    style = to.table, to.normalize.mean, to.normalize.std, to.channels_last, reflect
-    _kernel.render(tuple(outs), images, plan, *style, avx2)
+    last = max((slot.lines[:, 0].max(initial=0) for slot in draws.value_slots), default=0)
+    if last > Op.ERASE and to.type_name == "float64":  # The C kernel computes in float32 only.
+        images = bytes_after(partial(_compiled, avx2=avx2), images, draws, to.size)
+        interpreter.render(outs, images, draws.from_bytes(len(draws.byte_slots)), to)
+        return
+    has_noise = last > Op.ERASE and any(Op.NOISE in s.lines[:, 0] for s in draws.value_slots)
+    table, quantiles = to.table, normal_quantiles() if has_noise else _NO_QUANTILES
+    slots = tuple(slot.lines for slot in (*draws.byte_slots, *draws.value_slots))
+    style = table, quantiles, to.normalize.mean, to.normalize.std, to.size, to.channels_last
+    _kernel.render(tuple(outs), images, draws.rows, slots, draws.paired, *style, avx2)
 
 
-KERNELS: dict[str, Kernel] = {"numpy": reference.render}  # From slowest to fastest.
+KERNELS: dict[str, Kernel] = {"numpy": interpreter.render}  # From slowest to fastest.
 try:
     from cifarkit._batching import _kernel
 except ImportError:
-    pass  # Installed without a compiler.
+    pass  # It was installed without a compiler.
 else:
     KERNELS["c-portable"] = partial(_compiled, avx2=False)
     if _kernel.HAS_AVX2:

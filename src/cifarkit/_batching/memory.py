@@ -1,4 +1,4 @@
-"""Memory for batches, used again once nothing refers to it.
+"""Provides the memory for batches, and uses it again once nothing refers to it.
 
 The C library hands large blocks back to the system, and faulting one in anew takes longer than
 building the batch. A block comes back here at the moment when NumPy would have freed it: after the
@@ -20,11 +20,11 @@ _Block = tuple[Bytes, int]  # The memory, and its first aligned address.
 
 
 class Pool:
-    """Uninitialised arrays of one type."""
+    """Lends out uninitialised arrays of one type. It keeps `in_use` of a shape, however large."""
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self._dtype = dtype
-        # By shape, of which a loader has two. A deque needs no lock, so another thread, the
+    def __init__(self, dtype: np.dtype[Any], in_use: int = 4) -> None:
+        self._dtype, self._in_use = dtype, in_use
+        # By shape, of which a view has two. A deque needs no lock, so another thread, the
         # garbage collector or a fork may come at any time.
         self._spare: dict[tuple[int, ...], deque[_Block]] = {}
 
@@ -34,12 +34,13 @@ class Pool:
         except LookupError:
             memory = np.empty(math.prod(shape) * self._dtype.itemsize + _ALIGNMENT, np.uint8)
             block = memory, memory.ctypes.data + -memory.ctypes.data % _ALIGNMENT
-            self._spare.setdefault(shape, deque(maxlen=_MOST_SPARE_BYTES // len(memory)))
+            most = max(_MOST_SPARE_BYTES // len(memory), self._in_use)
+            self._spare.setdefault(shape, deque(maxlen=most))
         return np.asarray(_Loan(self._spare[shape], block, shape, self._dtype))
 
 
 class _Loan:
-    """The `base` of an array, and so alive for as long as anything can reach its memory."""
+    """Is the `base` of an array, and so lives for as long as anything can reach its memory."""
 
     def __init__(
         self, spare: deque[_Block], block: _Block, shape: tuple[int, ...], dtype: np.dtype[Any]

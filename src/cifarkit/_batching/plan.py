@@ -1,76 +1,29 @@
-"""All of a loader's randomness: which image comes when, and what is done to it."""
+"""Decides which rows come when, and which of them are this rank's."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cifarkit._core import hashing
-from cifarkit._core.arguments import check_bool, check_int, one_of
-from cifarkit._core.dataset import Dataset
+from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.hashing import MAX_FIELD, Purpose
-from cifarkit._core.rows import SIDE, Ints
+from cifarkit._core.rows import Ints
+from cifarkit._transforms.dice import Samples
+from cifarkit._transforms.steps.augment import Augment as Augment  # Pickles look for it here.
 
-SCHEME = 1  # Goes up if the same settings ever give other batches. Saved state records it.
-
-# A plan has one line for each image of the output. kernel.c has it as `Draw`.
-#   out[y, x] = image[y + DY, (31 - x if FLIP else x) + DX], black or reflected outside the image;
-#   then, after normalising, out[TOP:BOTTOM, LEFT:RIGHT] = 0.
-Plan = NDArray[np.int32]
-ROW, DY, DX, FLIP, TOP, BOTTOM, LEFT, RIGHT = COLUMNS = range(8)
-
-PAD_ROW = -1  # The row and the id of a black image that fills the last batch.
-PAD_LABEL = -100  # PyTorch's `ignore_index`.
-
-_PIECE = 8192  # Rows drawn at a time: the temporaries stay in the processor's cache.
-
-
-def labels_and_ids(dataset: Dataset) -> tuple[Ints, Ints]:
-    """To index with a plan's rows. PAD_ROW is -1, so it picks the last element."""
-    return np.append(dataset.labels, PAD_LABEL), np.append(dataset.ids, PAD_ROW)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Augment:
-    """Random changes, drawn anew for each image in each epoch, and applied in this order.
-
-    Args:
-        shift: move by up to this many pixels on each axis. This is torchvision's
-            `RandomCrop(32, padding=shift)`.
-        pad: what a shift uncovers: "zeros", which is black before normalising, or "reflect".
-        flip: True mirrors left to right, half of the time. "alternate" does so in the first
-            epoch, and then swaps each image's flip in every epoch (arXiv 2404.00498).
-        cutout: the side of a square that is set to 0 after normalising. It is centred on any
-            pixel, and clipped at the edge (arXiv 1708.04552).
-    """
-
-    shift: int = 0
-    pad: Literal["zeros", "reflect"] = "zeros"
-    flip: bool | Literal["alternate"] = False
-    cutout: int = 0
-
-    def __post_init__(self) -> None:
-        pad = one_of("pad", self.pad, ("zeros", "reflect"))
-        flip = one_of("flip", self.flip, (False, True, "alternate"))
-        checked = {
-            # A reflection leaves out the edge itself, so it is one pixel narrower than the image.
-            "shift": check_int("shift", self.shift, 0, SIDE - (pad == "reflect")),
-            "flip": flip if flip == "alternate" else bool(flip),
-            "cutout": check_int("cutout", self.cutout, 0, SIDE),
-        }
-        vars(self).update(checked)
+PAD_ID = -1  # The id of a black image that fills the last batch.
+PAD_LABEL = -100  # This is PyTorch's `ignore_index`.
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Every setting that decides a plan."""
+    """Holds every setting that decides a plan."""
 
     rows: int
     batch_size: int
     shuffle: bool
     seed: int
-    augment: Augment
     drop_last: bool
     pad_last: bool
     rank: int
@@ -105,37 +58,34 @@ class Schedule:
         full, rest = divmod(self.rows, self.global_batch_size)
         return full + (rest > 0 and not self.drop_last)
 
-    def plan(self, epoch: int) -> Plan:
-        """This rank's whole epoch, in order. A batch is a slice of it."""
+    def plan(self, epoch: int) -> "Plan":
+        """Returns the whole epoch."""
         if self.shuffle:
             order = hashing.permutation(self.rows, self.seed, epoch, Purpose.SHUFFLE)
         else:
             order = np.arange(self.rows)
-        rows = order[self.rank : self.steps * self.global_batch_size : self.world_size]
-        lines = self.steps * self.batch_size if self.pad_last else len(rows)
-        plan = np.zeros((lines, len(COLUMNS)), np.int32)
-        plan[len(rows) :, ROW] = PAD_ROW
-        for start in range(0, len(rows), _PIECE):
-            piece = rows[start : start + _PIECE]
-            self._draw(plan[start : start + len(piece)], piece, epoch)
-        return plan
+        return Plan(self, epoch, order, range(self.steps))
 
-    def _draw(self, plan: Plan, rows: Ints, epoch: int) -> None:
-        """Draws belong to a row's position in the dataset, not to its batch, rank or pixels."""
 
-        def below(limit: int, purpose: Purpose, epoch: int = epoch) -> Ints:
-            return hashing.below(limit, rows, self.seed, epoch, purpose)
+class Plan(NamedTuple):
+    """Some consecutive steps of one epoch."""
 
-        plan[:, ROW] = rows
-        if shift := self.augment.shift:
-            plan[:, DY] = below(2 * shift + 1, Purpose.SHIFT_Y) - shift
-            plan[:, DX] = below(2 * shift + 1, Purpose.SHIFT_X) - shift
-        if self.augment.flip == "alternate":
-            plan[:, FLIP] = below(2, Purpose.FLIP, epoch=0) ^ (epoch % 2)
-        elif self.augment.flip:
-            plan[:, FLIP] = below(2, Purpose.FLIP)
-        if side := self.augment.cutout:
-            top = below(SIDE, Purpose.CUTOUT_Y) - side // 2
-            left = below(SIDE, Purpose.CUTOUT_X) - side // 2
-            plan[:, TOP], plan[:, BOTTOM] = top.clip(0, SIDE), (top + side).clip(0, SIDE)
-            plan[:, LEFT], plan[:, RIGHT] = left.clip(0, SIDE), (left + side).clip(0, SIDE)
+    schedule: Schedule
+    epoch: int
+    order: Ints  # The rows of the whole epoch, for all ranks together.
+    steps: range
+
+    def samples(self, *, with_partners: bool = False) -> Samples:
+        """Returns this rank's real rows in these steps. Padding is not among them.
+
+        `with_partners` puts before each the previous row of its global batch, or for the first row
+        the last.
+        """
+        schedule, rows = self.schedule, len(self.order)
+        size = min(schedule.global_batch_size, rows)
+        first, end = self.steps.start * size, min(self.steps.stop * size, rows)
+        places = np.arange(first + schedule.rank, end, schedule.world_size)
+        if with_partners:
+            partners = np.where(places % size, places, np.minimum(places + size, rows)) - 1
+            places = np.stack([partners, places], axis=1).ravel()
+        return Samples(schedule.seed, self.epoch, self.order[places], places)

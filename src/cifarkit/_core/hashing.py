@@ -11,7 +11,8 @@ from cifarkit._core.rows import Ints
 Words = NDArray[np.uint64]
 
 MAX_FIELD = 2**64 - 1
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = 0x9E3779B97F4A7C15
+_ROUNDS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)
 
 
 class Purpose(enum.IntEnum):
@@ -29,6 +30,7 @@ class Purpose(enum.IntEnum):
     NOISY_ROW = 10
     NOISY_LABEL = 11
     CLIENT = 12
+    TRANSFORM = 13
 
 
 def words(rows: int | Ints, *fields: int) -> Words:
@@ -36,17 +38,31 @@ def words(rows: int | Ints, *fields: int) -> Words:
 
     The fields (seed, epoch, purpose) give the start of a SplitMix64 sequence, indexed by row.
     """
-    x = np.arange(rows, dtype=np.uint64) if isinstance(rows, int) else rows.astype(np.uint64)
-    x *= _GOLDEN
-    x += _start(fields)
-    return _mix(x)
+    return sequence(np.arange(rows) if isinstance(rows, int) else rows, _start(fields))
+
+
+def sequence(places: Ints, start: int) -> Words:
+    """Returns the words at these places of the SplitMix64 sequence with that start."""
+    x = places.astype(np.uint64)
+    x *= np.uint64(_GOLDEN)
+    x += np.uint64(start)
+    # This is the finaliser. It is reversible, so no two words collide.
+    for shift, factor in _ROUNDS:
+        x ^= x >> np.uint64(shift)
+        x *= np.uint64(factor)
+    x ^= x >> np.uint64(31)
+    return x
 
 
 def below(limit: int, rows: int | Ints, *fields: int) -> Ints:
-    """Draws a number from 0 to `limit` - 1 for each row, uneven by at most `limit` / 2**32."""
-    x = words(rows, *fields)
+    """Draws a number from 0 to `limit` - 1 for each row."""
+    return scaled(words(rows, *fields), limit)
+
+
+def scaled(x: Words, limit: int | Ints) -> Ints:
+    """Turns words, in place, into numbers below `limit`, uneven by at most `limit` / 2**32."""
     x >>= np.uint64(32)
-    x *= np.uint64(limit)
+    x *= np.asarray(limit, np.int64).view(np.uint64)
     x >>= np.uint64(32)
     return x.view(np.int64)
 
@@ -66,20 +82,16 @@ def permutation(count: int, *fields: int) -> Ints:
     return keys.view(np.int64)
 
 
-@lru_cache(16)
-def _start(fields: tuple[int, ...]) -> Words:
+def _start(fields: tuple[int, ...]) -> int:
     """Returns a sequence's start. It mixes in each field, so (1, 0) and (0, 1) are unrelated."""
-    state = np.zeros(1, np.uint64)
-    for field in fields:
-        state = _mix((state ^ np.uint64(field)) + _GOLDEN)
-    return state + _GOLDEN
+    return (_absorbed(fields) + _GOLDEN) & MAX_FIELD
 
 
-def _mix(x: Words) -> Words:
-    """Applies SplitMix64's finaliser in place. It is reversible, so no two words collide."""
-    x ^= x >> np.uint64(30)
-    x *= np.uint64(0xBF58476D1CE4E5B9)
-    x ^= x >> np.uint64(27)
-    x *= np.uint64(0x94D049BB133111EB)
-    x ^= x >> np.uint64(31)
-    return x
+@lru_cache(1024)
+def _absorbed(fields: tuple[int, ...]) -> int:
+    if not fields:
+        return 0
+    x = ((_absorbed(fields[:-1]) ^ int(fields[-1])) + _GOLDEN) & MAX_FIELD
+    for shift, factor in _ROUNDS:
+        x = (x ^ x >> shift) * factor & MAX_FIELD
+    return x ^ x >> 31

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +14,12 @@ from numpy.typing import DTypeLike
 
 from cifarkit._core.arguments import one_of
 from cifarkit._core.known_sets.catalog import CatalogEntry, Channels
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Bytes
+from cifarkit._core.rows import SIDE, Array, Bytes
 
 Layout = Literal["NCHW", "NHWC", "flat"]
 Preset = Literal["standard", "legacy", "symmetric", "imagenet"]
 
-_SHAPES = {"NCHW": IMAGE_SHAPE, "NHWC": (SIDE, SIDE, 3), "flat": (IMAGE_BYTES,)}
+_LAYOUTS = ("NCHW", "NHWC", "flat")
 FLOATS = ("float32", "float16", "float64")
 DTYPES = (*FLOATS, "uint8")
 CHUNK = 64  # Images converted at once, so that the temporaries stay in the processor's cache.
@@ -117,25 +118,45 @@ class Conversion:
         entry: CatalogEntry | None,
         dtypes: Sequence[str] = DTYPES,
     ) -> None:
-        self.layout = one_of("layout", layout, _SHAPES)
+        self.layout = one_of("layout", layout, _LAYOUTS)
         self.type_name = dtype_among(dtype, dtypes)
         if self.type_name == "uint8" and normalize is not None:
             raise ValueError(
                 "dtype='uint8' gives the raw bytes: leave out normalize, or choose a float dtype"
             )
         self.normalize = _resolve(normalize, entry)
-        self.shape = _SHAPES[layout]
+        self.size = SIDE, SIDE
         self.channels_last = layout == "NHWC"
         self.dtype = np.dtype("uint16" if self.type_name == "bfloat16" else self.type_name)
 
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """Returns the shape of one image."""
+        if self.layout == "flat":
+            return (3 * math.prod(self.size),)
+        return (*self.size, 3) if self.channels_last else (3, *self.size)
+
+    def varied(self, size: tuple[int, int], normalize: Normalize | None = None) -> Conversion:
+        """Returns the same conversion for images of that size, and with another normalisation."""
+        varied = copy.copy(self)
+        varied.size, varied.normalize = size, normalize or self.normalize
+        for cached in ("shape", "table"):
+            vars(varied).pop(cached, None)
+        return varied
+
     def values(self, planes: Bytes) -> Array:
-        """Converts each byte of (..., 3, height, width). 16-bit types are rounded from float32."""
-        if self.type_name == "uint8":
-            return planes
+        """Converts each byte of (..., 3, height, width)."""
+        return planes if self.type_name == "uint8" else self.rounded(self.floats(planes))
+
+    def floats(self, planes: Bytes) -> Array:
+        """Returns the values before they are rounded: as float32, unless the type is float64."""
         x: Array = planes.astype(np.float64 if self.type_name == "float64" else np.float32)
         x /= 255
         x -= np.array(self.normalize.mean, x.dtype)[:, None, None]
         x /= np.array(self.normalize.std, x.dtype)[:, None, None]
+        return x
+
+    def rounded(self, x: Array) -> Array:
         if self.type_name == "bfloat16":
             bits = x.view(np.uint32)
             x = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # To the nearest, and ties to even.
@@ -147,8 +168,8 @@ class Conversion:
         return self.values(np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))).reshape(3, 256)
 
     def planes(self, out: Array) -> Array:
-        """Returns a view of a result as (N, 3, 32, 32), whatever its layout."""
-        return out.transpose(0, 3, 1, 2) if self.channels_last else out.reshape(-1, *IMAGE_SHAPE)
+        """Returns a view of a result as (N, 3, height, width), whatever its layout."""
+        return out.transpose(0, 3, 1, 2) if self.channels_last else out.reshape(-1, 3, *self.size)
 
     def apply(self, images: Bytes) -> Array:
         """Returns the converted images as a new C-contiguous array."""

@@ -21,9 +21,9 @@ def default_threads() -> int:
 
 
 def map_ahead(
-    function: Callable[[T], R], items: Iterable[T], threads: int
+    function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int | None = None
 ) -> Generator[R, None, None]:
-    """Works like `map`, a bounded distance ahead. Its threads end whenever the iterator does.
+    """Works like `map`, at most `ahead` items ahead. Its threads end whenever the iterator does.
 
     The consumer's thread is one of them: while its next result is not ready it takes on work,
     because going to sleep and being woken would cost a good part of a small job.
@@ -36,7 +36,7 @@ def map_ahead(
     pool = ThreadPoolExecutor(threads - 1, _NAME)
     try:
         while True:
-            for item in islice(items, threads + 2 - len(pending)):
+            for item in islice(items, (ahead or threads + 2) - len(pending)):
                 pending.append((item, _submit(pool, function, item)))
             if not pending:
                 return

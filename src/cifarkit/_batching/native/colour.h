@@ -1,0 +1,155 @@
+/* The operations that change colours. `n` is the number of pixels in a plane. */
+#pragma once
+#include "lines.h"
+#include "vectors.h"
+
+static void tone(u8 *restrict out, const u8 *restrict in, int n, const double *a) {
+    const short add = (short)floored(a[0]), below = (short)a[1], threshold = (short)-floored(-a[3]);
+    const u8 mask = (u8)(0xFF00 >> (int)a[2]);
+    if (add == 0 && threshold == 256) /* Each half alone needs only bytes, which is twice as fast. */
+        for (int i = 0; i < 3 * n; i++) out[i] = in[i] & mask;
+    else if (add == 0 && mask == 255)
+        for (int i = 0; i < 3 * n; i++) out[i] = in[i] >= (u8)threshold ? (u8)~in[i] : in[i];
+    else
+        for (int i = 0; i < 3 * n; i++) out[i] = toned(in[i], add, below, mask, threshold);
+}
+
+static void to_grey(u8 *restrict out, const u8 *restrict in, int n) {
+    for (int i = VECTORS(to_grey_32(out, in, n)); i < n; i++)
+        out[i] = grey(in[i], in[n + i], in[2 * n + i]);
+}
+
+static void blend(u8 *restrict out, const u8 *base, const u8 *in, int count, float factor) {
+    for (int i = VECTORS(blend_32(out, base, in, count, factor)); i < count; i++)
+        out[i] = blended(base[i], in[i], factor);
+}
+
+static void blend_with_level(u8 *restrict out, u8 level, const u8 *in, int count, float factor) {
+    for (int i = VECTORS(blend_with_level_32(out, level, in, count, factor)); i < count; i++)
+        out[i] = blended(level, in[i], factor);
+}
+
+static void saturate(u8 *out, const u8 *in, int n, float factor, u8 *spare) {
+    to_grey(spare, in, n);
+    for (int c = 0; c < 3; c++)
+        if (factor == 0)
+            memcpy(out + c * n, spare, (size_t)n);
+        else
+            blend(out + c * n, spare, in + c * n, n, factor);
+}
+
+static void contrast(u8 *out, const u8 *in, int n, float factor, u8 *spare) {
+    to_grey(spare, in, n);
+    int sum = 0;
+    for (int i = VECTORS(add_up_32(&sum, spare, n)); i < n; i++) sum += spare[i];
+    blend_with_level(out, (u8)((2 * sum + n) / (2 * n)), in, 3 * n, factor);
+}
+
+/* It smooths the planes as one long line, and then puts back the outer ring of each. */
+static void sharpen(u8 *out, Image image, float factor, Workspace *w) {
+    const int n = pixels_of(image), width = image.width;
+    const u8 *restrict in = image.bytes;
+    u8 *restrict smooth = w->spare;
+    u16 *restrict columns = (u16 *)w->words;
+    for (int i = width; i < 3 * n - width; i++)
+        columns[i] = (u16)(in[i - width] + in[i] + in[i + width]);
+    for (int i = width + 1; i < 3 * n - width - 1; i++)
+        smooth[i] = smoothed((u16)(columns[i - 1] + columns[i] + columns[i + 1]), in[i]);
+    for (int i = 0; i < 3 * n; i += width) smooth[i] = in[i], smooth[i + width - 1] = in[i + width - 1];
+    for (int i = 0; i < 3 * n; i += n) {
+        memcpy(smooth + i, in + i, (size_t)width);
+        memcpy(smooth + i + n - width, in + i + n - width, (size_t)width);
+    }
+    blend(out, smooth, in, 3 * n, factor);
+}
+
+static void turn_hue(u8 *restrict out, const u8 *restrict in, int n, int shift) {
+    for (int i = VECTORS(turn_hue_32(out, in, n, shift)); i < n; i++) {
+        int r = in[i], g = in[n + i], b = in[2 * n + i];
+        shift_hue(&r, &g, &b, shift);
+        out[i] = (u8)r, out[n + i] = (u8)g, out[2 * n + i] = (u8)b;
+    }
+}
+
+static void look_up(u8 *restrict out, const u8 *restrict in, int n, const u8 *restrict table) {
+    for (int i = VECTORS(look_up_32(out, in, n, table)); i < n; i++) out[i] = table[in[i]];
+}
+
+static void autocontrast(u8 *out, const u8 *in, int n) {
+    for (int c = 0; c < 3; c++, in += n, out += n) {
+        u8 low = 255, high = 0, table[256];
+        for (int i = 0; i < n; i++) low = in[i] < low ? in[i] : low, high = in[i] > high ? in[i] : high;
+        if (low == high || high - low == 255) {
+            memcpy(out, in, (size_t)n);
+            continue;
+        }
+        const double scale = 255.0 / (high - low);
+        for (int x = 0; x < 256; x++) table[x] = stretched(x, low, scale);
+        look_up(out, in, n, table);
+    }
+}
+
+static void equalize(u8 *out, const u8 *in, int n) {
+    /* Neighbours are often equal. Six tallies keep each increment from waiting for the last one. */
+    int tallies[3][2][256 + 8] = {{{0}}};
+    for (int i = 0; i + 1 < n; i += 2)
+        for (int c = 0; c < 3; c++) tallies[c][0][in[c * n + i]]++, tallies[c][1][in[c * n + i + 1]]++;
+    for (int c = 0; c < 3; c++, in += n, out += n) {
+        int *counts = tallies[c][0], below[256], highest = 255;
+        counts[in[n - 1]] += n % 2;
+        for (int x = 0; x < 256; x++) counts[x] += tallies[c][1][x];
+        for (int x = 0, sum = 0; x < 256; sum += counts[x++]) below[x] = sum;
+        while (!counts[highest]) highest--;
+        const int step = below[highest] / 255;
+        u8 table[256];
+        for (int x = 0; x < 256; x++) table[x] = step ? equalized(below[x], step) : (u8)x;
+        look_up(out, in, n, table);
+    }
+}
+
+/* Returns q ** (k * k) for each distance k, scaled so that both sides together add up to 1. */
+static void gaussian(float *weights, int radius, double q) {
+    double exact[MAX_SIDE], ratio = q, total = exact[0] = 1;
+    for (int k = 1; k <= radius; k++, ratio *= q * q) total += 2 * (exact[k] = exact[k - 1] * ratio);
+    /* Tiny weights would be subnormal numbers, which are slow, and which some processes flush to 0. */
+    for (int k = 0; k <= radius; k++) weights[k] = exact[k] < 1e-12 ? 0 : (float)(exact[k] / total);
+}
+
+/* Each line is blurred down and then across, with the edges reflected. */
+static void blur(u8 *restrict out, Image in, const double *a) {
+    const int down = (int)a[0], across = (int)a[1], width = in.width;
+    float vertical[MAX_SIDE], horizontal[MAX_SIDE], wide[3 * MAX_SIDE], sums[MAX_SIDE];
+    float *line = wide + across;
+    gaussian(vertical, down, a[2]), gaussian(horizontal, across, a[2]);
+    for (const u8 *plane = in.bytes; plane < in.bytes + 3 * pixels_of(in); plane += pixels_of(in))
+        for (int y = 0; y < in.height; y++, out += width) {
+            for (int x = 0; x < width; x++) line[x] = vertical[0] * plane[y * width + x];
+            for (int k = 1; k <= down && vertical[k] > 0; k++) {
+                const u8 *above = plane + abs(y - k) * width;
+                const u8 *below = plane + least(y + k, 2 * (in.height - 1) - y - k) * width;
+                for (int x = 0; x < width; x++) line[x] += vertical[k] * (float)(above[x] + below[x]);
+            }
+            for (int k = 1; k <= across; k++) line[-k] = line[k], line[width - 1 + k] = line[width - 1 - k];
+            for (int x = 0; x < width; x++) sums[x] = horizontal[0] * line[x];
+            for (int k = 1; k <= across && horizontal[k] > 0; k++)
+                for (int x = 0; x < width; x++) sums[x] += horizontal[k] * (line[x - k] + line[x + k]);
+            for (int x = 0; x < width; x++) out[x] = clamped((int)(sums[x] + 0.5f));
+        }
+}
+
+static void add_weighted(float *restrict sum, const u8 *restrict in, int count, float weight) {
+    for (int i = 0; i < count; i++) sum[i] += weight * in[i];
+}
+
+static void truncate_sum(u8 *restrict out, const float *restrict sum, int count) {
+    for (int i = 0; i < count; i++) out[i] = clamped((int)sum[i]);
+}
+
+static void paint(u8 *out, Image in, const double *a) {
+    const Box box = box_at(a);
+    memcpy(out, in.bytes, 3 * (size_t)pixels_of(in));
+    for (int c = 0; c < 3; c++)
+        for (int y = box.top; y < box.bottom; y++)
+            memset(out + (c * in.height + y) * in.width + box.left, channel_of(a[4], c),
+                   (size_t)(box.right - box.left));
+}

@@ -1,0 +1,141 @@
+/* The arithmetic of one pixel, which compiles as C and as CUDA. It gives Pillow's bytes.
+ *
+ * Every rounding here matters, so no multiplication may be fused with an addition. GCC is told so
+ * by setup.py, and NVRTC needs --fmad=false.
+ */
+#pragma once
+
+#if defined(__CUDACC__)
+#define PIXEL __device__ static inline
+#else
+#define PIXEL static inline
+#endif
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
+#endif
+
+#include "instructions.h"
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+PIXEL int least(int a, int b) { return a < b ? a : b; }
+PIXEL int most(int a, int b) { return a > b ? a : b; }
+PIXEL u8 clamped(int x) { return (u8)least(most(x, 0), 255); }
+PIXEL long long floored(double x) { return (long long)x - (x < (double)(long long)x); }
+PIXEL u8 channel_of(double colour, int c) { return (u8)((int)colour >> (16 - 8 * c)); }
+
+/* ---- Geometry ---- */
+
+/* Returns the line or column that shows at position i of a padded axis, or -1 for the fill. */
+PIXEL int padded(int i, int length, int mode) {
+    if (0 <= i && i < length) return i;
+    if (mode == CONSTANT) return -1;
+    if (mode == EDGE || length == 1) return i < 0 ? 0 : length - 1;
+    const int period = 2 * (length - (mode == REFLECT)), phase = (i % period + period) % period;
+    return phase < length ? phase : period - phase - (mode == SYMMETRIC);
+}
+
+/* Returns a warp's number in 16.16 fixed point. Sums of these may wrap around. */
+PIXEL u32 fixed(double x) { return (u32)floored(x * 65536 + 0.5); }
+
+/* These two interpolate for a warp, between q and r. They take doubles, or vectors of doubles. */
+#define LINEAR(q, r, t) ((q) + ((r) - (q)) * (t))
+#define CUBIC(p, q, r, s, t) \
+    ((q) + (t) * ((r) - (p) + (t) * (2 * ((p) - (q)) + (r) - (s) + (t) * ((q) - (p) - (r) + (s)))))
+
+enum { WEIGHT_BITS = 22, HALF_WEIGHT = 1 << (WEIGHT_BITS - 1) }; /* A resize works in integers. */
+
+/* Returns a resize's weight for a tap at distance x: a triangle, or Keys's cubic. */
+PIXEL double tap_weight(double x, int filter) {
+    x = x < 0 ? -x : x;
+    if (filter == BILINEAR) return x < 1 ? 1 - x : 0;
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+}
+
+/* ---- Colour ---- */
+
+PIXEL u8 grey(int r, int g, int b) { return (u8)((19595 * r + 38470 * g + 7471 * b + 32768) >> 16); }
+
+PIXEL u8 blended(int base, int x, float factor) {
+    return clamped((int)((float)base + factor * (float)(x - base)));
+}
+
+/* Returns the base that sharpness blends with, given the sum of the 3 x 3 pixels around x. */
+PIXEL u8 smoothed(u16 sum, u8 x) { return (u8)((u16)(sum + 4 * x + 6) / 13); }
+
+PIXEL u8 toned(u8 x, short add, short below, u8 mask, short threshold) {
+    short y = (short)(x < below ? x + add : x);
+    y = (short)((y < 0 ? 0 : y > 255 ? 255 : y) & mask);
+    return (u8)(y >= threshold ? 255 - y : y);
+}
+
+/* Returns x after autocontrast, where `scale` is 255.0 / (highest - lowest). */
+PIXEL u8 stretched(int x, int lowest, double scale) {
+    return clamped((int)(x * scale + -lowest * scale));
+}
+
+/* Returns x after equalising, given how many bytes are below x. Under 2^24, floats divide exactly
+ * enough, and unlike integers they do it many at a time. */
+PIXEL u8 equalized(int below, int step) {
+    return (u8)least((int)((float)(below + step / 2) / (float)step), 255);
+}
+
+/* Takes a pixel to 8-bit HSV, adds `shift` to the hue, and takes it back. */
+PIXEL void shift_hue(int *red, int *green, int *blue, int shift) {
+    const int r = *red, g = *green, b = *blue;
+    const int high = most(r, most(g, b)), low = least(r, least(g, b));
+    const float spread = (float)most(high - low, 1);
+    const int saturation = (int)((float)(255 * (high - low)) / (float)most(high, 1));
+
+    /* The hue in sixths is a whole number plus or minus the middle channel's share. */
+    const float share = (float)(2 * high + low - r - g - b) / spread;
+    const int first = r == high ? 0 : g == high ? 2 : 4;
+    const int rises = r == high ? b == low : g == high ? r == low : g == low;
+    const float sixths = rises ? (float)(first + 1) - share : (float)(first - 1) + share;
+    const float turn = (float)((double)sixths / 6 + (sixths < 0));
+    const int hue = ((int)(turn * 255.0) + shift) & 255;
+
+    const int whole = 6 * hue / 255, sector = whole == 6 ? 0 : whole, part = 6 * hue - 255 * whole;
+    const int fall = sector & 1 ? part : 255 - part;
+    const int middle = (int)((float)(high * (65025 - saturation * fall) + 32512) / 65025.0f);
+    const int bottom = (high * (255 - saturation) + 127) / 255;
+    *red = sector == 0 || sector == 5 ? high : sector == 1 || sector == 4 ? middle : bottom;
+    *green = sector == 1 || sector == 2 ? high : sector == 0 || sector == 3 ? middle : bottom;
+    *blue = sector == 3 || sector == 4 ? high : sector == 2 || sector == 5 ? middle : bottom;
+}
+
+/* ---- Values ---- */
+
+/* For all 256 bytes this equals x / 255, and it saves a division. x * (1 / 255) does not. */
+#define OVER_255(x) ((x) * 3.0f * (1.0f / 765.0f))
+
+/* Returns which of the normal quantiles the noise has at value i, by SplitMix64. */
+PIXEL int noise_rank(u64 seed, int i) {
+    u64 x = seed + (u64)i * 0x9E3779B97F4A7C15ull;
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ull;
+    return (int)((x ^ x >> 27) * 0x94D049BB133111EBull >> 48);
+}
+
+typedef union {
+    float value;
+    u32 bits;
+} Float;
+
+/* These two round to the nearest 16-bit number, and ties to even. */
+PIXEL u16 as_bfloat16(float x) {
+    const Float f = {x};
+    return (u16)((f.bits + 0x7FFF + (f.bits >> 16 & 1)) >> 16);
+}
+
+PIXEL u16 as_float16(float x) {
+    Float f = {x};
+    const u32 sign = f.bits >> 16 & 0x8000, size = f.bits &= 0x7FFFFFFF;
+    f.value += 0.5f; /* For a subnormal result, this addition does the rounding. */
+    const u32 normal = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13;
+    return (u16)(sign | (size >= 0x47800000 ? 0x7C00 : size < 0x38800000 ? f.bits & 0x7FF : normal));
+}

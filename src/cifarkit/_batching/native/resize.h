@@ -1,0 +1,121 @@
+/* Resizing, as Pillow does it: along one axis, to bytes, and then along the other. */
+#pragma once
+#include "geometry.h"
+#include "lines.h"
+
+/* Fills in one pixel's weights from `*first` on, without zeros at the ends, and returns how many. */
+static int weigh(int32_t *weights, int *first, int pixel, int before, int after, int filter) {
+    const double scale = (double)before / after, width = scale < 1 ? 1 : scale;
+    const double centre = (pixel + 0.5) * scale, reach = filter * width;
+    const int start = most((int)(centre - reach + 0.5), 0);
+    int end = least((int)(centre + reach + 0.5), before), count = 0;
+    double exact[MAX_SIDE], total = 0;
+    for (int i = start; i < end; i++)
+        total += exact[i] = tap_weight((i - centre + 0.5) * (1 / width), filter);
+    while (end - 1 > start && exact[end - 1] == 0) end--;
+    for (*first = start; *first < end - 1 && exact[*first] == 0;) ++*first;
+    for (int i = *first; i < end; i++) {
+        const double weight = exact[i] / total * (1 << WEIGHT_BITS);
+        weights[count++] = (int32_t)(weight < 0 ? weight - 0.5 : weight + 0.5);
+    }
+    return count;
+}
+
+/* Returns the taps of one axis, or NULL if memory has run out. Crops repeat sizes, so it keeps them. */
+static const Taps *taps_for(Workspace *w, int before, int after, int filter, int mirror) {
+    Taps *t = &w->taps[(2 * before + mirror + 37 * after + 128 * filter) % CACHED_TAPS];
+    if (t->before == before && t->after == after && t->filter == filter && t->mirror == mirror)
+        return t;
+    free(t->first);
+    const int stride = (after + 31) / 32 * 32;
+    const int count = least(before, before <= after ? 2 * filter : 2 * filter * before / after + 2);
+    int32_t *numbers = calloc((size_t)(3 + count) * stride, sizeof *numbers);
+    *t = (Taps){0};
+    if (!numbers) return w->failed = 1, NULL;
+    *t = (Taps){before, after,   filter,           mirror,
+                count,  stride,  1,                numbers,
+                numbers + 3 * stride, numbers + stride, numbers + 2 * stride};
+
+    for (int x = 0; x < after; x++) {
+        int32_t weights[MAX_SIDE];
+        int first;
+        const int used = weigh(weights, &first, mirror ? after - 1 - x : x, before, after, filter);
+        t->first[x] = least(first, before - count); /* All pixels get `count` taps, inside the source. */
+        for (int k = 0; k < used; k++) t->weights[(first - t->first[x] + k) * stride + x] = weights[k];
+    }
+    for (int x = 0; x < after; x += 8) {
+        const int last = least(x + 7, after - 1), window = least(t->first[x], t->first[last]);
+        t->window[x / 8] = window;
+        for (int i = x; i <= last; i++) {
+            t->offsets[i] = t->first[i] - window;
+            t->is_compact &= t->offsets[i] >= 0 && t->offsets[i] + count <= 16;
+        }
+    }
+    return t;
+}
+
+/* Resizes `height` lines, which are `stride` apart in the source. */
+static void resize_across(u8 *restrict out, const u8 *in, int stride, int height, const Taps *t) {
+    if (VECTORS(resize_across_32(out, in, stride, height, t))) return;
+    for (int x = 0; x < t->after; x++) {
+        int32_t sums[MAX_SIDE];
+        for (int y = 0; y < height; y++) sums[y] = HALF_WEIGHT;
+        for (int k = 0; k < t->count; k++) {
+            const int32_t weight = t->weights[k * t->stride + x];
+            for (int y = 0; y < height; y++) sums[y] += weight * in[y * stride + t->first[x] + k];
+        }
+        for (int y = 0; y < height; y++) out[y * t->after + x] = clamped(sums[y] >> WEIGHT_BITS);
+    }
+}
+
+/* Resizes `width` columns. */
+static void resize_down(u8 *restrict out, const u8 *in, int stride, int width, const Taps *t) {
+    if (VECTORS(resize_down_32(out, in, stride, width, t))) return;
+    for (int y = 0; y < t->after; y++, out += width) {
+        int32_t sums[MAX_SIDE];
+        for (int x = 0; x < width; x++) sums[x] = HALF_WEIGHT;
+        for (int k = 0; k < t->count; k++) {
+            const int32_t weight = t->weights[k * t->stride + y];
+            const u8 *line = in + (t->first[y] + k) * stride;
+            for (int x = 0; x < width; x++) sums[x] += weight * line[x];
+        }
+        for (int x = 0; x < width; x++) out[x] = clamped(sums[x] >> WEIGHT_BITS);
+    }
+}
+
+static void resize_nearest(u8 *out, int height, int width, Image in, Box box, int mirror) {
+    int lines[MAX_SIDE], columns[MAX_SIDE], unmirrored[MAX_SIDE];
+    const int high = box.bottom - box.top, wide = box.right - box.left;
+    list_scaled(lines, height, 0, (double)high / height, high);
+    list_scaled(unmirrored, width, 0, (double)wide / width, wide);
+    for (int y = 0; y < height; y++) lines[y] += box.top;
+    for (int x = 0; x < width; x++) columns[x] = box.left + unmirrored[mirror ? width - 1 - x : x];
+    pick(out, height, width, in, lines, columns, 0);
+}
+
+/* `in` has to be in the workspace, since vectors read past its end. */
+static void resize(u8 *out, Image in, const double *a, int mirror, Workspace *w) {
+    const int height = (int)a[0], width = (int)a[1], filter = (int)a[6];
+    const Box box = box_at(a + 2);
+    if (filter == NEAREST) {
+        resize_nearest(out, height, width, in, box, mirror);
+        return;
+    }
+    const int high = box.bottom - box.top, wide = box.right - box.left;
+    /* This is Pillow 13's rule for the order. Older versions always go across first. */
+    const int down_first = high > height && high - height > 2 * (wide - width);
+    for (int c = 0; c < 3; c++, out += height * width) {
+        const u8 *corner = in.bytes + c * pixels_of(in) + box.top * in.width + box.left;
+        const Taps *t;
+        if (down_first && (t = taps_for(w, high, height, filter, 0)))
+            resize_down(w->spare, corner, in.width, wide, t);
+        if ((t = taps_for(w, wide, width, filter, mirror))) {
+            if (down_first)
+                resize_across(out, w->spare, wide, height, t);
+            else
+                resize_across(w->spare, corner, in.width, high, t);
+        }
+        if (!down_first && (t = taps_for(w, high, height, filter, 0)))
+            resize_down(out, w->spare, width, width, t);
+    }
+}

@@ -1,0 +1,84 @@
+/* The memory that one call of a kernel works in. */
+#pragma once
+#include <stdlib.h>
+#include <string.h>
+
+#include "job.h"
+#include "pixel.h"
+
+#ifdef __GNUC__
+#define prefetch(address) __builtin_prefetch(address, 0, 2) /* into the second-level cache */
+#define SPECIALIZED static inline __attribute__((always_inline)) /* for its constant arguments */
+#else
+#define prefetch(address) (void)(address)
+#define SPECIALIZED static __forceinline
+#define restrict __restrict
+#endif
+
+/* A loop starts at VECTORS(f(...)). With AVX2, f has done the part before that. */
+#ifdef WITH_AVX2
+#define VECTORS(call) (call)
+#else
+#define VECTORS(call) 0
+#endif
+
+/* Each buffer here has this many spare bytes after it, so that a vector may run past its end. */
+enum { SLACK = 64 };
+enum { SPAN = 1024 }; /* The pixels that are converted at a time: a whole CIFAR image. */
+enum { CACHED_TAPS = 256 };
+
+/* Three colour planes, one after another. */
+typedef struct {
+    const u8 *bytes;
+    int height, width;
+} Image;
+
+/* How a resize makes each pixel along one axis from `count` neighbours. */
+typedef struct {
+    int before, after, filter, mirror; /* the key in the cache */
+    int count, stride;                 /* `stride` is `after`, rounded up to whole vectors */
+    int is_compact;                    /* whether each 8 pixels come from within 16 */
+    int32_t *first, *weights;          /* [stride] and [count][stride] */
+    int32_t *window, *offsets;         /* for each 8 pixels their first tap, and each one's from it */
+} Taps;
+
+typedef struct {
+    void *memory;
+    int height, width; /* of the largest image that fits */
+    u8 *images[2];     /* An operation reads one of these, or the source, and writes the other. */
+    u8 *aside, *spare; /* SUM_START's image, and an operation's own */
+    float *sum, *own, *partner, *mixed;
+    u32 *words; /* two for each pixel, and one more */
+    Taps taps[CACHED_TAPS];
+    int failed; /* whether memory has run out */
+} Workspace;
+
+static int pixels_of(Image image) { return image.height * image.width; }
+
+static void *take(char **next, size_t size) {
+    char *start = *next;
+    *next += (size + 2 * SLACK - 1) / SLACK * SLACK;
+    return start;
+}
+
+/* Makes room for images of this size. Returns whether the buffers have moved. */
+static int reserve(Workspace *w, int height, int width) {
+    if (height <= w->height && width <= w->width) return 0;
+    w->height = most(w->height, height), w->width = most(w->width, width);
+    const size_t bytes = 3 * (size_t)w->height * w->width, floats = bytes * sizeof(float);
+    free(w->memory);
+    w->failed |= !(w->memory = malloc(4 * bytes + 5 * floats + 20 * SLACK));
+    if (w->failed) return 1;
+    char *next = (char *)w->memory + -(uintptr_t)w->memory % SLACK;
+    u8 **images[] = {&w->images[0], &w->images[1], &w->spare, &w->aside};
+    float **values[] = {&w->own, &w->partner, &w->mixed, &w->sum};
+    for (int k = 0; k < 4; k++) *images[k] = take(&next, bytes);
+    w->words = take(&next, floats);
+    for (int k = 0; k < 4; k++) *values[k] = take(&next, floats);
+    return 1;
+}
+
+static void release(Workspace *w) {
+    for (int k = 0; k < CACHED_TAPS; k++) free(w->taps[k].first);
+    free(w->memory);
+}

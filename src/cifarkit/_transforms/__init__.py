@@ -1,0 +1,1 @@
+"""Turns a pipeline of steps into instructions. Only this folder draws; kernels only execute."""

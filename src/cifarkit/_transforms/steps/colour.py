@@ -1,0 +1,148 @@
+"""The steps that change colours or sharpness. Their arguments and draws are torchvision's."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+
+from cifarkit._core.arguments import check_int, check_number
+from cifarkit._transforms import portable_math
+from cifarkit._transforms.arguments import (
+    MAX_FACTOR,
+    Range,
+    check_probability,
+    check_range,
+    check_signed_range,
+    check_size,
+    spread,
+)
+from cifarkit._transforms.dice import Dice
+from cifarkit._transforms.instructions import Op, Slot, encode
+from cifarkit._transforms.step import Form, Step
+
+Jitter = float | Sequence[float] | None
+
+
+class ColorJitter(Step):
+    """Changes brightness, contrast, saturation and hue, in a random order.
+
+    Each argument is a range. One number x stands for the factors from 1 - x to 1 + x, or for a hue
+    shift from -x to x, where 0.5 is half of the colour circle.
+    """
+
+    def __init__(
+        self, brightness: Jitter = 0, contrast: Jitter = 0, saturation: Jitter = 0, hue: Jitter = 0
+    ) -> None:
+        self.brightness = _check_factors("brightness", brightness)
+        self.contrast = _check_factors("contrast", contrast)
+        self.saturation = _check_factors("saturation", saturation)
+        self.hue = check_signed_range("hue", 0 if hue is None else hue, 0.5)
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        ranges = self.brightness, self.contrast, self.saturation, self.hue
+        amounts = np.array([dice.uniform(*each) for each in ranges])
+        amounts[3] = (amounts[3] * 255).astype(np.int64) & 255
+        # A hue shift of 0 changes the bytes, so a range of nothing else has to be skipped.
+        active = [k for k, each in enumerate(ranges) if each != ((1, 1) if k < 3 else (0, 0))]
+        orders = np.array([*permutations(active)], np.intp)
+        order = orders.T[:, dice.below(len(orders))]
+        ops = np.array([Op.BRIGHTNESS, Op.CONTRAST, Op.SATURATION, Op.HUE])
+        samples = np.arange(len(dice))
+        return [encode(len(dice), ops[k], amounts.take(k * len(dice) + samples)) for k in order]
+
+
+class _Sometimes(Step):
+    """A step that is one fixed instruction, with probability `p`."""
+
+    p: float
+    _instruction: tuple[float, ...]
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        return [encode(len(dice), *self._instruction).only_where(dice.chance(self.p))]
+
+
+class RandomGrayscale(_Sometimes):
+    """Makes all three channels the grey value, with probability `p`."""
+
+    def __init__(self, p: float = 0.1) -> None:
+        self.p, self._instruction = check_probability(p), (Op.SATURATION, 0)
+
+
+class RandomSolarize(_Sometimes):
+    """Inverts each byte that is at least `threshold`, with probability `p`."""
+
+    def __init__(self, threshold: float, p: float = 0.5) -> None:
+        self.threshold, self.p = check_number("threshold", threshold, 0, 256), check_probability(p)
+        self._instruction = Op.TONE, 0, 0, 8, self.threshold
+
+
+class RandomPosterize(_Sometimes):
+    """Keeps the highest `bits` of each byte, with probability `p`."""
+
+    def __init__(self, bits: int, p: float = 0.5) -> None:
+        self.bits, self.p = check_int("bits", bits, 0, 8), check_probability(p)
+        self._instruction = Op.TONE, 0, 0, self.bits, 256
+
+
+class RandomInvert(_Sometimes):
+    """Turns each byte x into 255 - x, with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p, self._instruction = check_probability(p), (Op.TONE, 0, 0, 8, 0)
+
+
+class RandomAutocontrast(_Sometimes):
+    """Stretches each channel to run from 0 to 255, with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p, self._instruction = check_probability(p), (Op.AUTOCONTRAST,)
+
+
+class RandomEqualize(_Sometimes):
+    """Flattens each channel's histogram, with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p, self._instruction = check_probability(p), (Op.EQUALIZE,)
+
+
+class RandomAdjustSharpness(_Sometimes):
+    """Blurs for a factor below 1 and sharpens for one above, with probability `p`."""
+
+    def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
+        self.sharpness_factor = check_number("sharpness_factor", sharpness_factor, 0, MAX_FACTOR)
+        self.p, self._instruction = check_probability(p), (Op.SHARPNESS, self.sharpness_factor)
+
+
+class GaussianBlur(Step):
+    """Blurs with a deviation from the range `sigma`. Each byte is within 1 of torchvision's.
+
+    `kernel_size` is odd, and is one side or (width, height), in torchvision's order.
+    """
+
+    def __init__(
+        self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0)
+    ) -> None:
+        self.kernel_size = check_size("kernel_size", kernel_size)
+        if not all(side % 2 for side in self.kernel_size):
+            raise ValueError(f"kernel_size must be odd, not {kernel_size!r}")
+        self.sigma = check_range("sigma", (spread("sigma", sigma, 1, 2) * 2)[:2], 1e-9, 1e9)
+
+    def _size_after(self, form: Form) -> tuple[int, int]:
+        if self.kernel_size[0] // 2 >= form.width or self.kernel_size[1] // 2 >= form.height:
+            raise ValueError(
+                f"{self} reaches past an image of {form.height} x {form.width} pixels: "
+                "keep kernel_size under twice its sides"
+            )
+        return form.size
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        sigma, (width, height) = dice.uniform(*self.sigma), self.kernel_size
+        falloff = portable_math.exp(-0.5 / (sigma * sigma))
+        return [encode(len(dice), Op.BLUR, height // 2, width // 2, falloff)]
+
+
+def _check_factors(name: str, value: object) -> Range:
+    if len(values := spread(name, 0 if value is None else value, 1, 2)) == 1:
+        reach = check_number(name, values[0], 0, MAX_FACTOR - 1)
+        return max(1 - reach, 0.0), 1 + reach
+    return check_range(name, value, 0, MAX_FACTOR)

@@ -1,0 +1,147 @@
+"""The steps that hold other steps, or a user's own function."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cifarkit._core.arguments import check_number
+from cifarkit._core.rows import Bytes
+from cifarkit._transforms.arguments import check_probability, check_size, spread
+from cifarkit._transforms.dice import Dice
+from cifarkit._transforms.instructions import Call, Slot, encode
+from cifarkit._transforms.step import Form, Step
+from cifarkit._transforms.translate import translated
+
+
+class Compose(Step):
+    """Applies the steps in order. They may be cifarkit's, or torchvision's from v1 or v2."""
+
+    def __init__(self, transforms: Sequence[object]) -> None:
+        self.transforms = translated(transforms)
+
+    def _leaves(self) -> Iterator[Step]:
+        return (leaf for step in self.transforms for leaf in step._leaves())
+
+    def _after(self, form: Form) -> Form:
+        """Checks the steps of a random step's branch. A whole pipeline is flattened instead."""
+        sizes = {form.size}
+        for step in self.transforms:
+            form = step._after(form)
+            sizes.add(form.size)
+        if len(sizes) > 1 and any(isinstance(leaf, PerImage) for leaf in self._leaves()):
+            raise ValueError(
+                "a random step cannot hold both a PerImage and a change of size: "
+                "change the size before or after it"
+            )
+        return form
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        slots = []
+        for number, step in enumerate(self.transforms):
+            slots += step._draw(dice.part(number), form)
+            form = step._after(form)
+        return slots
+
+
+class RandomChoice(Step):
+    """Applies one of the steps, chosen evenly or by the weights `p`. All must give one size."""
+
+    def __init__(self, transforms: Sequence[object], p: Sequence[float] | None = None) -> None:
+        if not (isinstance(transforms, list | tuple) and transforms):
+            raise ValueError(f"transforms must be a list of one step or more, not {transforms!r}")
+        self.transforms = tuple(Compose([each]) for each in transforms)
+        given = [1] * len(transforms) if p is None else spread("p", p, len(transforms))
+        weights = [check_number("p", weight, 0) for weight in given]
+        if not any(weights):
+            raise ValueError("p must have a weight above 0")
+        # v2 has divided them by their sum already. Rounding makes both spellings the same.
+        total = 1 if math.isclose(math.fsum(weights), 1) else math.fsum(weights)
+        self.p = tuple(round(weight / total, 12) for weight in weights)
+
+    def _leaves(self) -> Iterator[Step]:
+        return (leaf for step in self.transforms for leaf in step._leaves())
+
+    def _after(self, form: Form) -> Form:
+        return _common_form(self, [step._after(form) for step in self.transforms])
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        ends = np.cumsum(self.p)
+        chosen = np.searchsorted(ends / ends[-1], dice.unit(), side="right")
+        return [
+            slot.only_where(chosen == number)
+            for number, step in enumerate(self.transforms)
+            for slot in step._draw(dice.part(number), form)
+        ]
+
+
+class RandomApply(Step):
+    """Applies all of the steps with probability `p`, or none. They must keep the size."""
+
+    def __init__(self, transforms: Sequence[object], p: float = 0.5) -> None:
+        self._body = Compose(transforms)
+        self.transforms, self.p = self._body.transforms, check_probability(p)
+
+    def _leaves(self) -> Iterator[Step]:
+        return self._body._leaves()
+
+    def _after(self, form: Form) -> Form:
+        after = self._body._after(form)
+        return _common_form(self, [after] if self.p == 1 else [after, form])
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        applies = dice.chance(self.p)
+        return [slot.only_where(applies) for slot in self._body._draw(dice, form)]
+
+
+class Views(Step):
+    """Makes one view of every row with each pipeline. A batch's images are then a tuple.
+
+    The views share the steps before this one, draws included. Steps after it are applied to each
+    view, and a mixing step there mixes all of the views alike.
+    """
+
+    def __init__(self, *pipelines: object) -> None:
+        if not pipelines:
+            raise ValueError("give one pipeline or more")
+        self.pipelines = tuple(Compose([each]) for each in pipelines)
+
+    def _after(self, form: Form) -> Form:
+        raise ValueError("a pipeline can have one Views, and it cannot be inside a random step")
+
+
+class PerImage(Step):
+    """Calls `function(image, rng)` on each image. It is slow, but the batches still repeat.
+
+    Args:
+        function: gets a uint8 (H, W, 3) array of its own and a seeded NumPy generator, and returns
+            such an array or a PIL image. It must take all of its randomness from `rng`.
+        size: the (height, width) that it returns, if that is not the size that it gets.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Bytes, np.random.Generator], Any],
+        size: int | Sequence[int] | None = None,
+    ) -> None:
+        if not callable(function):
+            raise ValueError(f"function must take (image, rng), and {function!r} is no function")
+        self.function = function
+        self.size = None if size is None else check_size("size", size)
+
+    def _size_after(self, form: Form) -> tuple[int, int]:
+        return self.size or form.size
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        call = Call(self.function, form.size, self._size_after(form))
+        return [Slot(encode(len(dice), 1, dice.seeds()).lines, call)]
+
+
+def _common_form(step: Step, forms: list[Form]) -> Form:
+    if len(sizes := {f"{form.height} x {form.width}" for form in forms}) > 1:
+        raise ValueError(
+            f"{step} would make images of {' or '.join(sorted(sizes))} pixels: "
+            "end each of its branches with a Resize or a crop to one size"
+        )
+    return max(forms)

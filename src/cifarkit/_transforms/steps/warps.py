@@ -1,0 +1,133 @@
+"""The steps that rotate, shear, scale and move an image within its frame."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cifarkit._core.arguments import check_number
+from cifarkit._transforms.arguments import (
+    check_colour,
+    check_filter,
+    check_range,
+    check_signed_range,
+    spread,
+)
+from cifarkit._transforms.dice import Dice
+from cifarkit._transforms.instructions import FILTERS, MAX_SIDE, Op, Reals, Slot, encode, packed
+from cifarkit._transforms.portable_math import RADIANS, round_to_15_decimals, sin_cos, tan
+from cifarkit._transforms.step import Form, Step
+from cifarkit._transforms.steps.geometry import Fill
+
+MAX_DEGREES = 720
+_MAX_SHEAR = 89
+_MAX_REACH = 2**15  # Past so many pixels, Pillow leaves the arithmetic that the kernels follow.
+
+
+class RandomRotation(Step):
+    """Rotates anticlockwise by an angle from a range.
+
+    Args:
+        degrees: (lowest, highest), or one number x for (-x, x).
+        expand: must be False, since the images of a batch have one size.
+        center: the (x, y) to turn about. By default it is the middle.
+        fill: the colour of what is uncovered, from 0 to 255.
+    """
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        interpolation: object = "nearest",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Fill = 0,
+    ) -> None:
+        if expand:
+            raise ValueError("expand=True gives each image its own size: use Pad, and then rotate")
+        self.degrees = check_signed_range("degrees", degrees, MAX_DEGREES)
+        self.interpolation, self.center = check_filter(interpolation), _check_center(center)
+        self.fill = check_colour("fill", fill)
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        matrix = rotation(dice.uniform(*self.degrees), form, self.center)
+        kind = FILTERS.index(self.interpolation)
+        return [encode(len(dice), Op.WARP, kind, packed(self.fill), *matrix)]
+
+
+class RandomAffine(Step):
+    """Rotates clockwise, moves, scales and shears, all at once.
+
+    Args:
+        degrees: as for `RandomRotation`, as are `fill` and `center`.
+        translate: the largest move along x and along y, as shares of the width and the height.
+        scale: the range of the zoom.
+        shear: the range of the shear along x in degrees, or that and then the range along y.
+    """
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: float | Sequence[float] | None = None,
+        interpolation: object = "nearest",
+        fill: Fill = 0,
+        center: Sequence[float] | None = None,
+    ) -> None:
+        self.degrees = check_signed_range("degrees", degrees, MAX_DEGREES)
+        shares = spread("translate", (0, 0) if translate is None else translate, 2)
+        self.translate = tuple(check_number("translate", share, 0, 1) for share in shares)
+        self.scale = check_range("scale", (1, 1) if scale is None else scale, 1e-3, 1e3)
+        shears = spread("shear", 0 if shear is None else shear, 1, 2, 4)
+        along = (shears[:2], shears[2:] or 0)
+        self.shear = tuple(
+            x for each in along for x in check_signed_range("shear", each, _MAX_SHEAR)
+        )
+        self.interpolation, self.center = check_filter(interpolation), _check_center(center)
+        self.fill = check_colour("fill", fill)
+
+    def _size_after(self, form: Form) -> tuple[int, int]:
+        steepest = np.abs(self.shear).reshape(2, 2).max(axis=1)
+        sin, cos = sin_cos(steepest * RADIANS)
+        stretch = ((1 + sin[0] / cos[0]) / cos[1] + 1) / self.scale[0]
+        span = max(form.size) * (1 + max(self.translate)) + max(map(abs, self.center or [0]))
+        if (1.5 * stretch + 1) * span >= _MAX_REACH:
+            raise ValueError(f"{self} can shrink an image to nothing: use less shear or more scale")
+        return form.size
+
+    def _draw(self, dice: Dice, form: Form) -> list[Slot]:
+        angle = dice.uniform(*self.degrees) * RADIANS
+        reaches = self.translate[0] * form.width, self.translate[1] * form.height
+        move_x, move_y = (np.rint(dice.uniform(-reach, reach)) for reach in reaches)
+        scale = dice.uniform(*self.scale)
+        shear_x, shear_y = (dice.uniform(*self.shear[k : k + 2]) * RADIANS for k in (0, 2))
+
+        # This is the inverse of "shear, rotate and scale about the centre, then move". The order
+        # of the operations decides the last bits, and so the pixels that lie on a border.
+        (sin, cos), (skew_sin, skew_cos) = sin_cos(angle), sin_cos(angle - shear_y)
+        slope, narrowing = tan(shear_x), sin_cos(shear_y)[1]
+        a, b = (
+            (cos - skew_sin * slope / narrowing) / scale,
+            (skew_cos * slope / narrowing + sin) / scale,
+        )
+        d, e = -skew_sin / narrowing / scale, skew_cos / narrowing / scale
+        x, y = self.center or (form.width / 2, form.height / 2)
+        c, f = (p * (-x - move_x) + q * (-y - move_y) + r for p, q, r in ((a, b, x), (d, e, y)))
+        kind = FILTERS.index(self.interpolation)
+        return [encode(len(dice), Op.WARP, kind, packed(self.fill), a, b, c, d, e, f)]
+
+
+def rotation(
+    degrees: Reals, form: Form, center: tuple[float, ...] | None = None
+) -> tuple[Reals, ...]:
+    """Returns `Op.WARP`'s six numbers for Pillow's `rotate`."""
+    sin, cos = map(round_to_15_decimals, sin_cos(degrees % 360 * -RADIANS))
+    x, y = center or (form.width / 2, form.height / 2)
+    return cos, sin, cos * -x + sin * -y + x, -sin, cos, sin * x + cos * -y + y
+
+
+def _check_center(center: object) -> tuple[float, ...] | None:
+    if center is None:
+        return None
+    return tuple(
+        check_number("center", x, -MAX_SIDE, 2 * MAX_SIDE) for x in spread("center", center, 2)
+    )

@@ -1,0 +1,86 @@
+"""torchvision's transforms as native steps, for a loader's `augment=`. They need no torch.
+
+Given the same draws, a step gives the bytes that torchvision v1 gives for a PIL image.
+docs/transforms.md shows each step, and has recipes.
+"""
+
+from cifarkit._transforms.arguments import InterpolationMode
+from cifarkit._transforms.steps.colour import (
+    ColorJitter,
+    GaussianBlur,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from cifarkit._transforms.steps.containers import (
+    Compose,
+    PerImage,
+    RandomApply,
+    RandomChoice,
+    Views,
+)
+from cifarkit._transforms.steps.erasing import Cutout, RandomErasing
+from cifarkit._transforms.steps.geometry import (
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomVerticalFlip,
+    Resize,
+)
+from cifarkit._transforms.steps.mixing import CutMix, MixUp
+from cifarkit._transforms.steps.named_policies import (
+    AugMix,
+    AutoAugment,
+    AutoAugmentPolicy,
+    RandAugment,
+    TrivialAugmentWide,
+)
+from cifarkit._transforms.steps.policy import Operation, Policy
+from cifarkit._transforms.steps.tensors import Normalize, ToTensor
+from cifarkit._transforms.steps.warps import RandomAffine, RandomRotation
+
+__all__ = [
+    "AugMix",
+    "AutoAugment",
+    "AutoAugmentPolicy",
+    "CenterCrop",
+    "ColorJitter",
+    "Compose",
+    "CutMix",
+    "Cutout",
+    "GaussianBlur",
+    "InterpolationMode",
+    "MixUp",
+    "Normalize",
+    "Operation",
+    "Pad",
+    "PerImage",
+    "Policy",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPosterize",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToTensor",
+    "TrivialAugmentWide",
+    "Views",
+]

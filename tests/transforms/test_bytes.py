@@ -1,0 +1,331 @@
+"""Given the same draws, each step gives the bytes of torchvision v1 on a PIL image."""
+
+import itertools
+import os
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from PIL import __version__ as pillow_version
+
+from cifarkit import transforms as T
+from cifarkit._batching import kernels
+from cifarkit._transforms.instructions import Op, Slot
+from pipelines import FILTERS, MODES, apply, dice, hard_images, instructions
+
+torch = pytest.importorskip("torch")
+theirs = pytest.importorskip("torchvision.transforms")
+F, Mode = theirs.functional, theirs.InterpolationMode
+
+pytestmark = pytest.mark.skipif(
+    os.uname().machine != "x86_64", reason="Pillow fuses multiply and add on other processors"
+)
+SIZES = [(32, 32), (21, 45), (67, 32), (1, 9), (3, 2), (224, 130)]
+
+
+@pytest.fixture(params=["real", *SIZES], ids=str)
+def images(request):
+    if request.param == "real":
+        return request.getfixturevalue("cifar10").train.images[:60]
+    return hard_images(*request.param)
+
+
+def picture(planes):
+    return Image.fromarray(planes.transpose(1, 2, 0))
+
+
+def planes_of(pictures):
+    return np.stack([np.asarray(each).transpose(2, 0, 1) for each in pictures])
+
+
+def check(step, images, function, *draws, seed=0):
+    """`function` gets each PIL image, and then that image's value from each array of draws."""
+    rows = zip(images, *(np.asarray(each).tolist() for each in draws), strict=True)
+    expected = planes_of(function(picture(image), *values) for image, *values in rows)
+    np.testing.assert_array_equal(apply(step, images, seed=seed), expected, err_msg=str(step))
+
+
+def both(name, *args, **options):
+    their_options = {k: Mode(v) if k == "interpolation" else v for k, v in options.items()}
+    return getattr(T, name)(*args, **options), getattr(theirs, name)(*args, **their_options)
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        *[(f"Random{n}", [1]) for n in ("HorizontalFlip", "VerticalFlip", "Grayscale", "Invert")],
+        *[(f"Random{n}", [1]) for n in ("Autocontrast", "Equalize")],
+        *[("RandomSolarize", [threshold, 1]) for threshold in (0, 0.5, 127.5, 128, 255, 256)],
+        *[("RandomPosterize", [bits, 1]) for bits in (1, 4, 7, 8)],
+        *[("RandomAdjustSharpness", [factor, 1]) for factor in (0, 0.3, 1, 1.9, 40)],
+        *[("CenterCrop", [size]) for size in (1, 20, (7, 34), (33, 30), (70, 71), 512)],
+        *[("Pad", [p, (9, 8, 7), m]) for p in (3, (0, 5), (1, 2, 40, 70)) for m in MODES],
+    ],
+    ids=str,
+)
+def test_steps_with_nothing_to_draw(images, name, args):
+    step, their_step = both(name, *args)
+    check(step, images, their_step)
+
+
+def same_order_of_passes(size, high, wide):
+    """Pillow 13 goes down first for some shapes, and we follow it."""
+    is_down_first = high > size[0] and high - size[0] > 2 * (wide - size[1])
+    return int(pillow_version.split(".")[0]) >= 13 or not is_down_first
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+def test_resize(images, interpolation):
+    sizes = [(1, 1), (32, 32), (224, 224), (5, 100), (100, 5), (31, 33), (13, 30), (512, 509), 9]
+    for size, max_size in [*zip(sizes, itertools.repeat(None)), (40, 50)]:
+        step, their_step = both("Resize", size, interpolation=interpolation, max_size=max_size)
+        if same_order_of_passes(their_step(picture(images[0])).size[::-1], *images.shape[2:]):
+            check(step, images[:12], their_step)
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+@pytest.mark.parametrize("size", [(32, 32), (224, 224), (17, 40)])
+def test_random_resized_crop_and_the_flip_that_it_absorbs(images, interpolation, size):
+    crop = T.RandomResizedCrop(size, interpolation=interpolation)
+    step = T.Compose([crop, T.RandomHorizontalFlip()])
+    lines, flips = instructions(step, len(images), images.shape[2:])
+    if not all(same_order_of_passes(size, *(line[5:7] - line[3:5])) for line in lines):
+        pytest.skip("Pillow before 13 takes these passes in another order")
+
+    def resized(image, box, flip):
+        top, left, bottom, right = box
+        box = top, left, bottom - top, right - left
+        image = F.resized_crop(image, *box, list(size), Mode(interpolation))
+        return F.hflip(image) if flip else image
+
+    check(step, images, resized, lines[:, 3:7].astype(int), flips[:, 0])
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("size", "padding"), [(32, 4), ((40, 9), (1, 2, 3, 5)), (90, None)])
+def test_random_crop(images, mode, size, padding, monkeypatch):
+    step, their_step = both("RandomCrop", size, padding, True, (1, 2, 3), mode)
+    padded = (their_step.padding and F.pad(picture(images[0]), padding)) or picture(images[0])
+    spares = [abs(have - want) + 1 for have, want in zip(padded.size[::-1], step.size, strict=True)]
+    replay = dice(len(images))
+
+    def cropped(image, top, left):
+        monkeypatch.setattr(their_step, "get_params", lambda *_: (top, left, *step.size))
+        return their_step(image)
+
+    check(step, images, cropped, *map(replay.below, spares))
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+def test_rotation(images, interpolation):
+    options = {"interpolation": interpolation, "fill": (5, 6, 7)}
+    for angle in (0, 30, -30, 45, -45, 60, 90, 135, 180, -270, 360, 719):
+        check(
+            T.RandomRotation((angle, angle), **options),
+            images[:4],
+            both("RandomRotation", (angle, angle), **options)[1],
+        )
+    for center in (None, (3, 10.5)):
+        check(
+            T.RandomRotation(200, center=center, **options),
+            images,
+            lambda image, angle, at=center: F.rotate(
+                image, angle, Mode(interpolation), False, at, (5, 6, 7)
+            ),
+            dice(len(images)).uniform(-200, 200),
+        )
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+@pytest.mark.parametrize(
+    ("degrees", "translate", "scale", "shear", "center"),
+    [
+        ((-180, 180), (0.3, 0.2), (0.5, 2), (-30, 20, -10, 40), None),
+        ((0, 0), (0.5, 0.5), (1, 1), (0, 0, 0, 0), None),
+        ((0, 0), (0.1, 0), (0.3, 3), (0, 0, 0, 0), (1, 2)),
+        ((0, 0), (0.1, 0), (1, 1), (-50, 50, 0, 0), None),
+        *[((a, a), (0, 0), (1, 1), (0, 0, 0, 0), None) for a in (30, 45, 90, 180)],
+        ((0, 0), (0, 0), (2, 2), (45, 45, 45, 45), None),
+    ],
+    ids=str,
+)
+def test_affine(images, interpolation, degrees, translate, scale, shear, center):
+    height, width = images.shape[2:]
+    moves = [
+        (-share * side, share * side)
+        for share, side in zip(translate, (width, height), strict=True)
+    ]
+    replay = dice(len(images))
+    draws = [replay.uniform(*each) for each in (degrees, *moves, scale, shear[:2], shear[2:])]
+
+    def warped(image, angle, x, y, zoom, *shears):
+        move = [round(x), round(y)]
+        return F.affine(image, angle, move, zoom, shears, Mode(interpolation), 77, center)
+
+    step = T.RandomAffine(degrees, translate, scale, shear, interpolation, 77, center)
+    check(step, images, warped, *draws)
+
+
+def test_colour_jitter_in_every_order(images):
+    images = np.concatenate([images] * 6)
+    ranges = (0, 2.5), (0, 2.5), (0, 2.5), (-0.5, 0.5)
+    step, replay = T.ColorJitter(*ranges), dice(len(images))
+    factors = np.transpose([replay.uniform(*each) for each in ranges])
+    ops = [Op.BRIGHTNESS, Op.CONTRAST, Op.SATURATION, Op.HUE]
+    orders = np.transpose([lines[:, 0] for lines in instructions(step, len(images))])
+    functions = F.adjust_brightness, F.adjust_contrast, F.adjust_saturation, F.adjust_hue
+
+    def jittered(image, amounts, order):
+        for k in map(ops.index, order):
+            image = functions[k](image, amounts[k])
+        return image
+
+    check(step, images, jittered, factors, orders)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shift"), [("c-avx2", 0.3), ("c-portable", -0.1), ("numpy", 0.001)]
+)
+def test_the_hue_of_every_colour(kernel, shift):
+    if kernel not in kernels.KERNELS:
+        pytest.skip(f"this installation has no {kernel} kernel")
+    colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(64, 512, 512, 4)[..., :3]
+    images = colours.transpose(0, 3, 1, 2)
+    expected = planes_of(F.adjust_hue(picture(image), shift) for image in images)
+    assert np.array_equal(apply(T.ColorJitter(hue=(shift, shift)), images, kernel), expected)
+
+
+def test_autocontrast_of_every_range():
+    low, high = np.triu_indices(256, 1)
+    ramps = np.arange(256).clip(low[:, None], high[:, None]).astype(np.uint8)
+    check(T.RandomAutocontrast(1), ramps.reshape(-1, 3, 8, 32), F.autocontrast)
+
+
+@pytest.mark.parametrize("kernel_size", [1, 3, (5, 1), (3, 9), 23])
+def test_blur_is_within_1(images, kernel_size):
+    step = T.GaussianBlur(kernel_size, (0.1, 4))
+    if any(
+        k // 2 >= side for k, side in zip(step.kernel_size[::-1], images.shape[2:], strict=True)
+    ):
+        with pytest.raises(ValueError, match="reaches past"):
+            apply(step, images)
+        return
+    sigmas = dice(len(images)).uniform(0.1, 4).tolist()
+    pairs = zip(map(picture, images), sigmas, strict=True)
+    expected = planes_of(F.gaussian_blur(each, kernel_size, sigma) for each, sigma in pairs)
+    differences = np.abs(apply(step, images).astype(int) - expected)
+    assert differences.max() <= 1
+    assert differences.mean() < 0.01
+
+
+def outcomes(their_policy, image, interpolation, bins):
+    """Everything that one of torchvision's operations can make of the image."""
+    size = () if isinstance(their_policy, theirs.TrivialAugmentWide) else (image.size[::-1],)
+    count = getattr(their_policy, "num_magnitude_bins", 10)
+    for name, (magnitudes, signed) in their_policy._augmentation_space(count, *size).items():
+        for magnitude in magnitudes[bins].tolist() if magnitudes.ndim else [0.0]:
+            for sign in (1, -1) if signed else (1,):
+                if (name, magnitude) == ("Posterize", 0):
+                    yield Image.new("RGB", image.size)  # Pillow 13 refuses it.
+                    continue
+                arguments = name, sign * magnitude, Mode(interpolation), [1, 2, 3]
+                yield theirs.autoaugment._apply_op(image, *arguments)
+
+
+def distinct(images):
+    return {image.tobytes() for image in images}
+
+
+avx2_torch = pytest.mark.skipif(
+    torch.backends.cpu.get_cpu_capability() == "DEFAULT", reason="torch's linspace needs AVX2"
+)
+
+
+@avx2_torch
+@pytest.mark.parametrize("interpolation", FILTERS)
+@pytest.mark.parametrize("size", [(32, 32), (19, 45)])
+@pytest.mark.parametrize(
+    ("name", "args", "bins", "count"),
+    [
+        ("TrivialAugmentWide", [], np.s_[:], 9000),
+        *[("RandAugment", [1, m], np.s_[m : m + 1], 400) for m in (0, 9, 14, 25, 30)],
+        ("RandAugment", [1, 5, 7], np.s_[5:6], 400),
+    ],
+    ids=str,
+)
+def test_a_policy_makes_exactly_the_images_that_torchvisions_can(
+    interpolation, size, name, args, bins, count
+):
+    step, their_step = both(name, *args, interpolation=interpolation, fill=(1, 2, 3))
+    image = hard_images(*size)[11]
+    expected = planes_of(outcomes(their_step, picture(image), interpolation, bins))
+    ours = apply(step, np.broadcast_to(image, (count, *image.shape)), kernels.IN_USE)
+    assert distinct(ours) == distinct(expected)
+
+
+@avx2_torch
+@pytest.mark.parametrize("policy", ["imagenet", "cifar10", "svhn"])
+@pytest.mark.parametrize("size", [(32, 32), (19, 45)])
+def test_autoaugment_makes_exactly_the_images_that_torchvisions_can(policy, size, monkeypatch):
+    their_step, image = theirs.AutoAugment(theirs.AutoAugmentPolicy(policy)), hard_images(*size)[11]
+    expected = []
+    for pair, *coins in itertools.product(range(25), *[(0.001, 0.999)] * 2, *[(0, 1)] * 2):
+        monkeypatch.setattr(their_step, "get_params", lambda _, d=(pair, coins[:2], coins[2:]): d)
+        expected.append(their_step(picture(image)))
+    ours = apply(T.AutoAugment(policy), np.broadcast_to(image, (9000, *image.shape)))
+    assert distinct(ours) == distinct(planes_of(expected))
+
+
+@avx2_torch
+@pytest.mark.parametrize("all_ops", [True, False])
+def test_augmix_is_torchvisions_sum_over_the_pil_operations(all_ops):
+    image = hard_images(19, 45)[11]
+    images = np.broadcast_to(image, (150, *image.shape))
+    step, their_step = both("AugMix", 4, 2, 1, all_ops=all_ops, fill=(1, 2, 3))
+    possible = distinct(planes_of(outcomes(their_step, picture(image), "bilinear", np.s_[:4])))
+    slots = instructions(step, len(images), (19, 45))
+    own, first, second = (torch.tensor(slots[k][:, 1], dtype=torch.float32) for k in (0, 2, 4))
+    mix = own.view(-1, 1, 1, 1) * torch.tensor(images)
+    for weight, lines in ((first, slots[1]), (second, slots[3])):
+        chain = apply(Replayed(lines), images)
+        assert distinct(chain) <= possible
+        mix.add_(weight.view(-1, 1, 1, 1) * torch.tensor(chain))
+    np.testing.assert_array_equal(apply(step, images), mix.to(torch.uint8))
+
+
+class Replayed:
+    """Stands for a step that has drawn these instructions."""
+
+    def __init__(self, lines):
+        self._after = lambda form: form
+        self._draw = lambda *_: [Slot(lines)]
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+@pytest.mark.parametrize("config", ["m9-inc1", "m3-inc1", "m7", "m10-inc1", "m0"])
+def test_timms_policy_makes_exactly_the_images_that_timms_can(interpolation, config, monkeypatch):
+    timm = pytest.importorskip("timm.data.auto_augment")
+    image, config = hard_images(40, 27)[11], f"rand-n1-p1-{config}"
+    style = {"img_mean": (9, 8, 7), "interpolation": Image.Resampling[interpolation.upper()]}
+    expected = []
+    for op, coin in itertools.product(timm.rand_augment_transform(config, style).ops, (0, 1)):
+        monkeypatch.setattr(timm.random, "random", lambda coin=coin: coin)
+        expected.append(op(picture(image)))
+    step = T.Policy.timm(config, interpolation=interpolation, fill=(9, 8, 7))
+    ours = apply(step, np.broadcast_to(image, (400, *image.shape)))
+    assert distinct(ours) == distinct(planes_of(expected))
+
+
+@pytest.mark.parametrize(("place", "first"), [("fixmatch", 0), ("randaugment", 1)])
+def test_a_cutout_in_pillows_manner(images, place, first):
+    height, width = images.shape[2:]
+    replay = dice(len(images))
+    draws = replay.uniform(0, 16), replay.uniform(first, height), replay.uniform(first, width)
+
+    def painted(image, side, y, x):
+        left, top = int(max(0, x - side / 2)), int(max(0, y - side / 2))
+        corners = left, top, min(width, left + side), min(height, top + side)
+        ImageDraw.Draw(image).rectangle(corners, (125, 123, 114))
+        return image
+
+    check(T.Cutout((0, 16), fill=(125, 123, 114), place=place), images, painted, *draws)
