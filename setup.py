@@ -8,15 +8,15 @@ from setuptools import Extension, setup
 
 # Whatever CFLAGS says, each operation must round as in NumPy, or the bits would change.
 exact = ["-fno-fast-math", "-ffp-contract=off"]
-# This changes no result, and lets the compiler vectorise a loop that chooses between floats.
-exact += ["-fno-trapping-math"]
+# These change no result. They let the compiler vectorise loops, which Python's own -fwrapv hinders.
+fast = ["-O3", "-fno-trapping-math", "-fno-wrapv"]
 
 native = Path("src/cifarkit/_batching/native")
 kernel = Extension(
     "cifarkit._batching._kernel",
     sources=sorted(map(str, native.glob("*.c"))),
     depends=sorted(map(str, native.glob("*.h"))),
-    extra_compile_args=[] if sys.platform == "win32" else ["-O3", *exact],
+    extra_compile_args=[] if sys.platform == "win32" else [*exact, *fast],
     py_limited_api=True,
     optional=True,  # With no compiler, the NumPy reference makes the same batches.
 )

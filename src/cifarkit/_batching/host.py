@@ -89,14 +89,14 @@ class HostBuilder:
     def _draw(self, plan: Plan) -> _Drawn:
         mixes = bool(self._program.mixers)
         samples = plan.samples(with_partners=mixes)
-        ids = self._dataset.ids[samples.rows]  # An id is a row of the pixels that selections share.
+        ids = self._dataset.ids.take(samples.rows)  # An id is a row of the shared pixels.
         steps = (
             samples.places // min(plan.schedule.global_batch_size, len(plan.order))
             if mixes
             else None
         )
         views = [view.draw(samples, ids, steps) for view in self._program.views] if len(ids) else []
-        return _Drawn(views, self._dataset.labels[samples.rows], ids[mixes :: 1 + mixes])
+        return _Drawn(views, self._dataset.labels.take(samples.rows), ids[mixes :: 1 + mixes])
 
     def _build(self, drawn: _Drawn, starts: range, padded: bool) -> list[Built]:
         batches = [self._unfilled(drawn, start, starts.step, padded) for start in starts]

@@ -88,4 +88,4 @@ class Plan(NamedTuple):
         if with_partners:
             partners = np.where(places % size, places, np.minimum(places + size, rows)) - 1
             places = np.stack([partners, places], axis=1).ravel()
-        return Samples(schedule.seed, self.epoch, self.order[places], places)
+        return Samples(schedule.seed, self.epoch, self.order.take(places), places)

@@ -1,5 +1,6 @@
 """Random draws for many samples at once, each a pure function of the sample and of its use."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class Dice:
 
     def unit(self) -> Reals:
         """Returns a number from 0 up to, but not including, 1."""
-        return self.seeds().astype(np.float64) * 2.0**-53
+        return np.multiply(self.seeds(), 2.0**-53)
 
     def chance(self, p: float | Reals) -> Mask:
         return self.unit() < p
@@ -65,7 +66,7 @@ class Dice:
         return (self.unit() * (high - low) + low).astype(np.float32).astype(np.float64)
 
     def log_uniform(self, low: float, high: float) -> Reals:
-        return portable_math.exp(self.uniform(*portable_math.log([low, high])))
+        return portable_math.exp(self.uniform(*_logs(low, high)))
 
     def normal(self) -> Reals:
         return portable_math.normal_quantiles()[self.below(2**16)].astype(np.float64)
@@ -100,3 +101,8 @@ class Dice:
             logs[waiting[accepted]] += log_cube[accepted]
             waiting, attempt = waiting[~accepted], attempt + 1
         return logs
+
+
+@lru_cache(64)
+def _logs(*numbers: float) -> list[float]:
+    return portable_math.log(numbers).tolist()

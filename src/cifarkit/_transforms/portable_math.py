@@ -17,6 +17,7 @@ RADIANS = math.pi / 180  # In one degree.
 MAX_RADIANS = 15  # The domain of `sin_cos`: two turns of rotation, and a quarter of shear.
 
 _LN2 = 0.6931471805599453
+_EXP_SERIES = [1 / math.factorial(k) for k in range(11)]
 _KNOTS = 64  # Tabulated angles in each radian.
 
 
@@ -24,7 +25,7 @@ def exp(x: Reals) -> Reals:
     """Returns e ** x, to about 13 digits."""
     x = np.clip(x, -750, 700)
     twos = np.rint(x * (1 / _LN2))
-    series = _polynomial(x - twos * _LN2, [1 / math.factorial(k) for k in range(11)])
+    series = _polynomial(x - twos * _LN2, _EXP_SERIES)
     return np.ldexp(series, twos.astype(np.int32))
 
 

@@ -1,6 +1,5 @@
 /* The operations that change colours. `n` is the number of pixels in a plane. */
 #pragma once
-#include "lines.h"
 #include "vectors.h"
 
 static void tone(u8 *restrict out, const u8 *restrict in, int n, const double *a) {
@@ -63,11 +62,11 @@ static void sharpen(u8 *out, Image image, float factor, Workspace *w) {
     blend(out, smooth, in, 3 * n, factor);
 }
 
-static void turn_hue(u8 *restrict out, const u8 *restrict in, int n, int shift) {
-    for (int i = VECTORS(turn_hue_32(out, in, n, shift)); i < n; i++) {
-        int r = in[i], g = in[n + i], b = in[2 * n + i];
-        shift_hue(&r, &g, &b, shift);
-        out[i] = (u8)r, out[n + i] = (u8)g, out[2 * n + i] = (u8)b;
+static void turn_hue(u8 *restrict red, u8 *restrict green, u8 *restrict blue, const u8 *restrict in,
+                     int n, int shift) {
+    for (int i = VECTORS(turn_hue_32(red, green, blue, in, n, shift)); i < n; i++) {
+        const u32 word = hue_shifted(in[i], in[n + i], in[2 * n + i], shift);
+        red[i] = (u8)word, green[i] = (u8)(word >> 8), blue[i] = (u8)(word >> 16);
     }
 }
 
@@ -145,11 +144,12 @@ static void truncate_sum(u8 *restrict out, const float *restrict sum, int count)
     for (int i = 0; i < count; i++) out[i] = clamped((int)sum[i]);
 }
 
-static void paint(u8 *out, Image in, const double *a) {
+static void paint(u8 *planes, int height, int width, const double *a) {
     const Box box = box_at(a);
-    memcpy(out, in.bytes, 3 * (size_t)pixels_of(in));
-    for (int c = 0; c < 3; c++)
-        for (int y = box.top; y < box.bottom; y++)
-            memset(out + (c * in.height + y) * in.width + box.left, channel_of(a[4], c),
-                   (size_t)(box.right - box.left));
+    const size_t length = (size_t)(box.right - box.left);
+    for (int c = 0; c < 3; c++) {
+        u8 *line = planes + (c * height + box.top) * width + box.left, colour[MAX_SIDE];
+        memset(colour, channel_of(a[4], c), length);
+        for (int y = box.top; y < box.bottom; y++, line += width) copy_line(line, colour, length);
+    }
 }

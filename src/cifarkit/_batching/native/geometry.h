@@ -24,13 +24,16 @@ static Run middle_run(const int *columns, int width) {
     return run.end - run.start < 8 ? (Run){0, 0, 0} : run;
 }
 
-SPECIALIZED void copy_run(u8 *out, const u8 *from, int count, int step) {
+/* Copies a run in all three planes, which are `to_plane` and `from_plane` bytes apart. */
+SPECIALIZED void copy_run(u8 *to, size_t to_plane, const u8 *from, size_t from_plane, int count, int step) {
     for (int x = 0; x < count; x += 8) {
         const int at = least(x, count - 8); /* The last word may overlap the one before. */
-        u64 word;
-        memcpy(&word, step > 0 ? from + at : from - at - 7, 8);
-        word = step > 0 ? word : reversed(word);
-        memcpy(out + at, &word, 8);
+        for (size_t c = 0; c < 3; c++) {
+            u64 word;
+            memcpy(&word, from + c * from_plane + (step > 0 ? at : -at - 7), 8);
+            word = step > 0 ? word : reversed(word);
+            memcpy(to + c * to_plane + at, &word, 8);
+        }
     }
 }
 
@@ -38,24 +41,21 @@ SPECIALIZED void copy_run(u8 *out, const u8 *from, int count, int step) {
 static void pick(u8 *restrict out, int height, int width, Image in, const int *lines,
                  const int *columns, double colour) {
     if (VECTORS(pick_32(out, height, width, in, lines, columns, colour))) return;
+    const size_t after = (size_t)height * width, before = (size_t)pixels_of(in);
     const Run run = middle_run(columns, width);
-    for (int c = 0; c < 3; c++) {
-        const u8 fill = channel_of(colour, c), *plane = in.bytes + c * pixels_of(in);
-        u8 *to = out + c * height * width;
-        memset(to, fill, (size_t)height * width);
-        for (int y = 0; y < height; y++) {
-            if (lines[y] < 0 || !run.step) continue;
-            const u8 *from = plane + lines[y] * in.width + columns[run.start];
-            if (run.step > 0)
-                copy_run(to + y * width + run.start, from, run.end - run.start, 1);
-            else
-                copy_run(to + y * width + run.start, from, run.end - run.start, -1);
-        }
-        for (int x = 0; x < width; x++) {
-            if (columns[x] < 0 || (run.start <= x && x < run.end)) continue;
-            for (int y = 0; y < height; y++)
-                if (lines[y] >= 0) to[y * width + x] = plane[lines[y] * in.width + columns[x]];
-        }
+    int others[MAX_SIDE], count = 0; /* the columns that are neither in the run nor filled */
+    for (int x = 0; x < width; x++)
+        if (columns[x] >= 0 && (x < run.start || x >= run.end)) others[count++] = x;
+    for (int c = 0; c < 3; c++) memset(out + c * after, channel_of(colour, c), after);
+    for (int y = 0; y < height; y++, out += width) {
+        if (lines[y] < 0) continue;
+        const u8 *line = in.bytes + lines[y] * in.width;
+        if (run.step > 0)
+            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start, 1);
+        else if (run.step < 0)
+            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start, -1);
+        for (int k = 0; k < count; k++)
+            for (size_t c = 0; c < 3; c++) out[c * after + others[k]] = line[c * before + columns[others[k]]];
     }
 }
 
@@ -66,8 +66,10 @@ static void list_padded(int *list, int count, int first, int length, int mode, i
         const int at = start + i * step;
         list[i] = (unsigned)at < (unsigned)length ? at : -1;
     }
-    for (int i = 0; mode != CONSTANT && i < count; i++)
-        if (list[i] < 0) list[i] = padded(start + i * step, length, mode);
+    if (mode == CONSTANT) return;
+    int i = 0; /* Only the two ends can be outside. */
+    for (; i < count && list[i] < 0; i++) list[i] = padded(start + i * step, length, mode);
+    for (int k = count - 1; k > i && list[k] < 0; k--) list[k] = padded(start + k * step, length, mode);
 }
 
 /* Lists the nearest pixels for a scaled axis. The position is summed up step by step, as in Pillow. */

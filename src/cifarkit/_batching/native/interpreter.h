@@ -4,6 +4,8 @@
  * and no state here. portable.c and avx2.c each include this once, and name it by defining RUN.
  */
 #include "colour.h"
+#include "enlarge.h"
+#include "lines.h"
 #include "resize.h"
 #include "values.h"
 
@@ -12,6 +14,7 @@ typedef struct {
     Workspace w;
     Style floats; /* the output's style, as float32 */
     float table[3][256];
+    const u8 *next; /* the next source image, to fetch from memory meanwhile, or NULL */
     Line lines[3];
     Line *own, *partner, *kept; /* `kept` is the line whose values are in w.partner, or has row -1 */
 } Machine;
@@ -20,16 +23,23 @@ static const u8 *source(const Job *job, int64_t row) {
     return job->images + (size_t)row * 3 * job->height * job->width;
 }
 
-static const u8 *make_bytes(Machine *m, const Line *line) {
+/* Returns the image, copied to the workspace if it is the source: vectors may read past its end. */
+static Image in_workspace(Image image, Machine *m, const Line *line) {
+    if (image.bytes == source(m->job, line->row))
+        image.bytes = memcpy(m->w.images[0], image.bytes, 3 * (size_t)pixels_of(image));
+    return image;
+}
+
+/* Returns the image after the line's first `count` instructions. */
+static Image make_bytes(Machine *m, const Line *line, int count) {
     Workspace *w = &m->w;
     Image in = {source(m->job, line->row), m->job->height, m->job->width};
-    for (const Instruction *it = line->list, *end = it + line->byte_count; it < end; it++) {
+    for (const Instruction *it = line->list, *end = it + count; it < end; it++) {
         const int op = (int)it->op, n = pixels_of(in);
         const double *a = it->a;
         const float factor = op >= BRIGHTNESS ? (float)a[0] : 0;
         const double unmoved[] = {in.height, in.width, 0, 0, CONSTANT, 0};
-        if (op == RESIZE && in.bytes == source(m->job, line->row))
-            in.bytes = memcpy(w->images[0], in.bytes, 3 * (size_t)n);
+        if (op == RESIZE) in = in_workspace(in, m, line);
         u8 *out = w->images[in.bytes == w->images[0]];
         /* A crop or a resize can mirror at no cost. */
         const int mirror = (op == PLACE || op == RESIZE) && it + 1 < end && it[1].op == MIRROR;
@@ -46,11 +56,15 @@ static const u8 *make_bytes(Machine *m, const Line *line) {
         case SATURATION: saturate(out, in.bytes, n, factor, w->spare); break;
         case CONTRAST: contrast(out, in.bytes, n, factor, w->spare); break;
         case SHARPNESS: sharpen(out, in, factor, w); break;
-        case HUE: turn_hue(out, in.bytes, n, (int)a[0]); break;
+        case HUE: turn_hue(out, out + n, out + 2 * n, in.bytes, n, (int)a[0]); break;
         case AUTOCONTRAST: autocontrast(out, in.bytes, n); break;
         case EQUALIZE: equalize(out, in.bytes, n); break;
         case BLUR: blur(out, in, a); break;
-        case PAINT: paint(out, in, a); break;
+        case PAINT: /* This works in place, but not on the source, nor on what is set aside. */
+            out = in.bytes == w->images[0] ? w->images[0] : w->images[1];
+            if (out != in.bytes) memcpy(out, in.bytes, 3 * (size_t)n);
+            paint(out, in.height, in.width, a);
+            break;
         case SUM_START:
             memmove(w->aside, in.bytes, 3 * (size_t)n);
             memset(w->sum, 0, 3 * (size_t)n * sizeof *w->sum); /* fall through */
@@ -63,7 +77,7 @@ static const u8 *make_bytes(Machine *m, const Line *line) {
         in.bytes = out;
         if (op == PLACE || op == RESIZE) in.height = (int)a[0], in.width = (int)a[1];
     }
-    return in.bytes;
+    return in;
 }
 
 /* Applies the instructions from `first` up to `end` to values of this style. */
@@ -78,16 +92,37 @@ static void change_values(char *values, const Line *line, int first, int end, co
             normalize((float *)values, it->a, style);
 }
 
-static void make_floats_to_mix(float *values, Machine *m, const Line *line, const u8 *next) {
-    convert((char *)values, make_bytes(m, line), &m->floats, next, 0);
-    change_values((char *)values, line, line->byte_count, line->mix, &m->floats, m->job);
+#ifdef WITH_AVX2
+/* Converts in one loop with the last byte instructions, if they are an enlargement. */
+static int make_enlarged(char *out, Machine *m, const Line *line, const Style *style, int is_final) {
+    const int mirror = line->byte_count > 1 && line->list[line->byte_count - 1].op == MIRROR;
+    const int last = line->byte_count - 1 - mirror;
+    if (last < 0 || line->list[last].op != RESIZE || !can_enlarge(line->list[last].a, style)) return 0;
+    const Image in = in_workspace(make_bytes(m, line, last), m, line);
+    for (int i = 0; m->next && i < 3 * SPAN; i += 64) prefetch(m->next + i);
+    enlarge(out, in, line->list[last].a, mirror, style, is_final, &m->w);
+    return 1;
+}
+#endif
+
+/* Writes the line's values as they are before any mixing. `is_output` tells whether that is all. */
+static void make_values(char *out, Machine *m, const Line *line, int is_output) {
+    const Style *style = is_output ? &m->job->style : &m->floats;
+    const int first = line->byte_count, is_final = is_output && first == line->count;
+    if (!VECTORS(make_enlarged(out, m, line, style, is_final))) {
+        const u8 *bytes = make_bytes(m, line, first).bytes;
+        if (is_output && first + 1 == line->count &&
+            VECTORS(convert_and_erase(out, bytes, line->list[first].a, style, m->next, m->w.spare)))
+            return;
+        convert(out, bytes, style, m->next, is_final);
+    }
+    change_values(out, line, first, line->mix, style, m->job);
 }
 
 /* Tells whether the values are made in the workspace as float32, and not straight in the output. */
-static int goes_through_floats(const Line *line, const Style *style) {
-    const int is_streamed = style->type == F32 && VECTORS(1); /* See store_32. */
+static int goes_through_floats(const Line *line) {
     for (int k = line->byte_count; k < line->count; k++)
-        if (line->list[k].op != ERASE || is_streamed) return 1;
+        if (line->list[k].op != ERASE) return 1;
     return 0;
 }
 
@@ -105,18 +140,17 @@ static Status make_image(char *out, Machine *m, ptrdiff_t number) {
 
     const ptrdiff_t after = number + 1 + job->paired;
     const int64_t row = after < job->line_count ? job->rows[after] : -1;
-    const u8 *next = 0 <= row && row < job->image_count ? source(job, row) : NULL;
+    m->next = 0 <= row && row < job->image_count ? source(job, row) : NULL;
 
-    if (!goes_through_floats(own, &job->style)) {
-        convert(out, make_bytes(m, own), &job->style, next, own->count == own->byte_count);
-        change_values(out, own, own->byte_count, own->count, &job->style, job);
+    if (!goes_through_floats(own)) {
+        make_values(out, m, own, 1);
         return DONE;
     }
     float *values = w->own;
-    make_floats_to_mix(values, m, own, next);
+    make_values((char *)values, m, own, 0);
     if (mixes) {
         /* On one rank, the partner is the image before this one, which is still there. */
-        if (!same_before_mixing(partner, m->kept)) make_floats_to_mix(w->partner, m, partner, NULL);
+        if (!same_before_mixing(partner, m->kept)) make_values((char *)w->partner, m, partner, 0);
         mix(w->mixed, values, w->partner, &own->list[own->mix], &m->floats);
         w->own = w->partner, w->partner = values, values = w->mixed;
         m->own = m->kept, m->kept = own;

@@ -40,8 +40,6 @@ static const struct {
     ['X'] = {0, MAX_SIDE},
 };
 
-static Box box_at(const double *a) { return (Box){(int)a[0], (int)a[1], (int)a[2], (int)a[3]}; }
-
 /* Tells whether the box lies in the image, and has at least `least_side` pixels each way. */
 static int is_inside(Box box, int least_side, int height, int width) {
     return box.top + least_side <= box.bottom && box.bottom <= height &&

@@ -28,6 +28,10 @@ PIXEL int most(int a, int b) { return a > b ? a : b; }
 PIXEL u8 clamped(int x) { return (u8)least(most(x, 0), 255); }
 PIXEL long long floored(double x) { return (long long)x - (x < (double)(long long)x); }
 PIXEL u8 channel_of(double colour, int c) { return (u8)((int)colour >> (16 - 8 * c)); }
+PIXEL Box box_at(const double *a) {
+    const Box box = {(int)a[0], (int)a[1], (int)a[2], (int)a[3]};
+    return box;
+}
 
 /* ---- Geometry ---- */
 
@@ -36,8 +40,9 @@ PIXEL int padded(int i, int length, int mode) {
     if (0 <= i && i < length) return i;
     if (mode == CONSTANT) return -1;
     if (mode == EDGE || length == 1) return i < 0 ? 0 : length - 1;
-    const int period = 2 * (length - (mode == REFLECT)), phase = (i % period + period) % period;
-    return phase < length ? phase : period - phase - (mode == SYMMETRIC);
+    const int repeats_edge = mode == SYMMETRIC;
+    while (i < 0 || i >= length) i = i < 0 ? -i - repeats_edge : 2 * length - 2 - i + repeats_edge;
+    return i;
 }
 
 /* Returns a warp's number in 16.16 fixed point. Sums of these may wrap around. */
@@ -85,28 +90,31 @@ PIXEL u8 equalized(int below, int step) {
     return (u8)least((int)((float)(below + step / 2) / (float)step), 255);
 }
 
-/* Takes a pixel to 8-bit HSV, adds `shift` to the hue, and takes it back. */
-PIXEL void shift_hue(int *red, int *green, int *blue, int shift) {
-    const int r = *red, g = *green, b = *blue;
+/* Returns high * saturation * fall / 255^2, rounded. In floats this is exact for all bytes. */
+PIXEL int faded(int high, int saturation, int fall) {
+    const float loss = (float)high * (float)(saturation * fall) * (1.0f / 65025);
+    return (int)(loss + 12582912.0f - 12582912.0f); /* The sum has no room for a fraction. */
+}
+
+/* Takes a pixel to 8-bit HSV, adds `shift` to the hue, and returns it as 0x00BBGGRR.
+ * Pillow works out the hue partly in doubles. These floats agree with it for every colour. */
+PIXEL u32 hue_shifted(int r, int g, int b, int shift) {
     const int high = most(r, most(g, b)), low = least(r, least(g, b));
-    const float spread = (float)most(high - low, 1);
     const int saturation = (int)((float)(255 * (high - low)) / (float)most(high, 1));
 
     /* The hue in sixths is a whole number plus or minus the middle channel's share. */
-    const float share = (float)(2 * high + low - r - g - b) / spread;
-    const int first = r == high ? 0 : g == high ? 2 : 4;
-    const int rises = r == high ? b == low : g == high ? r == low : g == low;
-    const float sixths = rises ? (float)(first + 1) - share : (float)(first - 1) + share;
-    const float turn = (float)((double)sixths / 6 + (sixths < 0));
-    const int hue = ((int)(turn * 255.0) + shift) & 255;
+    const float share = (float)(2 * high + low - r - g - b) / (float)most(high - low, 1);
+    const int is_r = r == high, is_g = (g == high) & !is_r, is_b = !(is_r | is_g);
+    const int rises = (is_r & (b == low)) | (is_g & (r == low)) | (is_b & (g == low));
+    const float sixths = (float)(2 * is_g + 4 * is_b + 2 * rises - 1) + (rises ? -share : share);
+    const int hue = ((int)((sixths / 6 + (sixths < 0 ? 1.0f : 0.0f)) * 255) + shift) & 255;
 
-    const int whole = 6 * hue / 255, sector = whole == 6 ? 0 : whole, part = 6 * hue - 255 * whole;
-    const int fall = sector & 1 ? part : 255 - part;
-    const int middle = (int)((float)(high * (65025 - saturation * fall) + 32512) / 65025.0f);
-    const int bottom = (high * (255 - saturation) + 127) / 255;
-    *red = sector == 0 || sector == 5 ? high : sector == 1 || sector == 4 ? middle : bottom;
-    *green = sector == 1 || sector == 2 ? high : sector == 0 || sector == 3 ? middle : bottom;
-    *blue = sector == 3 || sector == 4 ? high : sector == 2 || sector == 5 ? middle : bottom;
+    const int sector = 6 * hue / 255, part = 6 * hue - 255 * sector; /* Sector 6 is sector 0. */
+    const int middle = high - faded(high, saturation, sector & 1 ? part : 255 - part);
+    const int bottom = high - faded(high, saturation, 255);
+    const int red = (sector == 0) | (sector >= 5) ? high : (sector == 1) | (sector == 4) ? middle : bottom;
+    const int blue = (sector == 3) | (sector == 4) ? high : (sector == 2) | (sector == 5) ? middle : bottom;
+    return (u32)(red | (high + middle + bottom - red - blue) << 8 | blue << 16);
 }
 
 /* ---- Values ---- */

@@ -1,7 +1,6 @@
 /* Resizing, as Pillow does it: along one axis, to bytes, and then along the other. */
 #pragma once
 #include "geometry.h"
-#include "lines.h"
 
 /* Fills in one pixel's weights from `*first` on, without zeros at the ends, and returns how many. */
 static int weigh(int32_t *weights, int *first, int pixel, int before, int after, int filter) {
@@ -44,11 +43,13 @@ static const Taps *taps_for(Workspace *w, int before, int after, int filter, int
         for (int k = 0; k < used; k++) t->weights[(first - t->first[x] + k) * stride + x] = weights[k];
     }
     for (int x = 0; x < after; x += 8) {
-        const int last = least(x + 7, after - 1), window = least(t->first[x], t->first[last]);
+        const int last = least(x + 7, after - 1);
+        int window = before;
+        for (int i = x; i <= last; i++) window = least(window, t->first[i]);
         t->window[x / 8] = window;
         for (int i = x; i <= last; i++) {
             t->offsets[i] = t->first[i] - window;
-            t->is_compact &= t->offsets[i] >= 0 && t->offsets[i] + count <= 16;
+            t->is_compact &= t->offsets[i] + count <= 16;
         }
     }
     return t;

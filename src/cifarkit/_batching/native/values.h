@@ -1,6 +1,5 @@
 /* From bytes to the output's values, and the operations on those: erasing, normalising and mixing. */
 #pragma once
-#include "lines.h"
 #include "vectors.h"
 
 /* A table gives any type exactly, since its values come from NumPy. */
@@ -25,13 +24,21 @@ static void convert_by_formula(float *restrict out, const u8 *restrict in, int c
     for (; i < count; i++) out[i] = (OVER_255((float)in[i]) - mean) / std;
 }
 
+static void copy_bytes(char *out, const u8 *in, int count, const u8 *ahead) {
+    int i = 0;
+    for (; i + 64 <= count; i += 64) {
+        prefetch(ahead + i);
+        memcpy(out + i, in + i, 64);
+    }
+    memcpy(out + i, in + i, (size_t)(count - i));
+}
+
 static void convert_channel(char *out, const u8 *in, int count, int c, const Style *s, const u8 *ahead) {
     const size_t step = (size_t)s->size * (s->channels_last ? 3 : 1);
     const char *table = s->table + c * 256 * s->size;
-    if (!s->channels_last && s->type == U8) {
-        for (int i = 0; i < count; i += 64) prefetch(ahead + i);
-        memcpy(out, in, (size_t)count);
-    } else if (!s->channels_last && s->type == F32)
+    if (!s->channels_last && s->type == U8)
+        copy_bytes(out, in, count, ahead);
+    else if (!s->channels_last && s->type == F32)
         convert_by_formula((float *)out, in, count, s->mean[c], s->std[c], ahead);
     else
         switch (s->size) { /* A constant size makes each memcpy one move. */
@@ -79,7 +86,7 @@ static void copy_box(char *out, const char *from, size_t from_step, Box box, int
     const size_t pixel = (size_t)pixel_step(s) * s->size, length = (box.right - box.left) * pixel;
     out += (size_t)c * channel_step(s) * s->size + (box.top * s->width + box.left) * pixel;
     for (int y = box.top; y < box.bottom; y++, out += s->width * pixel, from += from_step)
-        if (!VECTORS(copy_few(out, from, length))) memcpy(out, from, length);
+        copy_line(out, from, length);
 }
 
 static void erase(char *out, const double *a, const Style *s) {

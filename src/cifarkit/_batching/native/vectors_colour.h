@@ -84,8 +84,8 @@ static inline Vector over_255(Vector x) {
     return _mm256_srli_epi16(_mm256_mulhi_epu16(x, _mm256_set1_epi16((short)0x8081)), 7);
 }
 
-/* Returns the hues of 32 pixels, given `shift_hue`'s numbers as bytes. Its `first` comes as the
- * whole number that `share` is added to or taken from, plus 1. */
+/* Returns the hues of 32 pixels, given `hue_shifted`'s numbers as bytes. `whole` is
+ * one more than the number that the share is added to or taken from. */
 static inline Vector hues_32(Vector fall, Vector spread, Vector whole, Vector rises) {
     const Vector sign = rises & all_bytes(128);
     Vector hues[4];
@@ -93,19 +93,14 @@ static inline Vector hues_32(Vector fall, Vector spread, Vector whole, Vector ri
         const __m256 share = float_quarter(fall, q) / float_quarter(spread, q);
         const __m256 way = (__m256)((Vector)share ^ _mm256_slli_epi32(quarter(sign, q), 24));
         const __m256 sixths = (float_quarter(whole, q) - 1) + way;
-        Vector halves[2];
-        for (int k = 0; k < 2; k++) {
-            const __m256d x = _mm256_cvtps_pd(k ? _mm256_extractf128_ps(sixths, 1) : _mm256_castps256_ps128(sixths));
-            const __m256d turn = x / 6 + (__m256d)((Vector)(x < 0) & (Vector)_mm256_set1_pd(1));
-            halves[k] = _mm256_castsi128_si256(_mm256_cvttpd_epi32(_mm256_cvtps_pd(_mm256_cvtpd_ps(turn)) * 255));
-        }
-        hues[q] = _mm256_permute2x128_si256(halves[0], halves[1], 0x20);
+        const __m256 turn = sixths / 6 + (__m256)((Vector)(sixths < 0) & (Vector)_mm256_set1_ps(1));
+        hues[q] = _mm256_cvttps_epi32(turn * 255);
     }
     return narrowed(hues);
 }
 
-/* This follows `shift_hue`, with whatever fits in bytes or 16 bits done 32 or 16 at a time. */
-static int turn_hue_32(u8 *out, const u8 *in, int n, int shift) {
+/* This follows `hue_shifted`, with whatever fits in bytes or 16 bits done 32 or 16 at a time. */
+static int turn_hue_32(u8 *red, u8 *green, u8 *blue, const u8 *in, int n, int shift) {
     const Vector zero = _mm256_setzero_si256(), one = all_bytes(1);
     for (int i = 0; i + 32 <= n; i += 32) {
         const Vector r = load(in + i), g = load(in + n + i), b = load(in + 2 * n + i);
@@ -126,19 +121,20 @@ static int turn_hue_32(u8 *out, const u8 *in, int n, int shift) {
         const Vector sector = _mm256_packus_epi16(sectors[0], sectors[1]);
         const Vector fall = _mm256_packus_epi16(falls[0], falls[1]) ^ equal(sector & one, zero);
 
-        Vector middles[4], bottoms[4];
+        Vector to_middle[4], to_bottom[4];
         for (int q = 0; q < 4; q++) {
             const __m256 top = float_quarter(_mm256_max_epu8(high, one), q);
-            const __m256 saturation = _mm256_floor_ps(float_quarter(spread, q) * 255 / top);
-            middles[q] = _mm256_cvttps_epi32((top * (65025 - saturation * float_quarter(fall, q)) + 32512) / 65025);
-            bottoms[q] = _mm256_cvtps_epi32(top * (255 - saturation) * (1.0f / 255));
+            const __m256 faded = top * _mm256_floor_ps(float_quarter(spread, q) * 255 / top);
+            to_middle[q] = _mm256_cvtps_epi32(faded * float_quarter(fall, q) * (1.0f / 65025));
+            to_bottom[q] = _mm256_cvtps_epi32(faded * (1.0f / 255));
         }
-        const Vector middle = _mm256_min_epu8(narrowed(middles), high), bottom = _mm256_min_epu8(narrowed(bottoms), high);
+        const Vector middle = _mm256_sub_epi8(high, narrowed(to_middle));
+        const Vector bottom = _mm256_sub_epi8(high, narrowed(to_bottom));
         /* For each sector, and for hue 255, a channel is the highest (-1), the middle (1) or neither. */
         static const signed char ROLES[3][16] = {{-1, 1, 0, 0, 1, -1, -1}, {1, -1, -1, 1, 0, 0, 1}, {0, 0, 1, -1, -1, 1, 0}};
         for (int c = 0; c < 3; c++) {
             const Vector role = _mm256_shuffle_epi8(both_halves(ROLES[c]), sector);
-            put(out + c * n + i, chosen(role, high, chosen(equal(role, zero), bottom, middle)));
+            put((c == 0 ? red : c == 1 ? green : blue) + i, chosen(role, high, chosen(equal(role, zero), bottom, middle)));
         }
     }
     return n - n % 32;

@@ -18,13 +18,16 @@ static int pick_32(u8 *out, int height, int width, Image in, const int *lines, c
                             _mm256_packs_epi32(load(columns + 16), load(columns + 24))};
     const Vector from = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(pairs[0], pairs[1]),
                                                     _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    const size_t after = (size_t)height * 32, before = (size_t)pixels_of(in);
     Vector fills[3];
     for (int c = 0; c < 3; c++) fills[c] = _mm256_set1_epi8((char)channel_of(colour, c));
-    for (int y = 0; y < height; y++) {
+    for (int y = 0; y < height; y++, out += 32) {
         const int line = lines[y];
-        for (int c = 0; c < 3; c++)
-            put(out + (c * height + y) * 32,
-                line < 0 ? fills[c] : picked(in.bytes + (c * in.height + line) * 32, from, fills[c]));
+        if (line < 0)
+            for (size_t c = 0; c < 3; c++) put(out + c * after, fills[c]);
+        else
+            for (size_t c = 0; c < 3; c++)
+                put(out + c * after, picked(in.bytes + c * before + line * 32, from, fills[c]));
     }
     return 1;
 }

@@ -48,12 +48,27 @@ typedef struct {
     u8 *images[2];     /* An operation reads one of these, or the source, and writes the other. */
     u8 *aside, *spare; /* SUM_START's image, and an operation's own */
     float *sum, *own, *partner, *mixed;
-    u32 *words; /* two for each pixel, and one more */
+    u32 *words; /* three for each pixel */
     Taps taps[CACHED_TAPS];
     int failed; /* whether memory has run out */
 } Workspace;
 
 static int pixels_of(Image image) { return image.height * image.width; }
+
+SPECIALIZED void copy_in_pieces(char *to, const char *from, size_t length, size_t piece) {
+    for (size_t i = 0; i + piece < length; i += piece) memcpy(to + i, from + i, piece);
+    memcpy(to + length - piece, from + length - piece, piece); /* This may overlap the one before. */
+}
+
+/* A line of a box is often too short to be worth a call of memcpy. */
+static inline void copy_line(void *to, const void *from, size_t length) {
+    if (length >= 16)
+        copy_in_pieces(to, from, length, 16);
+    else if (length >= 4)
+        copy_in_pieces(to, from, length, 4);
+    else
+        memcpy(to, from, length);
+}
 
 static void *take(char **next, size_t size) {
     char *start = *next;

@@ -24,8 +24,10 @@ def place(images: Bytes, arguments: Reals) -> Bytes:
     after = max(lefts.max() + width - images.shape[3], 0)
     margins = (0, 0), (0, 0), (above, below), (before, after)
     if PADDING_MODES[mode] == "constant":
-        fill = channels(arguments[:, 5])
-        padded = np.pad(images - fill, margins) + fill if fill.any() else np.pad(images, margins)
+        high, wide = images.shape[2:]
+        padded = np.empty((len(images), 3, above + high + below, before + wide + after), np.uint8)
+        padded[...] = channels(arguments[:, 5])
+        padded[:, :, above : above + high, before : before + wide] = images
     else:
         padded = np.pad(images, margins, PADDING_MODES[mode])  # type: ignore[call-overload]
     crops = np.lib.stride_tricks.sliding_window_view(padded, (3, height, width), axis=(1, 2, 3))

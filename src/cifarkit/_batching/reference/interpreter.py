@@ -36,18 +36,22 @@ def render(outs: Sequence[Array], images: Bytes, draws: Draws, conversion: Conve
     for out in map(conversion.planes, outs):
         for start in range(0, len(out), chunk):
             part = out[start : start + chunk]
-            some, done = draws.part(done, done + len(part)), done + len(part)
-            batch = changed_bytes(images[some.rows], some.byte_slots)
-            if conversion.type_name == "uint8":
-                part[...] = batch[some.paired :: 1 + some.paired]
-                continue
-            values = conversion.floats(batch)
-            for slot in some.value_slots:
-                _change_values(values, slot.lines)
-            part[...] = conversion.rounded(values[some.paired :: 1 + some.paired])
+            part[...] = _made(images, draws.part(done, done + len(part)), conversion)
+            done += len(part)
 
 
-def changed_bytes(images: Bytes, slots: Sequence[Slot]) -> Bytes:
+def _made(images: Bytes, draws: Draws, conversion: Conversion) -> Array:
+    batch = _changed_bytes(images.take(draws.rows, 0), draws.byte_slots)
+    own = np.s_[draws.paired :: 1 + draws.paired]
+    if conversion.type_name == "uint8":
+        return batch[own]
+    values = conversion.floats(batch)
+    for slot in draws.value_slots:
+        _change_values(values, slot.lines)
+    return conversion.rounded(values[own])
+
+
+def _changed_bytes(images: Bytes, slots: Sequence[Slot]) -> Bytes:
     """Returns the images after these slots. It may change the array that it is given."""
     # Inside a random step, images can differ in size for a while. So each size has an array.
     by_size, sizes = {images.shape[2:]: images}, np.tile(images.shape[2:], (len(images), 1))
@@ -55,9 +59,10 @@ def changed_bytes(images: Bytes, slots: Sequence[Slot]) -> Bytes:
     total: Array
     for slot in slots:
         ops = slot.lines[:, 0]
-        for op in np.unique(ops[ops != Op.SKIP]).astype(int).tolist():
+        for op in sorted(set(ops.astype(int).tolist()) - {Op.SKIP}):
             these = np.flatnonzero(ops == op)
             images, arguments = by_size[tuple(sizes[these[0]])], slot.lines[these, 1:]
+            is_all = len(these) == len(images)
             if op == Op.SUM_START:
                 aside, total = images.copy(), np.zeros(images.shape, np.float32)
             if op in (Op.SUM_START, Op.SUM_ADD):
@@ -66,8 +71,11 @@ def changed_bytes(images: Bytes, slots: Sequence[Slot]) -> Bytes:
             elif op == Op.SUM_END:
                 result = total[these].clip(0, 255).astype(np.uint8)
             else:
-                result = _ON_BYTES[op](images[these], arguments)
+                result = _ON_BYTES[op](images if is_all else images[these], arguments)
             sizes[these] = size = result.shape[2:]
+            if is_all:
+                by_size[size] = np.ascontiguousarray(result)
+                continue
             if size not in by_size:
                 by_size[size] = np.empty((len(images), 3, *size), np.uint8)
             by_size[size][these] = result

@@ -1,6 +1,8 @@
 """Augmentation policies as data: a list of operations, and the rules for drawing from it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -162,82 +164,86 @@ class Policy(Step):
 
 
 class _Table:
-    """A policy's operations for one image size, as arrays that a draw can index."""
+    """A policy for one image size, as arrays that a draw can index.
+
+    Each operation has a line for each of its variants: a magnitude, a direction and a filter.
+    """
 
     def __init__(self, policy: Policy, form: Form) -> None:
         self._levels, self._level_std, self._form = policy.level, policy.level_std, form
         self.depth = max(map(len, policy.operations))
         padding = (Operation("Identity"),) * self.depth
         ops = [op for entry in policy.operations for op in (entry + padding)[: self.depth]]
-
-        def column(value_of: Any) -> Array:
-            return np.array([value_of(op) for op in ops])
-
-        self._p, self._whole = column(lambda op: op.p), column(lambda op: op.whole)
-        self._signed, self._sign = column(lambda op: op.signed), column(lambda op: op._kind.sign)
-        self._neutral = column(lambda op: op._kind.neutral or 0)
-        self._column = column(lambda op: op._kind.column)
-        self._rotates = column(lambda op: op.name == "Rotate")
-        self._to = column(lambda op: np.nan if op.to is None else op.to)
-        self._unit = column(lambda op: form.size[op.name == "TranslateX"] if op.relative else 1)
-        self._are_listed = not any(op.to is not None or op.relative or op.whole for op in ops)
-        self._magnitudes = _Choices([op.magnitude or (0,) for op in ops])
-        filters = [[*map(FILTERS.index, op.interpolation or policy.interpolation)] for op in ops]
-        self._filters = _Choices(filters)
-        self._instructions = np.zeros((len(ops), len(_WARP)))
-        for line, op, (kind, *_) in zip(self._instructions, ops, filters, strict=True):
-            line[: len(op._kind.instruction)] = op._kind.instruction
-            if line[0] == Op.WARP:
-                line[1:3] = kind, packed(op.fill or policy.fill)
-            elif line[0] == Op.PAINT:
-                line[5] = packed(op.fill or policy.fill)
+        variants = [list(_variants(op, policy, form)) for op in ops]
+        self._counts = np.array([*map(len, variants)])
+        self._starts = self._counts.cumsum() - self._counts
+        self._p = np.array([op.p for op in ops])
+        self._has_ranges = any(op.to is not None for op in ops)
+        self._has_cutouts = any(op.name == "Cutout" for op in ops)
+        fields = zip(*(variant for some in variants for variant in some), strict=True)
+        self._all = _Variant._make(map(np.array, fields))
+        self._lines = self._at_levels(np.arange(self._counts.sum()), np.zeros(1))
 
     def draw(self, dice: Dice, chosen: Ints) -> Slot:
         """Returns the instructions for the chosen operations."""
-        lines, magnitudes = self._instructions.take(chosen, 0), self._magnitude(dice, chosen)
-        ops = lines[:, 0].copy()
-        lines.put(np.arange(0, lines.size, len(_WARP)) + self._column[chosen], magnitudes)
-        if self._filters.vary:
-            lines[:, 1] = np.where(ops == Op.WARP, self._filters.draw(dice, chosen), lines[:, 1])
-        if len(turned := np.flatnonzero(self._rotates[chosen])):
-            lines[turned, 3:] = np.transpose(rotation(magnitudes[turned], self._form))
-        if len(cut := np.flatnonzero(ops == Op.PAINT)):
-            box = square(dice.part(0, cut), self._form, magnitudes[cut], "randaugment")
+        picked = self._starts[chosen] + dice.below(self._counts[chosen])
+        if self._has_ranges:
+            lines = self._at_levels(picked, self._draw_levels(dice))
+        else:
+            lines = self._lines.take(picked, 0)
+        if self._has_cutouts:
+            cut = np.flatnonzero(lines[:, 0] == Op.PAINT)
+            box = square(dice.part(0, cut), self._form, lines[cut, 1], "randaugment")
             lines[cut, 1:5] = np.transpose(box)
-        lines[:, 0] = ops * dice.chance(self._p[chosen]) if self._p.min() < 1 else ops
-        return Slot(lines)
+        slot = Slot(lines)
+        return slot if self._p.min() == 1 else slot.only_where(dice.chance(self._p[chosen]))
 
-    def _magnitude(self, dice: Dice, chosen: Ints) -> Reals:
-        magnitudes: Reals = self._magnitudes.draw(dice, chosen)
-        if not self._are_listed:
-            unit = self._unit[chosen]
-            way = np.nan_to_num(self._to[chosen] - magnitudes) * self._level(dice)
-            start, way = magnitudes * unit, way * unit
-            magnitudes = np.where(self._whole[chosen], np.trunc(start) + np.trunc(way), start + way)
-        mirrored = self._signed[chosen] & dice.chance(0.5)
-        magnitudes = np.where(mirrored, 2 * self._neutral[chosen] - magnitudes, magnitudes)
-        return magnitudes * self._sign[chosen]
-
-    def _level(self, dice: Dice) -> Reals:
+    def _draw_levels(self, dice: Dice) -> Reals:
         levels = self._levels
         level = dice.unit() if levels is None else np.array(levels)[dice.below(len(levels))]
         if self._level_std:
             level = level + dice.normal() * self._level_std
         return level.clip(0, 1)
 
+    def _at_levels(self, picked: Ints, levels: Reals) -> Reals:
+        these = _Variant._make(field.take(picked, 0) for field in self._all)
+        way = these.span * levels * these.unit
+        magnitudes = these.start + np.where(these.whole, np.trunc(way), way)
+        lines, has_one = these.line, np.flatnonzero(these.column)
+        lines[has_one, these.column[has_one]] = magnitudes[has_one]
+        turned = np.flatnonzero(these.rotates)
+        lines[turned, 3:] = np.transpose(rotation(magnitudes[turned], self._form))
+        return lines
 
-class _Choices:
-    """For each operation, a list of numbers to choose from evenly."""
 
-    def __init__(self, lists: Sequence[Sequence[float]]) -> None:
-        self._counts = np.array([*map(len, lists)])
-        self._starts = self._counts.cumsum() - self._counts
-        self._numbers = np.concatenate(lists, dtype=np.float64)
-        self.vary = self._counts.max() > 1
+class _Variant(NamedTuple):
+    """One way to apply an operation. Its magnitude is `start`, plus `span` * level * `unit`."""
 
-    def draw(self, dice: Dice, chosen: Ints) -> Reals:
-        offsets = dice.below(self._counts[chosen]) if self.vary else 0
-        return self._numbers[self._starts[chosen] + offsets]
+    line: Any
+    column: Any
+    start: Any
+    span: Any
+    unit: Any
+    whole: Any
+    rotates: Any
+
+
+def _variants(op: Operation, policy: Policy, form: Form) -> Iterator[_Variant]:
+    kind, colour = op._kind, packed(op.fill or policy.fill)
+    line = [*kind.instruction, *[0] * len(_WARP)][: len(_WARP)]
+    is_warp = line[0] == Op.WARP
+    if is_warp or line[0] == Op.PAINT:
+        line[2 if is_warp else 5] = colour
+    unit = form.size[op.name == "TranslateX"] if op.relative else 1
+    filters = op.interpolation or policy.interpolation if is_warp else [None]
+    directions = (1, -1) if op.signed else (1,)
+    for name, magnitude, direction in product(filters, op.magnitude or [0], directions):
+        start = math.trunc(magnitude * unit) if op.whole else magnitude * unit
+        start = start if direction > 0 else 2 * (kind.neutral or 0) - start
+        span = 0 if op.to is None else (op.to - magnitude) * direction
+        with_filter = [line[0], FILTERS.index(name), *line[2:]] if name else line
+        numbers = start * kind.sign, span * kind.sign, unit
+        yield _Variant(np.array(with_filter, float), kind.column, *numbers, op.whole, op.name == "Rotate")
 
 
 def as_operations(rows: Sequence[dialects.Row]) -> list[Operation]:
