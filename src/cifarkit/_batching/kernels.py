@@ -27,7 +27,7 @@ def bytes_after(kernel: Kernel, images: Bytes, draws: Draws, size: tuple[int, in
 def _compiled(
     outs: Sequence[Array], images: Bytes, draws: Draws, to: Conversion, *, avx2: bool
 ) -> None:
-    last = max((slot.lines[:, 0].max(initial=0) for slot in draws.value_slots), default=0)
+    last = max([0, *(slot.lines[:, 0].max(initial=0) for slot in draws.value_slots)])
     if last > Op.ERASE and to.type_name == "float64":  # The C kernel computes in float32 only.
         images = bytes_after(partial(_compiled, avx2=avx2), images, draws, to.size)
         interpreter.render(outs, images, draws.from_bytes(len(draws.byte_slots)), to)

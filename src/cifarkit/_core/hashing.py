@@ -43,8 +43,7 @@ def words(rows: int | Ints, *fields: int) -> Words:
 
 def sequence(places: Ints, start: int) -> Words:
     """Returns the words at these places of the SplitMix64 sequence with that start."""
-    x = places.astype(np.uint64)
-    x *= np.uint64(_GOLDEN)
+    x = places.astype(np.int64, copy=False).view(np.uint64) * np.uint64(_GOLDEN)
     x += np.uint64(start)
     # This is the finaliser. It is reversible, so no two words collide.
     for shift, factor in _ROUNDS:

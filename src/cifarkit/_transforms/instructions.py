@@ -75,16 +75,32 @@ class Slot(NamedTuple):
         self.lines[:, 0] *= applies
         return self
 
+    def spread_out(self, chosen: Ints, count: int) -> "Slot":
+        """Returns `count` lines, of which the chosen ones are these and the others `SKIP`."""
+        lines = _by_column(count, self.lines.shape[1])
+        for column, values in zip(lines.T, self.lines.T, strict=True):
+            column[:] = 0
+            column[chosen] = values
+        return Slot(lines)
+
     def part(self, lines: slice | Ints) -> "Slot":
         return Slot(self.lines[lines], self.call)
 
 
 def encode(count: int, op: ArrayLike, *arguments: ArrayLike) -> Slot:
     """Returns `count` instructions. Each argument is one number, or one for each instruction."""
-    lines = np.empty((count, 1 + len(arguments)))
+    lines = _by_column(count, 1 + len(arguments))
     for column, values in enumerate((op, *arguments)):
         lines[:, column] = values
     return Slot(lines)
+
+
+def _by_column(count: int, width: int) -> Reals:
+    """Returns uninitialised lines, in which a column is one piece of memory and so quick to write.
+
+    The spare numbers keep the columns from all falling on one set of the processor's cache.
+    """
+    return np.empty((width, count + 8))[:, :count].T
 
 
 def packed(colour: Sequence[int]) -> int:

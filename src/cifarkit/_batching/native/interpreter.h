@@ -4,7 +4,7 @@
  * and no state here. portable.c and avx2.c each include this once, and name it by defining RUN.
  */
 #include "colour.h"
-#include "enlarge.h"
+#include "joined.h"
 #include "lines.h"
 #include "resize.h"
 #include "values.h"
@@ -93,10 +93,12 @@ static void change_values(char *values, const Line *line, int first, int end, co
 }
 
 #ifdef WITH_AVX2
-/* Converts in one loop with the last byte instructions, if they are an enlargement. */
-static int make_enlarged(char *out, Machine *m, const Line *line, const Style *style, int is_final) {
+/* Converts in one loop with the last byte instructions, if joined.h has one for them. */
+static int make_joined(char *out, Machine *m, const Line *line, const Style *style, int is_final) {
     const int mirror = line->byte_count > 1 && line->list[line->byte_count - 1].op == MIRROR;
     const int last = line->byte_count - 1 - mirror;
+    if (last == 0 && line->list[0].op == PLACE && is_final)
+        return crop(out, make_bytes(m, line, 0), line->list[0].a, mirror, style, m->next);
     if (last < 0 || line->list[last].op != RESIZE || !can_enlarge(line->list[last].a, style)) return 0;
     const Image in = in_workspace(make_bytes(m, line, last), m, line);
     for (int i = 0; m->next && i < 3 * SPAN; i += 64) prefetch(m->next + i);
@@ -109,7 +111,7 @@ static int make_enlarged(char *out, Machine *m, const Line *line, const Style *s
 static void make_values(char *out, Machine *m, const Line *line, int is_output) {
     const Style *style = is_output ? &m->job->style : &m->floats;
     const int first = line->byte_count, is_final = is_output && first == line->count;
-    if (!VECTORS(make_enlarged(out, m, line, style, is_final))) {
+    if (!VECTORS(make_joined(out, m, line, style, is_final))) {
         const u8 *bytes = make_bytes(m, line, first).bytes;
         if (is_output && first + 1 == line->count &&
             VECTORS(convert_and_erase(out, bytes, line->list[first].a, style, m->next, m->w.spare)))

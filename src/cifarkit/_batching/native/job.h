@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     const double *lines;
-    ptrdiff_t width;
+    ptrdiff_t width, line_step, column_step; /* The steps count numbers, and not bytes. */
 } Slot;
 
 typedef struct {

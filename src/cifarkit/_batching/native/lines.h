@@ -54,7 +54,7 @@ static int read_line(Line *line, const Job *job, ptrdiff_t number) {
     line->count = line->byte_count = 0;
     line->mix = -1;
     for (const Slot *slot = job->slots; slot < job->slots + job->slot_count; slot++) {
-        const double *given = slot->lines + number * slot->width, code = given[0];
+        const double *given = slot->lines + number * slot->line_step, code = given[0];
         if (code == SKIP) continue;
         if (!(code >= 1 && code < OPS)) return 0;
         const int op = (int)code;
@@ -63,7 +63,7 @@ static int read_line(Line *line, const Job *job, ptrdiff_t number) {
         double *a = copy->a;
         for (int k = 0, kind; (kind = ARGUMENTS[op][k]); k++) {
             if (1 + k >= slot->width) return 0;
-            a[k] = given[1 + k];
+            a[k] = given[(1 + k) * slot->column_step];
             if (!(BOUNDS[kind].low <= a[k] && a[k] <= BOUNDS[kind].high)) return 0;
         }
 

@@ -62,9 +62,10 @@ static const char *take_inputs(Job *job, const Py_buffer *buffers) {
     job->style.size = (int)table->itemsize;
     for (int k = 0; k < job->slot_count; k++) {
         const Py_buffer *slot = &buffers[FIRST_SLOT + k];
-        if (type_of(slot) != F64 || slot->ndim != 2 || slot->shape[0] != job->line_count || !slot->shape[1])
+        if (type_of(slot) != F64 || slot->ndim != 2 || slot->shape[0] != job->line_count || !slot->shape[1] ||
+            !slot->strides || (slot->strides[0] | slot->strides[1]) % 8)
             return "slots must be float64, with an instruction for each row";
-        job->slots[k] = (Slot){slot->buf, slot->shape[1]};
+        job->slots[k] = (Slot){slot->buf, slot->shape[1], slot->strides[0] / 8, slot->strides[1] / 8};
     }
     return NULL;
 }
@@ -127,7 +128,8 @@ static PyObject *render(PyObject *module, PyObject *args) {
         PyObject *array = held < FIRST_SLOT  ? inputs[held]
                           : held < first_out ? PyTuple_GetItem(slots, held - FIRST_SLOT)
                                              : PyTuple_GetItem(outs, held - first_out);
-        const int flags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (held < first_out ? 0 : PyBUF_WRITABLE);
+        const int order = FIRST_SLOT <= held && held < first_out ? PyBUF_STRIDES : PyBUF_C_CONTIGUOUS;
+        const int flags = order | PyBUF_FORMAT | (held < first_out ? 0 : PyBUF_WRITABLE);
         if (PyObject_GetBuffer(array, &buffers[held], flags) < 0) break;
     }
     if (held == count) run(&job, (Output *)(buffers + count), buffers, avx2);

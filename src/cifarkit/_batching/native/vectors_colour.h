@@ -77,7 +77,6 @@ static int look_up_32(u8 *out, const u8 *in, int n, const u8 *table) {
 
 static inline Vector chosen(Vector mask, Vector yes, Vector no) { return _mm256_blendv_epi8(no, yes, mask); }
 static inline Vector equal(Vector a, Vector b) { return _mm256_cmpeq_epi8(a, b); }
-static inline Vector all_bytes(int x) { return _mm256_set1_epi8((char)x); }
 
 /* Returns x / 255 for 16-bit numbers, rounded down. */
 static inline Vector over_255(Vector x) {

@@ -1,33 +1,46 @@
 /* AVX2 loops for geometry.h and resize.h. A line of 32 pixels is exactly one register. */
 
-/* Returns line[columns[x]] for each x, or `fill` where the column is outside 0 to 31.
- *
- * A shuffle picks from 16 bytes, and gives 0 where the index has its top bit set. Adding 0x70 with
+/* Which of a line's 32 bytes go where. */
+typedef struct {
+    Vector from_left, from_right, outside;
+} Picker;
+
+/* A shuffle picks from 16 bytes, and gives 0 where the index has its top bit set. Adding 0x70 with
  * saturation sets that bit for all but 0 to 15, so each half of the line supplies its own columns. */
-static inline Vector picked(const u8 *line, Vector columns, Vector fill) {
+static inline Picker picker_of(Vector columns) {
     const Vector bias = _mm256_set1_epi8(0x70), right = _mm256_sub_epi8(columns, _mm256_set1_epi8(16));
-    const Vector outside = _mm256_cmpgt_epi8(_mm256_setzero_si256(), _mm256_adds_epu8(columns, _mm256_set1_epi8(0x60)));
-    return _mm256_shuffle_epi8(both_halves(line), _mm256_adds_epu8(columns, bias)) |
-           _mm256_shuffle_epi8(both_halves(line + 16), _mm256_adds_epu8(right, bias)) | (outside & fill);
+    const Vector past_31 = _mm256_adds_epu8(columns, _mm256_set1_epi8(0x60));
+    return (Picker){_mm256_adds_epu8(columns, bias), _mm256_adds_epu8(right, bias),
+                    _mm256_cmpgt_epi8(_mm256_setzero_si256(), past_31)};
+}
+
+/* Returns 32 columns as bytes, in the order that makes each `quarter` eight neighbours. */
+static inline Vector column_bytes(const int *columns) {
+    const Vector first = _mm256_packs_epi32(load(columns), load(columns + 8));
+    const Vector second = _mm256_packs_epi32(load(columns + 16), load(columns + 24));
+    return _mm256_packs_epi16(first, second);
+}
+
+/* Returns line[columns[x]] for each x, or `fill` where the column is outside 0 to 31. */
+static inline Vector picked(const u8 *line, Picker p, Vector fill) {
+    return _mm256_shuffle_epi8(both_halves(line), p.from_left) |
+           _mm256_shuffle_epi8(both_halves(line + 16), p.from_right) | (p.outside & fill);
 }
 
 static int pick_32(u8 *out, int height, int width, Image in, const int *lines, const int *columns,
                    double colour) {
     if (width != 32 || in.width != 32) return 0;
-    const Vector pairs[] = {_mm256_packs_epi32(load(columns), load(columns + 8)),
-                            _mm256_packs_epi32(load(columns + 16), load(columns + 24))};
-    const Vector from = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(pairs[0], pairs[1]),
-                                                    _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    const Picker picker = picker_of(in_order(column_bytes(columns)));
     const size_t after = (size_t)height * 32, before = (size_t)pixels_of(in);
     Vector fills[3];
-    for (int c = 0; c < 3; c++) fills[c] = _mm256_set1_epi8((char)channel_of(colour, c));
+    for (int c = 0; c < 3; c++) fills[c] = all_bytes(channel_of(colour, c));
     for (int y = 0; y < height; y++, out += 32) {
         const int line = lines[y];
         if (line < 0)
             for (size_t c = 0; c < 3; c++) put(out + c * after, fills[c]);
         else
             for (size_t c = 0; c < 3; c++)
-                put(out + c * after, picked(in.bytes + c * before + line * 32, from, fills[c]));
+                put(out + c * after, picked(in.bytes + c * before + line * 32, picker, fills[c]));
     }
     return 1;
 }
@@ -39,13 +52,11 @@ static int shear_32(u8 *out, Image in, const double *m, double colour) {
                                               0x1716151413121110, 0x1F1E1D1C1B1A1918);
     const u32 step = fixed(m[1]);
     u32 start = fixed(m[2] + m[0] * 0.5 + m[1] * 0.5);
-    Vector fills[3];
-    for (int c = 0; c < 3; c++) fills[c] = _mm256_set1_epi8((char)channel_of(colour, c));
     for (int y = 0; y < in.height; y++, start += step) {
         const int shift = least(most((int16_t)(start >> 16), -32), 32);
-        const Vector from = _mm256_add_epi8(columns, _mm256_set1_epi8((char)shift));
+        const Picker picker = picker_of(_mm256_add_epi8(columns, all_bytes(shift)));
         for (int c = 0, at = y * 32; c < 3; c++, at += in.height * 32)
-            put(out + at, picked(in.bytes + at, from, fills[c]));
+            put(out + at, picked(in.bytes + at, picker, all_bytes(channel_of(colour, c))));
     }
     return 1;
 }
@@ -71,7 +82,7 @@ static int to_planes_32(u8 *planes, const u32 *words, int n) {
             Vector runs[4];
             for (int k = 0; k < 4; k++)
                 runs[k] = _mm256_srli_epi32(load(words + i + 8 * k), 8 * c) & _mm256_set1_epi32(255);
-            put(planes + c * n + i, narrowed_in_order(runs));
+            put(planes + c * n + i, in_order(narrowed(runs)));
         }
     return n - n % 32;
 }
@@ -105,7 +116,7 @@ SPECIALIZED void across_with(u8 *out, const u8 *in, int stride, int height, Taps
                 }
                 sums[run] = _mm256_srai_epi32(sum, WEIGHT_BITS);
             }
-            put(out + x, narrowed_in_order(sums));
+            put(out + x, in_order(narrowed(sums)));
         }
 }
 

@@ -21,10 +21,13 @@ SPECIALIZED void put_values(char *out, int i, __m256 values, Type type, int stre
         _mm_storeu_si128((__m128i *)(out + 2 * i), as_halves(values, type));
 }
 
-/* Returns (x / 255 - mean) / std for eight bytes, with NumPy's roundings. */
+/* Returns (x / 255 - mean) / std for eight numbers, with NumPy's roundings. */
+static inline __m256 normalized(Vector x, __m256 mean, __m256 std) {
+    return (OVER_255(_mm256_cvtepi32_ps(x)) - mean) / std;
+}
+
 static inline __m256 values_of(const u8 *bytes, __m256 mean, __m256 std) {
-    const __m256 x = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes)));
-    return (OVER_255(x) - mean) / std;
+    return normalized(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes)), mean, std);
 }
 
 static void interleave(u8 *restrict out, const u8 *restrict in, int n, int count) {
@@ -46,7 +49,7 @@ SPECIALIZED void convert_to(char *out, const u8 *planes, int first, int count, c
         for (int c = 0; c < 3; c++, ahead += count) {
             const __m256 mean = _mm256_set1_ps(s->mean[c]), std = _mm256_set1_ps(s->std[c]);
             for (int i = 0, at = c * n + first; i < count; i += 32) {
-                prefetch(ahead + i);
+                if (i % 64 == 0) prefetch(ahead + i);
                 for (int k = 0; k < 4; k++, at += 8) put_values(out, at, values_of(planes + at, mean, std), type, stream);
             }
         }
@@ -103,7 +106,7 @@ SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a, 
     for (int y = 0, i = 0; y < height; y++) {
         const Vector *mask = is_erased[(box.top <= y) & (y < box.bottom)];
         for (int x = 0; x < length; x += 32 * step) {
-            for (int k = 0; k < step; k++) prefetch(ahead + (i + 32 * k) % (step * SPAN));
+            for (int k = i % 64; k < 32 * step; k += 64) prefetch(ahead + (i + k) % (step * SPAN));
             for (int k = 0; k < 4 * step; k++, i += 8) {
                 const __m256 values = values_of(bytes + i, mean[k % step], std[k % step]);
                 _mm256_stream_ps(out + i, _mm256_blendv_ps(values, value[k % step], (__m256)*mask++));

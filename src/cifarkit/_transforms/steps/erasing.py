@@ -77,9 +77,7 @@ class RandomErasing(Step):
             some = encode(len(chosen), Op.NOISE, *box, these.seeds())
         else:
             some = _overwrite(len(chosen), box, self.value, form.stage == Stage.BYTES)
-        lines = np.zeros((len(dice), some.lines.shape[1]))
-        lines[chosen] = some.lines
-        return [Slot(lines)]
+        return [some.spread_out(chosen, len(dice))]
 
 
 class Cutout(Step):

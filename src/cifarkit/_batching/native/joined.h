@@ -1,12 +1,51 @@
-/* A last resize that enlarges, joined with the conversion to floats. It is for AVX2 alone.
+/* A last crop or enlargement, joined in one loop with the conversion. It is for AVX2 alone.
  *
- * A large float image takes as long to write to memory as to compute. Doing both in one loop lets
- * the two overlap. The pass down treats all columns alike, so it works in either layout.
+ * Writing floats to memory takes as long as computing them, and one loop lets the two overlap.
  */
 #pragma once
 #include "resize.h"
 
 #ifdef WITH_AVX2
+/* ---- A crop of a 32-pixel source, which with a flip is the commonest pipeline of all ---- */
+
+SPECIALIZED void crop_as(char *out, Image in, const double *a, int mirror, const Style *s,
+                         const u8 *ahead, Type type) {
+    const int height = s->height;
+    int lines[MAX_SIDE], columns[32];
+    list_padded(lines, height, (int)a[2], in.height, (int)a[4], 0);
+    list_padded(columns, 32, (int)a[3], 32, (int)a[4], mirror);
+    const Picker picker = picker_of(type == U8 ? in_order(column_bytes(columns)) : column_bytes(columns));
+    for (int c = 0, i = 0; c < 3; c++) {
+        const __m256 mean = _mm256_set1_ps(s->mean[c]), std = _mm256_set1_ps(s->std[c]);
+        const Vector fill = all_bytes(channel_of(a[5], c));
+        const u8 *plane = in.bytes + c * pixels_of(in);
+        u8 blank[32];
+        put(blank, fill);
+        for (int y = 0; y < height; y++, i += 32) {
+            if (y % 2 == 0) prefetch(ahead + i);
+            const Vector line = picked(lines[y] < 0 ? blank : plane + lines[y] * 32, picker, fill);
+            if (type == U8) put(out + i, line);
+            for (int q = 0; type != U8 && q < 4; q++)
+                put_values(out, i + 8 * q, normalized(quarter(line, q), mean, std), type, type == F32);
+        }
+    }
+}
+
+/* Does what `place` and then a final `convert` do, and returns whether it could. */
+static int crop(char *out, Image in, const double *a, int mirror, const Style *s, const u8 *next) {
+    if (in.width != 32 || s->width != 32 || s->channels_last || (uintptr_t)out % 32) return 0;
+    const u8 *ahead = next ? next : in.bytes;
+    switch (s->type) {
+    case F32: crop_as(out, in, a, mirror, s, ahead, F32); return 1;
+    case F16: crop_as(out, in, a, mirror, s, ahead, F16); return 1;
+    case BF16: crop_as(out, in, a, mirror, s, ahead, BF16); return 1;
+    case U8: crop_as(out, in, a, mirror, s, ahead, U8); return 1;
+    default: return 0;
+    }
+}
+
+/* ---- An enlargement. The pass down treats all columns alike, so it suits either layout. ---- */
+
 /* From a box of at least four lines, an enlargement has exactly two taps, or four. */
 static int can_enlarge(const double *a, const Style *s) {
     const Box box = box_at(a + 2);
@@ -31,8 +70,7 @@ SPECIALIZED void enlarge_down(char *out, const int32_t *wide, Taps t, const Styl
                 for (int k = 0; k < count; k++)
                     sum = _mm256_add_epi32(sum, _mm256_mullo_epi32(load(line + k * length), weights[k]));
                 sum = _mm256_min_epi32(_mm256_max_epi32(_mm256_srai_epi32(sum, WEIGHT_BITS), zero), top);
-                const __m256 values = (OVER_255(_mm256_cvtepi32_ps(sum)) - mean[turn]) / std[turn];
-                put_values(out, i, values, type, stream);
+                put_values(out, i, normalized(sum, mean[turn], std[turn]), type, stream);
             }
     }
 }
