@@ -55,6 +55,9 @@ static int read_line(Line *line, const Job *job, ptrdiff_t number) {
     line->mix = -1;
     for (const Slot *slot = job->slots; slot < job->slots + job->slot_count; slot++) {
         const double *given = slot->lines + number * slot->line_step, code = given[0];
+        if (number % 8 == 0 && number + 16 < job->line_count) /* The images have pushed these out. */
+            for (int k = 0; k < slot->width && k <= MAX_ARGUMENTS; k++)
+                prefetch(given + 16 * slot->line_step + k * slot->column_step);
         if (code == SKIP) continue;
         if (!(code >= 1 && code < OPS)) return 0;
         const int op = (int)code;
