@@ -165,12 +165,12 @@ PINNED = {
     "trivial": (
         [*_CROP_AND_FLIP, T.TrivialAugmentWide(), T.RandomErasing()],
         {},
-        "c6d45a85cbb0975f",
+        "108518a92ee8d019",
     ),
     "policies": (
         [T.RandAugment(), T.AutoAugment("cifar10"), T.AugMix()],
         {"dtype": "uint8"},
-        "d8de4d2a599ceb4d",
+        "9856feede01aa573",
     ),
     "simclr": (
         T.Views(simclr(), simclr()),
@@ -180,8 +180,8 @@ PINNED = {
     "fixmatch": (
         [T.Policy.fixmatch(), T.Cutout(16, fill=127, place="fixmatch")],
         {},
-        "83b72c44e0628ea6",
+        "83c2384ccbba13c8",
     ),
-    "deit": (_DEIT, {"normalize": "imagenet", "pad_last": True}, "5550392f936a49b2"),
+    "deit": (_DEIT, {"normalize": "imagenet", "pad_last": True}, "537652340cdcbb20"),
     "the rest": (_THE_REST, {"normalize": "standard", "dtype": "float64"}, "dca64d5de5c68743"),
 }

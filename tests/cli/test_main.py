@@ -11,6 +11,7 @@ from PIL import Image
 import samples
 from cifarkit._batching import kernels
 from cifarkit._cli.main import main
+from cifarkit._cli.recipes import RECIPES
 
 
 @pytest.fixture
@@ -81,6 +82,22 @@ def test_show(run, source, tiny10):
     assert show("--split", "test")["picture"] == "cifar10-test.png"
     assert shown(show("--split", "test", "-o", "a.png"), tiny10.test.images) == list(range(10))
     assert len(shown(show("--rows", "0-9", "--augment"), images)) <= 1
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_show_draws_each_image_and_what_a_recipe_makes_of_it(run, source, tiny10, recipe):
+    def picture(*args):
+        result = run("show", "cifar10", "--source", source, "--recipe", recipe, *args)
+        return np.asarray(Image.open(result["picture"]))
+
+    zoom = 7 if recipe == "deit" else 2
+    first = picture("--rows", "7,3")
+    tiles = [first[52:, 10 + k * (32 * zoom + 2) :][: 32 * zoom, : 32 * zoom] for k in range(7)]
+    assert np.array_equal(tiles[0][::zoom, ::zoom], tiny10.train.images[7].transpose(1, 2, 0))
+    assert len({tile.tobytes() for tile in tiles}) > 4
+    assert np.array_equal(picture("--rows", "7,3"), first)
+    assert not np.array_equal(picture("--rows", "7,3", "--seed", "1"), first)
+    assert len(picture()) > len(first)
 
 
 def test_show_by_superclass(run, source, tiny100):

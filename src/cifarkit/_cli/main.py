@@ -14,6 +14,7 @@ from cifarkit._cli.cache import NAMES, cache
 from cifarkit._cli.convert import convert, verify
 from cifarkit._cli.demo import demo
 from cifarkit._cli.info import download, info
+from cifarkit._cli.recipes import RECIPES
 from cifarkit._cli.show import show
 from cifarkit._core.known_sets import catalog
 from cifarkit._formats.export import FORMATS
@@ -81,8 +82,10 @@ def _parser() -> argparse.ArgumentParser:
     which = sub.add_mutually_exclusive_group()
     which.add_argument("--classes", help="only these classes, by name or number: cat,dog")
     which.add_argument("--rows", help="these rows, instead of a few of each class: 0-15,100")
-    sub.add_argument("--augment", action="store_true", help="shift by up to 4 pixels, and flip")
-    sub.add_argument("--seed", type=int, default=0, help="for --augment (default: 0)")
+    how = sub.add_mutually_exclusive_group()
+    how.add_argument("--augment", action="store_true", help="shift by up to 4 pixels, and flip")
+    how.add_argument("--recipe", choices=RECIPES, help="show what this makes of each image")
+    sub.add_argument("--seed", type=int, default=0, help="for those two (default: 0)")
 
     sub = add(verify, "say whether a copy is the official data, and if not, how it differs")
     sub.add_argument("path", metavar="PATH", help="a file, folder or archive in any CIFAR format")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cifarkit import Augment, CifarError, Dataset, Loader, load
+from cifarkit._cli import recipes
 from cifarkit._core import grid
 from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset import class_grid
@@ -14,6 +15,7 @@ from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.known_sets import catalog
 
 MOST_ROWS = 1000
+MOST_RECIPE_ROWS = 100
 
 
 def show(
@@ -26,6 +28,7 @@ def show(
     classes: str | None,
     rows: str | None,
     augment: bool,
+    recipe: str | None,
     seed: int,
 ) -> dict[str, object]:
     # Every argument is checked first, so that a wrong one is not found after a download.
@@ -35,19 +38,26 @@ def show(
         raise ValueError(f"--coarse needs CIFAR-100, not {name}")
     names = tuple(entry.superclasses) if coarse else entry.classes
     labels = range(len(names)) if classes is None else _class_numbers(classes, names)
-    numbers = slice(None) if rows is None else _row_numbers(rows, entry.splits[split].rows)
+    most = MOST_RECIPE_ROWS if recipe else MOST_ROWS
+    numbers = slice(None) if rows is None else _row_numbers(rows, entry.splits[split].rows, most)
     check_int("--seed", seed, 0, MAX_FIELD)
 
     dataset: Dataset = getattr(load(name, source=source), split).select(numbers)
     if coarse:
         dataset = dataset.coarse()
     dataset = dataset.select(np.isin(dataset.labels, labels))
-    title, ids = str(dataset.origin), dataset.ids.tolist()
+    if recipe and rows is None:
+        dataset = dataset.select(np.unique(dataset.labels, return_index=True)[1])
+    title, labelled = str(dataset.origin), zip(dataset.ids, dataset.labels, strict=True)
+    captions = (f"#{id_} {names[label]}" for id_, label in labelled)
+    if recipe:
+        title = f"{title}: each image, and then what {recipe} makes of it (seed {seed})"
+        strips = recipes.strips(dataset, recipes.RECIPES[recipe](), seed)
+        return {"picture": save(grid.draw(title, [*map(grid.Card, captions, strips)]), path)}
     if augment:
         dataset, title = augmented(dataset, seed), f"{title}, shifted and flipped (seed {seed})"
     if rows is None:
         return {"picture": save(class_grid(dataset, title), path)}
-    captions = (f"#{id_} {names[label]}" for id_, label in zip(ids, dataset.labels, strict=True))
     return {"picture": save(grid.by_row(title, dataset.images, captions), path)}
 
 
@@ -81,7 +91,7 @@ def _class_numbers(text: str, classes: tuple[str, ...]) -> list[int]:
         raise ValueError(f"--classes must be among {', '.join(classes)}, not {error}") from None
 
 
-def _row_numbers(text: str, count: int) -> list[int]:
+def _row_numbers(text: str, count: int, most: int) -> list[int]:
     rows: list[int] = []
     for word in text.split(","):
         span = re.fullmatch(r"(\d+)(?:-(\d+))?", word.strip())
@@ -89,6 +99,6 @@ def _row_numbers(text: str, count: int) -> list[int]:
         if not numbers or numbers.stop > count:
             raise ValueError(f"--rows must be like 0-15,100, from 0 to {count - 1}, not {word!r}")
         rows += numbers
-    if len(rows) > MOST_ROWS:
-        raise ValueError(f"--rows must name at most {MOST_ROWS:,} rows, not {len(rows):,}")
+    if len(rows) > most:
+        raise ValueError(f"--rows must name at most {most:,} rows, not {len(rows):,}")
     return rows

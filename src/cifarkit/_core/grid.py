@@ -9,15 +9,14 @@ import numpy as np
 
 from cifarkit._core.rows import SIDE, Bytes, Ints
 
-_ZOOM = 2  # Without smoothing, so that what you see is the pixels.
-_TILE = SIDE * _ZOOM
+_LEAST_TILE = 2 * SIDE
 _GAP = 2
 _MARGIN = 10
 _LINE = 16
 _WIDTH = 1150
 
 
-class _Card(NamedTuple):
+class Card(NamedTuple):
     """Holds a caption and the strip of images below it."""
 
     caption: str
@@ -31,32 +30,35 @@ def by_class(
     present = np.unique(labels)
     per_class = 8 if len(present) <= 20 else 2
     rows = {label: np.flatnonzero(labels == label)[:per_class] for label in present}
-    return _draw(title, [_Card(f"{k} {classes[k]}", [*map(image_at, rows[k])]) for k in rows])
+    return draw(title, [Card(f"{k} {classes[k]}", [*map(image_at, rows[k])]) for k in rows])
 
 
 def by_row(title: str, images: Iterable[Bytes], captions: Iterable[str]) -> bytes:
     """Draws every image under its caption."""
-    return _draw(title, [_Card(c, [image]) for image, c in zip(images, captions, strict=True)])
+    return draw(title, [Card(c, [image]) for image, c in zip(images, captions, strict=True)])
 
 
-def _draw(title: str, cards: list[_Card]) -> bytes:
+def draw(title: str, cards: Sequence[Card]) -> bytes:
+    """Draws the cards. Small images are zoomed without smoothing, so that the pixels show."""
     from PIL import Image, ImageDraw, ImageFont
 
+    tile = max([_LEAST_TILE, *(max(image.shape) for card in cards for image in card.images)])
     font = ImageFont.load_default(12)
-    widths = (max(font.getlength(c.caption), len(c.images) * (_TILE + _GAP)) for c in cards)
+    widths = (max(font.getlength(c.caption), len(c.images) * (tile + _GAP)) for c in cards)
     across = math.ceil(max(widths, default=0)) + _MARGIN
-    down = _LINE + _TILE + _MARGIN
+    down = _LINE + tile + _MARGIN
     columns = max(1, min(len(cards), _WIDTH // across))
     top = 2 * _MARGIN + _LINE
     width = _MARGIN + max(columns * across, math.ceil(font.getlength(title)) + _MARGIN)
     picture = Image.new("RGB", (width, top + math.ceil(len(cards) / columns) * down), "white")
-    draw = ImageDraw.Draw(picture)
-    draw.text((_MARGIN, _MARGIN), title, "black", font)
+    pen = ImageDraw.Draw(picture)
+    pen.text((_MARGIN, _MARGIN), title, "black", font)
     for k, card in enumerate(cards):
         x, y = _MARGIN + k % columns * across, top + k // columns * down
-        draw.text((x, y), card.caption, "black", font)
+        pen.text((x, y), card.caption, "black", font)
         for j, image in enumerate(card.images):
-            tile = image.transpose(1, 2, 0).repeat(_ZOOM, 0).repeat(_ZOOM, 1)
-            picture.paste(Image.fromarray(tile), (x + j * (_TILE + _GAP), y + _LINE))
+            zoom = tile // max(image.shape)
+            zoomed = image.transpose(1, 2, 0).repeat(zoom, 0).repeat(zoom, 1)
+            picture.paste(Image.fromarray(zoomed), (x + j * (tile + _GAP), y + _LINE))
     picture.save(png := io.BytesIO(), "PNG")
     return png.getvalue()

@@ -1,4 +1,5 @@
-/* The same kernel compiled for AVX2, with vectors.h. module.c runs it only where that is present. */
+/* The same kernel compiled for AVX2, with vectors.h. module.c runs it only where that is present.
+ */
 #include "job.h"
 
 #ifdef CAN_BUILD_AVX2

@@ -5,7 +5,8 @@
 static void tone(u8 *restrict out, const u8 *restrict in, int n, const double *a) {
     const short add = (short)floored(a[0]), below = (short)a[1], threshold = (short)-floored(-a[3]);
     const u8 mask = (u8)(0xFF00 >> (int)a[2]);
-    if (add == 0 && threshold == 256) /* Each half alone needs only bytes, which is twice as fast. */
+    if (add == 0 &&
+        threshold == 256) /* Each half alone needs only bytes, which is twice as fast. */
         for (int i = 0; i < 3 * n; i++) out[i] = in[i] & mask;
     else if (add == 0 && mask == 255)
         for (int i = 0; i < 3 * n; i++) out[i] = in[i] >= (u8)threshold ? (u8)~in[i] : in[i];
@@ -54,7 +55,8 @@ static void sharpen(u8 *out, Image image, float factor, Workspace *w) {
         columns[i] = (u16)(in[i - width] + in[i] + in[i + width]);
     for (int i = width + 1; i < 3 * n - width - 1; i++)
         smooth[i] = smoothed((u16)(columns[i - 1] + columns[i] + columns[i + 1]), in[i]);
-    for (int i = 0; i < 3 * n; i += width) smooth[i] = in[i], smooth[i + width - 1] = in[i + width - 1];
+    for (int i = 0; i < 3 * n; i += width)
+        smooth[i] = in[i], smooth[i + width - 1] = in[i + width - 1];
     for (int i = 0; i < 3 * n; i += n) {
         memcpy(smooth + i, in + i, (size_t)width);
         memcpy(smooth + i + n - width, in + i + n - width, (size_t)width);
@@ -77,7 +79,8 @@ static void look_up(u8 *restrict out, const u8 *restrict in, int n, const u8 *re
 static void autocontrast(u8 *out, const u8 *in, int n) {
     for (int c = 0; c < 3; c++, in += n, out += n) {
         u8 low = 255, high = 0, table[256];
-        for (int i = 0; i < n; i++) low = in[i] < low ? in[i] : low, high = in[i] > high ? in[i] : high;
+        for (int i = 0; i < n; i++)
+            low = in[i] < low ? in[i] : low, high = in[i] > high ? in[i] : high;
         if (low == high || high - low == 255) {
             memcpy(out, in, (size_t)n);
             continue;
@@ -92,7 +95,8 @@ static void equalize(u8 *out, const u8 *in, int n) {
     /* Neighbours are often equal. Six tallies keep each increment from waiting for the last one. */
     int tallies[3][2][256 + 8] = {{{0}}};
     for (int i = 0; i + 1 < n; i += 2)
-        for (int c = 0; c < 3; c++) tallies[c][0][in[c * n + i]]++, tallies[c][1][in[c * n + i + 1]]++;
+        for (int c = 0; c < 3; c++)
+            tallies[c][0][in[c * n + i]]++, tallies[c][1][in[c * n + i + 1]]++;
     for (int c = 0; c < 3; c++, in += n, out += n) {
         int *counts = tallies[c][0], below[256], highest = 255;
         counts[in[n - 1]] += n % 2;
@@ -109,8 +113,10 @@ static void equalize(u8 *out, const u8 *in, int n) {
 /* Returns q ** (k * k) for each distance k, scaled so that both sides together add up to 1. */
 static void gaussian(float *weights, int radius, double q) {
     double exact[MAX_SIDE], ratio = q, total = exact[0] = 1;
-    for (int k = 1; k <= radius; k++, ratio *= q * q) total += 2 * (exact[k] = exact[k - 1] * ratio);
-    /* Tiny weights would be subnormal numbers, which are slow, and which some processes flush to 0. */
+    for (int k = 1; k <= radius; k++, ratio *= q * q)
+        total += 2 * (exact[k] = exact[k - 1] * ratio);
+    /* Tiny weights would be subnormal numbers, which are slow, and which some processes flush to 0.
+     */
     for (int k = 0; k <= radius; k++) weights[k] = exact[k] < 1e-12 ? 0 : (float)(exact[k] / total);
 }
 
@@ -126,12 +132,15 @@ static void blur(u8 *restrict out, Image in, const double *a) {
             for (int k = 1; k <= down && vertical[k] > 0; k++) {
                 const u8 *above = plane + abs(y - k) * width;
                 const u8 *below = plane + least(y + k, 2 * (in.height - 1) - y - k) * width;
-                for (int x = 0; x < width; x++) line[x] += vertical[k] * (float)(above[x] + below[x]);
+                for (int x = 0; x < width; x++)
+                    line[x] += vertical[k] * (float)(above[x] + below[x]);
             }
-            for (int k = 1; k <= across; k++) line[-k] = line[k], line[width - 1 + k] = line[width - 1 - k];
+            for (int k = 1; k <= across; k++)
+                line[-k] = line[k], line[width - 1 + k] = line[width - 1 - k];
             for (int x = 0; x < width; x++) sums[x] = horizontal[0] * line[x];
             for (int k = 1; k <= across && horizontal[k] > 0; k++)
-                for (int x = 0; x < width; x++) sums[x] += horizontal[k] * (line[x - k] + line[x + k]);
+                for (int x = 0; x < width; x++)
+                    sums[x] += horizontal[k] * (line[x - k] + line[x + k]);
             for (int x = 0; x < width; x++) out[x] = clamped((int)(sums[x] + 0.5f));
         }
 }

@@ -13,9 +13,11 @@ typedef struct {
     int start, end, step;
 } Run;
 
-/* Returns the run through the middle column, or an empty one if it is too short to copy in words. */
+/* Returns the run through the middle column, or an empty one if it is too short to copy in words.
+ */
 static Run middle_run(const int *columns, int width) {
-    Run run = {width / 2, width / 2 + 1, width < 8 ? 0 : columns[width / 2] - columns[width / 2 - 1]};
+    Run run = {width / 2, width / 2 + 1,
+               width < 8 ? 0 : columns[width / 2] - columns[width / 2 - 1]};
     if (abs(run.step) != 1 || columns[run.start] < 0) return (Run){0, 0, 0};
     for (; run.start && columns[run.start - 1] >= 0; run.start--)
         if (columns[run.start] - columns[run.start - 1] != run.step) break;
@@ -25,7 +27,8 @@ static Run middle_run(const int *columns, int width) {
 }
 
 /* Copies a run in all three planes, which are `to_plane` and `from_plane` bytes apart. */
-SPECIALIZED void copy_run(u8 *to, size_t to_plane, const u8 *from, size_t from_plane, int count, int step) {
+SPECIALIZED void copy_run(u8 *to, size_t to_plane, const u8 *from, size_t from_plane, int count,
+                          int step) {
     for (int x = 0; x < count; x += 8) {
         const int at = least(x, count - 8); /* The last word may overlap the one before. */
         for (size_t c = 0; c < 3; c++) {
@@ -51,11 +54,14 @@ static void pick(u8 *restrict out, int height, int width, Image in, const int *l
         if (lines[y] < 0) continue;
         const u8 *line = in.bytes + lines[y] * in.width;
         if (run.step > 0)
-            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start, 1);
+            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start,
+                     1);
         else if (run.step < 0)
-            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start, -1);
+            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start,
+                     -1);
         for (int k = 0; k < count; k++)
-            for (size_t c = 0; c < 3; c++) out[c * after + others[k]] = line[c * before + columns[others[k]]];
+            for (size_t c = 0; c < 3; c++)
+                out[c * after + others[k]] = line[c * before + columns[others[k]]];
     }
 }
 
@@ -69,10 +75,12 @@ static void list_padded(int *list, int count, int first, int length, int mode, i
     if (mode == CONSTANT) return;
     int i = 0; /* Only the two ends can be outside. */
     for (; i < count && list[i] < 0; i++) list[i] = padded(start + i * step, length, mode);
-    for (int k = count - 1; k > i && list[k] < 0; k--) list[k] = padded(start + k * step, length, mode);
+    for (int k = count - 1; k > i && list[k] < 0; k--)
+        list[k] = padded(start + k * step, length, mode);
 }
 
-/* Lists the nearest pixels for a scaled axis. The position is summed up step by step, as in Pillow. */
+/* Lists the nearest pixels for a scaled axis. The position is summed up step by step, as in Pillow.
+ */
 static void list_scaled(int *list, int count, double start, double step, int length) {
     double at = start + step * 0.5;
     for (int i = 0; i < count; i++, at += step) list[i] = at >= 0 && at < length ? (int)at : -1;
@@ -86,7 +94,8 @@ static void place(u8 *out, Image in, const double *a, int mirror, int flip) {
     pick(out, height, width, in, lines, columns, a[5]);
 }
 
-/* ---- Warps work on pixels as words, 0x00BBGGRR, so that one load fetches all three channels. ---- */
+/* ---- Warps work on pixels as words, 0x00BBGGRR, so that one load fetches all three channels. ----
+ */
 
 static void to_words(u32 *restrict words, const u8 *restrict planes, int n) {
     for (int i = VECTORS(to_words_32(words, planes, n)); i < n; i++)
@@ -100,9 +109,12 @@ static void to_planes(u8 *restrict planes, const u32 *restrict words, int n) {
 
 static void warp_nearest(u32 *restrict out, const u32 *restrict words, Image in, const double *m) {
     const u32 height = (u32)in.height, width = (u32)in.width;
-    const u32 x_step = fixed(m[0]), x_line = fixed(m[1]), y_step = fixed(m[3]), y_line = fixed(m[4]);
-    u32 x_start = fixed(m[2] + m[0] * 0.5 + m[1] * 0.5), y_start = fixed(m[5] + m[3] * 0.5 + m[4] * 0.5);
-    for (u32 *at = out; at < out + height * width; at += width, x_start += x_line, y_start += y_line)
+    const u32 x_step = fixed(m[0]), x_line = fixed(m[1]), y_step = fixed(m[3]),
+              y_line = fixed(m[4]);
+    u32 x_start = fixed(m[2] + m[0] * 0.5 + m[1] * 0.5),
+        y_start = fixed(m[5] + m[3] * 0.5 + m[4] * 0.5);
+    for (u32 *at = out; at < out + height * width;
+         at += width, x_start += x_line, y_start += y_line)
         for (u32 i = 0, x = x_start, y = y_start; i < width; i++, x += x_step, y += y_step) {
             const int column = (int)(x >> 16), line = (int)(y >> 16);
             const int is_in = (column < in.width) & (line < in.height);
@@ -111,7 +123,8 @@ static void warp_nearest(u32 *restrict out, const u32 *restrict words, Image in,
     for (u32 i = 0; i < height * width; i++) out[i] = words[out[i]];
 }
 
-/* With AVX2, a Sample holds all three channels. Otherwise it holds one, and there are three turns. */
+/* With AVX2, a Sample holds all three channels. Otherwise it holds one, and there are three turns.
+ */
 #ifndef WITH_AVX2
 typedef double Sample;
 enum { TURNS = 3 };
@@ -162,7 +175,8 @@ SPECIALIZED void warp_smoothly(u32 *out, const u32 *words, Image in, const doubl
             const double x = m[0] * (column + 0.5) + m[1] * (line + 0.5) + m[2];
             const double y = m[3] * (column + 0.5) + m[4] * (line + 0.5) + m[5];
             const int is_in = x >= 0 && x < in.width && y >= 0 && y < in.height;
-            *out++ = is_in ? interpolated(words, in, x - 0.5, y - 0.5, filter) : words[pixels_of(in)];
+            *out++ =
+                is_in ? interpolated(words, in, x - 0.5, y - 0.5, filter) : words[pixels_of(in)];
         }
 }
 

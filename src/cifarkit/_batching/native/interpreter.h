@@ -16,7 +16,8 @@ typedef struct {
     float table[3][256];
     const u8 *next; /* the next source image, to fetch from memory meanwhile, or NULL */
     Line lines[3];
-    Line *own, *partner, *kept; /* `kept` is the line whose values are in w.partner, or has row -1 */
+    Line *own, *partner,
+        *kept; /* `kept` is the line whose values are in w.partner, or has row -1 */
 } Machine;
 
 static const u8 *source(const Job *job, int64_t row) {
@@ -99,7 +100,8 @@ static int make_joined(char *out, Machine *m, const Line *line, const Style *sty
     const int last = line->byte_count - 1 - mirror;
     if (last == 0 && line->list[0].op == PLACE && is_final)
         return crop(out, make_bytes(m, line, 0), line->list[0].a, mirror, style, m->next);
-    if (last < 0 || line->list[last].op != RESIZE || !can_enlarge(line->list[last].a, style)) return 0;
+    if (last < 0 || line->list[last].op != RESIZE || !can_enlarge(line->list[last].a, style))
+        return 0;
     const Image in = in_workspace(make_bytes(m, line, last), m, line);
     for (int i = 0; m->next && i < 3 * SPAN; i += 64) prefetch(m->next + i);
     enlarge(out, in, line->list[last].a, mirror, style, is_final, &m->w);

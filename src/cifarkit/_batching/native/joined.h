@@ -14,7 +14,8 @@ SPECIALIZED void crop_as(char *out, Image in, const double *a, int mirror, const
     int lines[MAX_SIDE], columns[32];
     list_padded(lines, height, (int)a[2], in.height, (int)a[4], 0);
     list_padded(columns, 32, (int)a[3], 32, (int)a[4], mirror);
-    const Picker picker = picker_of(type == U8 ? in_order(column_bytes(columns)) : column_bytes(columns));
+    const Picker picker =
+        picker_of(type == U8 ? in_order(column_bytes(columns)) : column_bytes(columns));
     for (int c = 0, i = 0; c < 3; c++) {
         const __m256 mean = _mm256_set1_ps(s->mean[c]), std = _mm256_set1_ps(s->std[c]);
         const Vector fill = all_bytes(channel_of(a[5], c));
@@ -26,7 +27,8 @@ SPECIALIZED void crop_as(char *out, Image in, const double *a, int mirror, const
             const Vector line = picked(lines[y] < 0 ? blank : plane + lines[y] * 32, picker, fill);
             if (type == U8) put(out + i, line);
             for (int q = 0; type != U8 && q < 4; q++)
-                put_values(out, i + 8 * q, normalized(quarter(line, q), mean, std), type, type == F32);
+                put_values(out, i + 8 * q, normalized(quarter(line, q), mean, std), type,
+                           type == F32);
         }
     }
 }
@@ -49,13 +51,14 @@ static int crop(char *out, Image in, const double *a, int mirror, const Style *s
 /* From a box of at least four lines, an enlargement has exactly two taps, or four. */
 static int can_enlarge(const double *a, const Style *s) {
     const Box box = box_at(a + 2);
-    const int is_float = s->type == F32 || s->type == F16 || s->type == BF16, high = box.bottom - box.top;
+    const int is_float = s->type == F32 || s->type == F16 || s->type == BF16,
+              high = box.bottom - box.top;
     return is_float && (int)a[6] != NEAREST && s->width % 8 == 0 && 4 <= high && high <= s->height;
 }
 
 /* Makes the plane of channel c if `step` is 1, or all of the triples if it is 3. */
-SPECIALIZED void enlarge_down(char *out, const int32_t *wide, Taps t, const Style *s, int c, int stream,
-                              Type type, int count, int step) {
+SPECIALIZED void enlarge_down(char *out, const int32_t *wide, Taps t, const Style *s, int c,
+                              int stream, Type type, int count, int step) {
     const Vector zero = _mm256_setzero_si256(), top = _mm256_set1_epi32(255);
     const int length = step * s->width;
     __m256 mean[3], std[3];
@@ -68,15 +71,17 @@ SPECIALIZED void enlarge_down(char *out, const int32_t *wide, Taps t, const Styl
             for (int turn = 0; turn < step; turn++, line += 8, i += 8) {
                 Vector sum = _mm256_set1_epi32(HALF_WEIGHT);
                 for (int k = 0; k < count; k++)
-                    sum = _mm256_add_epi32(sum, _mm256_mullo_epi32(load(line + k * length), weights[k]));
-                sum = _mm256_min_epi32(_mm256_max_epi32(_mm256_srai_epi32(sum, WEIGHT_BITS), zero), top);
+                    sum = _mm256_add_epi32(sum,
+                                           _mm256_mullo_epi32(load(line + k * length), weights[k]));
+                sum = _mm256_min_epi32(_mm256_max_epi32(_mm256_srai_epi32(sum, WEIGHT_BITS), zero),
+                                       top);
                 put_values(out, i, normalized(sum, mean[turn], std[turn]), type, stream);
             }
     }
 }
 
-SPECIALIZED void enlarge_down_as(char *out, const int32_t *wide, const Taps *t, const Style *s, int c,
-                                 int stream, Type type) {
+SPECIALIZED void enlarge_down_as(char *out, const int32_t *wide, const Taps *t, const Style *s,
+                                 int c, int stream, Type type) {
     if (t->count == 2 && s->channels_last)
         enlarge_down(out, wide, *t, s, c, stream, type, 2, 3);
     else if (t->count == 2)

@@ -13,12 +13,12 @@ typedef struct {
 
 /* A letter for the kind of each argument. `BOUNDS` gives their bounds. */
 static const char *const ARGUMENTS[OPS] = {
-    [SKIP] = "",         [PLACE] = "ssoomc",  [MIRROR] = "",       [FLIP] = "",
-    [RESIZE] = "ssYXYXf", [WARP] = "fcwwwwww", [TONE] = "otbt",     [BRIGHTNESS] = "x",
-    [SATURATION] = "x",  [CONTRAST] = "x",    [SHARPNESS] = "x",   [HUE] = "t",
-    [AUTOCONTRAST] = "", [EQUALIZE] = "",     [BLUR] = "YXu",      [PAINT] = "YXYXc",
-    [SUM_START] = "u",   [SUM_ADD] = "u",     [SUM_END] = "",      [ERASE] = "YXYXrrr",
-    [NOISE] = "YXYXn",   [NORMALIZE] = "rrrrrr", [MIXUP] = "u",    [CUTMIX] = "uYXYX",
+    [SKIP] = "",          [PLACE] = "ssoomc",     [MIRROR] = "",     [FLIP] = "",
+    [RESIZE] = "ssppppf", [WARP] = "fcwwwwww",    [TONE] = "otbt",   [BRIGHTNESS] = "x",
+    [SATURATION] = "x",   [CONTRAST] = "x",       [SHARPNESS] = "x", [HUE] = "t",
+    [AUTOCONTRAST] = "",  [EQUALIZE] = "",        [BLUR] = "ppu",    [PAINT] = "ppppc",
+    [SUM_START] = "u",    [SUM_ADD] = "u",        [SUM_END] = "",    [ERASE] = "pppprrr",
+    [NOISE] = "ppppn",    [NORMALIZE] = "rrrrrr", [MIXUP] = "u",     [CUTMIX] = "upppp",
 };
 
 static const struct {
@@ -36,8 +36,7 @@ static const struct {
     ['u'] = {0, 1},                        /* share */
     ['r'] = {-FLT_MAX, FLT_MAX},           /* any real number */
     ['n'] = {0, 0x1p53},                   /* seed */
-    ['Y'] = {0, MAX_SIDE}, /* a line and a column, which `is_inside` holds to the image */
-    ['X'] = {0, MAX_SIDE},
+    ['p'] = {0, MAX_SIDE},                 /* position, which is also held to the image's size */
 };
 
 /* Tells whether the box lies in the image, and has at least `least_side` pixels each way. */
@@ -55,7 +54,8 @@ static int read_line(Line *line, const Job *job, ptrdiff_t number) {
     line->mix = -1;
     for (const Slot *slot = job->slots; slot < job->slots + job->slot_count; slot++) {
         const double *given = slot->lines + number * slot->line_step, code = given[0];
-        if (number % 8 == 0 && number + 16 < job->line_count) /* The images have pushed these out. */
+        /* The images push the instructions out of the cache, so later ones are fetched ahead. */
+        if (number % 8 == 0 && number + 16 < job->line_count)
             for (int k = 0; k < slot->width && k <= MAX_ARGUMENTS; k++)
                 prefetch(given + 16 * slot->line_step + k * slot->column_step);
         if (code == SKIP) continue;
@@ -70,9 +70,10 @@ static int read_line(Line *line, const Job *job, ptrdiff_t number) {
             if (!(BOUNDS[kind].low <= a[k] && a[k] <= BOUNDS[kind].high)) return 0;
         }
 
-        /* Bytes come first. Of the rest, only erasing works on any type. */
-        const int is_float = job->style.type != U8 && job->style.type != F64;
-        if (op < ERASE ? ++line->byte_count != line->count : op > ERASE && !is_float) return 0;
+        /* Bytes come first. The rest need floats, and only erasing is done in float64. */
+        const Type type = job->style.type;
+        if (op < ERASE && ++line->byte_count != line->count) return 0;
+        if (op >= ERASE && (type == U8 || (type == F64 && op != ERASE))) return 0;
         int fits = 1;
         switch (op) {
         case RESIZE: fits = is_inside(box_at(a + 2), 1, height, width); /* fall through */
@@ -83,9 +84,7 @@ static int read_line(Line *line, const Job *job, ptrdiff_t number) {
         case SUM_END: fits = sum_height == height && sum_width == width; break;
         case NOISE: fits = job->quantiles != NULL; /* fall through */
         case PAINT:
-        case ERASE:
-            fits &= is_inside(box_at(a), 0, height, width) && (op == PAINT || job->style.type != U8);
-            break;
+        case ERASE: fits &= is_inside(box_at(a), 0, height, width); break;
         case CUTMIX: fits = is_inside(box_at(a + 1), 0, height, width); /* fall through */
         case MIXUP: fits &= job->paired && line->mix < 0, line->mix = line->count - 1;
         }

@@ -62,10 +62,11 @@ static const char *take_inputs(Job *job, const Py_buffer *buffers) {
     job->style.size = (int)table->itemsize;
     for (int k = 0; k < job->slot_count; k++) {
         const Py_buffer *slot = &buffers[FIRST_SLOT + k];
-        if (type_of(slot) != F64 || slot->ndim != 2 || slot->shape[0] != job->line_count || !slot->shape[1] ||
-            !slot->strides || (slot->strides[0] | slot->strides[1]) % 8)
+        if (type_of(slot) != F64 || slot->ndim != 2 || slot->shape[0] != job->line_count ||
+            !slot->shape[1] || !slot->strides || (slot->strides[0] | slot->strides[1]) % 8)
             return "slots must be float64, with an instruction for each row";
-        job->slots[k] = (Slot){slot->buf, slot->shape[1], slot->strides[0] / 8, slot->strides[1] / 8};
+        job->slots[k] =
+            (Slot){slot->buf, slot->shape[1], slot->strides[0] / 8, slot->strides[1] / 8};
     }
     return NULL;
 }
@@ -78,8 +79,9 @@ static const char *take_outputs(Job *job, Output *outputs, const Py_buffer *buff
     Py_ssize_t room = 0;
     for (Py_ssize_t k = 0; k < job->output_count; k++) {
         const Py_buffer *out = &buffers[k];
-        const int fits = job->style.channels_last ? has_rows(out, 3, triples)
-                                                  : has_rows(out, 3, planes) || has_rows(out, 1, flat);
+        const int fits = job->style.channels_last
+                             ? has_rows(out, 3, triples)
+                             : has_rows(out, 3, planes) || has_rows(out, 1, flat);
         if (type_of(out) != job->style.type || !fits)
             return "outs must hold whole images in the layout, of the table's type";
         outputs[k] = (Output){out->buf, out->shape[0]};
@@ -90,7 +92,8 @@ static const char *take_outputs(Job *job, Output *outputs, const Py_buffer *buff
 }
 
 static void run(Job *job, Output *outputs, const Py_buffer *buffers, int avx2) {
-    const char *problem = avx2 && !avx2_present ? "this processor has no AVX2" : take_inputs(job, buffers);
+    const char *problem =
+        avx2 && !avx2_present ? "this processor has no AVX2" : take_inputs(job, buffers);
     if (!problem) problem = take_outputs(job, outputs, buffers + FIRST_SLOT + job->slot_count);
     Status status = DONE;
     if (!problem) {
@@ -128,7 +131,8 @@ static PyObject *render(PyObject *module, PyObject *args) {
         PyObject *array = held < FIRST_SLOT  ? inputs[held]
                           : held < first_out ? PyTuple_GetItem(slots, held - FIRST_SLOT)
                                              : PyTuple_GetItem(outs, held - first_out);
-        const int order = FIRST_SLOT <= held && held < first_out ? PyBUF_STRIDES : PyBUF_C_CONTIGUOUS;
+        const int order =
+            FIRST_SLOT <= held && held < first_out ? PyBUF_STRIDES : PyBUF_C_CONTIGUOUS;
         const int flags = order | PyBUF_FORMAT | (held < first_out ? 0 : PyBUF_WRITABLE);
         if (PyObject_GetBuffer(array, &buffers[held], flags) < 0) break;
     }

@@ -50,7 +50,7 @@ PIXEL u32 fixed(double x) { return (u32)floored(x * 65536 + 0.5); }
 
 /* These two interpolate for a warp, between q and r. They take doubles, or vectors of doubles. */
 #define LINEAR(q, r, t) ((q) + ((r) - (q)) * (t))
-#define CUBIC(p, q, r, s, t) \
+#define CUBIC(p, q, r, s, t)                                                                       \
     ((q) + (t) * ((r) - (p) + (t) * (2 * ((p) - (q)) + (r) - (s) + (t) * ((q) - (p) - (r) + (s)))))
 
 enum { WEIGHT_BITS = 22, HALF_WEIGHT = 1 << (WEIGHT_BITS - 1) }; /* A resize works in integers. */
@@ -64,7 +64,9 @@ PIXEL double tap_weight(double x, int filter) {
 
 /* ---- Colour ---- */
 
-PIXEL u8 grey(int r, int g, int b) { return (u8)((19595 * r + 38470 * g + 7471 * b + 32768) >> 16); }
+PIXEL u8 grey(int r, int g, int b) {
+    return (u8)((19595 * r + 38470 * g + 7471 * b + 32768) >> 16);
+}
 
 PIXEL u8 blended(int base, int x, float factor) {
     return clamped((int)((float)base + factor * (float)(x - base)));
@@ -112,8 +114,12 @@ PIXEL u32 hue_shifted(int r, int g, int b, int shift) {
     const int sector = 6 * hue / 255, part = 6 * hue - 255 * sector; /* Sector 6 is sector 0. */
     const int middle = high - faded(high, saturation, sector & 1 ? part : 255 - part);
     const int bottom = high - faded(high, saturation, 255);
-    const int red = (sector == 0) | (sector >= 5) ? high : (sector == 1) | (sector == 4) ? middle : bottom;
-    const int blue = (sector == 3) | (sector == 4) ? high : (sector == 2) | (sector == 5) ? middle : bottom;
+    const int red = sector == 0 || sector >= 5   ? high
+                    : sector == 1 || sector == 4 ? middle
+                                                 : bottom;
+    const int blue = sector == 3 || sector == 4   ? high
+                     : sector == 2 || sector == 5 ? middle
+                                                  : bottom;
     return (u32)(red | (high + middle + bottom - red - blue) << 8 | blue << 16);
 }
 
@@ -145,5 +151,7 @@ PIXEL u16 as_float16(float x) {
     const u32 sign = f.bits >> 16 & 0x8000, size = f.bits &= 0x7FFFFFFF;
     f.value += 0.5f; /* For a subnormal result, this addition does the rounding. */
     const u32 normal = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13;
-    return (u16)(sign | (size >= 0x47800000 ? 0x7C00 : size < 0x38800000 ? f.bits & 0x7FF : normal));
+    return (u16)(sign | (size >= 0x47800000  ? 0x7C00
+                         : size < 0x38800000 ? f.bits & 0x7FF
+                                             : normal));
 }

@@ -2,7 +2,8 @@
 #pragma once
 #include "geometry.h"
 
-/* Fills in one pixel's weights from `*first` on, without zeros at the ends, and returns how many. */
+/* Fills in one pixel's weights from `*first` on, without zeros at the ends, and returns how many.
+ */
 static int weigh(int32_t *weights, int *first, int pixel, int before, int after, int filter) {
     const double scale = (double)before / after, width = scale < 1 ? 1 : scale;
     const double centre = (pixel + 0.5) * scale, reach = filter * width;
@@ -20,7 +21,8 @@ static int weigh(int32_t *weights, int *first, int pixel, int before, int after,
     return count;
 }
 
-/* Returns the taps of one axis, or NULL if memory has run out. Crops repeat sizes, so it keeps them. */
+/* Returns the taps of one axis, or NULL if memory has run out. Crops repeat sizes, so it keeps
+ * them. */
 static const Taps *taps_for(Workspace *w, int before, int after, int filter, int mirror) {
     Taps *t = &w->taps[(2 * before + mirror + 37 * after + 128 * filter) % CACHED_TAPS];
     if (t->before == before && t->after == after && t->filter == filter && t->mirror == mirror)
@@ -31,16 +33,26 @@ static const Taps *taps_for(Workspace *w, int before, int after, int filter, int
     int32_t *numbers = calloc((size_t)(3 + count) * stride, sizeof *numbers);
     *t = (Taps){0};
     if (!numbers) return w->failed = 1, NULL;
-    *t = (Taps){before, after,   filter,           mirror,
-                count,  stride,  1,                numbers,
-                numbers + 3 * stride, numbers + stride, numbers + 2 * stride};
+    *t = (Taps){before,
+                after,
+                filter,
+                mirror,
+                count,
+                stride,
+                1,
+                numbers,
+                numbers + 3 * stride,
+                numbers + stride,
+                numbers + 2 * stride};
 
     for (int x = 0; x < after; x++) {
         int32_t weights[MAX_SIDE];
         int first;
         const int used = weigh(weights, &first, mirror ? after - 1 - x : x, before, after, filter);
-        t->first[x] = least(first, before - count); /* All pixels get `count` taps, inside the source. */
-        for (int k = 0; k < used; k++) t->weights[(first - t->first[x] + k) * stride + x] = weights[k];
+        t->first[x] =
+            least(first, before - count); /* All pixels get `count` taps, inside the source. */
+        for (int k = 0; k < used; k++)
+            t->weights[(first - t->first[x] + k) * stride + x] = weights[k];
     }
     for (int x = 0; x < after; x += 8) {
         const int last = least(x + 7, after - 1);

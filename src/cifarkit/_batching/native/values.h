@@ -1,10 +1,11 @@
-/* From bytes to the output's values, and the operations on those: erasing, normalising and mixing. */
+/* From bytes to the output's values, and the operations on those: erasing, normalising and mixing.
+ */
 #pragma once
 #include "vectors.h"
 
 /* A table gives any type exactly, since its values come from NumPy. */
-SPECIALIZED void convert_by_table(char *out, size_t step, const u8 *in, int count, const char *table,
-                                  const u8 *ahead, size_t size) {
+SPECIALIZED void convert_by_table(char *out, size_t step, const u8 *in, int count,
+                                  const char *table, const u8 *ahead, size_t size) {
     int i = 0;
     for (; i + 16 <= count; i += 16) {
         prefetch(ahead + i);
@@ -33,7 +34,8 @@ static void copy_bytes(char *out, const u8 *in, int count, const u8 *ahead) {
     memcpy(out + i, in + i, (size_t)(count - i));
 }
 
-static void convert_channel(char *out, const u8 *in, int count, int c, const Style *s, const u8 *ahead) {
+static void convert_channel(char *out, const u8 *in, int count, int c, const Style *s,
+                            const u8 *ahead) {
     const size_t step = (size_t)s->size * (s->channels_last ? 3 : 1);
     const char *table = s->table + c * 256 * s->size;
     if (!s->channels_last && s->type == U8)
@@ -59,15 +61,18 @@ static void convert(char *out, const u8 *planes, const Style *s, const u8 *next,
         const u8 *in = planes + first, *ahead = first || !next ? planes : next;
         const int done = VECTORS(convert_32(out, planes, first, count, s, ahead, is_final));
         for (int c = 0; c < 3 && done < count; c++) {
-            const size_t at = s->channels_last ? 3 * (size_t)(first + done) + c : (size_t)c * n + first + done;
-            convert_channel(out + at * s->size, in + c * n + done, count - done, c, s, ahead + c * count);
+            const size_t at =
+                s->channels_last ? 3 * (size_t)(first + done) + c : (size_t)c * n + first + done;
+            convert_channel(out + at * s->size, in + c * n + done, count - done, c, s,
+                            ahead + c * count);
         }
     }
 }
 
 /* Rounds float32 values to the output's type. */
 static void store(char *out, const float *restrict values, const Style *s) {
-    const int count = 3 * s->height * s->width, done = VECTORS(store_32(out, values, count, s->type));
+    const int count = 3 * s->height * s->width,
+              done = VECTORS(store_32(out, values, count, s->type));
     u16 *restrict halves = (u16 *)out;
     if (s->type == F32)
         memcpy((float *)out + done, values + done, (size_t)(count - done) * sizeof *values);
@@ -81,8 +86,10 @@ static void store(char *out, const float *restrict values, const Style *s) {
 static int channel_step(const Style *s) { return s->channels_last ? 1 : s->height * s->width; }
 static int pixel_step(const Style *s) { return s->channels_last ? 3 : 1; }
 
-/* Copies a box from one image's values to another's. With a `from_step` of 0, one line is repeated. */
-static void copy_box(char *out, const char *from, size_t from_step, Box box, int c, const Style *s) {
+/* Copies a box from one image's values to another's. With a `from_step` of 0, one line is repeated.
+ */
+static void copy_box(char *out, const char *from, size_t from_step, Box box, int c,
+                     const Style *s) {
     const size_t pixel = (size_t)pixel_step(s) * s->size, length = (box.right - box.left) * pixel;
     out += (size_t)c * channel_step(s) * s->size + (box.top * s->width + box.left) * pixel;
     for (int y = box.top; y < box.bottom; y++, out += s->width * pixel, from += from_step)
@@ -112,7 +119,8 @@ static void erase(char *out, const double *a, const Style *s) {
     }
 }
 
-static void erase_with_noise(float *values, const double *a, const Style *s, const float *quantiles) {
+static void erase_with_noise(float *values, const double *a, const Style *s,
+                             const float *quantiles) {
     const Box box = box_at(a);
     const u64 seed = (u64)a[4];
     for (int c = 0; c < 3; c++)
@@ -146,7 +154,8 @@ static void mix(float *restrict out, const float *restrict own, const float *res
     const size_t line = (size_t)s->width * pixel_step(s);
     memcpy(out, own, (size_t)count * sizeof *out);
     for (int plane = 0; plane < 3 / pixel_step(s); plane++) {
-        const float *corner = partner + plane * channel_step(s) + box.top * line + box.left * pixel_step(s);
+        const float *corner =
+            partner + plane * channel_step(s) + box.top * line + box.left * pixel_step(s);
         copy_box((char *)out, (const char *)corner, line * sizeof *out, box, plane, s);
     }
 }

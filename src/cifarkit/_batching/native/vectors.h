@@ -1,4 +1,5 @@
-/* The loops that are written by hand for AVX2, because compilers vectorise them badly or not at all.
+/* The loops that are written by hand for AVX2, because compilers vectorise them badly or not at
+ * all.
  *
  * Each gives the bits of the plain loop that calls it. It returns how much it has done, which is
  * often all but a remainder of under 32, or else whether it has done the work at all.

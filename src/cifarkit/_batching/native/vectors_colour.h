@@ -1,6 +1,8 @@
 /* AVX2 loops for colour.h. */
 
-SPECIALIZED __m256 float_quarter(Vector bytes, int k) { return _mm256_cvtepi32_ps(quarter(bytes, k)); }
+SPECIALIZED __m256 float_quarter(Vector bytes, int k) {
+    return _mm256_cvtepi32_ps(quarter(bytes, k));
+}
 
 /* Green's weight does not fit a signed 16-bit number, so it is used as two halves. */
 static int to_grey_32(u8 *out, const u8 *in, int n) {
@@ -12,9 +14,12 @@ static int to_grey_32(u8 *out, const u8 *in, int n) {
         const Vector bg[] = {_mm256_unpacklo_epi8(b, g), _mm256_unpackhi_epi8(b, g)};
         Vector sums[4];
         for (int q = 0; q < 4; q++) {
-            const Vector x = q % 2 ? _mm256_unpackhi_epi8(rg[q / 2], zero) : _mm256_unpacklo_epi8(rg[q / 2], zero);
-            const Vector y = q % 2 ? _mm256_unpackhi_epi8(bg[q / 2], zero) : _mm256_unpacklo_epi8(bg[q / 2], zero);
-            const Vector sum = _mm256_add_epi32(_mm256_madd_epi16(x, red_green), _mm256_madd_epi16(y, blue_green));
+            const Vector x = q % 2 ? _mm256_unpackhi_epi8(rg[q / 2], zero)
+                                   : _mm256_unpacklo_epi8(rg[q / 2], zero);
+            const Vector y = q % 2 ? _mm256_unpackhi_epi8(bg[q / 2], zero)
+                                   : _mm256_unpacklo_epi8(bg[q / 2], zero);
+            const Vector sum =
+                _mm256_add_epi32(_mm256_madd_epi16(x, red_green), _mm256_madd_epi16(y, blue_green));
             sums[q] = _mm256_srli_epi32(_mm256_add_epi32(sum, _mm256_set1_epi32(32768)), 16);
         }
         put(out + i, narrowed(sums));
@@ -24,7 +29,8 @@ static int to_grey_32(u8 *out, const u8 *in, int n) {
 
 static int add_up_32(int *sum, const u8 *in, int n) {
     Vector sums = _mm256_setzero_si256();
-    for (int i = 0; i + 32 <= n; i += 32) sums += _mm256_sad_epu8(load(in + i), _mm256_setzero_si256());
+    for (int i = 0; i + 32 <= n; i += 32)
+        sums += _mm256_sad_epu8(load(in + i), _mm256_setzero_si256());
     *sum += (int)(sums[0] + sums[1] + sums[2] + sums[3]);
     return n - n % 32;
 }
@@ -39,7 +45,8 @@ SPECIALIZED Vector blended_32(Vector bases, Vector bytes, float factor) {
 }
 
 static int blend_32(u8 *out, const u8 *base, const u8 *in, int count, float factor) {
-    for (int i = 0; i + 32 <= count; i += 32) put(out + i, blended_32(load(base + i), load(in + i), factor));
+    for (int i = 0; i + 32 <= count; i += 32)
+        put(out + i, blended_32(load(base + i), load(in + i), factor));
     return count - count % 32;
 }
 
@@ -62,7 +69,8 @@ static int blend_with_level_32(u8 *out, u8 level, const u8 *in, int count, float
 static int look_up_32(u8 *out, const u8 *in, int n, const u8 *table) {
     Vector steps[16];
     for (int k = 0; k < 16; k++)
-        steps[k] = both_halves(table + 16 * k) ^ (k % 8 ? both_halves(table + 16 * k - 16) : _mm256_setzero_si256());
+        steps[k] = both_halves(table + 16 * k) ^
+                   (k % 8 ? both_halves(table + 16 * k - 16) : _mm256_setzero_si256());
     for (int i = 0; i + 32 <= n; i += 32) {
         const Vector bytes = load(in + i);
         Vector index = bytes & _mm256_set1_epi8(127), low = _mm256_setzero_si256(), high = low;
@@ -75,7 +83,9 @@ static int look_up_32(u8 *out, const u8 *in, int n, const u8 *table) {
     return n - n % 32;
 }
 
-static inline Vector chosen(Vector mask, Vector yes, Vector no) { return _mm256_blendv_epi8(no, yes, mask); }
+static inline Vector chosen(Vector mask, Vector yes, Vector no) {
+    return _mm256_blendv_epi8(no, yes, mask);
+}
 static inline Vector equal(Vector a, Vector b) { return _mm256_cmpeq_epi8(a, b); }
 
 /* Returns x / 255 for 16-bit numbers, rounded down. */
@@ -103,17 +113,22 @@ static int turn_hue_32(u8 *red, u8 *green, u8 *blue, const u8 *in, int n, int sh
     const Vector zero = _mm256_setzero_si256(), one = all_bytes(1);
     for (int i = 0; i + 32 <= n; i += 32) {
         const Vector r = load(in + i), g = load(in + n + i), b = load(in + 2 * n + i);
-        const Vector high = _mm256_max_epu8(r, _mm256_max_epu8(g, b)), low = _mm256_min_epu8(r, _mm256_min_epu8(g, b));
-        const Vector spread = _mm256_sub_epi8(high, low), is_r = equal(r, high), is_g = equal(g, high);
+        const Vector high = _mm256_max_epu8(r, _mm256_max_epu8(g, b)),
+                     low = _mm256_min_epu8(r, _mm256_min_epu8(g, b));
+        const Vector spread = _mm256_sub_epi8(high, low), is_r = equal(r, high),
+                     is_g = equal(g, high);
         const Vector rises = equal(chosen(is_r, b, chosen(is_g, r, g)), low);
         const Vector first = _mm256_andnot_si256(is_r, chosen(is_g, all_bytes(2), all_bytes(4)));
         const Vector whole = _mm256_add_epi8(first, rises & all_bytes(2));
         const Vector gap = _mm256_sub_epi8(high, r ^ g ^ b ^ high ^ low);
-        const Vector hue = _mm256_add_epi8(hues_32(gap, _mm256_max_epu8(spread, one), whole, rises), all_bytes(shift));
+        const Vector hue = _mm256_add_epi8(hues_32(gap, _mm256_max_epu8(spread, one), whole, rises),
+                                           all_bytes(shift));
 
         Vector sectors[2], falls[2];
         for (int k = 0; k < 2; k++) {
-            const Vector six = _mm256_mullo_epi16(k ? _mm256_unpackhi_epi8(hue, zero) : _mm256_unpacklo_epi8(hue, zero), _mm256_set1_epi16(6));
+            const Vector six = _mm256_mullo_epi16(k ? _mm256_unpackhi_epi8(hue, zero)
+                                                    : _mm256_unpacklo_epi8(hue, zero),
+                                                  _mm256_set1_epi16(6));
             sectors[k] = over_255(six);
             falls[k] = _mm256_add_epi16(six, sectors[k]) & _mm256_set1_epi16(255);
         }
@@ -129,11 +144,17 @@ static int turn_hue_32(u8 *red, u8 *green, u8 *blue, const u8 *in, int n, int sh
         }
         const Vector middle = _mm256_sub_epi8(high, narrowed(to_middle));
         const Vector bottom = _mm256_sub_epi8(high, narrowed(to_bottom));
-        /* For each sector, and for hue 255, a channel is the highest (-1), the middle (1) or neither. */
-        static const signed char ROLES[3][16] = {{-1, 1, 0, 0, 1, -1, -1}, {1, -1, -1, 1, 0, 0, 1}, {0, 0, 1, -1, -1, 1, 0}};
+        /* For each sector, and for hue 255, a channel is the highest (-1), the middle (1) or
+         * neither. */
+        static const signed char ROLES[3][16] = {
+            {-1, 1, 0, 0, 1, -1, -1}, {1, -1, -1, 1, 0, 0, 1}, {0, 0, 1, -1, -1, 1, 0}};
         for (int c = 0; c < 3; c++) {
             const Vector role = _mm256_shuffle_epi8(both_halves(ROLES[c]), sector);
-            put((c == 0 ? red : c == 1 ? green : blue) + i, chosen(role, high, chosen(equal(role, zero), bottom, middle)));
+            put((c == 0   ? red
+                 : c == 1 ? green
+                          : blue) +
+                    i,
+                chosen(role, high, chosen(equal(role, zero), bottom, middle)));
         }
     }
     return n - n % 32;

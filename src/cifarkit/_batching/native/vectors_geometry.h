@@ -6,9 +6,11 @@ typedef struct {
 } Picker;
 
 /* A shuffle picks from 16 bytes, and gives 0 where the index has its top bit set. Adding 0x70 with
- * saturation sets that bit for all but 0 to 15, so each half of the line supplies its own columns. */
+ * saturation sets that bit for all but 0 to 15, so each half of the line supplies its own columns.
+ */
 static inline Picker picker_of(Vector columns) {
-    const Vector bias = _mm256_set1_epi8(0x70), right = _mm256_sub_epi8(columns, _mm256_set1_epi8(16));
+    const Vector bias = _mm256_set1_epi8(0x70),
+                 right = _mm256_sub_epi8(columns, _mm256_set1_epi8(16));
     const Vector past_31 = _mm256_adds_epu8(columns, _mm256_set1_epi8(0x60));
     return (Picker){_mm256_adds_epu8(columns, bias), _mm256_adds_epu8(right, bias),
                     _mm256_cmpgt_epi8(_mm256_setzero_si256(), past_31)};
@@ -65,8 +67,10 @@ static int to_words_32(u32 *words, const u8 *planes, int n) {
     const Vector order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7), zero = _mm256_setzero_si256();
     for (int i = 0; i + 32 <= n; i += 32) {
         Vector c[3];
-        for (int k = 0; k < 3; k++) c[k] = _mm256_permutevar8x32_epi32(load(planes + k * n + i), order);
-        const Vector red_green[] = {_mm256_unpacklo_epi8(c[0], c[1]), _mm256_unpackhi_epi8(c[0], c[1])};
+        for (int k = 0; k < 3; k++)
+            c[k] = _mm256_permutevar8x32_epi32(load(planes + k * n + i), order);
+        const Vector red_green[] = {_mm256_unpacklo_epi8(c[0], c[1]),
+                                    _mm256_unpackhi_epi8(c[0], c[1])};
         const Vector blue[] = {_mm256_unpacklo_epi8(c[2], zero), _mm256_unpackhi_epi8(c[2], zero)};
         for (int k = 0; k < 2; k++) {
             put(words + i + 16 * k, _mm256_unpacklo_epi16(red_green[k], blue[k]));
@@ -81,7 +85,8 @@ static int to_planes_32(u8 *planes, const u32 *words, int n) {
         for (int c = 0; c < 3; c++) {
             Vector runs[4];
             for (int k = 0; k < 4; k++)
-                runs[k] = _mm256_srli_epi32(load(words + i + 8 * k), 8 * c) & _mm256_set1_epi32(255);
+                runs[k] =
+                    _mm256_srli_epi32(load(words + i + 8 * k), 8 * c) & _mm256_set1_epi32(255);
             put(planes + c * n + i, in_order(narrowed(runs)));
         }
     return n - n % 32;
@@ -107,12 +112,14 @@ SPECIALIZED void across_with(u8 *out, const u8 *in, int stride, int height, Taps
         for (int x = 0; x < t.after; x += 32) {
             Vector sums[4];
             for (int run = 0, at = x; run < 4; run++, at += 8) {
-                const Vector window = both_halves(in + t.window[at / 8]), offsets = load(t.offsets + at);
+                const Vector window = both_halves(in + t.window[at / 8]),
+                             offsets = load(t.offsets + at);
                 Vector sum = _mm256_set1_epi32(HALF_WEIGHT);
                 for (int k = 0; k < count; k++) {
                     const Vector from = _mm256_add_epi32(offsets, _mm256_set1_epi32(k - 256));
                     const Vector taps = _mm256_shuffle_epi8(window, from);
-                    sum = _mm256_add_epi32(sum, _mm256_mullo_epi32(taps, load(t.weights + k * t.stride + at)));
+                    sum = _mm256_add_epi32(
+                        sum, _mm256_mullo_epi32(taps, load(t.weights + k * t.stride + at)));
                 }
                 sums[run] = _mm256_srai_epi32(sum, WEIGHT_BITS);
             }
@@ -139,7 +146,8 @@ SPECIALIZED void down_with(u8 *out, const u8 *in, int stride, int width, Taps t,
                 const Vector bytes = load(in + (t.first[y] + k) * stride + x);
                 const Vector weight = _mm256_set1_epi32(t.weights[k * t.stride + y]);
                 for (int q = 0; q < 4; q++)
-                    sums[q] = _mm256_add_epi32(sums[q], _mm256_mullo_epi32(quarter(bytes, q), weight));
+                    sums[q] =
+                        _mm256_add_epi32(sums[q], _mm256_mullo_epi32(quarter(bytes, q), weight));
             }
             for (int q = 0; q < 4; q++) sums[q] = _mm256_srai_epi32(sums[q], WEIGHT_BITS);
             put(out + x, narrowed(sums));

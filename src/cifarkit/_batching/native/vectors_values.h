@@ -35,11 +35,14 @@ static void interleave(u8 *restrict out, const u8 *restrict in, int n, int count
         out[3 * i] = in[i], out[3 * i + 1] = in[n + i], out[3 * i + 2] = in[2 * n + i];
 }
 
-/* Spreads the channels' numbers over three registers in a row: for planes, channel c's in every lane. */
+/* Spreads the channels' numbers over three registers in a row: for planes, channel c's in every
+ * lane. */
 static inline void lay_out(__m256 *registers, const float *numbers, const Style *s, int c) {
     const float r = numbers[0], g = numbers[1], b = numbers[2];
-    const __m256 triples[] = {{r, g, b, r, g, b, r, g}, {b, r, g, b, r, g, b, r}, {g, b, r, g, b, r, g, b}};
-    for (int k = 0; k < 3; k++) registers[k] = s->channels_last ? triples[k] : _mm256_set1_ps(numbers[c]);
+    const __m256 triples[] = {
+        {r, g, b, r, g, b, r, g}, {b, r, g, b, r, g, b, r}, {g, b, r, g, b, r, g, b}};
+    for (int k = 0; k < 3; k++)
+        registers[k] = s->channels_last ? triples[k] : _mm256_set1_ps(numbers[c]);
 }
 
 SPECIALIZED void convert_to(char *out, const u8 *planes, int first, int count, const Style *s,
@@ -50,7 +53,8 @@ SPECIALIZED void convert_to(char *out, const u8 *planes, int first, int count, c
             const __m256 mean = _mm256_set1_ps(s->mean[c]), std = _mm256_set1_ps(s->std[c]);
             for (int i = 0, at = c * n + first; i < count; i += 32) {
                 if (i % 64 == 0) prefetch(ahead + i);
-                for (int k = 0; k < 4; k++, at += 8) put_values(out, at, values_of(planes + at, mean, std), type, stream);
+                for (int k = 0; k < 4; k++, at += 8)
+                    put_values(out, at, values_of(planes + at, mean, std), type, stream);
             }
         }
         return;
@@ -62,7 +66,8 @@ SPECIALIZED void convert_to(char *out, const u8 *planes, int first, int count, c
     for (int i = 0; i < 3 * count;) {
         prefetch(ahead + i);
         for (int k = 0; k < 6; k++, i += 8)
-            put_values(out, 3 * first + i, values_of(triples + i, mean[k % 3], std[k % 3]), type, stream);
+            put_values(out, 3 * first + i, values_of(triples + i, mean[k % 3], std[k % 3]), type,
+                       stream);
     }
 }
 
@@ -89,8 +94,8 @@ static int convert_32(char *out, const u8 *planes, int first, int count, const S
 }
 
 /* `step` is 1 for the plane of channel c, and 3 for triples. */
-SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a, const Style *s, int c,
-                                  int step, const u8 *ahead) {
+SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a, const Style *s,
+                                  int c, int step, const u8 *ahead) {
     const int length = step * s->width, height = s->height;
     const Box box = box_at(a);
     const float given[] = {(float)a[4], (float)a[5], (float)a[6]};
@@ -98,10 +103,12 @@ SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a, 
     lay_out(mean, s->mean, s, c), lay_out(std, s->std, s, c), lay_out(value, given, s, c);
     Vector is_erased[2][3 * MAX_SIDE / 8]; /* for the lines outside the box, and for those inside */
     for (int x = 0; x < length; x += 8) {
-        const Vector at = _mm256_add_epi32(_mm256_set1_epi32(x), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+        const Vector at =
+            _mm256_add_epi32(_mm256_set1_epi32(x), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
         is_erased[0][x / 8] = _mm256_setzero_si256();
-        is_erased[1][x / 8] = _mm256_andnot_si256(_mm256_cmpgt_epi32(_mm256_set1_epi32(step * box.left), at),
-                                                  _mm256_cmpgt_epi32(_mm256_set1_epi32(step * box.right), at));
+        is_erased[1][x / 8] =
+            _mm256_andnot_si256(_mm256_cmpgt_epi32(_mm256_set1_epi32(step * box.left), at),
+                                _mm256_cmpgt_epi32(_mm256_set1_epi32(step * box.right), at));
     }
     for (int y = 0, i = 0; y < height; y++) {
         const Vector *mask = is_erased[(box.top <= y) & (y < box.bottom)];
@@ -109,13 +116,15 @@ SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a, 
             for (int k = i % 64; k < 32 * step; k += 64) prefetch(ahead + (i + k) % (step * SPAN));
             for (int k = 0; k < 4 * step; k++, i += 8) {
                 const __m256 values = values_of(bytes + i, mean[k % step], std[k % step]);
-                _mm256_stream_ps(out + i, _mm256_blendv_ps(values, value[k % step], (__m256)*mask++));
+                _mm256_stream_ps(out + i,
+                                 _mm256_blendv_ps(values, value[k % step], (__m256)*mask++));
             }
         }
     }
 }
 
-/* Converts to float32 and erases a box in one go, since streamed values cannot be erased afterwards. */
+/* Converts to float32 and erases a box in one go, since streamed values cannot be erased
+ * afterwards. */
 static int convert_and_erase(char *out, const u8 *planes, const double *a, const Style *s,
                              const u8 *next, u8 *spare) {
     if (s->type != F32 || (uintptr_t)out % 32 || s->width % 32) return 0;
@@ -131,7 +140,8 @@ static int convert_and_erase(char *out, const u8 *planes, const double *a, const
 }
 
 SPECIALIZED void store_as(char *out, const float *values, int count, Type type, int stream) {
-    for (int i = 0; i + 8 <= count; i += 8) put_values(out, i, _mm256_loadu_ps(values + i), type, stream);
+    for (int i = 0; i + 8 <= count; i += 8)
+        put_values(out, i, _mm256_loadu_ps(values + i), type, stream);
 }
 
 static int store_32(char *out, const float *values, int count, Type type) {

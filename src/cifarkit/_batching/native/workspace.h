@@ -7,7 +7,7 @@
 #include "pixel.h"
 
 #ifdef __GNUC__
-#define prefetch(address) __builtin_prefetch(address, 0, 2) /* into the second-level cache */
+#define prefetch(address) __builtin_prefetch(address, 0, 2)      /* into the second-level cache */
 #define SPECIALIZED static inline __attribute__((always_inline)) /* for its constant arguments */
 #else
 #define prefetch(address) (void)(address)
@@ -39,7 +39,7 @@ typedef struct {
     int count, stride;                 /* `stride` is `after`, rounded up to whole vectors */
     int is_compact;                    /* whether each 8 pixels come from within 16 */
     int32_t *first, *weights;          /* [stride] and [count][stride] */
-    int32_t *window, *offsets;         /* for each 8 pixels their first tap, and each one's from it */
+    int32_t *window, *offsets; /* for each 8 pixels their first tap, and each one's from it */
 } Taps;
 
 typedef struct {
@@ -57,7 +57,8 @@ static int pixels_of(Image image) { return image.height * image.width; }
 
 SPECIALIZED void copy_in_pieces(char *to, const char *from, size_t length, size_t piece) {
     for (size_t i = 0; i + piece < length; i += piece) memcpy(to + i, from + i, piece);
-    memcpy(to + length - piece, from + length - piece, piece); /* This may overlap the one before. */
+    memcpy(to + length - piece, from + length - piece,
+           piece); /* This may overlap the one before. */
 }
 
 /* A line of a box is often too short to be worth a call of memcpy. */

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cifarkit._core.arguments import check_bool, check_int, check_number, one_of
-from cifarkit._core.rows import Array, Ints
+from cifarkit._core.rows import Ints
 from cifarkit._transforms import dialects
 from cifarkit._transforms.arguments import MAX_FACTOR, check_colour, check_filter, check_probability
 from cifarkit._transforms.dice import Dice
@@ -243,7 +243,9 @@ def _variants(op: Operation, policy: Policy, form: Form) -> Iterator[_Variant]:
         span = 0 if op.to is None else (op.to - magnitude) * direction
         with_filter = [line[0], FILTERS.index(name), *line[2:]] if name else line
         numbers = start * kind.sign, span * kind.sign, unit
-        yield _Variant(np.array(with_filter, float), kind.column, *numbers, op.whole, op.name == "Rotate")
+        yield _Variant(
+            np.array(with_filter, float), kind.column, *numbers, op.whole, op.name == "Rotate"
+        )
 
 
 def as_operations(rows: Sequence[dialects.Row]) -> list[Operation]:
