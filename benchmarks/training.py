@@ -1,4 +1,4 @@
-"""The model of examples/train_torch.py, fed by cifarkit and by torchvision, in turns."""
+"""Trains the model of examples/train_torch.py with one Compose, through each library in turn."""
 
 import argparse
 import runpy
@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from contenders import MEAN, STD
+from pipeline_contenders import compose
 from torch.utils.data import DataLoader
 from torchvision import transforms as t
 from torchvision.datasets import CIFAR10
@@ -15,23 +16,21 @@ from torchvision.datasets import CIFAR10
 import cifarkit
 
 BATCH, EPOCHS = 128, 4
+PLAIN = t.Compose([t.ToTensor(), t.Normalize(MEAN, STD)])
+AUGMENT = compose("trivial", t)  # Both loaders get this very object.
 
 
 def from_cifarkit(data: Path, seed: int) -> tuple[Any, Any]:
     train, test = cifarkit.load("cifar10", source=data / "cifar-10-batches-py", cache=False)
-    options = {"normalize": "standard", "channels_last": True, "seed": seed}
-    augment = cifarkit.Augment(shift=4, flip=True)
+    options = {"channels_last": True, "seed": seed}
     return (
-        cifarkit.torch.Loader(train, BATCH, shuffle=True, augment=augment, **options),
-        cifarkit.torch.Loader(test, BATCH, **options),
+        cifarkit.torch.Loader(train, BATCH, shuffle=True, augment=AUGMENT, **options),
+        cifarkit.torch.Loader(test, BATCH, augment=PLAIN, **options),
     )
 
 
 def from_torchvision(data: Path, seed: int) -> tuple[Any, Any]:
-    plain = [t.ToTensor(), t.Normalize(MEAN, STD)]
-    augment = [t.RandomCrop(32, padding=4), t.RandomHorizontalFlip()]
-    train = CIFAR10(data, True, t.Compose(augment + plain))
-    test = CIFAR10(data, False, t.Compose(plain))
+    train, test = CIFAR10(data, True, AUGMENT), CIFAR10(data, False, PLAIN)
     options = {"num_workers": 2, "persistent_workers": True}
     return DataLoader(train, BATCH, True, **options), DataLoader(test, BATCH, **options)
 
