@@ -15,17 +15,13 @@ except ModuleNotFoundError as error:
     raise
 
 from cifarkit._batching import loader, state
-from cifarkit._batching.device import DeviceBuilder, as_tensor
 from cifarkit._batching.plan import Plan, Schedule
+from cifarkit._batching.tensors import Route, TensorBuilder, usable
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
-from cifarkit._core.rows import Array
-from cifarkit._transforms.steps.augment import Augment
 
 __all__ = ["Loader"]
-
-_HOST = "cpu"  # The one type of device whose batches the C kernel builds.
 
 
 class Loader(loader.Loader):
@@ -42,7 +38,7 @@ class Loader(loader.Loader):
     """
 
     _DTYPES = (*DTYPES, "bfloat16")
-    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_device", "_on_device", "_ranks"}
+    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_ranks", "_tensors"}
 
     def __init__(
         self,
@@ -62,10 +58,10 @@ class Loader(loader.Loader):
         world_size: int | None = None,
         threads: int | None = None,
         transform: Callable[[Any], Any] | None = None,
-        device: str | int | torch.device = "cpu",
+        device: str | int | torch.device | None = "cpu",
         channels_last: bool = False,
     ) -> None:
-        device = _usable(device)
+        device = usable("cpu" if device is None else device, dtype)
         self._set_up({name: value for name, value in locals().items() if name != "self"})
         self._schedule()  # Checks the ranks.
 
@@ -81,9 +77,13 @@ class Loader(loader.Loader):
         form = {"layout": "NHWC" if self._channels_last else layout, "dtype": dtype}
         super()._set_up(arguments | form | {"rank": 0, "world_size": 1})
         self._arguments = arguments | {"augment": self._arguments["augment"]}
-        self._device = arguments["device"]
         self._ranks = arguments["rank"], arguments["world_size"]
-        self._on_device: DeviceBuilder | None = None
+        self._tensors = TensorBuilder(self._host, arguments["device"], self._arguments["augment"])
+
+    @property
+    def route(self) -> Route:
+        """Tells where the batches are built, as `built_on` ("host" or "device") and `reason`."""
+        return self._tensors.route()
 
     batch_sampler = None  # Lightning expects one wherever there is a `sampler`.
 
@@ -103,26 +103,11 @@ class Loader(loader.Loader):
         rank, world_size = self._ranks
         if rank is None and world_size not in (None, 1) and not _has_process_group():
             raise ValueError(f"world_size={world_size} needs rank=, or a torch.distributed group")
-        with closing(self._tensors(plan)) as batches:
+        with closing(self._tensors.batches(plan)) as batches:
             for views, labels, ids in batches:
                 if self._channels_last:
                     views = [view.permute(0, 3, 1, 2) for view in views]
                 yield views, labels, ids
-
-    def _tensors(self, plan: Plan) -> Generator[loader.Batch, None, None]:
-        augment = self._arguments["augment"]
-        if self._device.type != _HOST and isinstance(augment, Augment):
-            if self._on_device is None:  # Only now: by then a trainer has chosen this rank's GPU.
-                (view,) = self._program.views
-                self._on_device = DeviceBuilder(self.dataset, augment, view, self._device)
-            yield from self._on_device.batches(plan)
-            return
-        with closing(super()._batches(plan)) as batches:
-            for views, labels, ids in batches:
-                yield [*map(self._placed, views)], self._placed(labels), self._placed(ids)
-
-    def _placed(self, array: Array) -> torch.Tensor:
-        return as_tensor(array) if self._device.type == _HOST else as_tensor(array).to(self._device)
 
 
 def _has_process_group() -> bool:
@@ -137,14 +122,3 @@ def _ranks(rank: int | None, world_size: int | None) -> dict[str, Any]:
     if rank is None:
         rank = torch.distributed.get_rank() if joined and world_size != 1 else 0
     return {"rank": rank, "world_size": world_size}
-
-
-def _usable(name: str | int | torch.device) -> torch.device:
-    try:
-        device = torch.device(name)
-    except (RuntimeError, TypeError):
-        raise ValueError(f"device must be such as 'cpu' or 'cuda:0', not {name!r}") from None
-    # Counting, unlike using, does not start CUDA, so the process can still fork.
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-        raise ValueError(f"device must be 'cpu' or one of the {count} GPUs here, not {name!r}")
-    return device

@@ -23,7 +23,7 @@ def on_device(request, monkeypatch):
 
     def batches(*args, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(cifarkit.torch, "_HOST", None)
+            patch.setattr("cifarkit._batching.tensors._HOST", None)
             loader = tensors(*args, device=request.param, **options)
             return [*loader, *loader, loader.batch(5, 1)]
 

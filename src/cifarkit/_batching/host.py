@@ -6,17 +6,14 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from cifarkit._batching import kernels, per_image
+from cifarkit._batching.drawing import Drawer, Drawn
 from cifarkit._batching.memory import Pool
-from cifarkit._batching.plan import PAD_ID, PAD_LABEL, Plan
+from cifarkit._batching.plan import Plan
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.rows import SIDE, Array, Ints
 from cifarkit._core.system.threads import default_threads, map_ahead
-from cifarkit._transforms.instructions import Draws
 from cifarkit._transforms.program import Program
-from cifarkit._transforms.steps.mixing import soft_labels
 
 # A job builds about this many pixels. Smaller batches share a job, and so the cost of handing it
 # to a thread. A batch several times as large is shared among jobs.
@@ -33,14 +30,6 @@ class Built(NamedTuple):
     ids: Ints
 
 
-class _Drawn(NamedTuple):
-    """The draws of each view for some consecutive batches, and what belongs to their images."""
-
-    views: list[Draws]
-    labels: Ints  # With mixing, a partner's and then the image's own, as the draws' lines are.
-    ids: Ints
-
-
 class HostBuilder:
     def __init__(self, dataset: Dataset, program: Program, threads: int | None) -> None:
         self._dataset, self._program = dataset, program
@@ -48,8 +37,7 @@ class HostBuilder:
         self._threads = threads or (1 if program.calls_python else None)
         self._pixels = sum(view.most_pixels for view in program.views)
         self._pool = Pool(program.views[0].conversion.dtype, 4 * len(program.views))
-        highest = int(dataset.labels.max(initial=-1)) if program.mixers else -1
-        self._classes = program.classes(len(dataset.classes), highest)
+        self.drawer = Drawer(dataset, program)
 
     def batches(self, plan: Plan) -> Generator[Built, None, None]:
         size = min(plan.schedule.batch_size, max(len(self._dataset), 1))
@@ -73,7 +61,7 @@ class HostBuilder:
         count = together * max(_DRAWN_AT_ONCE // (together * size), 1)
         for first in range(0, len(plan.steps), count):
             steps = plan.steps[first : first + count]
-            drawn, padded = self._draw(plan._replace(steps=steps)), plan.schedule.pad_last
+            drawn, padded = self.drawer.draw(plan._replace(steps=steps)), plan.schedule.pad_last
             starts = range(0, len(steps) * size, size)
             for k in range(0, len(starts), together):
                 if min(size, len(drawn.ids) - starts[k]) <= piece:
@@ -86,46 +74,24 @@ class HostBuilder:
                     finished = [batch] if at + piece >= real else []
                     yield partial(self._fill, outs, drawn, starts[k] + at, finished)
 
-    def _draw(self, plan: Plan) -> _Drawn:
-        mixes = bool(self._program.mixers)
-        samples = plan.samples(with_partners=mixes)
-        ids = self._dataset.ids.take(samples.rows)  # An id is a row of the shared pixels.
-        steps = (
-            samples.places // min(plan.schedule.global_batch_size, len(plan.order))
-            if mixes
-            else None
-        )
-        views = [view.draw(samples, ids, steps) for view in self._program.views] if len(ids) else []
-        return _Drawn(views, self._dataset.labels.take(samples.rows), ids[mixes :: 1 + mixes])
-
-    def _build(self, drawn: _Drawn, starts: range, padded: bool) -> list[Built]:
+    def _build(self, drawn: Drawn, starts: range, padded: bool) -> list[Built]:
         batches = [self._unfilled(drawn, start, starts.step, padded) for start in starts]
         reals = [min(starts.step, max(len(drawn.ids) - start, 0)) for start in starts]
         by_view = zip(*(batch.views for batch in batches), strict=True)
         outs = [[out[:real] for out, real in zip(v, reals, strict=True)] for v in by_view]
         return self._fill(outs, drawn, starts[0], batches)
 
-    def _unfilled(self, drawn: _Drawn, start: int, size: int, padded: bool) -> Built:
+    def _unfilled(self, drawn: Drawn, start: int, size: int, padded: bool) -> Built:
         """Returns a batch that lacks only its real images."""
-        stop, views = start + size, self._program.views
-        ids = drawn.ids[start:stop].copy()
-        if not self._program.mixers:
-            labels: Array = drawn.labels[start:stop].copy()
-        else:
-            slots = drawn.views[0].part(start, stop).value_slots if len(ids) else ()
-            labels = soft_labels(drawn.labels[2 * start : 2 * stop], slots, self._classes)
-        missing = size - len(ids) if padded else 0
-        outs = [self._pool.empty((len(ids) + missing, *view.conversion.shape)) for view in views]
-        if missing:
-            for view, out in zip(views, outs, strict=True):
-                view.conversion.planes(out)[len(ids) :] = view.padding
-            filler = np.full((missing, *labels.shape[1:]), 0 if labels.ndim > 1 else PAD_LABEL)
-            labels = np.concatenate([labels, filler], dtype=labels.dtype)
-            ids = np.concatenate([ids, np.full(missing, PAD_ID)])
+        labels, ids = drawn.labels_and_ids(start, size, padded)
+        outs = [self._pool.empty((len(ids), *view.conversion.shape)) for view in self._program.views]
+        if (real := len(drawn.ids) - start) < len(ids):
+            for view, out in zip(self._program.views, outs, strict=True):
+                view.conversion.planes(out)[max(real, 0) :] = view.padding
         return Built(outs, labels, ids)
 
     def _fill(
-        self, outs: list[list[Array]], drawn: _Drawn, start: int, finished: list[Built]
+        self, outs: list[list[Array]], drawn: Drawn, start: int, finished: list[Built]
     ) -> list[Built]:
         """Renders each view's arrays from line `start` of the draws on, and returns `finished`."""
         kernel, count = kernels.KERNELS[kernels.IN_USE], sum(map(len, outs[0]))
