@@ -4,6 +4,7 @@ import importlib.util
 import inspect
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -89,6 +90,15 @@ def python(*args, **env):
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def torchrun(script, ranks):
+    """Runs the script as that many ranks, which meet on 127.0.0.1."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    where = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
+    command = "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *where, script
+    python(*command, GLOO_SOCKET_IFNAME=socket.if_indextoname(1))
 
 
 def needs(*packages):

@@ -4,7 +4,8 @@ import importlib as _importlib
 from types import ModuleType as _Module
 
 from cifarkit._batching.loader import Loader
-from cifarkit._core.dataset import Dataset, Splits
+from cifarkit._core.batch_picture import grid
+from cifarkit._core.dataset import Dataset, Splits, concat
 from cifarkit._core.errors import (
     CifarError,
     DownloadError,
@@ -32,6 +33,8 @@ __all__ = [
     "NotFoundError",
     "Report",
     "Splits",
+    "concat",
+    "grid",
     "load",
     "read",
     "verify",
@@ -41,6 +44,6 @@ __all__ = [
 
 def __getattr__(name: str) -> _Module:
     """Imports a submodule on first use, so that only `cifarkit.torch` imports torch."""
-    if name in ("companions", "compat", "keras", "subsets", "torch", "transforms"):
+    if name in ("companions", "compat", "keras", "samplers", "subsets", "torch", "transforms"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,11 +1,12 @@
-"""The loader for PyTorch, which gives the same batches as tensors."""
+"""Gives the same batches as tensors: from a loader of its own, or inside a `DataLoader`."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any
+from functools import cached_property
+from typing import Any, SupportsIndex
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 try:
@@ -15,13 +16,23 @@ except ModuleNotFoundError as error:
     raise
 
 from cifarkit._batching import loader, state
+from cifarkit._batching.order import AnySampler
 from cifarkit._batching.plan import Plan, Schedule
 from cifarkit._batching.tensors import Route, TensorBuilder, usable
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
+from cifarkit._transforms.steps.augment import Augment
 
-__all__ = ["Loader"]
+__all__ = ["AugmentedDataset", "Loader"]
+
+try:
+    torch.from_numpy(np.empty(0))
+except RuntimeError as error:
+    raise ImportError(
+        f"torch {torch.__version__} cannot work with NumPy {np.__version__}. Run "
+        "`pip install 'torch>=2.3'`, or keep this torch and run `pip install 'numpy<2'`."
+    ) from error
 
 
 class Loader(loader.Loader):
@@ -38,7 +49,7 @@ class Loader(loader.Loader):
     """
 
     _DTYPES = (*DTYPES, "bfloat16")
-    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_ranks", "_tensors"}
+    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_ranks", "_tensors", "drop_last"}
 
     def __init__(
         self,
@@ -60,9 +71,14 @@ class Loader(loader.Loader):
         transform: Callable[[Any], Any] | None = None,
         device: str | int | torch.device | None = "cpu",
         channels_last: bool = False,
+        sampler: AnySampler | None = None,
+        steps: int | None = None,
     ) -> None:
-        device = usable("cpu" if device is None else device, dtype)
-        self._set_up({name: value for name, value in locals().items() if name != "self"})
+        self._create({name: value for name, value in locals().items() if name != "self"})
+
+    def _create(self, arguments: dict[str, Any]) -> None:
+        device = "cpu" if arguments["device"] is None else arguments["device"]
+        super()._create(arguments | {"device": usable(device, arguments["dtype"])})
         self._schedule()  # Checks the ranks.
 
     def _set_up(self, arguments: dict[str, Any]) -> None:
@@ -86,11 +102,16 @@ class Loader(loader.Loader):
         return self._tensors.route()
 
     batch_sampler = None  # Lightning expects one wherever there is a `sampler`.
+    num_workers = 0  # It starts no processes.
+
+    @cached_property  # Unlike a property, this lets a script assign to it.
+    def drop_last(self) -> bool:
+        return self._given.drop_last
 
     @property
-    def sampler(self) -> SimpleNamespace:
-        """Serves only `loader.sampler.set_epoch(n)`, which Lightning and most DDP scripts call."""
-        return SimpleNamespace(set_epoch=self.set_epoch)
+    def sampler(self) -> "_Sampler":
+        """Returns an object with `set_epoch(n)`, and whose length is this rank's rows an epoch."""
+        return _Sampler(self)
 
     def _settings(self) -> state.State:
         # The memory format changes no value, so a run may resume in another.
@@ -99,15 +120,105 @@ class Loader(loader.Loader):
     def _schedule(self) -> Schedule:
         return replace(self._given, **_ranks(*self._ranks))
 
-    def _batches(self, plan: Plan) -> Generator[loader.Batch, None, None]:
+    def _batches(self, plan: Plan) -> Iterator[loader.Batch]:
         rank, world_size = self._ranks
         if rank is None and world_size not in (None, 1) and not _has_process_group():
             raise ValueError(f"world_size={world_size} needs rank=, or a torch.distributed group")
-        with closing(self._tensors.batches(plan)) as batches:
-            for views, labels, ids in batches:
-                if self._channels_last:
-                    views = [view.permute(0, 3, 1, 2) for view in views]
-                yield views, labels, ids
+        for views, labels, ids in self._tensors.batches(plan):
+            if self._channels_last:
+                views = [view.permute(0, 3, 1, 2) for view in views]
+            yield views, labels, ids
+
+
+class _Sampler:
+    """Offers what Lightning and most distributed scripts use of a `DataLoader`'s sampler."""
+
+    def __init__(self, of: Loader) -> None:
+        self._loader, self.set_epoch = of, of.set_epoch
+
+    def __len__(self) -> int:
+        schedule = self._loader._schedule_of(self._loader._current_epoch)
+        return len(range(schedule.rank, schedule.length, schedule.world_size))
+
+
+class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
+    """Is a map-style dataset, for trainers that need a real `DataLoader`.
+
+    Items are `(image, label)`. A `DataLoader` asks for a whole batch's at once, and one kernel call
+    builds them. The draws come from torch's generator, so `manual_seed` and worker seeds govern
+    them. With mixing, an image's partner is the previous one of its batch.
+
+    Args:
+        augment, normalize, layout, dtype, with_ids: as for `Loader`.
+        keys: makes items dicts with these keys, such as ("pixel_values", "labels").
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        augment: object = None,
+        normalize: Preset | Normalize | None = None,
+        layout: Layout = "NCHW",
+        dtype: DTypeLike | torch.dtype = "float32",
+        with_ids: bool = False,
+        keys: Sequence[str] | None = None,
+    ) -> None:
+        if isinstance(augment, Augment) and augment != Augment():
+            augment = [augment]  # In a list it draws by place, so a row twice is augmented twice.
+        options = {"normalize": normalize, "layout": layout, "dtype": dtype, "with_ids": with_ids}
+        self._loader = Loader(dataset, 1, augment=augment, world_size=1, threads=1, **options)  # type: ignore[arg-type]
+        if self._loader._program.alternates:
+            raise ValueError("flip='alternate' needs the epochs of a Loader: use flip=True here")
+        names = tuple(keys) if isinstance(keys, tuple | list) else ()
+        if keys is not None and not len(names) == len(set(names)) == 2 + with_ids:
+            wanted = "the image, the label and the id" if with_ids else "the image and the label"
+            raise ValueError(f"keys must be different names for {wanted}, not {keys!r}")
+        self._keys = names
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._loader.dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: SupportsIndex) -> Any:
+        if self._loader._program.mixers:
+            self._loader._warner.once(
+                "an item that is fetched alone has no partner, and is not mixed. A DataLoader "
+                "fetches whole batches, unless this dataset is inside one such as ConcatDataset: "
+                "join the rows with cifarkit.concat instead."
+            )
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
+        rows, count = np.array([*map(operator.index, indices)], np.int64), len(self)
+        if (wrong := rows[(rows < -count) | (rows >= count)]).size:
+            raise IndexError(f"an index must be from 0 to {count - 1}, not {wrong[0]}")
+        if not len(rows):
+            return []
+        inner, seed = self._loader, 0
+        if inner._program.is_random:  # Otherwise the generator is left alone, as by any dataset.
+            seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+        schedule = replace(inner._given, rows=len(rows), batch_size=len(rows), seed=seed)
+        (batch,) = inner._batches(Plan(schedule, 0, rows % count, range(1)))
+        images, *others = inner._finish(batch)
+        is_views = isinstance(images, tuple)
+        columns = [zip(*map(torch.unbind, images), strict=True) if is_views else images.unbind()]
+        columns += [each.unbind() if each.ndim > 1 else each.tolist() for each in others]
+        items = zip(*columns, strict=True)
+        return [dict(zip(self._keys, item, strict=True)) if self._keys else item for item in items]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("augment", "normalize", "transform") and "_loader" in vars(self):
+            self._loader._warner.once(
+                f"assigning to an AugmentedDataset's {name} changes no item. Make a new one."
+            )
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"<AugmentedDataset of {self.dataset!r}>"
 
 
 def _has_process_group() -> bool:

@@ -13,10 +13,7 @@ import samples
 from batches import DATASET, LARGER, bits, digest, report, training
 from cifarkit import Augment, Loader, Normalize
 from cifarkit._batching import kernels
-
-
-def workers():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("cifarkit")]
+from processes import apart
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC", "flat"])
@@ -207,31 +204,23 @@ def test_memory_stays_flat(kernel, monkeypatch):
     assert used[1] - used[0] < 100_000
 
 
-def test_an_abandoned_pass_leaves_no_thread():
-    gc.disable()
-    try:
-        batches = iter(training(LARGER, threads=3))
-        next(batches)
-        assert workers()
-        del batches
-        assert not workers()
-    finally:
-        gc.enable()
+def test_a_hundred_idle_clients_cost_about_what_one_does_and_the_last_frees_it():
+    def megabytes():
+        import tracemalloc
 
+        from batches import LARGER, training
 
-def test_an_error_in_a_thread_reaches_the_caller(monkeypatch):
-    failed = threading.Event()
+        tracemalloc.start()
+        clients, used = [], []
+        for k in range(100):
+            clients.append(training(LARGER.select(slice(1100 + 5 * k)), 128, threads=1))
+            assert all(len(x) for x, _, _ in clients[-1])
+            used.append(tracemalloc.get_traced_memory()[0] / 1e6)
+        clients.clear()
+        return used[0], used[-1], tracemalloc.get_traced_memory()[0] / 1e6
 
-    def kernel(*args):
-        if threading.current_thread() in workers():
-            failed.set()
-            raise ZeroDivisionError
-        failed.wait(60)
-
-    monkeypatch.setitem(kernels.KERNELS, kernels.IN_USE, kernel)
-    with pytest.raises(ZeroDivisionError):
-        list(training(LARGER, threads=2))
-    assert not workers()
+    one, hundred, none = apart(megabytes)
+    assert none < one / 5 < hundred / 5 < one
 
 
 @pytest.mark.parametrize(
@@ -249,6 +238,11 @@ def test_an_error_in_a_thread_reaches_the_caller(monkeypatch):
         {"shuffle": "false"},
         {"transform": 224},
         {"world_size": 0},
+        {"steps": 0},
+        {"steps": 1e3},
+        {"steps": 2**32 + 1},
+        {"sampler": [0, 1]},
+        {"sampler": cifarkit.samplers.Balanced},
         {"rank": 2, "world_size": 2},
     ],
 )

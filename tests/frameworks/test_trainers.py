@@ -1,12 +1,12 @@
 """The loader under torchrun, Lightning, JAX and Keras, and the examples."""
 
-import socket
 from pathlib import Path
 
 import pytest
 
+import cifarkit
 from batches import DATASET, digest, training
-from processes import apart, needs, python
+from processes import apart, needs, python, torchrun
 
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 
@@ -15,19 +15,7 @@ EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 def test_three_ranks_under_torchrun_train_and_evaluate_as_one_process():
     import torch
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    job = Path(__file__).with_name("ddp_job.py")
-    where = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
-    loopback = socket.if_indextoname(1)
-    python(
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=3",
-        *where,
-        job,
-        GLOO_SOCKET_IFNAME=loopback,
-    )
+    torchrun(job := Path(__file__).with_name("ddp_job.py"), 3)
     python(job)
 
     single, *ranks = (torch.load(f"rank-{rank}.pt") for rank in ("none", 0, 1, 2))
@@ -86,6 +74,40 @@ def test_lightning_fits_and_resumes_from_any_checkpoint():
     assert seen == [digest([batch]) for _ in range(3) for batch in loader]
     assert (validated, len(resumed)) == (3 * 50, 8)
     assert resumed == {path: seen[int(path.split("=")[1][0]) :] for path in resumed}
+
+
+@needs("torch")
+def test_scripts_can_read_what_they_read_of_a_dataloader(caplog):
+    loaders = [
+        training(kind=cifarkit.torch.Loader, **options)
+        for options in ({}, {"drop_last": True, "rank": 2, "world_size": 3}, {"steps": 100})
+    ]
+    found = [(len(each.sampler), each.drop_last, each.num_workers) for each in loaders]
+    assert found == [(50, False, 0), (16, True, 0), (800, False, 0)]
+    loaders[0].num_workers = 4
+    assert not caplog.records
+    loaders[0].drop_last = True
+    assert "replace(drop_last=" in caplog.text
+    assert loaders[1].replace(drop_last=False, pad_last=True).drop_last is False
+    with pytest.raises(ValueError, match="device must be"):
+        loaders[0].replace(device="gpu")
+
+
+@needs("torch")
+def test_a_torch_that_cannot_use_this_numpy_is_named_on_import():
+    def message():
+        import torch
+
+        def from_numpy(array):  # This is what torch 2.2 does with NumPy 2.
+            raise RuntimeError("Numpy is not available")
+
+        torch.from_numpy = from_numpy
+        try:
+            import cifarkit.torch  # noqa: F401
+        except ImportError as error:
+            return str(error)
+
+    assert "pip install 'torch>=2.3'" in apart(message)
 
 
 @needs("jax")

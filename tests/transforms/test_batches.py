@@ -219,8 +219,8 @@ def test_per_image_runs_at_its_place_in_the_list():
 @pytest.mark.parametrize(
     ("augment", "change", "words"),
     [
-        (T.RandomCrop(32, 2), {}, "steps is .*4, 4, 4, 4.* in the state and .*2, 2, 2, 2"),
-        (Augment(shift=4), {}, "augment is 'a pipeline of steps' in the state"),
+        (T.RandomCrop(32, 2), {}, "augment is .*4, 4, 4, 4.* in the state and .*2, 2, 2, 2"),
+        (Augment(shift=4), {}, "augment is .*RandomCrop.* in the state and None here"),
         (T.RandomCrop(32, 4), {"rotate": 30}, "has rotate, which this loader does not know"),
     ],
 )

@@ -138,7 +138,7 @@ def test_given_the_draws_mixed_batches_are_torchvisions(name, monkeypatch):
     mixed = cifarkit.torch.Loader(DATASET, 8, augment=[*before, getattr(T, name)()], **options)
     their_step = getattr(v2, name)(num_classes=len(DATASET.classes))
     for step, (unmixed, ours) in enumerate(zip(plain, mixed, strict=True)):
-        drawn = mixed._host._draw(mixed._plan(0, slice(step, step + 1)))
+        drawn = mixed._host.drawer.draw(mixed._plan(0, slice(step, step + 1)))
         _, share, *box = drawn.views[0].value_slots[-1].lines[0].tolist()
         params = {
             "lam": share,

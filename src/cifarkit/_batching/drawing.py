@@ -51,7 +51,7 @@ class Drawer:
         mixes = self._classes is not None
         samples = plan.samples(with_partners=mixes)
         ids = self.dataset.ids.take(samples.rows)  # An id is a row of the shared pixels.
-        size = min(plan.schedule.global_batch_size, len(plan.order))
+        size = min(plan.schedule.global_batch_size, plan.schedule.length)
         steps = samples.places // size if mixes else None
         views = [view.draw(samples, ids, steps) for view in self.program.views] if len(ids) else []
         labels = self.dataset.labels.take(samples.rows)

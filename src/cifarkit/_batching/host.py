@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -31,26 +30,27 @@ class Built(NamedTuple):
 
 
 class HostBuilder:
+    """Divides a plan into jobs for the CPU's kernel."""
+
     def __init__(self, dataset: Dataset, program: Program, threads: int | None) -> None:
         self._dataset, self._program = dataset, program
         # A Python function holds the GIL, and may not expect other threads.
         self._threads = threads or (1 if program.calls_python else None)
         self._pixels = sum(view.most_pixels for view in program.views)
-        self._pool = Pool(program.views[0].conversion.dtype, 4 * len(program.views))
+        self._pool = Pool(program.views[0].conversion.dtype)
         self.drawer = Drawer(dataset, program)
 
     def batches(self, plan: Plan) -> Generator[Built, None, None]:
-        size = min(plan.schedule.batch_size, max(len(self._dataset), 1))
+        size = min(plan.schedule.batch_size, max(plan.schedule.length, 1))
         group, piece = (max(n * _JOB // self._pixels, 1) for n in (1, _JOBS_IN_A_PIECE))
         together, pieces = max(group // size, 1), -(-size // piece)
         has_several_jobs = len(plan.steps) > together or pieces > 1
         threads = (self._threads or default_threads()) if has_several_jobs else 1
         jobs = self._jobs(plan, together, -(-size // pieces))
         ahead = threads + max(pieces, 2)  # That is one whole batch, and work for every thread.
-        with closing(map_ahead(operator.call, jobs, threads, ahead)) as results:
-            for built in results:
-                while built:
-                    yield built.pop(0)  # Lets go of it, so that its memory is used again soon.
+        for built in map_ahead(operator.call, jobs, threads, ahead):
+            while built:
+                yield built.pop(0)  # Lets go of it, so that its memory is used again soon.
 
     def _jobs(self, plan: Plan, together: int, piece: int) -> Iterator[Callable[[], list[Built]]]:
         """Yields jobs of `together` whole batches, or of `piece` images of one batch.
@@ -84,7 +84,9 @@ class HostBuilder:
     def _unfilled(self, drawn: Drawn, start: int, size: int, padded: bool) -> Built:
         """Returns a batch that lacks only its real images."""
         labels, ids = drawn.labels_and_ids(start, size, padded)
-        outs = [self._pool.empty((len(ids), *view.conversion.shape)) for view in self._program.views]
+        outs = [
+            self._pool.empty((len(ids), *view.conversion.shape)) for view in self._program.views
+        ]
         if (real := len(drawn.ids) - start) < len(ids):
             for view, out in zip(self._program.views, outs, strict=True):
                 view.conversion.planes(out)[max(real, 0) :] = view.padding

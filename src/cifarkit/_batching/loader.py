@@ -1,15 +1,15 @@
 """The loader, whose batches are a pure function of dataset, settings, seed, epoch and step."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
-from dataclasses import fields
+from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, Self
 
 from numpy.typing import DTypeLike
 
-from cifarkit._batching import pickles, state, transform_check
+from cifarkit._batching import pickles, state
 from cifarkit._batching.host import HostBuilder
+from cifarkit._batching.mistakes import Warner
+from cifarkit._batching.order import AnySampler, Order
 from cifarkit._batching.plan import Plan, Schedule
 from cifarkit._batching.state import Position
 from cifarkit._core.arguments import check_bool, check_int
@@ -32,13 +32,17 @@ class Loader:
         dataset: the rows to draw from.
         batch_size: rows in a batch, on each rank. The last one may be shorter.
         shuffle: a new order in each epoch.
+        sampler: decides the order instead. It is one of `cifarkit.samplers`, or a function from the
+            epoch to positions in the dataset.
+        steps: makes an epoch this many full batches. They are cut from one endless chain of passes
+            over the rows, which goes on across epochs.
         seed: decides the order and the augmentation, together with the epoch.
         augment: an `Augment`, or one or more steps from `cifarkit.transforms` or torchvision.
             With `Views` the images are a tuple, and with mixing the labels are soft.
         normalize, layout, dtype: as for `Dataset.arrays`.
         drop_last: leave out a short last batch.
         pad_last: fill it up with black images, whose label is -100 and whose id is -1.
-        with_ids: batches are `(images, labels, ids)`.
+        with_ids: batches are `(images, labels, ids)`. `Dataset.select_ids` takes those ids.
         rank, world_size: this loader takes every `world_size`-th row of each global batch.
         threads: how many build batches, yours included. With more than 1 they work ahead of you.
             None chooses. The batches are the same either way.
@@ -49,10 +53,12 @@ class Loader:
     _DTYPES: ClassVar[tuple[str, ...]] = DTYPES
     # The attributes that `_set_up` derives from the arguments. A pickle leaves them out.
     _DERIVED: ClassVar[set[str]] = {
-        *("_dataset", "_given", "_conversion", "_program", "_host"),
-        *("_last_plan", "_has_checked_transform"),
+        *("_dataset", "_order", "_given", "_conversion", "_program", "_host", "_warner"),
     }
     _reached = _next_pass = Position(0, 0)
+    _loaded: Position | None = None  # Where `set_epoch` resumes, until a pass has ended.
+    _chosen_epoch: int | None = None  # That of the latest `set_epoch`.
+    _current_epoch = 0  # That of the latest pass or choice, which `len` describes.
 
     def __init__(
         self,
@@ -69,11 +75,19 @@ class Loader:
         pad_last: bool = False,
         with_ids: bool = False,
         rank: int = 0,
-        world_size: int = 1,
+        world_size: int | None = None,
         threads: int | None = None,
         transform: Callable[[Any], Any] | None = None,
+        sampler: AnySampler | None = None,
+        steps: int | None = None,
     ) -> None:
-        self._set_up({name: value for name, value in locals().items() if name != "self"})
+        self._create({name: value for name, value in locals().items() if name != "self"})
+
+    def _create(self, arguments: dict[str, Any]) -> None:
+        """Sets up a loader that is new, and does not come from a pickle."""
+        self._set_up(arguments)
+        if len(self._dataset):  # An empty one is warned of only if it is used.
+            self._warner.check_length(self._schedule())
 
     def _set_up(self, arguments: dict[str, Any]) -> None:
         """Checks the constructor's arguments, and builds the loader's inside from them."""
@@ -85,18 +99,23 @@ class Loader:
         # These keep the translated steps, which no later edit of the caller's list can reach.
         self._arguments: dict[str, Any] = arguments | {"augment": augment}
         self._dataset = check_dataset(given.dataset)
-        given.rows = len(self._dataset)
-        self._given = Schedule(*(getattr(given, field.name) for field in fields(Schedule)))
+        shuffle = check_bool("shuffle", given.shuffle)
+        seed = check_int("seed", given.seed, 0, MAX_FIELD)
+        self._order = Order(self._dataset, shuffle, given.sampler, seed)
+        self._given = Schedule(
+            *(self._order.rows, given.batch_size, shuffle, seed, given.drop_last, given.pad_last),
+            *(given.rank, 1 if given.world_size is None else given.world_size, given.steps),
+        )
         self._conversion = Conversion(
             given.layout, given.dtype, given.normalize, self._dataset._block.entry, self._DTYPES
         )
         check_bool("with_ids", given.with_ids)
         threads = None if given.threads is None else check_int("threads", given.threads, 1)
-        steps = as_steps(augment, scheme_1=True) if isinstance(augment, Augment) else augment
-        self._program = Program(steps, self._conversion, normalizes=given.normalize is not None)
+        if isinstance(augment, Augment):
+            augment = as_steps(augment, scheme_1=given.sampler is None)
+        self._program = Program(augment, self._conversion, normalizes=given.normalize is not None)
         self._host = HostBuilder(self._dataset, self._program, threads)
-        self._last_plan: Plan | None = None
-        self._has_checked_transform = False
+        self._warner = Warner()
 
     @property
     def dataset(self) -> Dataset:
@@ -107,8 +126,11 @@ class Loader:
         return self._given.batch_size
 
     def __len__(self) -> int:
-        """Returns the number of batches in an epoch, which is the same on every rank."""
-        return self._schedule().steps
+        """Returns the number of batches in an epoch, which is the same on every rank.
+
+        If a function gives epochs of several lengths, it is that of the latest begun or chosen.
+        """
+        return self._schedule_of(self._current_epoch).steps
 
     def __iter__(self) -> Iterator[Batch]:
         # A generator, so a bare iter() uses up no epoch. Trainers call it to see if they can.
@@ -116,29 +138,39 @@ class Loader:
         size = self._schedule().global_batch_size
         if first:
             state.refuse_other({"global_batch_size": counted_in}, {"global_batch_size": size})
-        self._reached = Position(epoch, first, size)
+        if self._order.may_vary:
+            self._order.forget()
+        plan = self._plan(epoch, slice(first, None))
+        self._warn_before_pass(plan)
+        self._current_epoch, self._reached = epoch, Position(epoch, first, size)
         self._next_pass = Position(epoch + 1, 0, size)
-        with closing(self._batches(self._plan(epoch, slice(first, None)))) as batches:
-            for step, batch in enumerate(batches, first + 1):
-                batch = self._finish(batch)
-                self._reached = Position(epoch, step, size)
-                yield batch
-        self._reached = self._next_pass
+        for step, batch in enumerate(self._batches(plan), first + 1):
+            batch = self._finish(batch)
+            self._reached = Position(epoch, step, size)
+            yield batch
+        self._reached, self._loaded = self._next_pass, None
 
     def batch(self, epoch: int, step: int) -> Batch:
         """Returns the batch that a pass gives at that step of that epoch, and disturbs no pass."""
-        if not len(self):
+        plan = self._plan(check_int("epoch", epoch, 0, MAX_FIELD), slice(None))
+        if not plan.steps:
             raise ValueError(f"there is no batch of {self.batch_size:,} in {self._dataset!r}")
-        step = check_int("step", step, 0, len(self) - 1)
-        epoch = check_int("epoch", epoch, 0, MAX_FIELD)
-        (batch,) = self._batches(self._plan(epoch, slice(step, step + 1)))
+        step = check_int("step", step, 0, len(plan.steps) - 1)
+        (batch,) = self._batches(plan._replace(steps=range(step, step + 1)))
         return self._finish(batch)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. If it is that of a loaded state, the step is kept."""
-        if check_int("epoch", epoch, 0, MAX_FIELD) != self._next_pass.epoch:
-            self._next_pass = Position(int(epoch), 0)
+        epoch = check_int("epoch", epoch, 0, MAX_FIELD)
+        is_random = self._order.is_random or self._program.is_random
+        if is_random and self._chosen_epoch == epoch - 1 and self._next_pass.epoch > epoch:
+            self._warner.rewound(epoch, self._next_pass.epoch)
+        if self._loaded and self._loaded.epoch == epoch:
+            self._next_pass = self._loaded
+        elif epoch != self._next_pass.epoch:
+            self._next_pass, self._loaded = Position(epoch, 0), None
         self._reached = self._next_pass
+        self._chosen_epoch = self._current_epoch = epoch
 
     def state_dict(self) -> state.State:
         """Returns the place after the last batch that you were given, and the settings, as JSON."""
@@ -147,7 +179,44 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass continue from there. Other data or settings are a ValueError."""
-        self._reached = self._next_pass = state.position(state_dict, self._settings(), len(self))
+        self._go_to(
+            state.position(state_dict, self._settings(), lambda at: self._schedule_of(at).steps)
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        """Returns a loader with these arguments changed, at the position that `state_dict` gives.
+
+        In mid-epoch, it goes on after as many rows of its own order as this one has given.
+        """
+        if unknown := [name for name in changes if name not in self._arguments]:
+            raise TypeError(f"replace() takes the loader's arguments, and not {unknown[0]!r}")
+        other = object.__new__(type(self))
+        vars(other).update(self.__getstate__())
+        other._create(self._arguments | changes)
+        epoch, step, size = self._reached
+        if step and size:
+            old, new = self._schedule_of(epoch), other._schedule_of(epoch)
+            steps, rest = divmod(step * size, new.global_batch_size)
+            if (step, size) == (old.steps, old.global_batch_size):
+                steps = new.steps
+            elif rest or steps > new.steps:
+                raise ValueError(
+                    f"this loader has given {step * size:,} rows of epoch {epoch}, and no batch of "
+                    "the new one starts there: call set_epoch() first, to begin an epoch"
+                )
+            step, size = steps, new.global_batch_size
+        other._go_to(Position(epoch, step, size))
+        return other
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name[0] != "_" and "_warner" in vars(self):
+            member = getattr(type(self), name, None)
+            if name in self._arguments and isinstance(member, property) and not member.fset:
+                raise AttributeError(f"use loader = loader.replace({name}=...) to change {name}")
+            given = self._arguments | {"batch_sampler": None}
+            if name in given and value is not given[name]:
+                self._warner.assigned(name)
+        super().__setattr__(name, value)
 
     def __getitem__(self, index: object) -> NoReturn:
         raise TypeError(
@@ -165,31 +234,38 @@ class Loader:
         vars(self).update(pickled if "_arguments" in pickled else pickles.upgraded(pickled))
         self._set_up(self._arguments)
 
+    def _go_to(self, position: Position) -> None:
+        self._reached = self._next_pass = self._loaded = position
+        self._chosen_epoch, self._current_epoch = None, position.epoch
+
     def _settings(self) -> state.State:
-        augment = self._arguments["augment"]
-        return state.settings(self._dataset, self._schedule(), augment, self._conversion)
+        decisive = self._schedule(), self._order, self._arguments["augment"], self._conversion
+        return state.settings(self._dataset, *decisive)
+
+    def _schedule_of(self, epoch: int) -> Schedule:
+        return self._plan(epoch, slice(0)).schedule if self._order.may_vary else self._schedule()
 
     def _plan(self, epoch: int, steps: slice) -> Plan:
-        schedule, plan = self._schedule(), self._last_plan
-        if plan is None or (plan.schedule, plan.epoch) != (schedule, epoch):
-            plan = self._last_plan = schedule.plan(epoch)
+        plan = self._schedule().plan(epoch, self._order)
         return plan._replace(steps=plan.steps[steps])
+
+    def _warn_before_pass(self, plan: Plan) -> None:
+        self._warner.check_length(plan.schedule)
+        if self._arguments["world_size"] is None and plan.schedule.world_size == 1:
+            self._warner.check_alone()
 
     def _finish(self, batch: Batch) -> Batch:
         views, labels, ids = batch
         images = tuple(views) if self._program.gives_tuples else views[0]
         if (transform := self._arguments["transform"]) is not None:
-            is_first, self._has_checked_transform = not self._has_checked_transform, True
-            images = (
-                transform_check.checked_call(transform, images) if is_first else transform(images)
-            )
+            images = self._warner.transformed(transform, images)
         return (images, labels, ids) if self._arguments["with_ids"] else (images, labels)
 
-    # cifarkit.torch overrides these two methods, as well as `_set_up` and `_settings`.
+    # cifarkit.torch overrides these two methods, as well as `_create`, `_set_up` and `_settings`.
 
     def _schedule(self) -> Schedule:
         return self._given
 
-    def _batches(self, plan: Plan) -> Generator[Batch, None, None]:
+    def _batches(self, plan: Plan) -> Iterator[Batch]:
         """Yields the list of views, the labels and the ids of each of the plan's steps."""
         return self._host.batches(plan)

@@ -6,6 +6,7 @@ last array, view, tensor or JAX buffer over it is gone.
 """
 
 import math
+import weakref
 from collections import deque
 from typing import Any
 
@@ -14,44 +15,69 @@ import numpy as np
 from cifarkit._core.rows import Array, Bytes
 
 _ALIGNMENT = 64  # A cache line. JAX takes such memory without a copy.
-_MOST_SPARE_BYTES = 2**27
+# A shelf keeps up to this many bytes, or this many blocks if that is more.
+_MOST_SPARE_BYTES, _MOST_LARGE_BLOCKS = 2**27, 8
 
-_Block = tuple[Bytes, int]  # The memory, and its first aligned address.
+
+class _Block(weakref.ref[Any]):
+    """Holds memory, and refers weakly to its loan. The loan's end puts it back on its shelf.
+
+    That takes no Python code, unlike `__del__`, in which a Ctrl-C would be swallowed.
+    """
+
+    memory: Bytes
+    address: int  # The first one that is aligned.
+
+
+# The spare blocks of each size, shared by all loaders. A deque needs no lock, so another thread,
+# the garbage collector or a fork may come at any time.
+_shelves: dict[int, weakref.ref[deque[_Block]]] = {}
 
 
 class Pool:
-    """Lends out uninitialised arrays of one type. It keeps `in_use` of a shape, however large."""
+    """Lends out uninitialised arrays of one type. A shelf lasts as long as a pool that uses it."""
 
-    def __init__(self, dtype: np.dtype[Any], in_use: int = 4) -> None:
-        self._dtype, self._in_use = dtype, in_use
-        # By shape, of which a view has two. A deque needs no lock, so another thread, the
-        # garbage collector or a fork may come at any time.
-        self._spare: dict[tuple[int, ...], deque[_Block]] = {}
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype = dtype
+        self._in_use: dict[int, deque[_Block]] = {}
 
     def empty(self, shape: tuple[int, ...]) -> Array:
+        size = _rounded_up(math.prod(shape) * self._dtype.itemsize) + _ALIGNMENT
+        if (shelf := self._in_use.get(size)) is None:
+            shelf = self._in_use[size] = _shelf(size)
         try:
-            block = self._spare[shape].pop()
-        except LookupError:
-            memory = np.empty(math.prod(shape) * self._dtype.itemsize + _ALIGNMENT, np.uint8)
-            block = memory, memory.ctypes.data + -memory.ctypes.data % _ALIGNMENT
-            most = max(_MOST_SPARE_BYTES // len(memory), self._in_use)
-            self._spare.setdefault(shape, deque(maxlen=most))
-        return np.asarray(_Loan(self._spare[shape], block, shape, self._dtype))
+            spare = shelf.pop()
+            memory, address = spare.memory, spare.address
+        except (IndexError, AttributeError):  # An interrupt can leave a block with no memory.
+            memory = np.empty(size, np.uint8)
+            address = memory.ctypes.data + -memory.ctypes.data % _ALIGNMENT
+        loan = _Loan()
+        loan.block = _Block(loan, shelf.append)
+        loan.block.memory, loan.block.address = memory, address
+        loan.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "typestr": self._dtype.str,
+        }
+        return np.asarray(loan)
 
 
 class _Loan:
     """Is the `base` of an array, and so lives for as long as anything can reach its memory."""
 
-    def __init__(
-        self, spare: deque[_Block], block: _Block, shape: tuple[int, ...], dtype: np.dtype[Any]
-    ) -> None:
-        self._spare, self._block = spare, block
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (block[1], False),
-            "shape": shape,
-            "typestr": dtype.str,
-        }
+    block: _Block
+    __array_interface__: dict[str, object]
 
-    def __del__(self) -> None:
-        self._spare.append(self._block)
+
+def _rounded_up(size: int) -> int:
+    """Returns one of four sizes to an octave, so that short last batches share few shelves."""
+    return size + -size % (1 << max(size.bit_length() - 3, 0))
+
+
+def _shelf(size: int) -> deque[_Block]:
+    shelf = _shelves[size]() if size in _shelves else None
+    if shelf is None:
+        shelf = deque(maxlen=max(_MOST_SPARE_BYTES // size, _MOST_LARGE_BLOCKS))
+        _shelves[size] = weakref.ref(shelf)
+    return shelf

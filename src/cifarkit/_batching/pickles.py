@@ -17,4 +17,4 @@ def upgraded(pickled: dict[str, Any]) -> dict[str, Any]:
         arguments["layout"] = "NCHW" if arguments["channels_last"] else arguments["layout"]
     for name in ("_given", "_conversion", "_host", "_last_plan", "_on_device"):
         rest.pop(name, None)
-    return rest | {"_arguments": arguments}
+    return rest | {"_arguments": arguments | {"sampler": None, "steps": None}}

@@ -1,26 +1,26 @@
 """Decides which rows come when, and which of them are this rank's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from cifarkit._core import hashing
+from cifarkit._batching.order import Order
 from cifarkit._core.arguments import check_bool, check_int
-from cifarkit._core.hashing import MAX_FIELD, Purpose
 from cifarkit._core.rows import Ints
 from cifarkit._transforms.dice import Samples
 from cifarkit._transforms.steps.augment import Augment as Augment  # Pickles look for it here.
 
 PAD_ID = -1  # The id of a black image that fills the last batch.
 PAD_LABEL = -100  # This is PyTorch's `ignore_index`.
+MAX_STEPS = 2**32
 
 
 @dataclass(frozen=True)
 class Schedule:
     """Holds every setting that decides a plan."""
 
-    rows: int
+    rows: int  # The length of one pass over the rows. A sampler can change it.
     batch_size: int
     shuffle: bool
     seed: int
@@ -28,13 +28,12 @@ class Schedule:
     pad_last: bool
     rank: int
     world_size: int
+    chained_steps: int | None = None  # This is `steps=`.
 
     def __post_init__(self) -> None:
         world_size = check_int("world_size", self.world_size, 1)
         vars(self).update(
             batch_size=check_int("batch_size", self.batch_size, 1),
-            shuffle=check_bool("shuffle", self.shuffle),
-            seed=check_int("seed", self.seed, 0, MAX_FIELD),
             drop_last=check_bool("drop_last", self.drop_last),
             pad_last=check_bool("pad_last", self.pad_last),
             rank=check_int("rank", self.rank, 0, world_size - 1),
@@ -42,7 +41,11 @@ class Schedule:
         )
         if self.drop_last and self.pad_last:
             raise ValueError("choose drop_last (for training) or pad_last (to evaluate), not both")
-        rest = self.rows % self.global_batch_size
+        if self.chained_steps is not None:
+            vars(self)["chained_steps"] = check_int("steps", self.chained_steps, 1, MAX_STEPS)
+            if not self.rows:
+                raise ValueError("steps= needs at least one row to fill its batches from")
+        rest = self.length % self.global_batch_size
         if 0 < rest < world_size and not (self.drop_last or self.pad_last):
             raise ValueError(
                 f"the last batch has only {rest} of the {self.rows:,} rows for {world_size} ranks: "
@@ -54,17 +57,22 @@ class Schedule:
         return self.batch_size * self.world_size
 
     @property
+    def length(self) -> int:
+        """Returns the number of places in an epoch's order, for all ranks together."""
+        return self.chained_steps * self.global_batch_size if self.chained_steps else self.rows
+
+    @property
     def steps(self) -> int:
-        full, rest = divmod(self.rows, self.global_batch_size)
+        full, rest = divmod(self.length, self.global_batch_size)
         return full + (rest > 0 and not self.drop_last)
 
-    def plan(self, epoch: int) -> "Plan":
+    def plan(self, epoch: int, order: Order) -> "Plan":
         """Returns the whole epoch."""
-        if self.shuffle:
-            order = hashing.permutation(self.rows, self.seed, epoch, Purpose.SHUFFLE)
-        else:
-            order = np.arange(self.rows)
-        return Plan(self, epoch, order, range(self.steps))
+        if self.chained_steps:
+            return Plan(self, epoch, order, range(self.steps))
+        positions = order.of_pass(epoch)
+        schedule = self if len(positions) == self.rows else replace(self, rows=len(positions))
+        return Plan(schedule, epoch, positions, range(schedule.steps))
 
 
 class Plan(NamedTuple):
@@ -72,7 +80,7 @@ class Plan(NamedTuple):
 
     schedule: Schedule
     epoch: int
-    order: Ints  # The rows of the whole epoch, for all ranks together.
+    order: Ints | Order  # The epoch's rows for all ranks, or with `steps=` the source of passes.
     steps: range
 
     def samples(self, *, with_partners: bool = False) -> Samples:
@@ -81,11 +89,14 @@ class Plan(NamedTuple):
         `with_partners` puts before each the previous row of its global batch, or for the first row
         the last.
         """
-        schedule, rows = self.schedule, len(self.order)
+        schedule, rows = self.schedule, self.schedule.length
         size = min(schedule.global_batch_size, rows)
         first, end = self.steps.start * size, min(self.steps.stop * size, rows)
         places = np.arange(first + schedule.rank, end, schedule.world_size)
         if with_partners:
             partners = np.where(places % size, places, np.minimum(places + size, rows)) - 1
             places = np.stack([partners, places], axis=1).ravel()
+        if isinstance(self.order, Order):
+            positions, passes = self.order.chained(self.epoch * rows, places)
+            return Samples(schedule.seed, self.epoch, positions, places, passes)
         return Samples(schedule.seed, self.epoch, self.order.take(places), places)

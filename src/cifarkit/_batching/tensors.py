@@ -1,7 +1,6 @@
 """Builds batches as tensors on a torch device, and chooses where their pixels are made."""
 
 from collections.abc import Generator
-from contextlib import closing
 from typing import NamedTuple
 
 import torch
@@ -57,9 +56,8 @@ class TensorBuilder:
                 self._on_device = DeviceBuilder(dataset, self._augment, view, self._device)
             yield from self._on_device.batches(plan)
             return
-        with closing(self._host.batches(plan)) as batches:
-            for views, labels, ids in batches:
-                yield [*map(self._placed, views)], self._placed(labels), self._placed(ids)
+        for views, labels, ids in self._host.batches(plan):
+            yield [*map(self._placed, views)], self._placed(labels), self._placed(ids)
 
     def _placed(self, array: Array) -> Tensor:
         return as_tensor(array) if self._device.type == _HOST else as_tensor(array).to(self._device)

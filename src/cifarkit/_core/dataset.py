@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import operator
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -18,6 +19,8 @@ from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
 from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints, Rows
+
+_log = logging.getLogger("cifarkit")
 
 
 class Block:
@@ -128,10 +131,34 @@ class Dataset:
         return conversion.apply(self.images), self._labels.copy()
 
     def select(self, rows: ArrayLike | slice) -> Dataset:
-        """Returns the rows that indices, a mask or a slice name, in order. Copies no pixels."""
+        """Returns the rows that positions, a mask or a slice name, in order. Copies no pixels.
+
+        For the ids that batches give, use `select_ids`.
+        """
         if not isinstance(rows, slice):
             rows = _checked_rows(rows, len(self))
         return _assemble(self._block, self._ids[rows], self._labels[rows], self._classes)
+
+    def select_ids(self, ids: ArrayLike) -> Dataset:
+        """Returns one row for each of these `ids`, in their order. Copies no pixels."""
+        wanted = np.asarray(ids)
+        if wanted.ndim != 1 or (wanted.size and wanted.dtype.kind not in "iu"):
+            raise ValueError(
+                f"ids must be a list of whole numbers, not {wanted.dtype} of shape {wanted.shape}"
+            )
+        if (absent := wanted[~np.isin(wanted, self._ids)]).size:
+            hint = ": that is a batch's padding, so pass ids[ids >= 0]" if absent[0] == -1 else ""
+            raise ValueError(f"{self!r} has no row with id {absent[0]}{hint}")
+        by_id = np.lexsort([self._labels, self._ids])
+        ordered = self._ids[by_id]
+        first = by_id[np.searchsorted(ordered, wanted)]
+        last = by_id[np.searchsorted(ordered, wanted, "right") - 1]
+        if (unclear := wanted[self._labels[first] != self._labels[last]]).size:
+            raise ValueError(
+                f"{self!r} has id {unclear[0]} more than once, with different labels: "
+                "choose among those rows with select()"
+            )
+        return self.select(first)
 
     def split(self, n: int | float, seed: int = 0) -> tuple[Dataset, Dataset]:
         """Returns (the rest, `n` rows). Both have each class in proportion, and keep the order.
@@ -189,9 +216,18 @@ class Dataset:
         return {
             "origin": self.origin,
             "rows": len(self),
-            "images": _digest(images),
-            "labels": _digest([self._labels.astype("<i8")]),
+            "images": digest(images),
+            "labels": digest([self._labels.astype("<i8")]),
         }
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("data", "targets", "transform", "target_transform"):  # These are torchvision's.
+            _log.warning(
+                "cifarkit: assigning to a Dataset's %s changes no batch. Use its select() and "
+                "with_labels(), or the loader's replace(augment=...).",
+                name,
+            )
+        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _assemble, (self._block, self._ids, self._labels, self._classes)
@@ -213,6 +249,28 @@ class Splits(NamedTuple):
 
     train: Dataset
     test: Dataset
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """Joins datasets that have the same classes, in order. Each row keeps its own label.
+
+    Selections from one split keep their ids and origin, and no pixels are copied. Rows from
+    several are copied into a dataset that has no origin, and whose ids count from 0.
+    """
+    is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset)
+    if not (parts := [*map(check_dataset, datasets)] if is_list else []):
+        raise ValueError(f"datasets must be a list of one or more datasets, not {datasets!r}")
+    block, classes = parts[0]._block, parts[0].classes
+    if others := [part.classes for part in parts if part.classes != classes]:
+        raise ValueError(
+            f"the datasets have different classes, {classes!r:.100} and {others[0]!r:.100}: "
+            "give all of them one list, with with_labels(labels, classes)"
+        )
+    labels = np.concatenate([part.labels for part in parts])
+    if all(part._block is block or (part.origin and part.origin == block.origin) for part in parts):
+        return _assemble(block, np.concatenate([part.ids for part in parts]), labels, classes)
+    block = Block(np.concatenate([part._block.images[part.ids] for part in parts]), origin=None)
+    return _assemble(block, np.arange(len(labels)), labels, classes)
 
 
 def check_dataset(value: Dataset) -> Dataset:
@@ -254,11 +312,12 @@ def _assemble(block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]
     return dataset
 
 
-def _digest(pieces: Iterable[Array]) -> str:
-    digest = hashlib.sha256()
+def digest(pieces: Iterable[Array]) -> str:
+    """Returns the short hash by which a saved file knows these arrays."""
+    sha256 = hashlib.sha256()
     for piece in pieces:
-        digest.update(piece.data)
-    return digest.hexdigest()[:16]
+        sha256.update(piece.data)
+    return sha256.hexdigest()[:16]
 
 
 def _frozen(array: Array) -> Array:

@@ -1,13 +1,16 @@
-"""Draws labelled pictures of images, as PNG files."""
+"""Draws labelled pictures of images."""
 
 import io
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cifarkit._core.rows import SIDE, Bytes, Ints
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _LEAST_TILE = 2 * SIDE
 _GAP = 2
@@ -39,6 +42,12 @@ def by_row(title: str, images: Iterable[Bytes], captions: Iterable[str]) -> byte
 
 
 def draw(title: str, cards: Sequence[Card]) -> bytes:
+    """Returns the picture of the cards as a PNG file."""
+    picture_of(title, cards).save(png := io.BytesIO(), "PNG")
+    return png.getvalue()
+
+
+def picture_of(title: str, cards: Sequence[Card]) -> "Image":
     """Draws the cards. Small images are zoomed without smoothing, so that the pixels show."""
     from PIL import Image, ImageDraw, ImageFont
 
@@ -60,5 +69,4 @@ def draw(title: str, cards: Sequence[Card]) -> bytes:
             zoom = tile // max(image.shape)
             zoomed = image.transpose(1, 2, 0).repeat(zoom, 0).repeat(zoom, 1)
             picture.paste(Image.fromarray(zoomed), (x + j * (tile + _GAP), y + _LINE))
-    picture.save(png := io.BytesIO(), "PNG")
-    return png.getvalue()
+    return picture

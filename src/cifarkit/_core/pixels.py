@@ -75,7 +75,7 @@ def _channels(name: str, value: object) -> Channels:
     return red, green, blue
 
 
-def _resolve(normalize: Preset | Normalize | None, entry: CatalogEntry | None) -> Normalize:
+def resolve(normalize: Preset | Normalize | None, entry: CatalogEntry | None) -> Normalize:
     match normalize:
         case Normalize():
             return normalize
@@ -124,7 +124,7 @@ class Conversion:
             raise ValueError(
                 "dtype='uint8' gives the raw bytes: leave out normalize, or choose a float dtype"
             )
-        self.normalize = _resolve(normalize, entry)
+        self.normalize = resolve(normalize, entry)
         self.size = SIDE, SIDE
         self.channels_last = layout == "NHWC"
         self.dtype = np.dtype("uint16" if self.type_name == "bfloat16" else self.type_name)

@@ -19,6 +19,7 @@ class Samples(NamedTuple):
     epoch: int
     rows: Ints  # Each one's position in the dataset.
     places: Ints  # Each one's place in the epoch's order, counted over all ranks.
+    passes: Words | None = None  # With `steps=`, the number of each one's pass over the rows.
 
 
 class Dice:
@@ -36,14 +37,15 @@ class Dice:
 
     def part(self, number: int, lines: Ints | None = None) -> "Dice":
         """Returns independent dice for a part of the step, and for all its samples or for some."""
-        seed, epoch, rows, places = self.samples
-        samples = (
-            self.samples if lines is None else Samples(seed, epoch, rows[lines], places[lines])
-        )
+        samples = self.samples
+        if lines is not None:
+            seed, epoch, rows, places, passes = samples
+            passes = None if passes is None else passes[lines]
+            samples = Samples(seed, epoch, rows[lines], places[lines], passes)
         return Dice(samples, (*self._path, number))
 
     def words(self) -> Words:
-        seed, epoch, _, places = self.samples
+        seed, epoch, _, places, _ = self.samples
         return hashing.words(places, seed, epoch, Purpose.TRANSFORM, *self._next()._path)
 
     def below(self, limit: int | Ints) -> Ints:

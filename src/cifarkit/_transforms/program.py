@@ -10,13 +10,16 @@ from cifarkit._core.rows import SIDE, Ints
 from cifarkit._transforms.dice import Dice, Samples
 from cifarkit._transforms.instructions import MAX_SLOTS, Draws, Slot
 from cifarkit._transforms.step import Form, Stage, Step
+from cifarkit._transforms.steps.augment import Augment, Shift, as_steps
 from cifarkit._transforms.steps.containers import Compose, PerImage, RandomChoice, Views
+from cifarkit._transforms.steps.geometry import CenterCrop, Pad, Resize
 from cifarkit._transforms.steps.mixing import CutMix, MixUp
 from cifarkit._transforms.steps.tensors import Normalize, ToTensor
 
 # A step's draws are keyed by (owner, position). The views own the numbers from _FIRST_VIEW on.
 _SHARED, _MIXING, _FIRST_VIEW = range(3)
 _NOWHERE = (_SHARED, 0)  # The key of a step that draws nothing.
+_FIXED = ToTensor, Normalize, CenterCrop, Pad, Resize  # The steps that leave nothing to chance.
 
 Keyed = tuple[Step, tuple[int, int]]
 
@@ -77,6 +80,8 @@ class Program:
         gives_tuples: whether it has, so that a batch's images are a tuple.
         mixers: its `MixUp` and `CutMix` steps.
         calls_python: whether it has a `PerImage`.
+        alternates: whether it has `Augment(flip="alternate")`, which needs epochs.
+        is_random: whether any of its steps draws.
     """
 
     def __init__(self, steps: Sequence[Step], conversion: Conversion, normalizes: bool) -> None:
@@ -98,6 +103,11 @@ class Program:
         self.gives_tuples = bool(fork)
         self.mixers = [leaf for leaf in leaves if isinstance(leaf, MixUp)]
         self.calls_python = any(isinstance(leaf, PerImage) for leaf in leaves)
+        self.alternates = any(isinstance(s, Shift) and s.flip == "alternate" for s in leaves)
+        self.is_random = not all(
+            isinstance(leaf, _FIXED) or leaf in as_steps(Augment(), scheme_1=True)
+            for leaf in leaves
+        )
         self.views = [
             View(_keyed(shared, _SHARED) + _keyed([*some, *rest], owner), conversion)
             for owner, some in enumerate(own or [()], _FIRST_VIEW)

@@ -27,7 +27,7 @@ def test_a_worker_can_close_the_iterator_as_the_garbage_collector_may():
     consumed, closed = threading.Event(), threading.Event()
 
     def work(item):
-        if item == 3 and threading.current_thread() is not threading.main_thread():
+        if item == 3 and threading.get_ident() != threading.main_thread().ident:
             consumed.wait(60)
             results.close()
             closed.set()

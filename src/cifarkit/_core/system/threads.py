@@ -1,17 +1,26 @@
-"""Runs work on threads ahead of its consumer, for functions that release the GIL."""
+"""Runs work on threads ahead of its consumer, for functions that release the GIL.
 
+Ctrl-C raises its exception between any two lines of the main thread. `threading` and
+`concurrent.futures` can then be left holding a lock, and a finaliser that is written in Python
+swallows the exception. So this module uses only locks and queues that are written in C, and no
+Python code runs when an iterator is dropped. Its callers keep to that as well: on the way to a
+batch, no generator yields inside a `with` block, or calls anything in a `finally`.
+"""
+
+import _thread
+import atexit
 import os
-import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-_NAME = "cifarkit"
 
 
 def default_threads() -> int:
@@ -23,44 +32,107 @@ def default_threads() -> int:
 def map_ahead(
     function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int | None = None
 ) -> Generator[R, None, None]:
-    """Works like `map`, at most `ahead` items ahead. Its threads end whenever the iterator does.
+    """Works like `map`, at most `ahead` items ahead. Its threads end soon after the iterator does.
 
     The consumer's thread is one of them: while its next result is not ready it takes on work,
     because going to sleep and being woken would cost a good part of a small job.
+
+    A forked child can go on with the iterator. It runs again what its parent's threads had begun.
     """
     if threads == 1:
         yield from map(function, items)
         return
-    items = iter(items)
-    pending: deque[tuple[T, Future[R]]] = deque()
-    pool = ThreadPoolExecutor(threads - 1, _NAME)
+    items, process = iter(items), os.getpid()
+    pending: deque[_Task[R]] = deque()  # The tasks whose results the consumer has not had.
+    unclaimed: deque[_Task[R]] = deque()
+    crew = _Crew(unclaimed, threads - 1)
     try:
-        while True:
+        while os.getpid() == process:
             for item in islice(items, (ahead or threads + 2) - len(pending)):
-                pending.append((item, _submit(pool, function, item)))
+                pending.append(_Task(partial(function, item)))
+                unclaimed.append(pending[-1])
+                crew.calls.put(True)
             if not pending:
-                return
-            for k in range(len(pending)):
-                if not pending[0][1].done() and pending[k][1].cancel():
-                    pending[k] = pending[k][0], _run_here(function, pending[k][0])
-            yield pending.popleft()[1].result()
+                return crew.join()
+            while unclaimed and pending[0].unfinished.locked():
+                with suppress(IndexError):  # A worker was quicker.
+                    unclaimed.popleft().run(deferring=Exception)
+            yield pending.popleft().result()
     finally:
-        # The garbage collector can bring a worker here, and it cannot wait for itself.
-        in_worker = threading.current_thread().name.startswith(_NAME)
-        pool.shutdown(wait=not in_worker, cancel_futures=True)
+        del unclaimed  # This ends the workers, even if a traceback keeps the frame alive.
+    yield from (task.call() for task in pending)
+    yield from map(function, items)
 
 
-def _submit(pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> Future[R]:
-    try:
-        return pool.submit(function, item)
-    except RuntimeError:  # No thread can start, as after the main thread has returned.
-        return Future()  # Nobody starts this one, so the consumer will.
+class _Task(Generic[R]):
+    """Holds one call, and its result once any thread has made it."""
+
+    _value: R
+    _error: BaseException | None = None
+
+    def __init__(self, call: Callable[[], R]) -> None:
+        self.call, self.unfinished = call, _held_lock()
+
+    def run(self, deferring: type[BaseException]) -> None:
+        """Makes the call. Errors of that kind are raised by `result`, and so come in order."""
+        try:
+            self._value = self.call()
+        except deferring as error:
+            self._error = error
+        self.unfinished.release()
+
+    def result(self) -> R:
+        self.unfinished.acquire()
+        if self._error is not None:
+            raise self._error
+        return self._value
 
 
-def _run_here(function: Callable[[T], R], item: T) -> Future[R]:
-    future: Future[R] = Future()
-    try:
-        future.set_result(function(item))
-    except Exception as error:  # Raised in order, after the results before it.
-        future.set_exception(error)
-    return future
+class _Crew:
+    """Runs tasks from a deque on its own threads, until that deque is freed.
+
+    Attributes:
+        calls: each True in it calls one worker to a task. Anything else ends them all.
+    """
+
+    def __init__(self, tasks: deque[_Task[Any]], workers: int) -> None:
+        self.calls: SimpleQueue[object] = SimpleQueue()
+        self._tasks = weakref.ref(tasks, self.calls.put)
+        self._running: list[_thread.LockType] = []
+        with suppress(RuntimeError):  # If no thread can start, the consumer does all the work.
+            for _ in range(workers):
+                _thread.start_new_thread(self._work, (running := _held_lock(),))
+                self._running.append(running)
+
+    def join(self) -> None:
+        self.calls.put(False)
+        for running in self._running:
+            with running:
+                pass
+
+    def _work(self, running: _thread.LockType) -> None:
+        _workers[_thread.get_ident()] = self
+        while self.calls.get() is True:
+            with suppress(IndexError):  # The consumer has run the task, or has left.
+                (self._tasks() or deque()).popleft().run(deferring=BaseException)
+        self.calls.put(False)
+        del _workers[_thread.get_ident()]
+        running.release()
+
+
+def _held_lock() -> _thread.LockType:
+    lock = _thread.allocate_lock()
+    lock.acquire()
+    return lock
+
+
+_workers: dict[int, _Crew] = {}  # The crew of each live worker, by the thread's identifier.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.clear)
+
+
+@atexit.register
+def _join_all() -> None:
+    """Lets the workers finish, since a thread that Python stops inside C++ aborts the process."""
+    for crew in list(_workers.values()):
+        crew.join()

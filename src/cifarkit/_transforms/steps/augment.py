@@ -69,8 +69,9 @@ class Shift(Step):
             mode = "reflect" if self.pad == "reflect" else "constant"
             slots.append(place(dice, form.size, top, left, mode, (0, 0, 0)))
         if self.flip == "alternate":
-            seed, epoch, rows, _ = dice.samples
-            flips = hashing.below(2, rows, seed, 0, Purpose.FLIP) ^ (epoch % 2)
+            seed, epoch, rows, _, passes = dice.samples
+            is_odd = (epoch if passes is None else passes) % 2 == 1
+            flips = hashing.below(2, rows, seed, 0, Purpose.FLIP) ^ is_odd
             slots.append(encode(len(dice), flips * int(Op.MIRROR)))
         elif self.flip:
             slots.append(encode(len(dice), self._below(dice, 2, Purpose.FLIP) * int(Op.MIRROR)))
@@ -96,6 +97,10 @@ class _RowCutout(Cutout):
 
 
 def _below_by_row(dice: Dice, limit: int, purpose: Purpose) -> Ints:
-    """Draws by scheme 1, in which a draw belongs to the row's position in the dataset."""
-    seed, epoch, rows, _ = dice.samples
-    return hashing.below(limit, rows, seed, epoch, purpose)
+    """Draws by scheme 1, in which a draw belongs to the row's position in the dataset.
+
+    With `steps=`, each pass over the rows draws as an epoch of its own.
+    """
+    seed, epoch, rows, _, passes = dice.samples
+    epochs = epoch if passes is None else passes
+    return hashing.scaled(hashing.words_in_epochs(rows, seed, epochs, purpose), limit)

@@ -1,0 +1,128 @@
+"""Orders of rows for a loader's `sampler=`. Each draws anew for every pass, from the loader's seed.
+
+A function from the epoch to positions in the dataset is a sampler too.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cifarkit._batching.order import Sampler
+from cifarkit._core import hashing
+from cifarkit._core.arguments import check_int
+from cifarkit._core.dataset import digest
+from cifarkit._core.hashing import Purpose
+from cifarkit._core.rows import Array, Ints
+
+__all__ = ["Balanced", "Repeated", "Weighted"]
+
+_MOST_SAMPLES = 2**26  # A pass is held in memory. For more, use the loader's `steps=`.
+
+
+@dataclass(frozen=True)
+class Balanced(Sampler):
+    """Gives each class that has rows the same share of a pass, to within one row.
+
+    No row of a class comes twice in a pass unless all of its rows come.
+
+    Args:
+        num_samples: the length of a pass. By default it is the dataset's.
+    """
+
+    num_samples: int | None = None
+
+    def __post_init__(self) -> None:
+        vars(self)["num_samples"] = _checked_length(self.num_samples)
+
+    def _positions(self, labels: Ints, seed: int, number: int) -> Ints:
+        if not len(labels):
+            raise ValueError(f"{self} needs a dataset with at least one row")
+        shuffled = hashing.permutation(len(labels), seed, number, Purpose.SAMPLE)
+        by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+        _, starts, counts = np.unique(labels[by_class], return_index=True, return_counts=True)
+        # The classes take turns, and the turns are then shuffled.
+        turns = hashing.permutation(self.num_samples or len(labels), seed, number, Purpose.SHUFFLE)
+        rounds, seats = turns // len(counts), turns % len(counts)
+        classes = hashing.permutation(len(counts), seed, number, Purpose.SAMPLE_CLASS)[seats]
+        positions: Ints = by_class[starts[classes] + rounds % counts[classes]]
+        return positions
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Weighted(Sampler):
+    """Draws rows with replacement, as PyTorch's `WeightedRandomSampler` does.
+
+    Args:
+        weights: a number of at least 0 for each row of the dataset. They need not add up to 1.
+        num_samples: the length of a pass. By default it is the dataset's.
+    """
+
+    weights: Array
+    num_samples: int | None
+
+    def __init__(self, weights: ArrayLike, num_samples: int | None = None) -> None:
+        array = np.asarray(weights)
+        if array.ndim != 1 or array.dtype.kind not in "biuf":
+            raise ValueError(f"weights must be a list of numbers, not {weights!r:.80}")
+        array = array.astype("<f8")
+        if (wrong := np.flatnonzero(~np.isfinite(array) | (array < 0))).size:
+            raise ValueError(
+                f"weights must be finite and at least 0, but row {wrong[0]} has {array[wrong[0]]}"
+            )
+        if not array.any():
+            raise ValueError("weights must have one above 0")
+        array.setflags(write=False)
+        vars(self).update(weights=array, num_samples=_checked_length(num_samples))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Weighted) and other._described() == self._described()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._described().values()))
+
+    def _described(self) -> dict[str, Any]:
+        return super()._described() | {"weights": digest([self.weights])}
+
+    def _positions(self, labels: Ints, seed: int, number: int) -> Ints:
+        if len(self.weights) != len(labels):
+            raise ValueError(
+                f"weights must be {len(labels):,} numbers, one for each row, not "
+                f"{len(self.weights):,}. For a weight by class, pass weights[dataset.labels]"
+            )
+        ends = np.cumsum(self.weights / self.weights.max())  # So that the sum cannot overflow.
+        words = hashing.words(self.num_samples or len(labels), seed, number, Purpose.SAMPLE)
+        points: Array = (words >> np.uint64(11)) * 2.0**-53 * ends[-1]
+        return np.searchsorted(ends, points, "right")
+
+
+@dataclass(frozen=True)
+class Repeated(Sampler):
+    """Shuffles, and gives each row several times running, as DeiT's repeated augmentation does.
+
+    Each copy is augmented anew, and with several ranks the copies go to different ones.
+
+    Args:
+        times: the copies of each row.
+        num_samples: the length of a pass. By default it is the dataset's, so that a pass shows one
+            row in `times`. It can be up to `times` times that.
+    """
+
+    times: int = 3
+    num_samples: int | None = None
+
+    def __post_init__(self) -> None:
+        times = check_int("times", self.times, 1, _MOST_SAMPLES)
+        vars(self).update(times=times, num_samples=_checked_length(self.num_samples))
+
+    def _positions(self, labels: Ints, seed: int, number: int) -> Ints:
+        length = check_int(
+            "num_samples", self.num_samples or len(labels), 0, self.times * len(labels)
+        )
+        shuffled = hashing.permutation(len(labels), seed, number, Purpose.SHUFFLE)
+        return shuffled[np.arange(length) // self.times]
+
+
+def _checked_length(num_samples: int | None) -> int | None:
+    return None if num_samples is None else check_int("num_samples", num_samples, 1, _MOST_SAMPLES)
