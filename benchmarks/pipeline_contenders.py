@@ -60,6 +60,19 @@ def ours(name: str, train: cifarkit.Dataset, size: int, threads: int = 1, kernel
     return run
 
 
+def in_a_dataloader(name: str, train: cifarkit.Dataset, size: int) -> Pass:
+    """Times `AugmentedDataset` in a DataLoader with no workers and the default collate function."""
+    import torch
+
+    torch.set_num_threads(1)
+    view = compose(name, cifarkit.transforms)
+    augment = cifarkit.transforms.Views(view, view) if views(name) > 1 else view
+    rows = train.select(slice(1024 if name == "224" else 16384))
+    data = cifarkit.torch.AugmentedDataset(rows, augment=augment)
+    loader = torch.utils.data.DataLoader(data, size, shuffle=True)
+    return lambda: sum(len(labels) for _, labels in loader)
+
+
 def one_batch(batches: Iterable[Any], size: int) -> Pass:
     """The peers are slow enough that a pass is a single batch."""
     endless = iter(batches)

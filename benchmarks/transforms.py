@@ -22,12 +22,14 @@ import cifarkit
 from batching import rounded
 
 PEERS = ("kornia", "DALI")
+SLOWER = ("in a DataLoader", "portable C", "NumPy")  # Other ways to run cifarkit.
 CONTENDERS = {
     "cifarkit": contenders.ours,
     "torchvision": contenders.torchvision,
     "kornia": contenders.kornia,
     "DALI": contenders.dali,
     "2 threads": partial(contenders.ours, threads=2),
+    "in a DataLoader": contenders.in_a_dataloader,
     "portable C": partial(contenders.ours, kernel="c-portable"),
     "NumPy": partial(contenders.ours, kernel="numpy"),
 }
@@ -75,10 +77,8 @@ def rows_of(name: str, size: int, rounds: list[dict[str, float]]) -> list[list[s
     libraries = [rounded(rates[who]) for who in ("cifarkit", "torchvision", *PEERS)]
     ratios = [f"{ratio('cifarkit', other):.3g}" for other in ("torchvision", peer)]
     threads = [rounded(rates["2 threads"]), f"{ratio('2 threads', '2 processes'):.0%}"]
-    kernels = [
-        f"{rounded(rates[k])} ({ratio(k, 'torchvision'):.3g})" for k in ("portable C", "NumPy")
-    ]
-    return [label + libraries + ratios, label + threads + kernels]
+    slower = [f"{rounded(rates[k])} ({ratio(k, 'torchvision'):.3g})" for k in SLOWER]
+    return [label + libraries + ratios, label + threads + slower]
 
 
 def main() -> None:
@@ -107,7 +107,7 @@ def main() -> None:
     print(", ".join(f"{name} {version(name)}" for name in packages))
     heads = [
         ["cifarkit", "torchvision", *PEERS, "times torchvision", "times the faster peer"],
-        ["2 threads", "of 2 processes", "portable C", "NumPy"],
+        ["2 threads", "of 2 processes", *SLOWER],
     ]
     for head, table in zip(heads, zip(*rows, strict=True), strict=True):
         print()

@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=["cifar10", "cifar100", "synthetic"])
     parser.add_argument("--labels-per-class", type=int, default=25)
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--threshold", type=float, default=0.95, help="above 1, no guess counts")
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()

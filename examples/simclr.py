@@ -42,7 +42,7 @@ def neighbour_accuracy(encoder: nn.Module, *loaders: cifarkit.torch.Loader) -> f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=["cifar10", "cifar100", "synthetic"])
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 

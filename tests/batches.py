@@ -6,11 +6,18 @@ import numpy as np
 
 import samples
 from cifarkit import Augment, Loader
+from cifarkit import transforms as T
 from cifarkit._transforms.instructions import Op
 
 DATASET = samples.dataset(50)
 LARGER = DATASET.select(np.arange(1700) % 50)  # Enough for several threads to have work.
 EVERYTHING = Augment(shift=4, pad="reflect", flip=True, cutout=8)
+STORED_STEPS = [  # The examples in stored/ were made with these.
+    T.RandomCrop(32, padding=4),
+    Augment(flip=True),
+    T.Views([T.RandAugment()], [T.Policy.fixmatch(), T.Cutout(8, fill=127)]),
+    T.MixUp(),
+]
 
 
 def training(dataset=DATASET, batch_size=8, kind=Loader, **options):

@@ -26,6 +26,7 @@ MODULES = [
 def surface(module_name):
     """A line for each public name, and for each public member of a class."""
     import dataclasses
+    import enum
     import importlib
     import inspect
 
@@ -39,6 +40,9 @@ def surface(module_name):
         value = getattr(module, name)
         if isinstance(value, type) and issubclass(value, Exception):
             lines.append(f"{name} < {value.__base__.__name__}")
+            continue
+        if isinstance(value, enum.EnumType):
+            lines.append(f"{name}: {' '.join(value.__members__)}")
             continue
         lines.append(name + call(value) if callable(value) else name)
         is_plain_class = isinstance(value, type) and not issubclass(value, tuple)

@@ -49,13 +49,19 @@ def same(actual, expected):
     "page", [p for p in PAGES if "```python" in p.read_text() and p != FRAMEWORKS], ids=str
 )
 def test_samples_run(page):
+    if re.search(
+        r"\btorch(vision)?\b", re.sub("#.*|compat.torchvision", "", code_of(page.read_text()))
+    ):
+        pytest.importorskip("torchvision")
     assert "train" in run(page.read_text())
 
 
-@needs("torch", "jax", "keras")
+@needs("torch", "torchmetrics", "jax", "keras")
 def test_the_frameworks_samples_run():
-    code = code_of(FRAMEWORKS.read_text()) + "print(images.shape[0], int(totals[1]), loss > 0)"
-    assert python("-c", code, KERAS_BACKEND="jax").split() == ["256", "2000", "True"]
+    code = (
+        code_of(FRAMEWORKS.read_text()) + "print(metric.compute().item(), int(totals[1]), loss > 0)"
+    )
+    assert python("-c", code, KERAS_BACKEND="jax").split() == ["1.0", "2000", "True"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)

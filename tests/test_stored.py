@@ -9,7 +9,7 @@ import numpy as np
 
 import cifarkit
 import samples
-from batches import EVERYTHING, digest, training
+from batches import EVERYTHING, STORED_STEPS, digest, training
 from cifarkit._core.known_sets import catalog
 
 STORED = Path(__file__).with_name("stored")
@@ -47,6 +47,18 @@ def test_loader_state_format_1(synthetic):
     loader.load_state_dict(state)
     assert json.loads(json.dumps(loader.state_dict())) == state
     assert digest(loader) == "0458c87cafefcd39"
+
+
+def test_loader_state_format_2(synthetic):
+    state = json.loads((STORED / "state-2.json").read_text())
+    options = {
+        "augment": STORED_STEPS,
+        "sampler": cifarkit.samplers.Weighted(range(40)),
+        "steps": 6,
+    }
+    loader = cifarkit.Loader(synthetic.test.select(np.s_[:40]), 8, seed=7, **options)
+    loader.load_state_dict(state)
+    assert (loader.state_dict(), digest(loader)) == (state, "f5e79a0f53e2af62")
 
 
 def test_subset_format_1(synthetic):

@@ -1,4 +1,4 @@
-"""The pickles in stored/pickles-1 were written by the first release, and must open for good."""
+"""The pickles in stored/ must open for good. The first release wrote those in pickles-1."""
 
 import pickle
 import shutil
@@ -9,14 +9,14 @@ import pytest
 
 import cifarkit
 import samples
-from batches import EVERYTHING, digest
+from batches import EVERYTHING, STORED_STEPS, digest
 from processes import apart, needs, python
 
 STORED = Path(__file__).with_name("stored")
 
 
-def stored(name):
-    return pickle.loads((STORED / f"pickles-1/{name}.pickle").read_bytes())
+def stored(name, folder="pickles-1"):
+    return pickle.loads((STORED / f"{folder}/{name}.pickle").read_bytes())
 
 
 def test_a_selection(synthetic):
@@ -106,3 +106,16 @@ def test_the_drop_ins(synthetic):
         picture, label = dataset[0]
         assert np.array_equal(picture, synthetic.test.images[0].transpose(1, 2, 0))
         assert (label, len(dataset.classes), dataset.train) == (7, classes, False)
+
+
+def test_steps_samplers_and_a_loader_that_has_them():
+    kinds = cifarkit.samplers
+    expected = [STORED_STEPS, kinds.Balanced(5), kinds.Weighted([1, 2, 3]), kinds.Repeated(2)]
+    assert stored("settings", "pickles-2") == expected
+    assert digest(stored("loader-resumed", "pickles-2")) == "b45be085902ac94d"
+
+
+@needs("torch")
+def test_an_augmented_dataset(synthetic):
+    item = stored("augmented-dataset", "pickles-2")[2]
+    assert (item["x"].tolist(), item["y"]) == (synthetic.test.images[2, ..., ::-1].tolist(), 1)

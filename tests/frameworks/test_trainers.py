@@ -188,3 +188,10 @@ def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
 def test_the_examples_learn_the_synthetic_set(name):
     output = python(EXAMPLES / f"train_{name}.py", "synthetic", "--epochs=2", KERAS_BACKEND="jax")
     assert float(output.split("test accuracy")[1]) > 0.7
+
+
+@needs("torch")
+@pytest.mark.parametrize("name", ["simclr", "fixmatch"])
+def test_the_examples_with_few_labels_or_none_learn_the_synthetic_set(name):
+    output = python(EXAMPLES / f"{name}.py", "synthetic", "--steps=25")
+    assert float(output.split("test accuracy")[1]) > 0.9

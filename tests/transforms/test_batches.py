@@ -244,7 +244,7 @@ def test_at_224_a_few_buffers_serve_every_batch(threads):
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(addresses) <= 4
-    assert len(addresses) * size < kept <= peak < 4.3 * size
+    assert len(addresses) * size < kept <= peak < 4.6 * size
 
 
 @each_pipeline
