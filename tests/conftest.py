@@ -28,27 +28,28 @@ def only_loopback(event, args):
 sys.addaudithook(only_loopback)
 os.environ["CIFARKIT_SOURCES"] = ""
 
+# Without these, and with another home, a test finds none of the developer's copies or tokens.
+OTHER_TOOLS = (
+    "CHAINER_",
+    "HF_",
+    "HUGGING",
+    "KERAS_",
+    "SSL_CERT_",
+    "TFDS_",
+    "TRANSFORMERS_",
+    "XDG_",
+)
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path_factory, monkeypatch):
     """A home, a working folder and a cache of the test's own. Subprocesses inherit them."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        others = name.startswith(
-            (
-                "CHAINER_",
-                "HF_",
-                "HUGGINGFACE_",
-                "KERAS_",
-                "TFDS_",
-                "TRANSFORMERS_",
-                "XDG_",
-                "SSL_CERT_",
-            )
-        )
-        if others or name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
+        if name.startswith(OTHER_TOOLS) or name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(home))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("CIFARKIT_CACHE", str(home / "cache"))
     monkeypatch.setenv("CIFARKIT_SOURCES", "")
     monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")

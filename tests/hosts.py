@@ -30,6 +30,7 @@ class Answer:
     slow: int = 0  # or go on at `rate` bytes a second.
     rate: float | None = None
     endless: bool = False  # Zeros follow the body.
+    late: float = 0  # Seconds between the headers and the body.
     raw: object = None  # Instead of all this: called with the handler.
 
 
@@ -81,6 +82,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         for name, value in (headers | framing | {"Connection": "close"} | answer.headers).items():
             self.send_header(name, value)
         self.end_headers()
+        self.server.closing.wait(answer.late)
         self.send_body(answer, body)
 
     def file(self, answer):

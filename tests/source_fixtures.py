@@ -1,5 +1,8 @@
 """Fixtures that the tests of the cache, the downloads and the sources share."""
 
+import logging
+import traceback
+
 import pytest
 
 import cifarkit
@@ -46,7 +49,7 @@ def host(mirror):
 def waits(monkeypatch):
     """The pauses before retries, which are listed instead of taken."""
     asked = []
-    monkeypatch.setattr(retries, "sleep", asked.append)
+    monkeypatch.setattr(retries, "pause", lambda seconds, heartbeat: asked.append(seconds))
     monkeypatch.setattr(retries, "monotonic", lambda: sum(asked))
     return asked
 
@@ -56,3 +59,15 @@ def impatient(monkeypatch):
     """A second for the 20, with speeds to suit an archive of 200 kB."""
     monkeypatch.setattr(speed, "PATIENCE", 1.0)
     monkeypatch.setattr(speed, "STALL", 500)
+
+
+@pytest.fixture
+def secret(caplog, cache, capsys):
+    """A password that may show in no log, file name or manifest, and in no error given here."""
+    caplog.set_level(logging.DEBUG)
+    shown = []
+    yield lambda error: shown.extend([*traceback.format_exception(error), repr(error.__context__)])
+    shown += [record.getMessage() for record in caplog.get_records("call")]
+    shown += [*capsys.readouterr(), *map(str, cache.rglob("*"))]
+    shown += [path.read_text() for path in cache.rglob("*.json")]
+    assert [text for text in shown if "s3cret" in text] == []

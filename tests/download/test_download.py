@@ -207,13 +207,15 @@ def test_a_connection_that_is_dropped_before_any_answer_is_retried(tiny10, host)
     tiny10.assert_is(load())
 
 
-def test_an_outage_is_waited_out_only_once_the_download_has_begun(host, refused, waits, cache):
+def test_an_outage_is_waited_out_by_how_much_has_arrived(host, refused, waits):
     nowhere = f"{hosts.closed_port()}/a.tgz"
     refused(DownloadError, "cannot connect to the host: Connection refused", source=nowhere)
     assert len(waits) == 1
     host.script, host.usual = [Answer(cut=50_000)], Answer(302, headers={"Location": nowhere})
-    refused(DownloadError, "cannot connect")
-    assert 15 < sum(waits) < 60
+    for least, most in ((550, 600), (30, 50)):  # The second run only finds the first one's bytes.
+        waits.clear()
+        refused(DownloadError, "cannot connect")
+        assert least < sum(waits) <= most
 
 
 @pytest.mark.parametrize(

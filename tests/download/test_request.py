@@ -1,10 +1,11 @@
-"""Certificates, proxies and passwords."""
+"""Certificates, proxies, passwords and redirects."""
 
-import logging
+import os
 import shutil
 import ssl
 import subprocess
-import traceback
+import urllib.request
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -49,18 +50,6 @@ def proxy(host, serve):
     return server
 
 
-@pytest.fixture
-def secret(caplog, cache, capsys):
-    """A password that may show in no log, file name or manifest, and in no error given here."""
-    caplog.set_level(logging.DEBUG)
-    shown = []
-    yield lambda error: shown.extend([*traceback.format_exception(error), repr(error.__context__)])
-    shown += [record.getMessage() for record in caplog.get_records("call")]
-    shown += [*capsys.readouterr(), *map(str, cache.rglob("*"))]
-    shown += [path.read_text() for path in cache.rglob("*.json")]
-    assert [text for text in shown if "s3cret" in text] == []
-
-
 def with_login(url, login="me:s3cret"):
     return url.replace("://", f"://{login}@")
 
@@ -89,7 +78,9 @@ def test_another_hosts_certificate_is_refused(secure, bundle, refused, monkeypat
     refused(DownloadError, "certificate is not trusted", "mismatch")
 
 
-@pytest.mark.parametrize("name", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"])
+@pytest.mark.parametrize(
+    "name", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"]
+)
 def test_a_ca_bundle(tiny10, secure, bundle, monkeypatch, name):
     monkeypatch.setenv(name, str(bundle))
     server = secure()
@@ -98,13 +89,56 @@ def test_a_ca_bundle(tiny10, secure, bundle, monkeypatch, name):
     assert server.sent < 1.1 * server.size
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the folder")
-def test_a_ca_folder(tiny10, secure, bundle, monkeypatch):
-    subprocess.run(["openssl", "rehash", bundle.parent], check=True)
-    monkeypatch.setenv("SSL_CERT_FILE", "nowhere")
-    monkeypatch.setenv("SSL_CERT_DIR", str(bundle.parent))
-    secure()
+@pytest.fixture
+def stores(authority):
+    """Makes the folders `ours` and `other` in OpenSSL's form, each with an authority's ca.pem."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl makes the folders")
+    for name, each in (("ours", authority), ("other", trustme.CA())):
+        Path(name).mkdir()
+        each.cert_pem.write_to_path(f"{name}/ca.pem")
+        subprocess.run(["openssl", "rehash", name], check=True)
+
+
+@pytest.mark.parametrize(
+    ("file", "folders"),
+    [
+        ("nowhere", ["ours"]),
+        (os.devnull, ["ours"]),
+        ("other/ca.pem", ["ours"]),
+        ("ours/ca.pem", ["other"]),
+        ("", ["nowhere", "other", "ours"]),
+    ],
+)
+def test_openssls_variables_work_as_in_urllib(tiny10, secure, stores, monkeypatch, file, folders):
+    monkeypatch.setenv("SSL_CERT_FILE", file)
+    monkeypatch.setenv("SSL_CERT_DIR", os.pathsep.join(folders))
+    server = secure()
+    with urllib.request.urlopen(server.link, context=ssl.create_default_context()) as reply:
+        assert len(reply.read()) == server.size
     tiny10.assert_is(load())
+
+
+def test_openssls_variables_hold_for_a_proxy_and_beyond_it(tiny10, secure, stores, monkeypatch):
+    server, proxy = secure(), secure()
+    monkeypatch.setenv("SSL_CERT_DIR", f"other{os.pathsep}ours")
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+    tiny10.assert_is(load(source=server.link))
+    assert proxy.asked == [f"127.0.0.1:{server.server_port}"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"SSL_CERT_FILE": "other/ca.pem", "SSL_CERT_DIR": "other"},
+        {"REQUESTS_CA_BUNDLE": "other/ca.pem", "SSL_CERT_FILE": "ours/ca.pem"},
+    ],
+)
+def test_an_authority_that_is_not_chosen_is_refused(secure, stores, refused, monkeypatch, settings):
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    secure()
+    refused(DownloadError, "certificate is not trusted")
 
 
 @pytest.mark.parametrize("content", [None, "no certificate"])
@@ -234,3 +268,39 @@ def test_a_redirects_own_body_is_not_read(tiny10, host):
     host.script = [Answer(302, headers={"Location": host.link}, framing="close", endless=True)]
     tiny10.assert_is(load())
     assert len(host.asked) == 2
+
+
+def test_every_request_names_cifarkit_and_its_version(mirror):
+    front, storage = mirror(), mirror()
+    front.usual = Answer(302, headers={"Location": storage.link})
+    load()
+    agents = [headers["User-Agent"] for headers in front.headers + storage.headers]
+    assert agents == [f"cifarkit/{version('cifarkit')}"] * 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (None, "cannot connect to that host: Connection refused"),
+        (Answer(401), "that host answered 401 Unauthorized.\n"),
+        (Answer(503), "that host answered 503"),
+        (Answer(raw=lambda handler: None), "that host broke off"),
+        (Answer(raw=lambda handler: handler.server.closing.wait()), "that host did not answer"),
+        (Answer(cut=100), "the download was cut short"),
+        (Answer(200, b"<html>Blocked"), "a web page arrived"),
+        (Answer(framing="close", endless=True), "the file is far larger"),
+    ],
+)
+def test_the_host_that_failed_after_a_redirect_is_named(mirror, impatient, refused, answer, words):
+    front, storage = mirror(), mirror()
+    url, storage.usual = storage.url if answer else hosts.closed_port(), answer
+    front.usual = Answer(302, headers={"Location": f"{url}/{storage.file.name}?signature=s3cret"})
+    named = f"{front.link}, redirected to {url.removeprefix('http://')}: {words}"
+    assert "s3cret" not in str(refused(DownloadError, named, source=front.link))
+
+
+def test_the_host_that_a_proxy_blocks_is_named(host, proxy, refused, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    blocked = Answer(302, headers={"Location": "http://cdn.invalid/a"})  # Only the proxy sees it.
+    proxy.script = [blocked, Answer(403)]
+    refused(DownloadError, f"{host.link}, redirected to cdn.invalid: that host answered 403")

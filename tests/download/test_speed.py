@@ -12,7 +12,7 @@ SIZE = 170_000_000
 
 @pytest.fixture
 def outcome(monkeypatch):
-    def run(rate, rival=0, quick=0):
+    def run(rate, rival=0, quick=0, timeout=20):
         """How and when a download ends whose first bytes come at once, and the rest at `rate`."""
         clock = [0]
         monkeypatch.setattr(speed, "monotonic", lambda: clock[0])
@@ -24,7 +24,7 @@ def outcome(monkeypatch):
                 yield range(rate)
 
         try:
-            for _ in speed.SpeedMonitor("here", rival).watch(body(), SIZE):
+            for _ in speed.SpeedMonitor(rival, timeout).watch(body(), SIZE, "here"):
                 pass
         except (PostponedError, StallError) as error:
             return type(error), clock[0]
@@ -50,3 +50,8 @@ def test_a_fair_speed_or_a_near_end_is_not_left(outcome):
 
 def test_a_drip_is_a_stall_even_on_the_only_source(outcome):
     assert outcome(900, rival=math.inf) == (StallError, 20)
+
+
+def test_a_longer_time_out_defers_a_stall_but_not_leaving_a_crawl(outcome):
+    assert outcome(100, rival=math.inf, timeout=60) == (StallError, 60)
+    assert outcome(80_000, timeout=600) == (PostponedError, 20)

@@ -1,1 +1,1 @@
-from source_fixtures import entry, host, impatient, mirror, source, waits  # noqa: F401
+from source_fixtures import entry, host, impatient, mirror, secret, source, waits  # noqa: F401

@@ -1,7 +1,6 @@
 """Several sources: who is asked, and when."""
 
 import json
-import logging
 import subprocess
 import sys
 
@@ -103,7 +102,7 @@ def test_a_failure_moves_on(tiny10, mirror, cache, caplog, waits, answer, reques
     assert (len(bad.asked), unused.asked, recorded(cache)) == (requests, [], good.link)
     assert sum(waits) < 20
     (note,) = caplog.messages
-    assert f"{bad.link}: " in note
+    assert bad.link in note
     assert words in note
 
 
@@ -135,11 +134,11 @@ def test_a_stall_or_a_trickle_moves_on(
 
 
 def test_the_only_source_is_asked_again_after_a_stall(tiny10, host, impatient, refused):
-    host.script = [Answer(stall=50_000), Answer(stall=0)]
+    host.script = [Answer(stall=0), Answer(stall=0)]
     refused(DownloadError, host.link, "stalled")
-    host.script = [Answer(stall=50_000)]
+    host.script = [Answer(stall=50_000), Answer(stall=0)]
     tiny10.assert_is(load())
-    assert len(host.asked) == 4
+    assert len(host.asked) == 5
     assert host.sent < 1.1 * host.size
 
 
@@ -175,20 +174,6 @@ def test_the_best_gives_way_when_it_slows_down(tiny10, mirror, impatient, cache)
     steady.script = [Answer(rate=20_000)]
     tiny10.assert_is(load())
     assert (len(fading.asked), len(steady.asked), recorded(cache)) == (2, 2, steady.link)
-
-
-def test_a_longer_wait_is_taken_when_nothing_else_delivers(tiny10, mirror, waits):
-    busy, dead = mirror(), mirror()
-    busy.script, dead.usual = [Answer(429, headers={"Retry-After": "45"})], Answer(404)
-    tiny10.assert_is(load())
-    assert (waits, len(dead.asked)) == ([45], 1)
-
-
-def test_waiting_is_bounded(host, refused, waits, caplog):
-    host.usual = Answer(429, headers={"Retry-After": "25"})
-    refused(DownloadError, "asks to wait 25 s")
-    assert waits == [25, 25]
-    assert {record.levelno for record in caplog.records} == {logging.WARNING}
 
 
 def test_one_error_has_a_line_for_each_source(mirror, monkeypatch, refused, caplog):

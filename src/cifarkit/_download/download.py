@@ -1,6 +1,6 @@
 """Fetches one URL to its end, over as many requests as that takes."""
 
-import logging
+import math
 import os
 import posixpath
 from collections.abc import Callable, Iterator
@@ -15,7 +15,8 @@ from cifarkit._core.errors import DownloadError
 from cifarkit._core.system.files import DownloadedFile, File
 from cifarkit._core.system.progress import with_progress_bar
 from cifarkit._download import speed
-from cifarkit._download.errors import HostError, TransientError
+from cifarkit._download.access import Access
+from cifarkit._download.errors import HostError, PostponedError, TransientError
 from cifarkit._download.part_file import PartFile
 from cifarkit._download.retries import Retries
 from cifarkit._download.urls import without_secrets
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from cifarkit._download.request import Reply
 
 _OVERLAP = 1024  # Bytes fetched twice and compared, since not every server tells of a change.
-
-_log = logging.getLogger("cifarkit")
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,11 @@ class DownloadOptions:
 
 
 class Download:
-    def __init__(self, url: str, options: DownloadOptions) -> None:
-        self._url = url
+    def __init__(
+        self, url: str, access: Access, options: DownloadOptions, has_delivered: bool
+    ) -> None:
+        """Takes, in `has_delivered`, whether this host has just sent another file of the copy."""
+        self._url, self._access = url, access
         self._where = without_secrets(url)
         self._options = options
         self._part = PartFile.claim(options.workspace, self._where) if options.workspace else None
@@ -55,22 +57,26 @@ class Download:
         self._may_refetch = True
         self._end_assumed = False  # With no size given, a cut connection looks like the end.
         self._last_end = 0
-        self._retries = Retries(self._length)
+        self._retries = Retries(self._length, has_delivered)
+
+    @property
+    def has_delivered(self) -> bool:
+        return self._retries.has_delivered
 
     def finish(self, best_other_eta: float) -> File:
         """Returns the whole file. After a `PostponedError`, another call resumes the download."""
-        monitor = speed.SpeedMonitor(self._where, best_other_eta)
+        monitor = speed.SpeedMonitor(best_other_eta, self._access.timeout)
         while not (self._part and self._part.size is not None and self._length >= self._part.size):
-            self._retries.wait()
+            self._retries.wait(self._options.heartbeat)
             try:
                 self._request_rest(monitor)
             except HostError as error:
                 wait = self._retries.schedule(error, self._length)
+                if self._retries.is_last_resort:
+                    raise PostponedError(error.problem, math.inf) from None
                 monitor.before_retry(error, wait)
-                level = logging.WARNING if wait > speed.PATIENCE / 2 else logging.INFO
-                _log.log(level, "cifarkit will retry %s", error.problem)
+        self._retries.note_progress(self._length)
         file, path = self._part.file, self._part.path
-        file.flush()
         return DownloadedFile(self._where, lambda: _rewound(file), self._length, part=path)
 
     def prepare_refetch(self) -> bool:
@@ -111,10 +117,10 @@ class Download:
         part = self._part
         tail = part.tail(_OVERLAP) if part else b""
         start = self._length - len(tail)
-        with request.get(self._url, start) as reply:
-            self._check_size(reply.size or 0)
+        with request.get(self._url, start, self._access, self._options.heartbeat) as reply:
+            self._check_size(reply.size or 0, reply.where)
             remaining = (reply.size or self._options.expected) - (reply.start or 0)
-            body = monitor.watch(reply.body, remaining)
+            body = monitor.watch(reply.body, remaining, reply.where)
             head = _read_at_least(_OVERLAP, body)
             overlaps = reply.start == start and head.startswith(tail)
             if reply.start == 0:
@@ -126,41 +132,42 @@ class Download:
                 return
             self._is_resumed = reply.start != 0
             part.size = reply.size if part.size is None else part.size
-            self._append(part, chain([head], body))
+            self._append(part, chain([head], body), reply.where)
 
     def _start_over(self, reply: "Reply", head: bytes) -> PartFile:
         # Check before discarding anything: a hotel's login page must not cost an hour's download.
         if _is_web_page(head, reply.content_type):
             raise DownloadError(
-                f"{self._where}: a web page arrived instead of the file, "
+                f"{reply.where}: a web page arrived instead of the file, "
                 "such as a login, block or error page."
             )
         is_short = len(head) < _OVERLAP or (reply.size is not None and reply.size < speed.STALL)
         if is_short and self._length > speed.STALL:
-            raise TransientError(f"{self._where}: a short message arrived instead of the file.")
+            raise TransientError(f"{reply.where}: a short message arrived instead of the file.")
         self._discard()
         self._part = PartFile.new(self._options.workspace, self._where, reply.version, reply.size)
         return self._part
 
-    def _append(self, part: PartFile, chunks: Iterator[bytes]) -> None:
+    def _append(self, part: PartFile, chunks: Iterator[bytes], where: str) -> None:
         label = f"Downloading {posixpath.basename(self._where)}"
         show = self._options.progress
         with with_progress_bar(part.file, "write", part.size, label, show, done=part.length) as out:
             for chunk in chunks:
-                self._check_size(part.length + len(chunk))
+                self._check_size(part.length + len(chunk), where)
                 out.write(chunk)
+                part.file.flush()  # So that a killed process loses nothing that has arrived.
                 self._options.heartbeat()
         self._end_assumed = part.size is None
         if part.size is None:
             part.size = part.length
         elif part.length < part.size:
-            raise TransientError(f"{self._where}: the download was cut short.")
+            raise TransientError(f"{where}: the download was cut short.")
 
-    def _check_size(self, size: int) -> None:
+    def _check_size(self, size: int, where: str) -> None:
         if size > self._options.cap:
             self._discard()
             raise DownloadError(
-                f"{self._where}: the file is far larger than expected, "
+                f"{where}: the file is far larger than expected, "
                 f"over the cap of {self._options.cap / 1e6:,.0f} MB."
             )
 

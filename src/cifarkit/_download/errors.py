@@ -9,7 +9,7 @@ from cifarkit._core.errors import DownloadError
 class HostError(DownloadError):
     """Means that the host, or the route to it, is at fault, so its other files would fail too."""
 
-    tries = 1  # How many tries in a row this kind of failure gets.
+    tries = 1  # How many tries in a row this kind of failure gets, if nothing has arrived.
 
     def __init__(self, problem: str, advice: str = "", *, wait: float = 0) -> None:
         super().__init__(problem, advice)

@@ -15,33 +15,29 @@ FAST = 500_000  # Bytes a second that are good enough: CIFAR takes under 6 minut
 class SpeedMonitor:
     """Measures a download's speed, and raises if it stalls or another source looks quicker."""
 
-    def __init__(self, where: str, best_other_eta: float) -> None:
-        """Takes the URL, and the seconds that the best other source is expected to need."""
-        self._where, self._best_other_eta = where, best_other_eta
+    def __init__(self, best_other_eta: float, timeout: float) -> None:
+        """Takes the seconds that the best other source should need, and that a stall may last."""
+        self._best_other_eta, self._timeout = best_other_eta, timeout
         self._began = monotonic()
         self._received = 0
         self._left = 0
 
-    def watch(self, body: Iterator[bytes], size: int) -> Iterator[bytes]:
+    def watch(self, body: Iterator[bytes], size: int, where: str) -> Iterator[bytes]:
         """Passes on a body of about `size` bytes, for as long as it comes quickly enough."""
         self._left = size
-        window = deque([(monotonic(), self._received)])
+        # The clock starts at the first byte, since a cold mirror can be late and yet fast.
+        yield (first := next(body, b""))
+        self._count(first)
+        recent, longer = (_Window(span, self._received) for span in (PATIENCE, self._timeout))
         for chunk in body:
             yield chunk
-            self._received += len(chunk)
-            self._left -= len(chunk)
-            now = monotonic()
-            window.append((now, self._received))
-            while now - window[1][0] >= PATIENCE:
-                window.popleft()
-            seconds, count = now - window[0][0], self._received - window[0][1]
-            if seconds < PATIENCE:
-                continue
-            rate = count / seconds
-            if count < min(STALL, self._left):
-                raise StallError(f"{self._where}: the download stalled, at {rate:.0f} bytes/s.")
-            reason = f"{self._where}: it is slow, at {rate / 1000:.0f} kB/s."
-            self._postpone_if_slow(reason, rate, self._left / rate)
+            self._count(chunk)
+            rate = longer.rate(self._received)
+            if rate is not None and rate * longer.seconds < min(STALL, self._left):
+                raise StallError(f"{where}: the download stalled, at {rate:.0f} bytes/s.")
+            if rate := recent.rate(self._received):
+                reason = f"{where}: it is slow, at {rate / 1000:.0f} kB/s."
+                self._postpone_if_slow(reason, rate, self._left / rate)
 
     def before_retry(self, error: HostError, wait: float) -> None:
         """Judges the speed over all tries, since many short connections can add up to a trickle."""
@@ -52,6 +48,31 @@ class SpeedMonitor:
         if seconds + wait > PATIENCE:
             self._postpone_if_slow(error.problem, self._received / (seconds + wait), eta)
 
+    def _count(self, chunk: bytes) -> None:
+        self._received += len(chunk)
+        self._left -= len(chunk)
+
     def _postpone_if_slow(self, reason: str, rate: float, eta: float) -> None:
         if rate < FAST and eta > max(self._best_other_eta, PATIENCE):
             raise PostponedError(reason, eta)
+
+
+class _Window:
+    """Measures the speed over the last `span` seconds."""
+
+    def __init__(self, span: float, received: int) -> None:
+        self._span = span
+        self._marks = deque([(monotonic(), received)])
+
+    @property
+    def seconds(self) -> float:
+        return self._marks[-1][0] - self._marks[0][0]
+
+    def rate(self, received: int) -> float | None:
+        """Takes the bytes so far. Returns bytes a second, or None until a whole span has passed."""
+        now = monotonic()
+        self._marks.append((now, received))
+        while now - self._marks[1][0] >= self._span:
+            self._marks.popleft()
+        count = received - self._marks[0][1]
+        return count / self.seconds if self.seconds >= self._span else None

@@ -4,11 +4,13 @@ import logging
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from cifarkit._core.errors import CifarError, DownloadError
 from cifarkit._core.system.files import DownloadedCopy
+from cifarkit._download.access import Access
 from cifarkit._download.download import Download, DownloadOptions
 from cifarkit._download.errors import HostError, PostponedError
 from cifarkit._sources.failures import Failures
@@ -57,7 +59,8 @@ def _visit(
                     try:
                         yield from place.copies(best_other_eta, on_failure)
                     except PostponedError as postponed:
-                        _log.warning("cifarkit will come back if need be to %s", postponed)
+                        if waiting:
+                            _log.warning("cifarkit will come back if need be to %s", postponed)
                         place.eta = postponed.eta
                         waiting.append(place)
                     except HostError as error:
@@ -76,16 +79,18 @@ class _Host:
     def __init__(self, remote: Remote, options: DownloadOptions) -> None:
         self.eta: float | None = None  # Set once it has been postponed.
         self._choices = list(remote.choices)
+        self._get_access = cache(remote.get_access)
         self._options = options
         self._downloads: dict[str, Download] = {}
 
     def copies(self, best_other_eta: float, on_failure: OnFailure) -> Iterator[DownloadedCopy]:
+        access = self._get_access()
         if self.eta is not None:
             best_other_eta *= 2  # Or two equally slow hosts would alternate, and both finish.
         while self._choices:
             urls = self._choices[0]
             try:
-                files = tuple(self._download(url).finish(best_other_eta) for url in urls)
+                files = tuple(self._download(url, access).finish(best_other_eta) for url in urls)
             except HostError:
                 raise
             except DownloadError as error:
@@ -101,7 +106,8 @@ class _Host:
         while self._downloads:
             self._downloads.popitem()[1].close()
 
-    def _download(self, url: str) -> Download:
+    def _download(self, url: str, access: Access) -> Download:
         if url not in self._downloads:
-            self._downloads[url] = Download(url, self._options)
+            has_delivered = any(each.has_delivered for each in self._downloads.values())
+            self._downloads[url] = Download(url, access, self._options, has_delivered)
         return self._downloads[url]

@@ -14,8 +14,9 @@ from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import Hosts
 from cifarkit._core.known_sets.companions import Companion
 from cifarkit._core.system.files import full_path
+from cifarkit._download.access import Access
 from cifarkit._download.urls import without_secrets
-from cifarkit._sources import local
+from cifarkit._sources import hub, local
 
 DEFAULT = "local,hub,zenodo,origin"
 
@@ -25,6 +26,7 @@ Urls = tuple[str, ...]  # The files that together are one copy.
 @dataclass(frozen=True)
 class Remote:
     choices: tuple[Urls, ...]  # The copies that one host may have, in the order to ask for them.
+    get_access: Callable[[], Access] = Access  # Called only if this host's turn comes.
 
     @classmethod
     def any_of(cls, *urls: str) -> "Remote":
@@ -123,14 +125,12 @@ def _places(name: str, hosts: Hosts) -> Iterator[Place]:
 
 
 def _hub(hosts: Hosts) -> Place:
-    variable = "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
-    if os.environ.get(variable, "").upper() in ("1", "ON", "YES", "TRUE"):
+    if variable := hub.offline_variable():
         return SkippedError(f"hub: not tried, since {variable} is set.")
     endpoint = (os.environ.get("HF_ENDPOINT") or catalog.HUB).rstrip("/")
     if not _is_valid_url(endpoint):
         return SkippedError(f"hub: not tried, since HF_ENDPOINT {_INVALID}.")
-    folder = f"{endpoint}/datasets/{hosts.hub_repo}/resolve/{hosts.hub_revision}/{hosts.hub_folder}"
-    return Remote((tuple(f"{folder}/{s}-00000-of-00001.parquet" for s in catalog.SPLITS),))
+    return Remote((hub.urls(hosts, endpoint),), hub.access)
 
 
 # This message leaves out the URL, since any part of a broken one may be the password.
