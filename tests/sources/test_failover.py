@@ -1,8 +1,10 @@
 """Several sources: who is asked, and when."""
 
 import json
+import re
 import subprocess
 import sys
+import urllib.request
 
 import pytest
 
@@ -10,6 +12,7 @@ import cifarkit
 import hosts
 import samples
 from cifarkit import DownloadError, NotFoundError
+from cifarkit._core.known_sets import catalog
 from hosts import Answer
 
 HUB = "/datasets/uoft-cs/cifar10/resolve/0b2714987fa478483af9968de7c934580d0bb9a2/plain_text"
@@ -182,7 +185,7 @@ def test_one_error_has_a_line_for_each_source(mirror, monkeypatch, refused, capl
     closed = hosts.closed_port()
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("CIFARKIT_SOURCES", f"local,hub, nowhere,{gone.link},{page.link},{closed}")
-    error = refused(DownloadError, "cifarkit download cifar10 --source PATH", "python.tar.gz some")
+    error = refused(DownloadError, "cifarkit download cifar10 --source PATH", "some other way")
     expected = [
         "No source gave CIFAR-10:",
         "local: no copy in ./data",
@@ -196,6 +199,23 @@ def test_one_error_has_a_line_for_each_source(mirror, monkeypatch, refused, capl
         assert words in line
     assert caplog.messages == []
     refused(DownloadError, "404", "cifarkit download cifar10 --source PATH", source=gone.link)
+
+
+def test_each_copy_that_is_offered_by_hand_loads_and_toronto_comes_last(
+    tiny10, server, refused, monkeypatch, tmp_path
+):
+    samples.folder(server.root / f"HUB{HUB}", tiny10.files("parquet"))
+    for name in ("HUB", "ZENODO", "ORIGIN"):
+        monkeypatch.setattr(catalog, name, f"{server.url}/{name}")
+        (server.root / name).mkdir(exist_ok=True)
+        samples.archive(server.root / name / "cifar-10-python.tar.gz", tiny10.files("python"))
+    offers = re.findall(rf"({server.url}/(\w+)\S*/(\S+))", refused(NotFoundError).advice)
+    assert [host for _, host, _ in offers] == ["HUB", "HUB", "ZENODO", "ORIGIN"]
+    for url, host, name in offers:
+        with urllib.request.urlopen(url) as reply:
+            samples.folder(tmp_path / host, {name: reply.read()})
+    for folder in tmp_path.iterdir():
+        tiny10.assert_is(load(source=folder, cache=False))
 
 
 def test_download_false_asks_nothing(host, refused):

@@ -1,5 +1,6 @@
-"""The Hub's own settings: its token, its time-out and its offline switches."""
+"""What only the Hub needs: a token, a time-out, offline switches and pyarrow."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import cifarkit
 import hosts
 import samples
-from cifarkit import DownloadError, NotFoundError
+from cifarkit import CifarError, DownloadError, NotFoundError
 from cifarkit._download import speed
 from hosts import Answer
 
@@ -179,3 +180,34 @@ def test_each_offline_switch_skips_the_hub(tiny10, hub, refused, monkeypatch, na
     assert hub.asked == []
     monkeypatch.setenv(name, "0")
     tiny10.assert_is(load())
+
+
+def test_without_pyarrow_the_hub_is_not_asked(tiny10, hub, host, refused, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
+    refused(CifarError, hub.url, "need pyarrow", "pip install")
+    monkeypatch.setenv("CIFARKIT_SOURCES", f"hub,{host.link}")
+    tiny10.assert_is(load())
+    (note,) = caplog.messages
+    assert (hub.asked, "pip install" in note) == ([], True)
+
+
+@pytest.mark.parametrize("write", [samples.folder, samples.archive])
+def test_without_pyarrow_a_parquet_copy_is_passed_over(
+    tiny10, host, refused, monkeypatch, tmp_path, caplog, write
+):
+    copy = write(tmp_path / "copy", tiny10.files("parquet"))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    refused(CifarError, copy, "need pyarrow", "pip install", source=copy)
+    monkeypatch.setenv("CIFARKIT_SOURCES", f"{copy},{host.link}")
+    tiny10.assert_is(load())
+    (note,) = caplog.messages
+    assert f"passed over {copy}" in note
+
+
+def test_an_earlier_source_spares_the_hubs_checks(tiny10, source, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.setenv("HF_TOKEN", "not one word")
+    monkeypatch.setenv("CIFARKIT_SOURCES", f"{source},hub")
+    tiny10.assert_is(load())
+    assert caplog.messages == []

@@ -13,7 +13,7 @@ from cifarkit._core.system.files import DownloadedCopy
 from cifarkit._download.access import Access
 from cifarkit._download.download import Download, DownloadOptions
 from cifarkit._download.errors import HostError, PostponedError
-from cifarkit._sources.failures import Failures
+from cifarkit._sources.failures import Failures, unusable
 from cifarkit._sources.places import Place, Remote, SkippedError, address
 
 T = TypeVar("T")
@@ -84,7 +84,11 @@ class _Host:
         self._downloads: dict[str, Download] = {}
 
     def copies(self, best_other_eta: float, on_failure: OnFailure) -> Iterator[DownloadedCopy]:
-        access = self._get_access()
+        try:
+            access = self._get_access()
+        except CifarError as error:
+            on_failure(unusable(address(self._choices[0]), error))
+            return
         if self.eta is not None:
             best_other_eta *= 2  # Or two equally slow hosts would alternate, and both finish.
         while self._choices:

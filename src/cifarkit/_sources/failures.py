@@ -18,6 +18,11 @@ from cifarkit._sources.places import SkippedError
 _log = logging.getLogger("cifarkit")
 
 
+def unusable(where: str, error: CifarError) -> CifarError:
+    """Returns the failure of a source that needs a package. Its one line says what to install."""
+    return CifarError(f"{where}: {error.problem} {error.advice}")
+
+
 class Failures:
     """Collects the failures of one search for the set with that title.
 
@@ -38,6 +43,15 @@ class Failures:
         except (NotFoundError, FormatError, IntegrityError) as error:
             self.note(error)
 
+    @contextmanager
+    def noting_reader(self, where: str) -> Iterator[None]:
+        """Notes a copy's faults as `noting` does, and also a reader that cannot be imported."""
+        try:
+            with self.noting():
+                yield
+        except CifarError as error:
+            self.note(unusable(where, error))
+
     def warn(self) -> None:
         """Logs the real faults as warnings. Call it when a later source has delivered."""
         for fault in self._faults():
@@ -49,7 +63,8 @@ class Failures:
         if self._faults():
             failures = [f for f in failures if not isinstance(f, OtherSetError)]
         kinds = (IntegrityError, FormatError, DownloadError)
-        kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), NotFoundError)
+        least = NotFoundError if all(isinstance(f, NotFoundError) for f in failures) else CifarError
+        kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), least)
         if self._alone and len(failures) == 1:
             return kind(failures[0].problem, failures[0].advice or self._by_hand)
         lines = [failure.problem for failure in failures] or ["CIFARKIT_SOURCES names none."]

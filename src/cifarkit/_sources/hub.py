@@ -9,6 +9,7 @@ from pathlib import Path
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import Hosts
 from cifarkit._core.system.files import full_path
+from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._download.access import Access, Hints
 
 _LONGEST_TIMEOUT = 86_400  # Seconds. A socket refuses a time-out that is huge or infinite.
@@ -29,7 +30,11 @@ def offline_variable() -> str | None:
 
 
 def access() -> Access:
-    """Returns the token and the time-out. A bad setting is ignored, since the files are public."""
+    """Returns the token and the time-out, or raises if the Hub's files could not be decoded.
+
+    A bad setting is ignored with a warning, since the files are public.
+    """
+    require_pyarrow()
     token = _token()
     hints = Hints(
         login="Set HF_TOKEN to a valid token, or put a login in HF_ENDPOINT or ~/.netrc.",

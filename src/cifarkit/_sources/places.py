@@ -26,7 +26,8 @@ Urls = tuple[str, ...]  # The files that together are one copy.
 @dataclass(frozen=True)
 class Remote:
     choices: tuple[Urls, ...]  # The copies that one host may have, in the order to ask for them.
-    get_access: Callable[[], Access] = Access  # Called only if this host's turn comes.
+    # Called only when this host's turn comes. It raises if a download would be of no use.
+    get_access: Callable[[], Access] = Access
 
     @classmethod
     def any_of(cls, *urls: str) -> "Remote":

@@ -15,7 +15,7 @@ from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import Rows, joined_images
 from cifarkit._core.system.progress import shows_progress
-from cifarkit._sources import places
+from cifarkit._sources import hub, places
 from cifarkit._sources.failures import Failures
 from cifarkit._verify.prove import RowsBySplit
 from cifarkit._workflows.search import Search
@@ -83,10 +83,16 @@ def load(
 
 
 def _by_hand(entry: CatalogEntry) -> str:
-    file = f"{catalog.ORIGIN}/{entry.hosts.archives[0]}" if entry.hosts else "the file"
+    then = f"then run `cifarkit download {entry.name} --source PATH`, or pass source=PATH"
+    if not entry.hosts:
+        return f"Fetch the file some other way, {then}."
+    train, test = hub.urls(entry.hosts, catalog.HUB)
+    archive = entry.hosts.archives[0]
     return (
-        f"Fetch {file} some other way, then run `cifarkit download {entry.name} --source PATH`, "
-        "or pass source=PATH."
+        f"Fetch one of these copies some other way, {then}:\n"
+        f"  Hugging Face, two files to put in one folder:\n    {train}\n    {test}\n"
+        f"  Zenodo: {catalog.ZENODO}/{archive}\n"
+        f"  Toronto, which can take an hour: {catalog.ORIGIN}/{archive}"
     )
 
 

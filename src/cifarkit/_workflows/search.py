@@ -64,11 +64,11 @@ class Search:
 
     def _verified(self, found: FoundCopy) -> RowsBySplit | None:
         editions = []
-        with self._failures.noting():
+        with self._failures.noting_reader(found.where):
             editions = found.editions()
         while editions:
             edition = editions.pop(0)
-            with self._failures.noting():
+            with self._failures.noting_reader(edition.where):
                 missing = edition.missing_parts()
                 listed = f"{', '.join(missing)} {'are' if missing[1:] else 'is'}"
                 lacking = f"{edition.where}: {listed} missing." if missing else None
