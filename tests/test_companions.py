@@ -15,6 +15,7 @@ import samples
 from cifarkit import DownloadError, FormatError, IntegrityError, NotFoundError, companions
 from cifarkit._cli.main import main
 from cifarkit._core.known_sets.companions import COMPANIONS
+from cifarkit._download import retries
 from hosts import Answer
 
 TAR = "CIFAR-10-C.tar"
@@ -194,6 +195,15 @@ def test_a_cut_download_resumes_and_is_moved_not_copied(mirror, cache, monkeypat
     mirror.script = [Answer(cut=2_000_000)]
     assert len(fog()) == 10
     assert mirror.starts == [0, 2_000_000 - 1024]
+
+
+def test_a_cut_tar_outlasts_nine_minutes_of_zenodos_refusals(mirror, files, monkeypatch):
+    waits = []
+    monkeypatch.setattr(retries, "pause", lambda seconds, heartbeat: waits.append(seconds))
+    monkeypatch.setattr(retries, "monotonic", lambda: sum(waits))
+    mirror.script = [Answer(cut=2_000_000), *[Answer(503, headers={"Retry-After": "59"})] * 9]
+    assert len(fog()) == 10
+    assert (waits, mirror.sent) == ([59] * 9, len(files[TAR]) + 1024)
 
 
 @pytest.mark.parametrize("locks", [True, False])

@@ -63,6 +63,14 @@ def test_a_stopped_process_is_resumed(tiny10, host, cache, how):
     assert [path.name for path in cache.iterdir()] == ["cifar10.cifarkit"]
 
 
+def test_bytes_reach_the_file_as_they_arrive(host, cache):
+    """These few would fit in any Python's file buffer, and be lost with a killed process."""
+    host.script = [Answer(stall=2000)]
+    with processes.loading(1, processes.TINY10):
+        processes.until(lambda: any(part.stat().st_size for part in cache.glob("*.part")))
+        assert [part.stat().st_size for part in cache.glob("*.part")] == [2000]
+
+
 def test_the_hubs_finished_file_is_not_fetched_again(tiny10, server, monkeypatch):
     samples.folder(server.hub("cifar10") / "plain_text", tiny10.files("parquet"))
     monkeypatch.setenv("HF_ENDPOINT", server.url)
