@@ -63,6 +63,14 @@ def test_a_stopped_process_is_resumed(tiny10, host, cache, how):
     assert [path.name for path in cache.iterdir()] == ["cifar10.cifarkit"]
 
 
+def test_bytes_reach_the_file_as_they_arrive(host, cache):
+    """These few would fit in any Python's file buffer, and be lost with a killed process."""
+    host.script = [Answer(stall=2000)]
+    with processes.loading(1, processes.TINY10):
+        processes.until(lambda: any(part.stat().st_size for part in cache.glob("*.part")))
+        assert [part.stat().st_size for part in cache.glob("*.part")] == [2000]
+
+
 def test_the_hubs_finished_file_is_not_fetched_again(tiny10, server, monkeypatch):
     samples.folder(server.hub("cifar10") / "plain_text", tiny10.files("parquet"))
     monkeypatch.setenv("HF_ENDPOINT", server.url)
@@ -207,13 +215,15 @@ def test_a_connection_that_is_dropped_before_any_answer_is_retried(tiny10, host)
     tiny10.assert_is(load())
 
 
-def test_an_outage_is_waited_out_only_once_the_download_has_begun(host, refused, waits, cache):
+def test_an_outage_is_waited_out_by_how_much_has_arrived(host, refused, waits):
     nowhere = f"{hosts.closed_port()}/a.tgz"
     refused(DownloadError, "cannot connect to the host: Connection refused", source=nowhere)
     assert len(waits) == 1
     host.script, host.usual = [Answer(cut=50_000)], Answer(302, headers={"Location": nowhere})
-    refused(DownloadError, "cannot connect")
-    assert 15 < sum(waits) < 60
+    for least, most in ((550, 600), (30, 50)):  # The second run only finds the first one's bytes.
+        waits.clear()
+        refused(DownloadError, "cannot connect")
+        assert least < sum(waits) <= most
 
 
 @pytest.mark.parametrize(

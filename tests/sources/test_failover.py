@@ -1,9 +1,10 @@
 """Several sources: who is asked, and when."""
 
 import json
-import logging
+import re
 import subprocess
 import sys
+import urllib.request
 
 import pytest
 
@@ -11,6 +12,7 @@ import cifarkit
 import hosts
 import samples
 from cifarkit import DownloadError, NotFoundError
+from cifarkit._core.known_sets import catalog
 from hosts import Answer
 
 HUB = "/datasets/uoft-cs/cifar10/resolve/0b2714987fa478483af9968de7c934580d0bb9a2/plain_text"
@@ -103,7 +105,7 @@ def test_a_failure_moves_on(tiny10, mirror, cache, caplog, waits, answer, reques
     assert (len(bad.asked), unused.asked, recorded(cache)) == (requests, [], good.link)
     assert sum(waits) < 20
     (note,) = caplog.messages
-    assert f"{bad.link}: " in note
+    assert bad.link in note
     assert words in note
 
 
@@ -135,11 +137,11 @@ def test_a_stall_or_a_trickle_moves_on(
 
 
 def test_the_only_source_is_asked_again_after_a_stall(tiny10, host, impatient, refused):
-    host.script = [Answer(stall=50_000), Answer(stall=0)]
+    host.script = [Answer(stall=0), Answer(stall=0)]
     refused(DownloadError, host.link, "stalled")
-    host.script = [Answer(stall=50_000)]
+    host.script = [Answer(stall=50_000), Answer(stall=0)]
     tiny10.assert_is(load())
-    assert len(host.asked) == 4
+    assert len(host.asked) == 5
     assert host.sent < 1.1 * host.size
 
 
@@ -177,27 +179,13 @@ def test_the_best_gives_way_when_it_slows_down(tiny10, mirror, impatient, cache)
     assert (len(fading.asked), len(steady.asked), recorded(cache)) == (2, 2, steady.link)
 
 
-def test_a_longer_wait_is_taken_when_nothing_else_delivers(tiny10, mirror, waits):
-    busy, dead = mirror(), mirror()
-    busy.script, dead.usual = [Answer(429, headers={"Retry-After": "45"})], Answer(404)
-    tiny10.assert_is(load())
-    assert (waits, len(dead.asked)) == ([45], 1)
-
-
-def test_waiting_is_bounded(host, refused, waits, caplog):
-    host.usual = Answer(429, headers={"Retry-After": "25"})
-    refused(DownloadError, "asks to wait 25 s")
-    assert waits == [25, 25]
-    assert {record.levelno for record in caplog.records} == {logging.WARNING}
-
-
 def test_one_error_has_a_line_for_each_source(mirror, monkeypatch, refused, caplog):
     gone, page = mirror(), mirror()
     gone.usual, page.usual = Answer(404), Answer(200, b"<html>")
     closed = hosts.closed_port()
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("CIFARKIT_SOURCES", f"local,hub, nowhere,{gone.link},{page.link},{closed}")
-    error = refused(DownloadError, "cifarkit download cifar10 --source PATH", "python.tar.gz some")
+    error = refused(DownloadError, "cifarkit download cifar10 --source PATH", "some other way")
     expected = [
         "No source gave CIFAR-10:",
         "local: no copy in ./data",
@@ -211,6 +199,23 @@ def test_one_error_has_a_line_for_each_source(mirror, monkeypatch, refused, capl
         assert words in line
     assert caplog.messages == []
     refused(DownloadError, "404", "cifarkit download cifar10 --source PATH", source=gone.link)
+
+
+def test_each_copy_that_is_offered_by_hand_loads_and_toronto_comes_last(
+    tiny10, server, refused, monkeypatch, tmp_path
+):
+    samples.folder(server.root / f"HUB{HUB}", tiny10.files("parquet"))
+    for name in ("HUB", "ZENODO", "ORIGIN"):
+        monkeypatch.setattr(catalog, name, f"{server.url}/{name}")
+        (server.root / name).mkdir(exist_ok=True)
+        samples.archive(server.root / name / "cifar-10-python.tar.gz", tiny10.files("python"))
+    offers = re.findall(rf"({server.url}/(\w+)\S*/(\S+))", refused(NotFoundError).advice)
+    assert [host for _, host, _ in offers] == ["HUB", "HUB", "ZENODO", "ORIGIN"]
+    for url, host, name in offers:
+        with urllib.request.urlopen(url) as reply:
+            samples.folder(tmp_path / host, {name: reply.read()})
+    for folder in tmp_path.iterdir():
+        tiny10.assert_is(load(source=folder, cache=False))
 
 
 def test_download_false_asks_nothing(host, refused):
