@@ -122,7 +122,7 @@ class PerImage(Step):
 
     def __init__(
         self,
-        function: Callable[[Bytes, np.random.Generator], Any],
+        function: Callable[[Bytes, "np.random.Generator"], Any],
         size: int | Sequence[int] | None = None,
     ) -> None:
         if not callable(function):
