@@ -52,6 +52,8 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         return len(self._loader)
 
     def __getitem__(self, step: int) -> tuple[Any, ...]:
+        if len(self) != self._loader._schedule().steps:
+            raise ValueError("Keras keeps the first epoch's length: the sampler must not change it")
         step = range(len(self))[step]
         # To start over after the very first is no new sweep: that was a peek, to build the model.
         if 1 < self._fetched.get(step, 0) < self._keras_epochs:

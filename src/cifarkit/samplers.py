@@ -101,7 +101,8 @@ class Weighted(Sampler):
 class Repeated(Sampler):
     """Shuffles, and gives each row several times running, as DeiT's repeated augmentation does.
 
-    Each copy is augmented anew, and with several ranks the copies go to different ones.
+    Each copy is augmented anew, and with several ranks the copies go to different ones. With
+    mixing, two rows take turns instead, so that a copy's partner is not another copy.
 
     Args:
         times: the copies of each row.
@@ -122,6 +123,11 @@ class Repeated(Sampler):
         )
         shuffled = hashing.permutation(len(labels), seed, number, Purpose.SHUFFLE)
         return shuffled[np.arange(length) // self.times]
+
+    def _for_mixing(self, positions: Ints) -> Ints:
+        whole = len(positions) - len(positions) % (2 * self.times)
+        in_turns = positions[:whole].reshape(-1, 2, self.times).transpose(0, 2, 1)
+        return np.concatenate([in_turns.ravel(), positions[whole:]])
 
 
 def _checked_length(num_samples: int | None) -> int | None:

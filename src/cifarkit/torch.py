@@ -20,7 +20,7 @@ from cifarkit._batching.order import AnySampler
 from cifarkit._batching.plan import Plan, Schedule
 from cifarkit._batching.tensors import Route, TensorBuilder, usable
 from cifarkit._core.arguments import check_bool
-from cifarkit._core.dataset import Dataset
+from cifarkit._core.dataset import TORCHVISION_FIELDS, Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
 from cifarkit._transforms.steps.augment import Augment
 
@@ -184,6 +184,11 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return len(self.dataset)
 
     def __getitem__(self, index: SupportsIndex) -> Any:
+        if isinstance(index, slice | list):
+            raise TypeError(
+                "an AugmentedDataset takes one index: give a DataLoader batch_size= or "
+                "batch_sampler=, and choose rows with Subset"
+            )
         if self._loader._program.mixers:
             self._loader._warner.once(
                 "an item that is fetched alone has no partner, and is not mixed. A DataLoader "
@@ -211,7 +216,7 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return [dict(zip(self._keys, item, strict=True)) if self._keys else item for item in items]
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("augment", "normalize", "transform") and "_loader" in vars(self):
+        if name in ("augment", "normalize", *TORCHVISION_FIELDS) and "_loader" in vars(self):
             self._loader._warner.once(
                 f"assigning to an AugmentedDataset's {name} changes no item. Make a new one."
             )

@@ -228,3 +228,27 @@ def test_replace_goes_on_from_the_same_row_and_leaves_the_original_alone():
         loader.replace(seed=-1)
     assert len(list(islice(batches, 82))) == 82
     assert loader.replace(batch_size=7).state_dict()["step"] == 243  # The epoch is over.
+
+
+def test_replace_loses_no_batch_after_a_zip_a_peek_or_with_other_rows():
+    loader = training(steps=4)
+    list(zip(range(4), loader, strict=False))  # This takes every batch, and never ends the pass.
+    assert bits(loader.replace(threads=1)) == bits(loader.batch(1, step) for step in range(4))
+    assert len(list(loader.replace(dataset=DATASET.select([1, 2])))) == 4
+
+    loader = training()
+    next(iter(loader))
+    assert len(list(loader.replace(dataset=DATASET.with_labels([0] * 50)))) == 6
+    assert len(list(loader.replace(dataset=DATASET.select(np.s_[::-1])))) == 7
+    for step in (0, 3, 7):
+        for peeks in (0, 1):
+            loader.load_state_dict(loader.state_dict() | {"epoch": 0, "step": step})
+            list(islice(loader, peeks))
+            (other := loader.replace(augment=None)).set_epoch(0)
+            assert len(list(other)) == 7 - step
+
+
+def test_repeated_rows_are_mixed_with_other_rows():
+    plain, mixed = (ids_of(ordered(sampler=Repeated(3), augment=a)) for a in (None, T.MixUp()))
+    assert sorted(mixed) == sorted(plain)
+    assert np.diff(mixed[:48]).all()

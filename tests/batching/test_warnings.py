@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+import numpy as np
 import pytest
 
 from batches import DATASET, bits, digest, training
@@ -83,3 +84,53 @@ def test_a_peek_does_not_lose_a_loaded_step(peeks):
     assert bits(loader) == bits(loader.batch(2, step) for step in (4, 5, 6))
     loader.set_epoch(2)  # The resumed pass has ended, so this is a replay.
     assert len(list(loader)) == 7
+
+
+def test_a_peek_does_not_repeat_an_epoch_that_had_ended():
+    loader = training()
+    loader.load_state_dict(loader.state_dict() | {"step": 7})
+    assert next(iter(loader), None) is None
+    loader.set_epoch(0)
+    assert list(loader) == []
+
+
+@pytest.mark.parametrize("taken", [1, 4])
+def test_a_loaded_step_does_not_outlive_its_epoch(taken):
+    loader = training()
+    loader.load_state_dict(loader.state_dict() | {"step": 3})
+    list(islice(loader, taken))
+    for epoch in [1, 0] if taken == 1 else [0]:
+        loader.set_epoch(epoch)
+    assert len(list(loader)) == 7
+
+
+def test_a_trainer_that_keeps_the_first_length_of_growing_epochs_is_named(caplog):
+    loader = Loader(DATASET, 5, sampler=lambda epoch: range(10 * (epoch + 1)))
+    assert [len(list(loader)) for _ in range(3)] == [2, 4, 6]
+    assert not caplog.records
+    cycled(loader, 3, 2)
+    assert "an epoch of 4 batches was left after 2" in caplog.text
+
+
+def test_shorter_epochs_that_go_back_in_the_chain_are_named(caplog):
+    loader = training(steps=10)
+    list(loader)
+    loader.replace(steps=20), loader.replace(steps=5, seed=1)
+    assert not caplog.records
+    loader.replace(steps=5)
+    assert "a new seed=" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("transform", "warns"),
+    [
+        (lambda x: (x, x.clip(0)), True),
+        (lambda x: np.ma.array(x.clip(0)), True),
+        (lambda x: [x, -x], False),
+        (lambda x: {"images": x}, False),
+        (lambda x: None, False),
+    ],
+)
+def test_the_check_of_a_transform_takes_any_result(transform, warns, caplog):
+    list(training(normalize="symmetric", transform=transform))
+    assert ("removed every negative value from 8 of 8" in caplog.text) == warns

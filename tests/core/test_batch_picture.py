@@ -60,6 +60,7 @@ def test_a_forgotten_normalize_is_named(few, caplog):
         (lambda few: grid(few.images, few.labels[1:]), "labels must be 5"),
         (lambda few: grid(few.images, [0, 1, 2, 3, -1], few.classes), "not -1"),
         (lambda few: grid(few.images, normalize="standard"), "pass classes="),
+        (lambda few: grid(few.images, few.labels, "standard"), "list of names"),
         (lambda few: grid(np.broadcast_to(few.images[0], (50_000, 3, 32, 32))), "up to 4,096"),
     ],
 )

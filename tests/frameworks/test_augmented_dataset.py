@@ -102,8 +102,12 @@ def test_what_cannot_work_is_refused_or_warned_of(caplog):
     with pytest.raises(IndexError, match="from 0 to 49, not 50"):
         AugmentedDataset(DATASET).__getitems__([0, 50])
     data = AugmentedDataset(DATASET, augment=T.MixUp())
+    with pytest.raises(TypeError, match="takes one index"):
+        data[:3]
+    with pytest.raises(TypeError, match="WeightedRandomSampler"):
+        next(iter(DataLoader(data, 4, sampler=cifarkit.samplers.Balanced())))
     assert np.allclose(data[0][1], np.eye(3)[DATASET.labels[0]])
-    data.transform = abs
+    data.targets = [0] * 50
     assert ["not mixed" in caplog.text, "changes no item" in caplog.text] == [True, True]
 
 

@@ -85,6 +85,7 @@ def test_scripts_can_read_what_they_read_of_a_dataloader(caplog):
     found = [(len(each.sampler), each.drop_last, each.num_workers) for each in loaders]
     assert found == [(50, False, 0), (16, True, 0), (800, False, 0)]
     loaders[0].num_workers = 4
+    assert loaders[0].replace(transform=lambda x: x * 1j).batch(0, 0)[0].is_complex()
     assert not caplog.records
     loaders[0].drop_last = True
     assert "replace(drop_last=" in caplog.text
@@ -175,6 +176,22 @@ def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
     assert epoch == 9
     assert unpadded == [pytest.approx(plain, 1e-5), len(DATASET)]
     assert padded == [pytest.approx(plain, 1e-5), 64]
+
+
+@needs("keras", "jax")
+def test_keras_refuses_epochs_that_it_would_cut_short():
+    def message():
+        import cifarkit
+        from batches import DATASET
+
+        loader = cifarkit.Loader(DATASET, 5, sampler=lambda epoch: range(10 * (epoch + 1)))
+        loader.set_epoch(1)
+        try:
+            cifarkit.keras.dataset(loader)[0]
+        except ValueError as error:
+            return str(error)
+
+    assert "first epoch's length" in apart(message, KERAS_BACKEND="jax")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from cifarkit._batching.order import AnySampler, Order
 from cifarkit._batching.plan import Plan, Schedule
 from cifarkit._batching.state import Position
 from cifarkit._core.arguments import check_bool, check_int
-from cifarkit._core.dataset import Dataset, check_dataset
+from cifarkit._core.dataset import Dataset, check_dataset, same_rows
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalize, Preset
 from cifarkit._transforms.program import Program
@@ -56,7 +56,7 @@ class Loader:
         *("_dataset", "_order", "_given", "_conversion", "_program", "_host", "_warner"),
     }
     _reached = _next_pass = Position(0, 0)
-    _loaded: Position | None = None  # Where `set_epoch` resumes, until a pass has ended.
+    _loaded: Position | None = None  # Where `set_epoch` resumes, until a pass has given its rest.
     _chosen_epoch: int | None = None  # That of the latest `set_epoch`.
     _current_epoch = 0  # That of the latest pass or choice, which `len` describes.
 
@@ -101,11 +101,6 @@ class Loader:
         self._dataset = check_dataset(given.dataset)
         shuffle = check_bool("shuffle", given.shuffle)
         seed = check_int("seed", given.seed, 0, MAX_FIELD)
-        self._order = Order(self._dataset, shuffle, given.sampler, seed)
-        self._given = Schedule(
-            *(self._order.rows, given.batch_size, shuffle, seed, given.drop_last, given.pad_last),
-            *(given.rank, 1 if given.world_size is None else given.world_size, given.steps),
-        )
         self._conversion = Conversion(
             given.layout, given.dtype, given.normalize, self._dataset._block.entry, self._DTYPES
         )
@@ -114,6 +109,11 @@ class Loader:
         if isinstance(augment, Augment):
             augment = as_steps(augment, scheme_1=given.sampler is None)
         self._program = Program(augment, self._conversion, normalizes=given.normalize is not None)
+        self._order = Order(self._dataset, shuffle, given.sampler, seed, bool(self._program.mixers))
+        self._given = Schedule(
+            *(self._order.rows, given.batch_size, shuffle, seed, given.drop_last, given.pad_last),
+            *(given.rank, 1 if given.world_size is None else given.world_size, given.steps),
+        )
         self._host = HostBuilder(self._dataset, self._program, threads)
         self._warner = Warner()
 
@@ -138,6 +138,7 @@ class Loader:
         size = self._schedule().global_batch_size
         if first:
             state.refuse_other({"global_batch_size": counted_in}, {"global_batch_size": size})
+        self._warner.check_taken(self._reached.step)
         if self._order.may_vary:
             self._order.forget()
         plan = self._plan(epoch, slice(first, None))
@@ -147,8 +148,12 @@ class Loader:
         for step, batch in enumerate(self._batches(plan), first + 1):
             batch = self._finish(batch)
             self._reached = Position(epoch, step, size)
+            if step == plan.steps.stop > first + 1:  # So this is no peek, though it may not end.
+                self._loaded = None
             yield batch
-        self._reached, self._loaded = self._next_pass, None
+        self._reached = self._next_pass
+        if plan.steps:
+            self._loaded = None
 
     def batch(self, epoch: int, step: int) -> Batch:
         """Returns the batch that a pass gives at that step of that epoch, and disturbs no pass."""
@@ -165,11 +170,10 @@ class Loader:
         is_random = self._order.is_random or self._program.is_random
         if is_random and self._chosen_epoch == epoch - 1 and self._next_pass.epoch > epoch:
             self._warner.rewound(epoch, self._next_pass.epoch)
-        if self._loaded and self._loaded.epoch == epoch:
-            self._next_pass = self._loaded
-        elif epoch != self._next_pass.epoch:
-            self._next_pass, self._loaded = Position(epoch, 0), None
-        self._reached = self._next_pass
+        self._warner.check_taken(self._reached.step)
+        if self._loaded and self._loaded.epoch != epoch:
+            self._loaded = None
+        self._reached = self._next_pass = self._loaded or Position(epoch, 0)
         self._chosen_epoch = self._current_epoch = epoch
 
     def state_dict(self) -> state.State:
@@ -179,33 +183,31 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass continue from there. Other data or settings are a ValueError."""
-        self._go_to(
-            state.position(state_dict, self._settings(), lambda at: self._schedule_of(at).steps)
-        )
+        loaded = state.position(state_dict, self._settings(), lambda e: self._schedule_of(e).steps)
+        self._reached = self._next_pass = self._loaded = loaded
+        self._chosen_epoch, self._current_epoch = None, loaded.epoch
 
     def replace(self, **changes: Any) -> Self:
         """Returns a loader with these arguments changed, at the position that `state_dict` gives.
 
-        In mid-epoch, it goes on after as many rows of its own order as this one has given.
+        In mid-epoch, it goes on after as many rows of its own order as this one has given. With a
+        dataset of other rows, it starts that epoch.
         """
         if unknown := [name for name in changes if name not in self._arguments]:
             raise TypeError(f"replace() takes the loader's arguments, and not {unknown[0]!r}")
         other = object.__new__(type(self))
         vars(other).update(self.__getstate__())
         other._create(self._arguments | changes)
-        epoch, step, size = self._reached
-        if step and size:
-            old, new = self._schedule_of(epoch), other._schedule_of(epoch)
-            steps, rest = divmod(step * size, new.global_batch_size)
-            if (step, size) == (old.steps, old.global_batch_size):
-                steps = new.steps
-            elif rest or steps > new.steps:
-                raise ValueError(
-                    f"this loader has given {step * size:,} rows of epoch {epoch}, and no batch of "
-                    "the new one starts there: call set_epoch() first, to begin an epoch"
-                )
-            step, size = steps, new.global_batch_size
-        other._go_to(Position(epoch, step, size))
+        other._reached = other._next_pass = reached = self._same_place_in(other)
+        if self._loaded == self._reached:
+            other._loaded = reached
+        elif other._schedule() != self._schedule() or reached[:2] != self._reached[:2]:
+            other._loaded = None
+        has_ended = reached.step and reached.step == other._schedule_of(reached.epoch).steps
+        if has_ended and self._next_pass.epoch > reached.epoch:  # As after a `zip` of two loaders.
+            other._next_pass = Position(reached.epoch + 1, 0)
+        if reached.epoch:
+            other._warner.check_chain(self._schedule(), other._schedule())
         return other
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -234,9 +236,21 @@ class Loader:
         vars(self).update(pickled if "_arguments" in pickled else pickles.upgraded(pickled))
         self._set_up(self._arguments)
 
-    def _go_to(self, position: Position) -> None:
-        self._reached = self._next_pass = self._loaded = position
-        self._chosen_epoch, self._current_epoch = None, position.epoch
+    def _same_place_in(self, other: "Loader") -> Position:
+        """Returns this loader's position, counted in the other's batches."""
+        epoch, step, size = self._reached
+        if not (step and size and same_rows(self._dataset, other._dataset)):
+            return Position(epoch, 0)
+        old, new = self._schedule_of(epoch), other._schedule_of(epoch)
+        steps, rest = divmod(step * size, new.global_batch_size)
+        if (step, size) == (old.steps, old.global_batch_size):
+            steps = new.steps
+        elif rest or steps > new.steps:
+            raise ValueError(
+                f"this loader has given {step * size:,} rows of epoch {epoch}, and no batch of "
+                "the new one starts there: call set_epoch() first, to begin an epoch"
+            )
+        return Position(epoch, steps, new.global_batch_size)
 
     def _settings(self) -> state.State:
         decisive = self._schedule(), self._order, self._arguments["augment"], self._conversion

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from cifarkit._batching.plan import Schedule
@@ -16,6 +17,8 @@ class Warner:
     def __init__(self) -> None:
         self._said: set[str] = set()
         self._has_transformed = False
+        self._lengths: set[int] = set()  # The number of steps in each epoch so far,
+        self._length = 0  # and in the latest.
 
     def once(self, message: str, *values: object) -> None:
         if message not in self._said:
@@ -30,6 +33,8 @@ class Warner:
         )
 
     def check_length(self, schedule: Schedule) -> None:
+        self._length = schedule.steps
+        self._lengths.add(schedule.steps)
         if schedule.rows and not schedule.steps:
             self.once(
                 "this loader gives no batches, since drop_last=True drops all %d rows, which do "
@@ -39,6 +44,23 @@ class Warner:
             )
         elif not schedule.rows:
             self.once("this loader gives no batches, since it has no rows.")
+
+    def check_taken(self, steps: int) -> None:
+        """Warns if the latest epoch was left after as many steps as an earlier, shorter one had."""
+        if 0 < steps < self._length and steps in self._lengths:
+            self.once(
+                "an epoch of %d batches was left after %d, the length of an earlier one. Trainers "
+                "such as Lightning keep the first length: give every epoch the same.",
+                self._length,
+                steps,
+            )
+
+    def check_chain(self, old: Schedule, new: Schedule) -> None:
+        if new.chained_steps and new.length < old.length and new.seed == old.seed:
+            self.once(
+                "with steps=, shorter epochs start earlier in the chain of passes, so this loader "
+                "gives passes that the old one has given. Give replace() a new seed= as well."
+            )
 
     def rewound(self, epoch: int, next_epoch: int) -> None:
         self.once(
@@ -66,26 +88,29 @@ class Warner:
 
     def transformed(self, transform: Callable[[Any], Any], images: Any) -> Any:
         """Returns `transform(images)`. It warns if the first call cuts off negative values."""
-        is_first, self._has_transformed = not self._has_transformed, True
-        # Reading a device's values would make the host wait.
-        is_readable = (
-            not isinstance(images, tuple) and str(getattr(images, "device", "cpu")) == "cpu"
-        )
-        if not (is_first and is_readable):
+        if self._has_transformed:
             return transform(images)
+        self._has_transformed = True
         before = _have_negatives(images)  # This comes first, as the transform may work in place.
         result = transform(images)
-        is_alike = type(result) is type(images) and result.shape[:1] == images.shape[:1]
-        if is_alike and (count := sum(map(bool.__gt__, before, _have_negatives(result)))):
+        after = _have_negatives(result)
+        if len(before) == len(after) and (count := sum(map(bool.__gt__, before, after))):
             self.once(
                 "transform= runs after normalising, and it has removed every negative value from "
                 "%d of %d images. torchvision's colour transforms and policies do that, since "
                 "they expect values from 0 to 1. Pass those as augment= instead.",
                 count,
-                len(images),
+                len(before),
             )
         return result
 
 
 def _have_negatives(images: Any) -> list[bool]:
-    return (images.reshape(len(images), -1) < 0).any(1).tolist()  # type: ignore[no-any-return]
+    """Tells for each row whether all of its views have a negative value. It is empty if unsure."""
+    views = images if isinstance(images, tuple | list) else [images]
+    # A transform may return anything. Reading a device's values would make the host wait.
+    with suppress(Exception):
+        if all(str(getattr(view, "device", "cpu")) == "cpu" for view in views):
+            flags = [(view.reshape(len(view), -1) < 0).any(1).tolist() for view in views]
+            return [*map(all, zip(*flags, strict=True))]
+    return []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,16 @@ class Sampler:
     def _positions(self, labels: Ints, seed: int, number: int) -> Ints:
         """Returns the rows of that pass, for a dataset with these labels."""
         raise NotImplementedError
+
+    def _for_mixing(self, positions: Ints) -> Ints:
+        """Returns a pass in the order for a pipeline that mixes each row with the previous one."""
+        return positions
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            f"{type(self).__name__} is for the sampler= of a cifarkit loader. A DataLoader takes "
+            "torch's samplers, such as WeightedRandomSampler"
+        )
 
     def _described(self) -> dict[str, Any]:
         """Returns what a saved state records."""
@@ -38,7 +48,7 @@ class Order:
     """
 
     def __init__(
-        self, dataset: Dataset, shuffle: bool, sampler: AnySampler | None, seed: int
+        self, dataset: Dataset, shuffle: bool, sampler: AnySampler | None, seed: int, mixes: bool
     ) -> None:
         if isinstance(sampler, type) or not (
             isinstance(sampler, Sampler | None) or callable(sampler)
@@ -51,6 +61,7 @@ class Order:
         if sampler is not None and shuffle:
             raise ValueError("a sampler decides the order: pass sampler= or shuffle=True, not both")
         self._labels, self._shuffle, self._seed = dataset.labels, shuffle, seed
+        self._mixes = mixes
         self.sampler, self.may_vary = sampler, callable(sampler)
         self.is_random = shuffle or sampler is not None
         self.forget()
@@ -93,7 +104,8 @@ class Order:
     def _made(self, number: int) -> Ints:
         count = len(self._labels)
         if isinstance(self.sampler, Sampler):
-            return self.sampler._positions(self._labels, self._seed, number)
+            positions = self.sampler._positions(self._labels, self._seed, number)
+            return self.sampler._for_mixing(positions) if self._mixes else positions
         if self.sampler is not None:
             return _checked(self.sampler(number), count, f"sampler({number})")
         if self._shuffle:

@@ -17,4 +17,5 @@ def upgraded(pickled: dict[str, Any]) -> dict[str, Any]:
         arguments["layout"] = "NCHW" if arguments["channels_last"] else arguments["layout"]
     for name in ("_given", "_conversion", "_host", "_last_plan", "_on_device"):
         rest.pop(name, None)
+    rest["_loaded"] = rest.get("_next_pass")  # Its step is above 0 only after loading a state.
     return rest | {"_arguments": arguments | {"sampler": None, "steps": None}}

@@ -36,6 +36,8 @@ def grid(
         normalize: the normalisation that the images have had, which is undone. For "standard" and
             "legacy", `classes` tells whose statistics those are.
     """
+    if isinstance(classes, str):
+        raise ValueError(f"classes must be a list of names, not {classes!r}")
     views = [_planes(view) for view in (images if isinstance(images, tuple | list) else [images])]
     if len(counts := set(map(len, views))) != 1:
         raise ValueError(f"the views must have one number of rows, not {sorted(counts)}")

@@ -20,6 +20,9 @@ from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
 from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints, Rows
 
+# Scripts assign to these to change what a torchvision dataset gives.
+TORCHVISION_FIELDS = ("data", "targets", "transform", "target_transform")
+
 _log = logging.getLogger("cifarkit")
 
 
@@ -221,7 +224,7 @@ class Dataset:
         }
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("data", "targets", "transform", "target_transform"):  # These are torchvision's.
+        if name in TORCHVISION_FIELDS:
             _log.warning(
                 "cifarkit: assigning to a Dataset's %s changes no batch. Use its select() and "
                 "with_labels(), or the loader's replace(augment=...).",
@@ -267,10 +270,19 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
             "give all of them one list, with with_labels(labels, classes)"
         )
     labels = np.concatenate([part.labels for part in parts])
-    if all(part._block is block or (part.origin and part.origin == block.origin) for part in parts):
+    if all(_share_pixels(part, parts[0]) for part in parts):
         return _assemble(block, np.concatenate([part.ids for part in parts]), labels, classes)
     block = Block(np.concatenate([part._block.images[part.ids] for part in parts]), origin=None)
     return _assemble(block, np.arange(len(labels)), labels, classes)
+
+
+def same_rows(one: Dataset, other: Dataset) -> bool:
+    """Tells whether both select the same rows of one split, whatever their labels."""
+    return _share_pixels(one, other) and np.array_equal(one.ids, other.ids)
+
+
+def _share_pixels(one: Dataset, other: Dataset) -> bool:
+    return one._block is other._block or (one.origin is not None and one.origin == other.origin)
 
 
 def check_dataset(value: Dataset) -> Dataset:
