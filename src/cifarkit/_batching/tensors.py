@@ -1,19 +1,22 @@
 """Builds batches as tensors on a torch device, and chooses where their pixels are made."""
 
+import logging
 from collections.abc import Generator
 from contextlib import closing
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
-from cifarkit._batching.device import DeviceBuilder, as_tensor
+from cifarkit._batching.cuda.builder import GpuBuilder
+from cifarkit._batching.cuda.check import checked_kernel
+from cifarkit._batching.cuda.run import Batch
+from cifarkit._batching.device import as_tensor, placed, usable
 from cifarkit._batching.host import HostBuilder
 from cifarkit._batching.plan import Plan
-from cifarkit._core.rows import Array
-from cifarkit._transforms.steps.augment import Augment
 
-_HOST = "cpu"  # The one type of device whose batches the C kernel builds.
+__all__ = ["Route", "TensorBuilder", "as_tensor", "usable"]
+
+_log = logging.getLogger("cifarkit")
 
 
 class Route(NamedTuple):
@@ -23,43 +26,65 @@ class Route(NamedTuple):
     reason: str
 
 
-def usable(name: str | int | torch.device, dtype: object) -> torch.device:
-    """Returns the device, or raises ValueError if this machine cannot put that dtype on it."""
-    try:
-        device = torch.device(name)
-    except (RuntimeError, TypeError):
-        raise ValueError(f"device must be such as 'cpu' or 'cuda:0', not {name!r}") from None
-    # Counting, unlike using, does not start CUDA, so the process can still fork.
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-        raise ValueError(f"device must be 'cpu' or one of the {count} GPUs here, not {name!r}")
-    return device
-
-
 class TensorBuilder:
     """Asks nothing of the device until the first batch: by then a trainer has chosen its GPU."""
 
-    def __init__(self, host: HostBuilder, device: torch.device, augment: object) -> None:
-        self._host, self._device, self._augment = host, device, augment
-        self._on_device: DeviceBuilder | None = None
+    def __init__(self, host: HostBuilder, device: torch.device, augment: object = None) -> None:
+        self._host, self._device = host, device
+        self._builder: GpuBuilder | None = None
+        self._has_chosen = False
 
     def route(self) -> Route:
-        if self._device.type == _HOST:
-            return Route("host", "the device is the CPU")
-        if isinstance(self._augment, Augment):
-            return Route("device", "an Augment needs only indexing")
-        return Route("host", "only an Augment runs on a device")
+        """Tries the kernel, if that decides the answer and this process has not tried it yet."""
+        if reason := self._reason_for_the_host():
+            return Route("host", reason)
+        kernel = checked_kernel(self._present_device())
+        if isinstance(kernel, str):
+            return Route("host", kernel)
+        return Route("device", "the CUDA kernel runs all of the steps")
 
-    def batches(self, plan: Plan) -> Generator[tuple[list[Tensor], Tensor, Tensor], None, None]:
+    def batches(self, plan: Plan) -> Generator[Batch, None, None]:
         """Yields the list of views, the labels and the ids of each of the plan's steps."""
-        if self._device.type != _HOST and isinstance(self._augment, Augment):
-            if self._on_device is None:
-                dataset, (view,) = self._host.drawer.dataset, self._host.drawer.program.views
-                self._on_device = DeviceBuilder(dataset, self._augment, view, self._device)
-            yield from self._on_device.batches(plan)
-            return
+        try:
+            if not self._has_chosen:
+                self._choose()
+            yield from self._builder.batches(plan) if self._builder else self._uploaded(plan)
+        except torch.cuda.OutOfMemoryError as error:
+            # The type and the first words stay, for the tools that search for a batch size.
+            raise type(error)(
+                f"{error}\ncifarkit has no room on {self._device} for its data and a batch. "
+                "Pass device=None to keep both on the CPU, and move each batch yourself."
+            ) from None
+
+    def _choose(self) -> None:
+        device = self._present_device()
+        if not self._reason_for_the_host():
+            kernel = checked_kernel(device)
+            if isinstance(kernel, str):
+                _log.warning("cifarkit: batches for %s are built on the CPU, as %s", device, kernel)
+            else:
+                self._builder = GpuBuilder(self._host.drawer, kernel, device)
+        self._device, self._has_chosen = device, True
+
+    def _present_device(self) -> torch.device:
+        """Returns the device with its index, since "cuda" alone means another in another thread."""
+        device = usable(self._device, None)  # A pickle may have come from another machine.
+        if device.type == "cuda" and device.index is None:
+            return torch.device("cuda", torch.cuda.current_device())
+        return device
+
+    def _reason_for_the_host(self) -> str | None:
+        if self._device.type == "cpu":
+            return "the device is the CPU"
+        if self._device.type != "cuda" or torch.version.hip:
+            return "only NVIDIA's GPUs have a kernel"
+        if self._host.drawer.program.calls_python:
+            return "PerImage calls a Python function"
+        return None
+
+    def _uploaded(self, plan: Plan) -> Generator[Batch, None, None]:
+        device = self._device
         with closing(self._host.batches(plan)) as batches:
             for views, labels, ids in batches:
-                yield [*map(self._placed, views)], self._placed(labels), self._placed(ids)
-
-    def _placed(self, array: Array) -> Tensor:
-        return as_tensor(array) if self._device.type == _HOST else as_tensor(array).to(self._device)
+                images = [placed(view, device) for view in views]
+                yield images, placed(labels, device), placed(ids, device)

@@ -3,15 +3,14 @@
 #include "vectors.h"
 
 static void tone(u8 *restrict out, const u8 *restrict in, int n, const double *a) {
-    const short add = (short)floored(a[0]), below = (short)a[1], threshold = (short)-floored(-a[3]);
-    const u8 mask = (u8)(0xFF00 >> (int)a[2]);
-    if (add == 0 &&
-        threshold == 256) /* Each half alone needs only bytes, which is twice as fast. */
-        for (int i = 0; i < 3 * n; i++) out[i] = in[i] & mask;
-    else if (add == 0 && mask == 255)
-        for (int i = 0; i < 3 * n; i++) out[i] = in[i] >= (u8)threshold ? (u8)~in[i] : in[i];
+    const Tone t = tone_at(a);
+    /* Each half alone needs only bytes, which is twice as fast. */
+    if (t.add == 0 && t.threshold == 256)
+        for (int i = 0; i < 3 * n; i++) out[i] = in[i] & t.mask;
+    else if (t.add == 0 && t.mask == 255)
+        for (int i = 0; i < 3 * n; i++) out[i] = in[i] >= (u8)t.threshold ? (u8)~in[i] : in[i];
     else
-        for (int i = 0; i < 3 * n; i++) out[i] = toned(in[i], add, below, mask, threshold);
+        for (int i = 0; i < 3 * n; i++) out[i] = toned(in[i], t);
 }
 
 static void to_grey(u8 *restrict out, const u8 *restrict in, int n) {
@@ -42,7 +41,7 @@ static void contrast(u8 *out, const u8 *in, int n, float factor, u8 *spare) {
     to_grey(spare, in, n);
     int sum = 0;
     for (int i = VECTORS(add_up_32(&sum, spare, n)); i < n; i++) sum += spare[i];
-    blend_with_level(out, (u8)((2 * sum + n) / (2 * n)), in, 3 * n, factor);
+    blend_with_level(out, mean_grey(sum, n), in, 3 * n, factor);
 }
 
 /* It smooths the planes as one long line, and then puts back the outer ring of each. */
@@ -108,16 +107,6 @@ static void equalize(u8 *out, const u8 *in, int n) {
         for (int x = 0; x < 256; x++) table[x] = step ? equalized(below[x], step) : (u8)x;
         look_up(out, in, n, table);
     }
-}
-
-/* Returns q ** (k * k) for each distance k, scaled so that both sides together add up to 1. */
-static void gaussian(float *weights, int radius, double q) {
-    double exact[MAX_SIDE], ratio = q, total = exact[0] = 1;
-    for (int k = 1; k <= radius; k++, ratio *= q * q)
-        total += 2 * (exact[k] = exact[k - 1] * ratio);
-    /* Tiny weights would be subnormal numbers, which are slow, and which some processes flush to 0.
-     */
-    for (int k = 0; k <= radius; k++) weights[k] = exact[k] < 1e-12 ? 0 : (float)(exact[k] / total);
 }
 
 /* Each line is blurred down and then across, with the edges reflected. */

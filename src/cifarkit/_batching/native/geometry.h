@@ -79,13 +79,6 @@ static void list_padded(int *list, int count, int first, int length, int mode, i
         list[k] = padded(start + k * step, length, mode);
 }
 
-/* Lists the nearest pixels for a scaled axis. The position is summed up step by step, as in Pillow.
- */
-static void list_scaled(int *list, int count, double start, double step, int length) {
-    double at = start + step * 0.5;
-    for (int i = 0; i < count; i++, at += step) list[i] = at >= 0 && at < length ? (int)at : -1;
-}
-
 static void place(u8 *out, Image in, const double *a, int mirror, int flip) {
     int lines[MAX_SIDE], columns[MAX_SIDE];
     const int height = (int)a[0], width = (int)a[1], mode = (int)a[4];
@@ -111,8 +104,7 @@ static void warp_nearest(u32 *restrict out, const u32 *restrict words, Image in,
     const u32 height = (u32)in.height, width = (u32)in.width;
     const u32 x_step = fixed(m[0]), x_line = fixed(m[1]), y_step = fixed(m[3]),
               y_line = fixed(m[4]);
-    u32 x_start = fixed(m[2] + m[0] * 0.5 + m[1] * 0.5),
-        y_start = fixed(m[5] + m[3] * 0.5 + m[4] * 0.5);
+    u32 x_start = fixed_start(m), y_start = fixed_start(m + 3);
     for (u32 *at = out; at < out + height * width;
          at += width, x_start += x_line, y_start += y_line)
         for (u32 i = 0, x = x_start, y = y_start; i < width; i++, x += x_step, y += y_step) {
@@ -172,8 +164,7 @@ SPECIALIZED u32 interpolated(const u32 *words, Image in, double x, double y, int
 SPECIALIZED void warp_smoothly(u32 *out, const u32 *words, Image in, const double *m, int filter) {
     for (int line = 0; line < in.height; line++)
         for (int column = 0; column < in.width; column++) {
-            const double x = m[0] * (column + 0.5) + m[1] * (line + 0.5) + m[2];
-            const double y = m[3] * (column + 0.5) + m[4] * (line + 0.5) + m[5];
+            const double x = position(m, line, column), y = position(m + 3, line, column);
             const int is_in = x >= 0 && x < in.width && y >= 0 && y < in.height;
             *out++ =
                 is_in ? interpolated(words, in, x - 0.5, y - 0.5, filter) : words[pixels_of(in)];

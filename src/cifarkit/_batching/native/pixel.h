@@ -23,6 +23,13 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
+/* Three colour planes, one after another. */
+typedef struct {
+    const u8 *bytes;
+    int height, width;
+} Image;
+
+PIXEL int pixels_of(Image image) { return image.height * image.width; }
 PIXEL int least(int a, int b) { return a < b ? a : b; }
 PIXEL int most(int a, int b) { return a > b ? a : b; }
 PIXEL u8 clamped(int x) { return (u8)least(most(x, 0), 255); }
@@ -48,19 +55,17 @@ PIXEL int padded(int i, int length, int mode) {
 /* Returns a warp's number in 16.16 fixed point. Sums of these may wrap around. */
 PIXEL u32 fixed(double x) { return (u32)floored(x * 65536 + 0.5); }
 
+/* These two take one row of a warp's matrix, and so tell where a pixel comes from along one axis.
+ * For the nearest filter, each column adds fixed(m[0]) to the start, and each line fixed(m[1]). */
+PIXEL u32 fixed_start(const double *m) { return fixed(m[2] + m[0] * 0.5 + m[1] * 0.5); }
+PIXEL double position(const double *m, int line, int column) {
+    return m[0] * (column + 0.5) + m[1] * (line + 0.5) + m[2];
+}
+
 /* These two interpolate for a warp, between q and r. They take doubles, or vectors of doubles. */
 #define LINEAR(q, r, t) ((q) + ((r) - (q)) * (t))
 #define CUBIC(p, q, r, s, t)                                                                       \
     ((q) + (t) * ((r) - (p) + (t) * (2 * ((p) - (q)) + (r) - (s) + (t) * ((q) - (p) - (r) + (s)))))
-
-enum { WEIGHT_BITS = 22, HALF_WEIGHT = 1 << (WEIGHT_BITS - 1) }; /* A resize works in integers. */
-
-/* Returns a resize's weight for a tap at distance x: a triangle, or Keys's cubic. */
-PIXEL double tap_weight(double x, int filter) {
-    x = x < 0 ? -x : x;
-    if (filter == BILINEAR) return x < 1 ? 1 - x : 0;
-    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
-}
 
 /* ---- Colour ---- */
 
@@ -72,13 +77,27 @@ PIXEL u8 blended(int base, int x, float factor) {
     return clamped((int)((float)base + factor * (float)(x - base)));
 }
 
+/* Returns the base that contrast blends with, given the sum of n greys. */
+PIXEL u8 mean_grey(int sum, int n) { return (u8)((2 * sum + n) / (2 * n)); }
+
 /* Returns the base that sharpness blends with, given the sum of the 3 x 3 pixels around x. */
 PIXEL u8 smoothed(u16 sum, u8 x) { return (u8)((u16)(sum + 4 * x + 6) / 13); }
 
-PIXEL u8 toned(u8 x, short add, short below, u8 mask, short threshold) {
-    short y = (short)(x < below ? x + add : x);
-    y = (short)((y < 0 ? 0 : y > 255 ? 255 : y) & mask);
-    return (u8)(y >= threshold ? 255 - y : y);
+typedef struct {
+    short add, below, threshold;
+    u8 mask;
+} Tone;
+
+PIXEL Tone tone_at(const double *a) {
+    const Tone tone = {(short)floored(a[0]), (short)a[1], (short)-floored(-a[3]),
+                       (u8)(0xFF00 >> (int)a[2])};
+    return tone;
+}
+
+PIXEL u8 toned(u8 x, Tone tone) {
+    short y = (short)(x < tone.below ? x + tone.add : x);
+    y = (short)((y < 0 ? 0 : y > 255 ? 255 : y) & tone.mask);
+    return (u8)(y >= tone.threshold ? 255 - y : y);
 }
 
 /* Returns x after autocontrast, where `scale` is 255.0 / (highest - lowest). */

@@ -2,25 +2,6 @@
 #pragma once
 #include "geometry.h"
 
-/* Fills in one pixel's weights from `*first` on, without zeros at the ends, and returns how many.
- */
-static int weigh(int32_t *weights, int *first, int pixel, int before, int after, int filter) {
-    const double scale = (double)before / after, width = scale < 1 ? 1 : scale;
-    const double centre = (pixel + 0.5) * scale, reach = filter * width;
-    const int start = most((int)(centre - reach + 0.5), 0);
-    int end = least((int)(centre + reach + 0.5), before), count = 0;
-    double exact[MAX_SIDE], total = 0;
-    for (int i = start; i < end; i++)
-        total += exact[i] = tap_weight((i - centre + 0.5) * (1 / width), filter);
-    while (end - 1 > start && exact[end - 1] == 0) end--;
-    for (*first = start; *first < end - 1 && exact[*first] == 0;) ++*first;
-    for (int i = *first; i < end; i++) {
-        const double weight = exact[i] / total * (1 << WEIGHT_BITS);
-        weights[count++] = (int32_t)(weight < 0 ? weight - 0.5 : weight + 0.5);
-    }
-    return count;
-}
-
 /* Returns the taps of one axis, or NULL if memory has run out. Crops repeat sizes, so it keeps
  * them. */
 static const Taps *taps_for(Workspace *w, int before, int after, int filter, int mirror) {
@@ -29,7 +10,7 @@ static const Taps *taps_for(Workspace *w, int before, int after, int filter, int
         return t;
     free(t->first);
     const int stride = (after + 31) / 32 * 32;
-    const int count = least(before, before <= after ? 2 * filter : 2 * filter * before / after + 2);
+    const int count = most_taps(before, after, filter);
     int32_t *numbers = calloc((size_t)(3 + count) * stride, sizeof *numbers);
     *t = (Taps){0};
     if (!numbers) return w->failed = 1, NULL;
@@ -46,8 +27,7 @@ static const Taps *taps_for(Workspace *w, int before, int after, int filter, int
                 numbers + 2 * stride};
 
     for (int x = 0; x < after; x++) {
-        int32_t weights[MAX_SIDE];
-        int first;
+        int weights[MAX_SIDE], first;
         const int used = weigh(weights, &first, mirror ? after - 1 - x : x, before, after, filter);
         t->first[x] =
             least(first, before - count); /* All pixels get `count` taps, inside the source. */
@@ -115,8 +95,7 @@ static void resize(u8 *out, Image in, const double *a, int mirror, Workspace *w)
         return;
     }
     const int high = box.bottom - box.top, wide = box.right - box.left;
-    /* This is Pillow 13's rule for the order. Older versions always go across first. */
-    const int down_first = high > height && high - height > 2 * (wide - width);
+    const int down_first = goes_down_first(high, wide, height, width);
     for (int c = 0; c < 3; c++, out += height * width) {
         const u8 *corner = in.bytes + c * pixels_of(in) + box.top * in.width + box.left;
         const Taps *t;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "axis.h"
 #include "job.h"
-#include "pixel.h"
 
 #ifdef __GNUC__
 #define prefetch(address) __builtin_prefetch(address, 0, 2)      /* into the second-level cache */
@@ -27,12 +27,6 @@ enum { SLACK = 64 };
 enum { SPAN = 1024 }; /* The pixels that are converted at a time: a whole CIFAR image. */
 enum { CACHED_TAPS = 256 };
 
-/* Three colour planes, one after another. */
-typedef struct {
-    const u8 *bytes;
-    int height, width;
-} Image;
-
 /* How a resize makes each pixel along one axis from `count` neighbours. */
 typedef struct {
     int before, after, filter, mirror; /* the key in the cache */
@@ -52,8 +46,6 @@ typedef struct {
     Taps taps[CACHED_TAPS];
     int failed; /* whether memory has run out */
 } Workspace;
-
-static int pixels_of(Image image) { return image.height * image.width; }
 
 SPECIALIZED void copy_in_pieces(char *to, const char *from, size_t length, size_t piece) {
     for (size_t i = 0; i + piece < length; i += piece) memcpy(to + i, from + i, piece);

@@ -1,0 +1,1 @@
+"""The kernel for NVIDIA GPUs, and what compiles, checks and launches it."""

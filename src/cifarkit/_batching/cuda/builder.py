@@ -1,0 +1,45 @@
+"""Builds a plan's batches on a GPU. The host only draws."""
+
+from collections.abc import Generator
+
+import numpy as np
+import torch
+
+from cifarkit._batching.cuda import uploads
+from cifarkit._batching.cuda.driver import Kernel
+from cifarkit._batching.cuda.job import Task
+from cifarkit._batching.cuda.run import Batch, Run
+from cifarkit._batching.device import as_tensor
+from cifarkit._batching.drawing import Drawer
+from cifarkit._batching.plan import Plan
+from cifarkit._transforms.instructions import Draws
+
+_DRAWN_AT_ONCE = 8192  # Images. The cost of each call and upload is then small beside its work.
+_NO_DRAWS = Draws(np.empty(0, np.int64), (), (), False, 0)
+
+
+class GpuBuilder:
+    """Holds a share in the GPU's copy of the dataset, and between passes nothing else."""
+
+    def __init__(self, drawer: Drawer, kernel: Kernel, device: torch.device) -> None:
+        self._drawer, self._kernel, self._device = drawer, kernel, device
+        self._images = uploads.shared_pixels(drawer.dataset._block, device)
+
+    def batches(self, plan: Plan) -> Generator[Batch, None, None]:
+        size = plan.schedule.batch_size
+        together = max(_DRAWN_AT_ONCE // size, 1)
+        for first in range(0, len(plan.steps), together):
+            steps = plan.steps[first : first + together]
+            run = self._run(plan._replace(steps=steps))
+            for start in range(0, len(steps) * size, size):
+                yield run.batch(start, size)
+
+    def _run(self, plan: Plan) -> Run:
+        drawn, views = self._drawer.draw(plan), self._drawer.program.views
+        count = len(plan.steps) * plan.schedule.batch_size
+        labels, ids = drawn.labels_and_ids(0, count, plan.schedule.pad_last)
+        tasks = [
+            Task(draws, view.conversion, tuple(as_tensor(view.padding.ravel()).tolist()))
+            for view, draws in zip(views, drawn.views or [_NO_DRAWS] * len(views), strict=True)
+        ]
+        return Run(self._kernel, self._device, self._images, tasks, labels, ids)

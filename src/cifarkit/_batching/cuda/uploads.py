@@ -1,0 +1,69 @@
+"""Puts the kernel's inputs in a GPU's memory, where any stream may read them."""
+
+import threading
+from collections.abc import Sequence
+from itertools import accumulate
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+from cifarkit._batching.cuda.job import aligned
+from cifarkit._batching.device import as_tensor, pinned_like
+from cifarkit._core.dataset import Block
+from cifarkit._core.rows import Array, Bytes
+
+_PIECE = 4096  # images
+
+
+class Upload:
+    """A tensor that the current stream of its GPU has just been told to fill."""
+
+    def __init__(self, tensor: Tensor, device: torch.device) -> None:
+        self._tensor, self.address = tensor, tensor.data_ptr()
+        stream = torch.cuda.current_stream(device)
+        self._filled, self._readers = stream.record_event(), {stream.cuda_stream}
+
+    def share_with(self, stream: torch.cuda.Stream) -> None:
+        """Makes the stream wait for the content, and the memory's next use wait for the stream."""
+        if stream.cuda_stream not in self._readers:
+            stream.wait_event(self._filled)
+            self._tensor.record_stream(stream)
+            self._readers.add(stream.cuda_stream)
+
+
+def packed(groups: Sequence[Sequence[Array]], device: torch.device) -> tuple[Upload, list[int]]:
+    """Uploads each group's arrays end to end, in one copy. Returns each group's address too."""
+    sizes = (aligned(sum(array.nbytes for array in group)) for group in groups)
+    *starts, size = accumulate(sizes, initial=0)
+    tensor = torch.empty(size, dtype=torch.uint8, device=device)
+    pinned = pinned_like(tensor)
+    memory = pinned.numpy()
+    for group, start in zip(groups, starts, strict=True):
+        for array in group:
+            memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+            start += array.nbytes
+    upload = Upload(tensor.copy_(pinned, non_blocking=True), device)
+    return upload, [upload.address + start for start in starts]
+
+
+def pixels(images: Bytes, device: torch.device) -> Upload:
+    """Uploads a dataset. It uses no pinned memory, which PyTorch would keep for good."""
+    tensor = torch.empty(images.shape, dtype=torch.uint8, device=device)
+    for start in range(0, len(images), _PIECE):
+        piece = slice(start, start + _PIECE)
+        # PyTorch refuses a read-only array. CUDA has read the copy by the time that this returns.
+        tensor[piece].copy_(as_tensor(images[piece].copy()), non_blocking=True)
+    return Upload(tensor, device)
+
+
+_copies: WeakValueDictionary[tuple[Block, torch.device], Upload] = WeakValueDictionary()
+_copying = threading.Lock()
+
+
+def shared_pixels(block: Block, device: torch.device) -> Upload:
+    """Returns the one copy of the block on that GPU. It is freed when nobody refers to it."""
+    with _copying:
+        if (copy := _copies.get((block, device))) is None:
+            copy = _copies[block, device] = pixels(block.images, device)
+        return copy

@@ -1,0 +1,270 @@
+"""What surrounds the kernel: memory, streams, threads, and the way back to the host."""
+
+import ctypes.util
+import gc
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import pytest
+
+from batches import LARGER
+from cifarkit import transforms as T
+from processes import apart
+
+torch = pytest.importorskip("torch")
+
+from cifarkit._batching.cuda import builder, check, compiler  # noqa: E402
+from cifarkit._transforms.instructions import Op  # noqa: E402
+from gpu.comparing import assert_as_on_the_cpu, described, loader, tensors_of  # noqa: E402
+
+STEPS = [T.Views(T.TrivialAugmentWide(), T.Resize(96)), T.MixUp()]
+
+
+def darker(image, rng):
+    return image // 2
+
+
+def on_the_cpu(data, **options):
+    return described(loader(data, device="cpu", **options))
+
+
+@pytest.fixture
+def second_gpu(gpu):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is only one GPU")
+
+
+def test_the_trial_has_every_instruction():
+    assert {line[0] for lines in check._SAMPLES for line in lines} == set(Op) - {Op.SKIP}
+
+
+def test_state_moves_between_devices(gpu, data):
+    expected, found, state = on_the_cpu(data, augment=STEPS), [], None
+    for device in ("cuda", "cpu", "cuda"):
+        batches = loader(data, device=device, augment=STEPS)
+        batches.load_state_dict(state or batches.state_dict())
+        found += described(islice(batches, 2))
+        state = batches.state_dict()
+    assert found == expected[:6]
+    assert described([batches.batch(0, 6)]) == expected[6:]
+
+
+def test_each_tensor_has_memory_of_its_own(gpu, data):
+    tensors = [tensor for batch in loader(data, augment=STEPS) for tensor in tensors_of(batch)]
+    assert len({tensor.data_ptr() for tensor in tensors}) == len(tensors) == 4 * 7
+    assert all(tensor.untyped_storage().nbytes() == tensor.nbytes for tensor in tensors)
+
+
+def test_loaders_share_one_copy_which_goes_with_the_last_of_them(gpu, synthetic):
+    def copies():
+        return round((torch.cuda.memory_allocated() - before) / synthetic.test.images.nbytes, 1)
+
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    rest, held = synthetic.test.split(20)
+    loaders = [loader(each) for each in (synthetic.test, rest, held.with_labels(held.labels * 0))]
+    assert copies() == 0
+    assert [len(each.batch(0, 0)[0]) for each in loaders] == [8, 8, 8]
+    for expected in (1, 1, 1):
+        assert copies() == expected
+        loaders.pop()
+    assert torch.cuda.memory_allocated() == before
+
+
+def test_an_idle_loader_holds_nothing_but_the_dataset(stand_in, data):
+    batches = loader(data, augment=STEPS)
+    assert sum(1 for _ in batches) == 7
+    next(iter(batches))
+    assert torch.cuda.memory_allocated() == data._block.images.nbytes
+
+
+@pytest.mark.parametrize("augment", [STEPS, T.PerImage(darker)], ids=["device", "host"])
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+def test_an_epoch_never_waits_for_the_gpu(gpu, data, augment):
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        found = list(loader(data, augment=augment))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert described(found) == on_the_cpu(data, augment=augment)
+
+
+def test_a_run_is_one_pinned_upload_and_a_view_is_one_launch(stand_in, monkeypatch):
+    monkeypatch.setattr(builder, "_DRAWN_AT_ONCE", 600)
+    batches = loader(LARGER, 200, augment=T.Views([], T.RandomHorizontalFlip()))
+    batches.batch(0, 0)
+    waits, stand_in.launches, stand_in.copies = stand_in.waits, [], []
+    assert sum(len(ids) for _, _, ids in batches) == 1700
+    assert [is_pinned for _, is_pinned in stand_in.copies] == [True] * 3
+    assert [job.count for job in stand_in.launches] == [200] * 16 + [100] * 2
+    assert [job.scratch for job in stand_in.launches] == [None] * 18
+    assert stand_in.waits == waits
+
+
+def test_each_batch_goes_to_the_stream_that_is_current(gpu, data):
+    streams, found = [torch.cuda.Stream() for _ in range(3)], []
+    batches = iter(loader(data, augment=STEPS))
+    for step in range(7):
+        with torch.cuda.stream(streams[step % 3]):
+            found += described([next(batches)])
+    assert found == on_the_cpu(data, augment=STEPS)
+
+
+def test_threads_can_begin_together(gpu, data):
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda _: described(loader(data, augment=STEPS)), range(3)))
+    assert found == [on_the_cpu(data, augment=STEPS)] * 3
+
+
+def test_a_gpu_that_is_not_the_current_one(second_gpu, data):
+    assert_as_on_the_cpu(data, device="cuda:1", augment=STEPS)
+    assert torch.cuda.current_device() == 0
+
+
+def test_cuda_means_the_gpu_that_is_current_at_the_first_batch(second_gpu, data):
+    batches = loader(data)
+    assert batches.route.built_on == "device"
+    with torch.cuda.device(1):
+        first = batches.batch(0, 0)
+    tensors = (*first, *batches.batch(0, 1))
+    assert {getattr(tensor, "gpu", tensor.device.index) for tensor in tensors} == {1}
+
+
+def test_making_and_opening_a_loader_touch_no_gpu(stand_in, data, monkeypatch):
+    used = loader(data.select(slice(9)))
+    expected = described([used.batch(0, 1)])
+    stand_in.launches.clear()
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(torch.cuda, "device_count", lambda: 0)
+        opened = pickle.loads(pickle.dumps(used))
+        with pytest.raises(ValueError, match="one that this machine has, not 'cuda'"):
+            opened.batch(0, 1)
+    loader(data)
+    assert stand_in.launches == []
+    assert described([opened.batch(0, 1)]) == expected
+
+
+def test_the_kernel_is_compiled_and_tried_once(stand_in, data):
+    list(loader(data))
+    compilations, waits = compiler.binary_for.cache_info().misses, stand_in.waits
+    list(loader(data, dtype="float16", augment=STEPS))
+    assert stand_in.waits == waits
+    list(loader(data, device="cuda:1"))
+    assert stand_in.waits == waits + 1
+    assert compiler.binary_for.cache_info().misses == compilations
+
+
+@pytest.mark.parametrize("room", [0, 10**6, 7 * 10**6], ids=["trial", "dataset", "batch"])
+def test_running_out_of_memory_names_the_way_out(stand_in, data, room):
+    batches, stand_in.room = loader(data, augment=T.Resize(128)), room
+    with pytest.raises(torch.cuda.OutOfMemoryError, match=r"(?s)^CUDA out of memory.*device=None"):
+        batches.batch(0, 0)
+    stand_in.room = 2**40
+    assert len(batches.batch(0, 0)[0]) == 8
+    assert batches.route.built_on == "device"
+    assert_as_on_the_cpu(data, device=None, built_on="host")
+
+
+def test_per_image_is_built_on_the_host_without_a_warning(gpu, data, caplog):
+    options = {"augment": [T.PerImage(darker), T.CutMix()], "channels_last": True}
+    assert_as_on_the_cpu(data, built_on="host", dtype="bfloat16", **options)
+    assert "PerImage" in loader(data, **options).route.reason
+    assert caplog.messages == []
+
+
+def test_another_makers_gpu_gets_uploads_from_pinned_memory(stand_in, data, monkeypatch, caplog):
+    monkeypatch.setattr(torch.version, "hip", "7.0")
+    assert_as_on_the_cpu(data, built_on="host")
+    assert [is_pinned for _, is_pinned in stand_in.copies] == [True] * 3 * 7
+    assert (stand_in.launches, caplog.messages) == ([], [])
+
+
+@pytest.fixture
+def falls_back(data, caplog):
+    """Asserts that the batches are right, and that one warning and the route have these words."""
+
+    def assert_it(*words):
+        batches = loader(data, augment=STEPS)
+        assert described(batches) == on_the_cpu(data, augment=STEPS)
+        batches.batch(1, 0)
+        (warning,) = caplog.messages
+        assert batches.route.built_on == "host"
+        assert warning.endswith(f"built on the CPU, as {batches.route.reason}")
+        assert [word for word in words if word not in warning] == []
+
+    return assert_it
+
+
+@pytest.fixture
+def uncached(monkeypatch):
+    monkeypatch.setattr(compiler, "binary_for", compiler.binary_for.__wrapped__)
+
+
+def test_without_cuda_bindings(stand_in, uncached, falls_back, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
+    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    falls_back("cuda.bindings", 'pip install "cuda-bindings[all]==12.*"')
+
+
+def test_without_nvrtc(stand_in, uncached, falls_back, monkeypatch):
+    def absent():
+        raise RuntimeError("Failure finding libnvrtc.so")
+
+    monkeypatch.setattr("cuda.bindings.nvrtc.nvrtcVersion", absent)
+    falls_back("libnvrtc.so", "pip install")
+
+
+def test_when_compiling_fails(stand_in, uncached, falls_back, monkeypatch):
+    monkeypatch.setattr(compiler, "sources", lambda: {"kernel.cu": b"#error no such luck"})
+    falls_back("NVRTC_ERROR_COMPILATION", "no such luck")
+
+
+def test_when_one_bit_differs(stand_in, falls_back, monkeypatch):
+    def faulty(job, *sizes):
+        run_grid(job, *sizes)
+        if job.width == 40:
+            stand_in.tensors[job.out_images].view(torch.int16)[-1, -1, -1, -1] ^= 1
+
+    run_grid = stand_in.run_grid
+    monkeypatch.setattr(stand_in, "run_grid", faulty)
+    falls_back("other float16 images than the CPU's")
+
+
+def test_cuda_bindings_reach_the_driver(build_stand_in):
+    """Here the stand-in is libcuda itself, so the real package converts every argument."""
+
+    def through_the_bindings(path):
+        import ctypes
+        from concurrent.futures import ThreadPoolExecutor
+
+        import pytest
+        import torch
+        from cuda.bindings import driver
+
+        from batches import DATASET
+        from cifarkit._batching.cuda.driver import Kernel, KernelError
+        from gpu.comparing import assert_as_on_the_cpu
+        from gpu.stand_in import StandIn
+
+        patch = pytest.MonkeyPatch()
+        with pytest.raises(KernelError, match="driver cannot be started"):
+            Kernel(b"", 0)
+        library = ctypes.CDLL(path)
+        patch.setattr("cifarkit._batching.cuda.driver.THREADS", 3)
+        StandIn(patch)
+        with ThreadPoolExecutor(1) as new_thread:  # This has no context.
+            new_thread.submit(assert_as_on_the_cpu, DATASET).result()
+        driver.cuCtxPushCurrent(driver.CUcontext(100))
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            assert_as_on_the_cpu(DATASET, device="cuda:1")
+        with pytest.raises(KernelError, match="CUDA_ERROR_INVALID_IMAGE"):
+            Kernel(b"not machine code", 1)
+        last_stream = ctypes.c_size_t.in_dll(library, "last_stream").value
+        return library.current_context(), last_stream == stream.cuda_stream
+
+    if sys.platform != "linux" or ctypes.util.find_library("cuda"):
+        pytest.skip("the stand-in can be libcuda only on Linux with no real driver")
+    path = build_stand_in("-Wl,-soname,libcuda.so.1")
+    assert apart(through_the_bindings, str(path)) == [100, True]
