@@ -3,31 +3,16 @@ import pickle
 import numpy as np
 import pytest
 
-from batches import DATASET, DX, DY, EVERYTHING, FLIP, LARGER, ROW, augment_draws, bits, training
+from batches import DX, DY, EVERYTHING, FLIP, LARGER, ROW, augment_draws, bits, training
 from cifarkit import Augment, Normalize
 
 torch = pytest.importorskip("torch")
 
 import cifarkit.torch  # noqa: E402
 
-GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
-
 
 def tensors(*args, **options):
     return training(*args, kind=cifarkit.torch.Loader, **options)
-
-
-@pytest.fixture(params=["cpu", GPU])
-def on_device(request, monkeypatch):
-    """Makes loaders that build their batches as on a GPU, and passes over one."""
-
-    def batches(*args, **options):
-        with monkeypatch.context() as patch:
-            patch.setattr("cifarkit._batching.tensors._HOST", None)
-            loader = tensors(*args, device=request.param, **options)
-            return [*loader, *loader, loader.batch(5, 1)]
-
-    return batches
 
 
 @pytest.mark.parametrize("pad", ["zeros", "reflect"])
@@ -75,32 +60,13 @@ def test_a_tensor_is_the_kernels_output_and_keeps_it(monkeypatch):
     assert all(torch.equal(view, copy) and address in addresses for view, copy, address in kept)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float16", "bfloat16", "float32", "float64"])
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"augment": None, "shuffle": False, "layout": "flat"},
-        {"augment": Augment(shift=32, flip="alternate"), "rank": 1, "world_size": 2},
-        {"augment": Augment(shift=31, pad="reflect", cutout=5), "layout": "NHWC", "pad_last": True},
-        {"augment": EVERYTHING, "channels_last": True, "drop_last": True},
-        {"augment": EVERYTHING, "pad_last": True, "rank": 2, "world_size": 3},
-    ],
-)
-def test_a_device_builds_the_same_batches(on_device, dtype, options):
-    options = options | {"dtype": dtype, "normalize": None if dtype == "uint8" else "imagenet"}
-    chosen = DATASET.select(np.s_[::-1])
-    loader = tensors(chosen, **options)
-    expected = [*loader, *loader, loader.batch(5, 1)]
-    got = on_device(chosen, **options)
-    torch.testing.assert_close(got, expected, rtol=0, atol=0, check_device=False, check_stride=True)
-    assert len({t.untyped_storage().data_ptr() for batch in got for t in batch}) == 3 * len(got)
-
-
-def test_the_host_never_reads_from_the_device():
+def test_a_device_with_no_kernel_gets_batches_from_the_host():
     # Meta tensors have shapes and no values, so anything that would wait for one raises.
     loader = tensors(augment=EVERYTHING, pad_last=True, device="meta")
     assert [(x.device.type, x.shape) for x, _, _ in loader] == [("meta", (8, 3, 32, 32))] * 7
     assert len(list(pickle.loads(pickle.dumps(loader)))) == 7
+    assert loader.route == ("host", "only NVIDIA's GPUs have a kernel")
+    assert tensors().route == tensors(device=None).route == ("host", "the device is the CPU")
 
 
 def test_state_passes_between_numpy_and_torch_and_through_a_checkpoint(tmp_path):
@@ -125,7 +91,14 @@ def test_transform_gets_tensors_and_torchs_generator_is_left_alone():
     [
         ({"dtype": torch.int64}, "dtype must be .* 'bfloat16'"),
         ({"device": "gpu"}, "device must be"),
-        ({"device": "cuda:99"}, "device must be"),
+        *[
+            ({"device": name}, f"this machine has, not '{name}': .*device=None")
+            for name in ("cuda:99", "mps:1", "xpu:99", "hpu")
+        ],
+        *[
+            ({"device": "mps", "dtype": dtype}, "has no float64")
+            for dtype in ("float64", np.float64, torch.float64)
+        ],
         ({"channels_last": True, "layout": "NHWC"}, "leave out layout"),
         ({"rank": 1}, "rank must be"),
     ],

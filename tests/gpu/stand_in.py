@@ -100,8 +100,12 @@ class StandIn:
     def _stream_of(self, index):
         return self._current.stream or self._defaults[index]
 
+    def _alive(self):
+        """Lists the GPUs' tensors, even while another thread makes one."""
+        return [t for reference in self.tensors.valuerefs() if (t := reference()) is not None]
+
     def _allocated(self):
-        return sum(tensor.nbytes for tensor in self.tensors.values())
+        return sum(tensor.nbytes for tensor in self._alive())
 
     def _allocate(self, *size, device=None, pin_memory=False, **options):
         if torch.device(device or "cpu").type != "cuda":
@@ -119,7 +123,7 @@ class StandIn:
 
     def _holder(self, address):
         """Returns the GPU's tensor that this address is in, or else None."""
-        found = (t for start, t in self.tensors.items() if start <= address <= start + t.nbytes)
+        found = (t for t in self._alive() if 0 <= address - t.data_ptr() <= t.nbytes)
         return next(found, None)
 
     def _copy_to(self, to, source, non_blocking=False):

@@ -40,12 +40,11 @@ def test_by_default_nvrtc_would_fuse(monkeypatch):
 
 
 def test_each_field_is_where_python_puts_it(monkeypatch):
-    fields = [(kind, name) for kind in (Job, Layout) for name, _ in kind._fields_]
-    source = '#include "job.cuh"\n' + "".join(
-        f"static_assert(__builtin_offsetof({kind.__name__}, {name}) == "
-        f'{getattr(kind, name).offset}, "{name}");\n'
-        for kind, name in fields
-    )
+    source = '#include "job.cuh"\n'
+    for kind in (Job, Layout):
+        for name, _ in kind._fields_:
+            offset = f"__INTADDR__(&(({kind.__name__} *)0)->{name})"  # NVRTC has no offsetof.
+            source += f"static_assert({offset} == {getattr(kind, name).offset});\n"
     sources = compiler.sources() | {"kernel.cu": source.encode()}
     monkeypatch.setattr(compiler, "sources", lambda: sources)
     assert b".target sm_75" in compiler.compiled("compute_75")

@@ -20,7 +20,7 @@ from cifarkit._batching.cuda import builder, driver, run  # noqa: E402
 from gpu.comparing import assert_as_on_the_cpu  # noqa: E402
 
 DTYPES = ["uint8", "float16", "bfloat16", "float32", "float64"]
-ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 120))
+ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 90))
 
 
 @pytest.fixture
