@@ -9,7 +9,6 @@ import multiprocessing
 import os
 import platform
 import statistics
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -19,7 +18,7 @@ from time import perf_counter
 from typing import Any
 
 import psutil
-from contenders import ON_CPU, ON_GPU, PEERS, Contender, prepare
+from contenders import CONTENDERS, PEERS, Contender, prepare
 
 loader: Any = None  # In a contender's process.
 
@@ -43,8 +42,6 @@ def rate() -> float:
     began, images = perf_counter(), 0
     while perf_counter() - began < 0.5:
         images += sum(len(x) for x, _ in loader)
-        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-            torch.cuda.synchronize()
     return images / (perf_counter() - began)
 
 
@@ -80,36 +77,33 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real files")
     parser.add_argument("--repeats", type=int, default=7)
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument("--chart", type=Path, help="save a bar chart here")
-    where.add_argument("--gpu", action="store_true", help="device='cuda' beside airbench")
+    parser.add_argument("--chart", type=Path, help="save a bar chart here")
     args = parser.parse_args()
     os.environ["CIFARKIT_SOURCES"] = str(args.data)
-    contenders = ON_GPU if args.gpu else ON_CPU
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with ProcessPoolExecutor(1) as helper:
             helper.submit(prepare, args.data, folder).result()
         spawn = multiprocessing.get_context("spawn")
-        apart = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in contenders}
+        apart = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in CONTENDERS}
 
         def ask(name: str, *call: Any) -> float:
             return apart[name].submit(*call).result()
 
-        first = {name: ask(name, start, contenders[name], folder) for name in contenders}
-        rounds = [{name: ask(name, rate) for name in contenders} for _ in range(args.repeats)]
-        memory = {name: ask(name, megabytes) for name in contenders}
+        first = {name: ask(name, start, CONTENDERS[name], folder) for name in CONTENDERS}
+        rounds = [{name: ask(name, rate) for name in CONTENDERS} for _ in range(args.repeats)]
+        memory = {name: ask(name, megabytes) for name in CONTENDERS}
         later = ask("cifarkit", megabytes, 100)
 
-    rates = {name: statistics.median(r[name] for r in rounds) for name in contenders}
+    rates = {name: statistics.median(r[name] for r in rounds) for name in CONTENDERS}
     peer = max((name for name in rates if name.startswith(PEERS)), key=rates.__getitem__)
     packages = ("cifarkit", "numpy", "torch", "torchvision", "ffcv", "airbench")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in packages), end="\n\n")
     print("| loader | images/s | times the fastest peer | in each round | first batch | memory |")
     print("|---|---|---|---|---|---|")
-    for name in contenders:
+    for name in CONTENDERS:
         ratios = [r[name] / r[peer] for r in rounds]
         cells = [name, rounded(rates[name]), f"{rates[name] / rates[peer]:.3g}"]
         cells += [f"{min(ratios):.3g} to {max(ratios):.3g}"]

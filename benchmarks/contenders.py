@@ -110,13 +110,13 @@ def ffcv(folder: Path, workers: int, by_table: bool) -> Opener:
     return lambda: Loader(str(folder / "train.beton"), BATCH, workers, os_cache=True, **options)
 
 
-def airbench(folder: Path, device: str, widen: str = "") -> Opener:
+def airbench(folder: Path, widen: str) -> Opener:
     """It works in float16 and channels-last memory. `widen` is "first" or "last" for float32."""
     from airbench import CifarLoader
 
     def build() -> Iterable[Any]:
         aug = {"flip": True, "translate": 4}
-        loader = CifarLoader(str(folder), True, BATCH, aug, drop_last=False, gpu=device)
+        loader = CifarLoader(str(folder), True, BATCH, aug, drop_last=False, gpu="cpu")
         if widen == "first":
             loader.images = loader.images.float()
         return Passes(lambda: ((x.float(), y) for x, y in loader)) if widen == "last" else loader
@@ -149,7 +149,7 @@ Contender = Callable[[Path], Opener]
 
 # The first is the headline. A name that starts with that of a peer is one of its configurations.
 PEERS = ("FFCV", "airbench", "torchvision")
-ON_CPU: dict[str, Contender] = {
+CONTENDERS: dict[str, Contender] = {
     "cifarkit": ours,
     "1 thread": partial(ours, threads=1),
     "torch tensors": partial(ours, device="cpu"),
@@ -169,13 +169,8 @@ ON_CPU: dict[str, Contender] = {
     "FFCV, 1 worker": partial(ffcv, workers=1, by_table=True),
     "FFCV, 2 workers": partial(ffcv, workers=2, by_table=True),
     "FFCV, 2 workers, normalised by torch": partial(ffcv, workers=2, by_table=False),
-    "airbench, float32": partial(airbench, device="cpu", widen="first"),
-    "airbench, float16 widened": partial(airbench, device="cpu", widen="last"),
+    "airbench, float32": partial(airbench, widen="first"),
+    "airbench, float16 widened": partial(airbench, widen="last"),
     "torchvision": partial(torchvision, per_batch=False),
     "torchvision, normalised by batch": partial(torchvision, per_batch=True),
-}
-_HALF = {"device": "cuda", "dtype": "float16", "channels_last": True}
-ON_GPU: dict[str, Contender] = {
-    "cifarkit": partial(ours, augment={"pad": "reflect"}, **_HALF),
-    "airbench": partial(airbench, device="cuda"),
 }

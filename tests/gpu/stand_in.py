@@ -34,7 +34,8 @@ def build(path, *flags):
     options = ["-std=c++20", "-O1", "-ffp-contract=off", "-shared", "-fPIC", "-pthread", *flags]
     options += shlex.split(os.environ.get("CXXFLAGS", ""))
     source = Path(__file__).with_suffix(".cpp")
-    subprocess.run([COMPILER, *options, *includes, source, "-o", path], check=True)
+    env = os.environ | {"LD_PRELOAD": ""}  # A sanitiser's library is for Python alone.
+    subprocess.run([COMPILER, *options, *includes, source, "-o", path], env=env, check=True)
     return path
 
 
