@@ -21,9 +21,17 @@ SPECIALIZED void put_values(char *out, int i, __m256 values, Type type, int stre
         _mm_storeu_si128((__m128i *)(out + 2 * i), as_halves(values, type));
 }
 
-/* Returns (x / 255 - mean) / std for eight numbers, with NumPy's roundings. */
+/* Keeps a constant in a register. A loop that loads one between streamed stores can take half as
+ * long again, depending on where the linker has put it. */
+static inline __m256 held(float number) {
+    __m256 all = _mm256_set1_ps(number);
+    __asm__("" : "+x"(all));
+    return all;
+}
+
+/* Returns (x / 255 - mean) / std for eight numbers, with NumPy's roundings, as OVER_255 does. */
 static inline __m256 normalized(Vector x, __m256 mean, __m256 std) {
-    return (OVER_255(_mm256_cvtepi32_ps(x)) - mean) / std;
+    return (_mm256_cvtepi32_ps(x) * held(3.0f) * held(1.0f / 765.0f) - mean) / std;
 }
 
 static inline __m256 values_of(const u8 *bytes, __m256 mean, __m256 std) {
