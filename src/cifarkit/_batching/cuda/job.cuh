@@ -7,13 +7,12 @@ enum Type { UINT8, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
 
 /* Where each part of a block's workspace starts, in bytes. A part that is not needed is empty. */
 struct Layout {
-    int lines;   /* the image's instructions, after its partner's if it has one */
-    int numbers; /* an operation's own weights, tallies or lists */
-    int first,
-        second; /* An operation reads one of these images, or the source, and writes the other. */
-    int spare;  /* what lies between the two passes of a resize or a blur */
-    int aside, sum; /* SUM_START's image, and the weighted sum */
-    int partner;    /* the partner's finished bytes */
+    int lines;         /* the image's instructions, after its partner's if it has one */
+    int numbers;       /* an operation's own weights, tallies or lists */
+    int first, second; /* the two images, which take turns as an operation's result */
+    int spare;         /* what lies between the two passes of a resize or a blur */
+    int aside, sum;    /* SUM_START's image, and the weighted sum */
+    int partner;       /* the partner's finished bytes */
     int size;
 };
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cifarkit._core.pixels import Conversion
 from cifarkit._core.rows import SIDE, Array
-from cifarkit._transforms.instructions import Draws, Op
+from cifarkit._transforms.instructions import MAX_SIDE, Draws, Op
 from cifarkit._transforms.portable_math import normal_quantiles
 
 _TYPES = ("uint8", "float16", "bfloat16", "float32", "float64")
@@ -74,32 +74,28 @@ def described(task: Task) -> tuple[Job, dict[str, list[Array]]]:
 
 
 def _layout(draws: Draws, line_width: int) -> Layout:
-    """Returns a workspace that is large enough for any of these lines, and no larger."""
-    ops = np.array([slot.lines[:, 0] for slot in draws.byte_slots], np.uint8)
-    sizes = [(SIDE, SIDE)]  # `draws.most_pixels` leaves out the sizes inside a random step.
-    for slot, sets_size in zip(draws.byte_slots, _is(ops, Op.PLACE, Op.RESIZE), strict=True):
-        if sets_size.any():
-            height, width = (int((slot.lines[:, k] * sets_size).max()) for k in (1, 2))
+    """Returns a workspace that is large enough for any of these lines."""
+    sizes, ops = [(SIDE, SIDE)], b""  # `draws.most_pixels` lacks the sizes inside a random step.
+    for lines, _ in draws.byte_slots:
+        ops += (these := lines[:, 0].astype(np.uint8).tobytes())  # Bytes are quick to search.
+        if Op.PLACE in these or Op.RESIZE in these:
+            # Another instruction's numbers in these columns could only make it too large.
+            height, width = (int(min(lines[:, k].max(), MAX_SIDE)) for k in (1, 2))
             sizes.append((height, width))
     image, side = 3 * max(h * w for h, w in sizes), max(map(max, sizes))
-    blurs, resizes, sums = (_is(ops, op).any() for op in (Op.BLUR, Op.RESIZE, Op.SUM_START))
     parts = {
         "lines": 8 * line_width << draws.paired,
         # A resize needs at most four numbers for each pixel of an axis before, and four after.
         "numbers": max(_HISTOGRAM_BYTES, 4 * 8 * side),
         "first": image,
         "second": image,
-        "spare": 4 * image if blurs else image if resizes else 0,
-        "aside": image if sums else 0,
-        "sum": 4 * image if sums else 0,
+        "spare": 4 * image if Op.BLUR in ops else image if Op.RESIZE in ops else 0,
+        "aside": image if Op.SUM_START in ops else 0,
+        "sum": 4 * image if Op.SUM_START in ops else 0,
         "partner": image if draws.paired else 0,
     }
     starts = accumulate(map(aligned, parts.values()), initial=0)
     return Layout(**dict(zip([*parts, "size"], starts, strict=True)))
-
-
-def _is(ops: Array, *wanted: Op) -> Array:
-    return np.any([ops == int(op) for op in wanted], axis=0)  # type: ignore[no-any-return]
 
 
 def aligned(size: int) -> int:

@@ -64,7 +64,7 @@ TOGETHER void make_image(int number, int first, u8 *workspace, const Job &job) {
 
     Unconverted own = {nullptr, lines + job.paired * job.line_width};
     int mixing = job.byte_slots;
-    while (mixing < job.slots && own.line[job.slot_starts[mixing]] < MIXUP) mixing++;
+    while (mixing < job.slots && (int)own.line[job.slot_starts[mixing]] < MIXUP) mixing++;
 
     /* The partner's bytes come first, if they are needed. One loop keeps the code small. */
     u8 *kept = workspace + job.layout.partner;

@@ -38,7 +38,7 @@ PIXEL void convert(Real *pixel, int i, Unconverted image, int end, const Job &jo
 template <typename Real>
 PIXEL void mix(Real *pixel, const Real *partner, int i, const double *it, const Job &job) {
     const double *a = it + 1;
-    if (*it == MIXUP)
+    if ((int)*it == MIXUP)
         for (int c = 0; c < 3; c++)
             pixel[c] = partner[c] * (Real)(1 - a[0]) + pixel[c] * (Real)a[0];
     else if (is_in_box(box_at(a + 1), i / job.width, i % job.width))
