@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Generator
-from contextlib import closing
 from typing import NamedTuple
 
 import torch
@@ -84,7 +83,5 @@ class TensorBuilder:
 
     def _uploaded(self, plan: Plan) -> Generator[Batch, None, None]:
         device = self._device
-        with closing(self._host.batches(plan)) as batches:
-            for views, labels, ids in batches:
-                images = [placed(view, device) for view in views]
-                yield images, placed(labels, device), placed(ids, device)
+        for views, labels, ids in self._host.batches(plan):
+            yield [placed(view, device) for view in views], placed(labels, device), placed(ids, device)
