@@ -73,6 +73,20 @@ def test_loaders_share_one_copy_which_goes_with_the_last_of_them(gpu, synthetic)
     assert torch.cuda.memory_allocated() == before
 
 
+def test_a_loader_that_replaces_another_uploads_no_pixels(stand_in, data):
+    batches = loader(data)
+    batches.batch(0, 0)
+    batches, stand_in.copies = batches.replace(augment=T.RandomInvert()), []
+    gc.collect()
+    batches.batch(0, 0)
+    assert [is_pinned for _, is_pinned in stand_in.copies] == [True]
+
+
+def test_a_long_epoch_is_drawn_a_run_at_a_time(stand_in, data):
+    assert len(next(iter(loader(data, 64, steps=2**20)))[0]) == 64
+    assert stand_in.launches[-1].line_count == builder._DRAWN_AT_ONCE
+
+
 def test_an_idle_loader_holds_nothing_but_the_dataset(stand_in, data):
     batches = loader(data, augment=STEPS)
     assert sum(1 for _ in batches) == 7

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cifarkit
-from cifarkit import Augment
+from cifarkit import Augment, samplers
 from cifarkit import transforms as T
 from cifarkit._batching import kernels
 from pipelines import PINNED, hard_images, random_pipeline
@@ -54,6 +54,7 @@ def test_the_common_recipes(gpu, data, name):
         {"augment": T.CutMix(), "drop_last": True, "rank": 1, "world_size": 3},
         {"augment": T.MixUp(), "pad_last": True, "rank": 2, "world_size": 3},
         {"augment": [T.RandomErasing(), T.Normalize(0.3, 0.2)], "pad_last": True},
+        {"augment": T.MixUp(), "steps": 9, "shuffle": False, "sampler": samplers.Repeated(3)},
     ],
 )
 @pytest.mark.parametrize("drawn_at_once", [1, 20])  # With 1, a run can be nothing but padding.
@@ -62,9 +63,9 @@ def test_ranks_padding_and_runs_of_a_few_batches(gpu, data, options, drawn_at_on
     assert_as_on_the_cpu(data.select(np.s_[::-1]), dtype="bfloat16", **options)
 
 
-@pytest.mark.parametrize("pad_last", [False, True])
-def test_a_batch_that_is_larger_than_the_dataset(gpu, data, pad_last):
-    assert_as_on_the_cpu(data.select([4, 4, 9]), 5, augment=T.MixUp(), pad_last=pad_last)
+@pytest.mark.parametrize("options", [{}, {"pad_last": True}, {"steps": 3}])
+def test_a_batch_that_is_larger_than_the_dataset(gpu, data, options):
+    assert_as_on_the_cpu(data.select([4, 4, 9]), 5, augment=T.MixUp(), **options)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import torch
 from cifarkit._batching.cuda.builder import GpuBuilder
 from cifarkit._batching.cuda.check import checked_kernel
 from cifarkit._batching.cuda.run import Batch
+from cifarkit._batching.cuda.uploads import copies_of
 from cifarkit._batching.device import as_tensor, placed, usable
 from cifarkit._batching.host import HostBuilder
 from cifarkit._batching.plan import Plan
@@ -26,12 +27,19 @@ class Route(NamedTuple):
 
 
 class TensorBuilder:
-    """Asks nothing of the device until the first batch: by then a trainer has chosen its GPU."""
+    """Asks nothing of the device until the first batch: by then a trainer has chosen its GPU.
+
+    `augment` is not read: the host's program tells all that matters.
+    """
 
     def __init__(self, host: HostBuilder, device: torch.device, augment: object = None) -> None:
         self._host, self._device = host, device
         self._builder: GpuBuilder | None = None
         self._has_chosen = False
+        # This is held from the start, so that a loader that replaces another finds the data there.
+        self._copies = (
+            None if self._reason_for_the_host() else copies_of(host.drawer.dataset._block)
+        )
 
     def route(self) -> Route:
         """Tries the kernel, if that decides the answer and this process has not tried it yet."""
@@ -57,12 +65,14 @@ class TensorBuilder:
 
     def _choose(self) -> None:
         device = self._present_device()
-        if not self._reason_for_the_host():
+        if self._copies:
             kernel = checked_kernel(device)
             if isinstance(kernel, str):
                 _log.warning("cifarkit: batches for %s are built on the CPU, as %s", device, kernel)
             else:
-                self._builder = GpuBuilder(self._host.drawer, kernel, device)
+                self._builder = GpuBuilder(
+                    self._host.drawer, kernel, device, self._copies.on(device)
+                )
         self._device, self._has_chosen = device, True
 
     def _present_device(self) -> torch.device:
@@ -84,4 +94,5 @@ class TensorBuilder:
     def _uploaded(self, plan: Plan) -> Generator[Batch, None, None]:
         device = self._device
         for views, labels, ids in self._host.batches(plan):
-            yield [placed(view, device) for view in views], placed(labels, device), placed(ids, device)
+            images = [placed(view, device) for view in views]
+            yield images, placed(labels, device), placed(ids, device)

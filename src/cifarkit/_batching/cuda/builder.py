@@ -5,10 +5,10 @@ from collections.abc import Generator
 import numpy as np
 import torch
 
-from cifarkit._batching.cuda import uploads
 from cifarkit._batching.cuda.driver import Kernel
 from cifarkit._batching.cuda.job import Task
 from cifarkit._batching.cuda.run import Batch, Run
+from cifarkit._batching.cuda.uploads import Upload
 from cifarkit._batching.device import as_tensor
 from cifarkit._batching.drawing import Drawer
 from cifarkit._batching.plan import Plan
@@ -19,11 +19,12 @@ _NO_DRAWS = Draws(np.empty(0, np.int64), (), (), False, 0)
 
 
 class GpuBuilder:
-    """Holds a share in the GPU's copy of the dataset, and between passes nothing else."""
+    """Between passes, it holds nothing on the GPU but `images`, the dataset's whole block."""
 
-    def __init__(self, drawer: Drawer, kernel: Kernel, device: torch.device) -> None:
-        self._drawer, self._kernel, self._device = drawer, kernel, device
-        self._images = uploads.shared_pixels(drawer.dataset._block, device)
+    def __init__(
+        self, drawer: Drawer, kernel: Kernel, device: torch.device, images: Upload
+    ) -> None:
+        self._drawer, self._kernel, self._device, self._images = drawer, kernel, device, images
 
     def batches(self, plan: Plan) -> Generator[Batch, None, None]:
         size = plan.schedule.batch_size

@@ -57,13 +57,23 @@ def pixels(images: Bytes, device: torch.device) -> Upload:
     return Upload(tensor, device)
 
 
-_copies: WeakValueDictionary[tuple[Block, torch.device], Upload] = WeakValueDictionary()
-_copying = threading.Lock()
+class Copies:
+    """The copies of one block's pixels, one on each GPU that has asked for them."""
+
+    def __init__(self, block: Block) -> None:
+        self._images, self._lock = block.images, threading.Lock()
+        self._by_device: dict[torch.device, Upload] = {}
+
+    def on(self, device: torch.device) -> Upload:
+        with self._lock:
+            if device not in self._by_device:
+                self._by_device[device] = pixels(self._images, device)
+            return self._by_device[device]
 
 
-def shared_pixels(block: Block, device: torch.device) -> Upload:
-    """Returns the one copy of the block on that GPU. It is freed when nobody refers to it."""
-    with _copying:
-        if (copy := _copies.get((block, device))) is None:
-            copy = _copies[block, device] = pixels(block.images, device)
-        return copy
+_copies: WeakValueDictionary[Block, Copies] = WeakValueDictionary()
+
+
+def copies_of(block: Block) -> Copies:
+    """Returns the copies that all of the block's loaders share. They go with the last of those."""
+    return _copies.setdefault(block, Copies(block))
