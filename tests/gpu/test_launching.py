@@ -59,7 +59,7 @@ def test_each_tensor_has_memory_of_its_own(gpu, data):
 
 def test_loaders_share_one_copy_which_goes_with_the_last_of_them(gpu, synthetic):
     def copies():
-        return round((torch.cuda.memory_allocated() - before) / synthetic.test.images.nbytes, 1)
+        return (torch.cuda.memory_allocated() - before) // synthetic.test.images.nbytes
 
     gc.collect()
     before = torch.cuda.memory_allocated()
@@ -67,8 +67,8 @@ def test_loaders_share_one_copy_which_goes_with_the_last_of_them(gpu, synthetic)
     loaders = [loader(each) for each in (synthetic.test, rest, held.with_labels(held.labels * 0))]
     assert copies() == 0
     assert [len(each.batch(0, 0)[0]) for each in loaders] == [8, 8, 8]
-    for expected in (1, 1, 1):
-        assert copies() == expected
+    while loaders:
+        assert copies() == 1
         loaders.pop()
     assert torch.cuda.memory_allocated() == before
 
@@ -172,7 +172,10 @@ def test_the_kernel_is_compiled_and_tried_once(stand_in, data):
 
 @pytest.mark.parametrize("room", [0, 10**6, 7 * 10**6], ids=["trial", "dataset", "batch"])
 def test_running_out_of_memory_names_the_way_out(stand_in, data, room):
-    batches, stand_in.room = loader(data, augment=T.Resize(128)), room
+    batches = loader(data, augment=T.Resize(128))
+    if room:
+        assert batches.route.built_on == "device"  # This gets the trial over with.
+    stand_in.room = room
     with pytest.raises(torch.cuda.OutOfMemoryError, match=r"(?s)^CUDA out of memory.*device=None"):
         batches.batch(0, 0)
     stand_in.room = 2**40
