@@ -16,9 +16,10 @@ except ModuleNotFoundError as error:
     raise
 
 from cifarkit._batching import loader, state
+from cifarkit._batching.device import usable
 from cifarkit._batching.order import AnySampler
 from cifarkit._batching.plan import Plan, Schedule
-from cifarkit._batching.tensors import Route, TensorBuilder, usable
+from cifarkit._batching.tensors import Route, TensorBuilder
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import TORCHVISION_FIELDS, Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
@@ -42,9 +43,9 @@ class Loader(loader.Loader):
         dtype: also "bfloat16", or a `torch.dtype`.
         rank, world_size: by default those of `torch.distributed`. They are looked up for each
             pass, so the loader may be older than the process group.
-        device: where the tensors are. For an `Augment`, any but the CPU gets the dataset's bytes
-            once and builds the batches itself. Other pipelines are built here and copied over.
-        channels_last: (N, 3, 32, 32) in `torch.channels_last` memory format.
+        device: where the tensors are. An NVIDIA GPU gets the dataset's bytes once, and builds the
+            batches itself. `route` tells whether it does.
+        channels_last: (N, 3, H, W) in `torch.channels_last` memory format.
         transform: takes and returns tensors on that device.
     """
 
@@ -94,7 +95,7 @@ class Loader(loader.Loader):
         super()._set_up(arguments | form | {"rank": 0, "world_size": 1})
         self._arguments = arguments | {"augment": self._arguments["augment"]}
         self._ranks = arguments["rank"], arguments["world_size"]
-        self._tensors = TensorBuilder(self._host, arguments["device"], self._arguments["augment"])
+        self._tensors = TensorBuilder(self._host, arguments["device"])
 
     @property
     def route(self) -> Route:

@@ -10,11 +10,9 @@ from cifarkit._batching.cuda.builder import GpuBuilder
 from cifarkit._batching.cuda.check import checked_kernel
 from cifarkit._batching.cuda.run import Batch
 from cifarkit._batching.cuda.uploads import copies_of
-from cifarkit._batching.device import as_tensor, placed, usable
+from cifarkit._batching.device import placed, usable
 from cifarkit._batching.host import HostBuilder
 from cifarkit._batching.plan import Plan
-
-__all__ = ["Route", "TensorBuilder", "as_tensor", "usable"]
 
 _log = logging.getLogger("cifarkit")
 
@@ -27,12 +25,9 @@ class Route(NamedTuple):
 
 
 class TensorBuilder:
-    """Asks nothing of the device until the first batch: by then a trainer has chosen its GPU.
+    """Asks nothing of the device until the first batch: by then a trainer has chosen its GPU."""
 
-    `augment` is not read: the host's program tells all that matters.
-    """
-
-    def __init__(self, host: HostBuilder, device: torch.device, augment: object = None) -> None:
+    def __init__(self, host: HostBuilder, device: torch.device) -> None:
         self._host, self._device = host, device
         self._builder: GpuBuilder | None = None
         self._has_chosen = False
