@@ -14,6 +14,7 @@ from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause_of
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Bytes, Rows
 from cifarkit._core.system.files import CreateFile, File, seekable
+from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._formats.file_types.record import FileType, FolderWriter
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import fields, images, naming
@@ -25,6 +26,7 @@ _SPLIT_KEY = b"cifarkit.split"
 
 
 def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    require_pyarrow()
     import pyarrow.parquet as pq
 
     try:
@@ -146,6 +148,7 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
 
 def write_file(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
     """Writes a split with the Hub's columns and metadata, so `datasets` shows images and names."""
+    require_pyarrow()
     import pyarrow as pa
     import pyarrow.parquet as pq
 
