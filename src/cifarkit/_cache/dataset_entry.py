@@ -4,6 +4,7 @@ Nothing here relies on a lock. Every writer has the same verified bytes, writes 
 name, and renames them into place, so any order of events leaves either nothing or the right data.
 """
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from cifarkit._cache.entry import ELSEWHERE, CacheEntry
 from cifarkit._cache.manifest import Manifest
 from cifarkit._cache.provenance import Provenance
 from cifarkit._core.dataset import Dataset, Splits, verified_dataset
-from cifarkit._core.errors import CifarError, IntegrityError, cause_of
+from cifarkit._core.errors import CifarError, IntegrityError, cause_of, shortage_reported
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
 from cifarkit._core.mapped import ArrayFile, stamp
 from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
@@ -42,8 +43,9 @@ class DatasetEntry(CacheEntry):
     def read(self, *, rehash: bool = False) -> CachedSplits | None:
         """Returns the cached data, or None if there is none. Damage raises `IntegrityError`."""
         try:
-            recorded = Manifest.read(self.folder)
-            files = self._files(self.folder)
+            with shortage_reported(self.folder):
+                recorded = Manifest.read(self.folder)
+                files = self._files(self.folder)
         except OSError as error:
             problem = f"{error.filename}: cannot be read: {cause_of(error)}."
             if isinstance(error, PermissionError):
@@ -96,14 +98,14 @@ class DatasetEntry(CacheEntry):
 
     def _files(self, folder: Path) -> dict[str, ArrayFile]:
         """Returns each file's shape and hash from the catalog, with its current stamp."""
-        files = {}
+        files, load_id = {}, int.from_bytes(os.urandom(8))
         for split, facts in self._entry.splits.items():
             for name, shape, digest in (
                 (f"{split}-images", (facts.rows, *IMAGE_SHAPE), facts.images),
                 (f"{split}-labels", (facts.rows,), facts.labels),
             ):
                 path = folder / f"{name}.npy"
-                files[name] = ArrayFile(path, shape, digest, stamp(path))
+                files[name] = ArrayFile(path, shape, digest, stamp(path), load_id)
         return files
 
     def _write(self, verified: Mapping[str, list[Rows]], source: Provenance) -> None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from cifarkit._cache.manifest import Manifest
 from cifarkit._cache.workspace import Workspace, sizes
 from cifarkit._core.arguments import is_path
-from cifarkit._core.errors import CifarError, cause_of
+from cifarkit._core.errors import CifarError, cause_of, shortage_reported
 from cifarkit._core.system.files import full_path
 
 T = TypeVar("T")
@@ -109,7 +109,8 @@ class CacheEntry(ABC):
     @contextmanager
     def writing(self) -> Iterator[None]:
         try:
-            yield
+            with shortage_reported(self.folder):
+                yield
         except OSError as error:
             problem = f"{self.folder.parent}: cannot write the cache: {cause_of(error)}."
             raise CifarError(problem, ELSEWHERE) from error

@@ -6,7 +6,13 @@ from cifarkit._cache.companion_entry import CompanionEntry
 from cifarkit._cache.dataset_entry import DatasetEntry
 from cifarkit._cache.entry import CacheEntry, default_root
 from cifarkit._cache.manifest import NewerFormatError
-from cifarkit._core.errors import CifarError, FormatError, IntegrityError, NotFoundError
+from cifarkit._core.errors import (
+    CifarError,
+    FormatError,
+    IntegrityError,
+    NotFoundError,
+    shortage_reported,
+)
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.companions import COMPANIONS, Companion
 from cifarkit._workflows.fetch_companion import check_hashes
@@ -67,7 +73,8 @@ def _cached_files(root: Path, companion: Companion, rehash: bool) -> list[str]:
     files = [file for entry in entries if (file := entry.file())]
     try:
         for file in files if rehash else ():
-            check_hashes(companion, file.name, file)
+            with shortage_reported(file.where):
+                check_hashes(companion, file.name, file)
     except (FormatError, NotFoundError) as error:
         raise IntegrityError(*error.args) from error
     return [file.name for file in files]

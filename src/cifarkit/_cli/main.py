@@ -16,6 +16,7 @@ from cifarkit._cli.demo import demo
 from cifarkit._cli.info import download, info
 from cifarkit._cli.recipes import RECIPES
 from cifarkit._cli.show import show
+from cifarkit._core.errors import shortage_reported
 from cifarkit._core.known_sets import catalog
 from cifarkit._formats.export import FORMATS
 
@@ -27,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(argv))
     command, as_json = options.pop("command"), options.pop("json")
     try:
-        result = command(**options)
+        with shortage_reported(command.__name__):
+            result = command(**options)
         print(json.dumps(result, indent=2) if as_json else _table(result), flush=True)
     except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

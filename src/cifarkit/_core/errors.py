@@ -1,5 +1,9 @@
 """Defines the errors about data. A wrong argument raises a plain `ValueError` instead."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CifarError(Exception):
     """Reports a failure to act on. `problem` names the file and cause, and `advice` what to do."""
@@ -37,6 +41,10 @@ class OtherSetError(IntegrityError):
     """The copy is of the other CIFAR set. That is normal if the right set is there too."""
 
 
+class OutOfMemoryError(CifarError, MemoryError):
+    """The process cannot get the memory that the data needs."""
+
+
 REPLACE_IT = "Replace it with a fresh copy, or use another source."
 
 
@@ -44,3 +52,40 @@ def cause_of(error: Exception) -> str:
     """Returns another library's message for a failure, tidied to end one of our sentences."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(text.split()).rstrip(".")
+
+
+def raise_if_shortage(error: Exception) -> None:
+    """Raises the error again if it is a lack of memory or of file handles.
+
+    Call it before blaming a file. A shortage must pass every handler that would skip, fetch again
+    or mend that file, so it becomes a `CifarError` only in `shortage_reported`.
+    """
+    if _lacks_memory(error) or _lacks_handles(error):
+        raise error
+
+
+@contextmanager
+def shortage_reported(where: object) -> Iterator[None]:
+    """Turns a lack of memory or of file handles into a `CifarError` that names that cause."""
+    try:
+        yield
+    except CifarError:
+        raise
+    except (MemoryError, OSError) as error:
+        if _lacks_memory(error):
+            problem = f"{where}: the process has too little memory for it: {cause_of(error)}."
+            advice = "Free some memory, or raise the process's limit (`ulimit -v`)."
+            raise OutOfMemoryError(problem, advice) from error
+        if _lacks_handles(error):
+            problem = f"{where}: the process has run out of file handles: {cause_of(error)}."
+            advice = "Close some files, or raise the process's limit (`ulimit -n`)."
+            raise CifarError(problem, advice) from error
+        raise
+
+
+def _lacks_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM
+
+
+def _lacks_handles(error: Exception) -> bool:
+    return getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE)

@@ -8,6 +8,7 @@ from cifarkit._core.errors import CifarError, FormatError, NotFoundError
 from cifarkit._core.known_sets.catalog import SPLITS
 from cifarkit._core.rows import Rows
 from cifarkit._core.system.progress import shows_progress
+from cifarkit._formats import swap
 from cifarkit._formats.find import find
 from cifarkit._formats.layouts.edition import Edition
 from cifarkit._formats.parsing import naming
@@ -36,14 +37,16 @@ def _rows(edition: Edition, split: str) -> list[Rows]:
         return edition.rows(split, listed=False)
 
 
-def for_read(path: Path, split: str | None, or_unnamed: bool) -> tuple[Edition, list[str]]:
+def for_read(
+    path: Path, split: str | None, or_unnamed: bool, watch: swap.Watch
+) -> tuple[Edition, list[str]]:
     """Returns the one dataset in a path, and the splits to read: `split`, or all with labels.
 
     With `or_unnamed`, a single part that is named for no split is accepted as `split`.
     """
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
-    edition = _only_edition(path, split)
+    edition = _only_edition(path, split, watch)
     is_unnamed = len(edition.splits()) == 1 and edition.splits()[0] not in naming.SPLITS
     if split is not None and not (or_unnamed and is_unnamed):
         if split not in edition.splits():
@@ -58,9 +61,11 @@ def for_read(path: Path, split: str | None, or_unnamed: bool) -> tuple[Edition, 
     return edition, splits
 
 
-def _only_edition(path: Path, split: str | None) -> Edition:
-    finds = list(find(path, shows_progress(None)))
-    unpacked = {each.set_name for each in finds if not each.is_packed} - {None}
+def _only_edition(path: Path, split: str | None, watch: swap.Watch) -> Edition:
+    finds = list(find(path, shows_progress(None), watch))
+    unpacked = {each.set_name for each in finds if not (each.is_packed or each.is_fallback)} - {
+        None
+    }
     editions: list[Edition] = []
     errors: list[CifarError] = []
     for each in finds:
@@ -69,6 +74,7 @@ def _only_edition(path: Path, split: str | None) -> Edition:
                 editions += each.editions()
             except CifarError as error:
                 errors.append(error)
+    editions = _without_fallbacks(editions, split)
     if split and (having := [e for e in editions if split in e.splits()]):
         problem = f"has no split {split!r}."
         unlikely = [e for e in editions if e not in having and not e.is_likely]
@@ -89,9 +95,22 @@ def _only_edition(path: Path, split: str | None) -> Edition:
     return editions[0]
 
 
+def _without_fallbacks(editions: list[Edition], split: str | None) -> list[Edition]:
+    """Drops the copies in torch, .npy and suchlike files, unread, if another copy will do."""
+    usual = [edition for edition in editions if not edition.is_fallback]
+    serving = (e for e in usual if (split is None or split in e.splits()) and _holds_data(e, []))
+    if len(usual) == len(editions) or not (first := next(serving, None)):
+        return editions
+    for edition in editions:
+        if edition.is_fallback and edition.is_likely:
+            note = "cifarkit reads %s, and passed over %s (%s). Give that path to read it instead."
+            _log.warning(note, first.where, edition.where, edition.format)
+    return usual
+
+
 def _holds_data(edition: Edition, errors: list[CifarError]) -> bool:
     try:
-        if not edition.is_likely:
+        if edition.is_fallback or not edition.is_likely:
             edition.probe()
     except CifarError as error:
         errors.append(error)

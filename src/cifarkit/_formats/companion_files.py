@@ -19,7 +19,7 @@ from cifarkit._core.errors import REPLACE_IT, FormatError, NotFoundError, cause_
 from cifarkit._core.known_sets.companions import Companion
 from cifarkit._core.rows import SIDE, Array, Bytes
 from cifarkit._core.system.files import File, not_found_error
-from cifarkit._formats.file_types import npz
+from cifarkit._formats.file_types import npy
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing.unpickle import unpickle
 
@@ -73,7 +73,7 @@ def _opened_member(tar: File, name: str) -> Iterator[IO[bytes]]:
 def array(file: File, rows: range | None = None) -> Array:
     """Reads a .npy file, or only these rows of it."""
     with file.open() as stream:
-        (count, *shape), fortran, dtype = npz.header(stream)
+        (count, *shape), fortran, dtype = npy.header(stream)
         rows = range(count) if rows is None else rows
         if rows.stop > count or (fortran and len(rows) < count):
             raise FormatError(f"{file.where}: does not have rows {rows} in one piece.", _REPORT_IT)

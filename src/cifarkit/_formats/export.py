@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from cifarkit._core.errors import CifarError, FormatError, cause_of
+from cifarkit._core.errors import CifarError, FormatError, cause_of, raise_if_shortage
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
 from cifarkit._core.system.files import open_durable
+from cifarkit._formats import swap
 from cifarkit._formats.file_types import FILE_TYPES
 from cifarkit._formats.layouts import class_folders, sniff
 from cifarkit._formats.parsing import naming
@@ -44,6 +45,7 @@ def export(splits: Mapping[str, Rows], path: Path, format_: str, overwrite: bool
     except ExistsError:
         raise
     except OSError as error:
+        raise_if_shortage(error)
         problem = f"{path}: cannot be written: {cause_of(error)}."
         raise CifarError(problem, "Choose a writable place with room for it.") from error
 
@@ -77,6 +79,10 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
     writer = _FOLDER_WRITERS[format_]
     lists = writer.encode_classes(next(iter(splits.values())))
+    if overwrite and (path / swap.NAME).exists():
+        with _draft(path) as draft:
+            swap.recover(path, draft)
+    swap.refuse_unfinished(path)
     _refuse_overwrite(_in_the_way(path, splits, lists, format_), overwrite)
     with _draft(path if path.exists() else path.parent) as draft:
         (new := draft / "new").mkdir()
@@ -88,17 +94,18 @@ def _export_folder(splits: Mapping[str, Rows], path: Path, format_: str, overwri
         if not path.exists():
             new.rename(path)
             return
-        old = _in_the_way(path, splits, lists, format_)
-        _refuse_overwrite(old, overwrite)
-        old += [path / name for name in lists if path / name not in old and (path / name).exists()]
-        for entry in new.iterdir():
-            if os.path.lexists(other := path / entry.name) and other not in old:
-                problem = f"{other}: is in the way, and is not data in this format."
-                raise ExistsError(problem, "Move it.")
-        # By name order, data_batch_1 or a folder of images is moved out first and moved in last.
-        # So what a kill leaves halfway is refused as incomplete, and not read as a smaller set.
-        fresh = sorted(new.iterdir(), key=lambda e: (e.name in lists, e.name), reverse=True)
-        _move_all([(e, draft / e.name) for e in old] + [(e, path / e.name) for e in fresh])
+        with swap.locked(path):
+            swap.refuse_unfinished(path)
+            old = _in_the_way(path, splits, lists, format_)
+            _refuse_overwrite(old, overwrite)
+            for name in lists:
+                if path / name not in old and (path / name).exists():
+                    (new / name).unlink()  # The same list is there already.
+            for entry in new.iterdir():
+                if os.path.lexists(other := path / entry.name) and other not in old:
+                    problem = f"{other}: is in the way, and is not data in this format."
+                    raise ExistsError(problem, "Move it.")
+            swap.replace(path, old, draft)
 
 
 def _in_the_way(
@@ -140,23 +147,11 @@ def _create(top: Path, name: str) -> AbstractContextManager[IO[bytes]]:
     return path.open("xb") if name.endswith(".png") else open_durable(path)
 
 
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    done = []
-    try:
-        for source, target in moves:
-            source.rename(target)
-            done.append((source, target))
-    except BaseException:
-        for source, target in reversed(done):
-            target.rename(source)
-        raise
-
-
 @contextmanager
 def _draft(parent: Path) -> Iterator[Path]:
     draft = parent / f".cifarkit.{os.urandom(8).hex()}.draft"
-    draft.mkdir(parents=True)
     try:
+        draft.mkdir(parents=True)
         yield draft
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -6,9 +6,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from cifarkit._core.errors import REPLACE_IT, NotFoundError
+from cifarkit._core.errors import NotFoundError
 from cifarkit._core.system.files import DownloadedCopy, not_found_error
-from cifarkit._formats.layouts import class_folders, label_table, shards
+from cifarkit._formats import swap
+from cifarkit._formats.file_types import npy
+from cifarkit._formats.layouts import (
+    array_pairs,
+    class_folders,
+    label_table,
+    named_images,
+    shards,
+    webdataset,
+)
 from cifarkit._formats.layouts.candidate import ARCHIVES, Candidate
 from cifarkit._formats.layouts.edition import Edition
 from cifarkit._formats.limits import Budget
@@ -16,9 +25,11 @@ from cifarkit._formats.parsing import naming
 from cifarkit._formats.walk import SIDECARS, Walk, abridged_list
 
 _ADVICE = (
-    "Give binary, python, MATLAB, Parquet or .npz files, or 32 x 32 images in a folder for each "
-    "class or with a label table; in a folder, a .tar.gz or a .zip."
+    "Give binary, python, MATLAB, NumPy, torch, Parquet, Arrow, TFRecord or CSV files, or 32 x 32 "
+    "images in a folder for each class or with their labels; in a folder, a .tar.gz or a .zip."
 )
+# The kinds of file that mean something only together with others, which may lie deeper.
+_KEPT = ("image", "label", "closed", "foreign", *ARCHIVES, *SIDECARS)
 
 
 @dataclass(frozen=True)
@@ -30,16 +41,18 @@ class FoundCopy:
     editions: Callable[[], list[Edition]]
     set_name: str | None = None  # "cifar10" or "cifar100", if its names suggest one.
     is_packed: bool = False
+    is_fallback: bool = False
 
 
-def find(path: Path, progress: bool) -> Iterator[FoundCopy]:
+def find(path: Path, progress: bool, watch: swap.Watch | None = None) -> Iterator[FoundCopy]:
     """Yields the copies, likeliest first. One near the top spares the walk through a large tree."""
     if not os.path.lexists(path):
+        swap.refuse_unfinished(path.parent)
         raise not_found_error(path)
     if path.suffix == ".cifarkit":
         advice = f"To use it, set CIFARKIT_CACHE to {path.parent}."
         raise NotFoundError(f"{path}: is a set in cifarkit's cache, not a source.", advice)
-    walk = Walk(progress)
+    walk = Walk(progress, watch or swap.Watch())
     if os.path.isdir(path):  # noqa: PTH112
         # The labels of one split's folder can be beside it.
         beside = walk.sidecars(path) if naming.split_of_folder(str(path)) else []
@@ -67,58 +80,79 @@ def downloaded(copy: DownloadedCopy, progress: bool) -> FoundCopy:
 
 def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundCopy]:
     root = str(path)
-    unlikely: list[Edition] = []
+    later: list[Edition] = []
     archives: list[Candidate] = []
     found_likely = False
     for level in walk.levels(path):
-        kept += [item for item in level if item.kind in ("image", "closed", *ARCHIVES, *SIDECARS)]
+        kept += [item for item in level if item.kind in _KEPT]
         lists = [item for item in kept if item.kind == "classes"]
-        editions = shards.editions(list(dict.fromkeys(level + lists)), root)
+        editions = shards.editions(array_pairs.paired(list(dict.fromkeys(level + lists)), []), root)
         packed = [item for item in level if item.kind in ARCHIVES]
         level.clear()  # With the popping below, this frees a rejected copy's arrays.
         while editions:
-            if editions[0].is_likely:
+            if editions[0].is_likely and not editions[0].is_fallback:
                 found_likely = True
                 yield _of_edition(editions.pop(0))
             else:
-                unlikely.append(editions.pop(0))
+                later.append(editions.pop(0))
         for item in packed:
-            if naming.set_in(item.file.name) and not naming.split_of_folder(item.file.where):
+            is_part = naming.split_of_folder(item.file.where) or naming.is_packed_part(
+                item.file.name
+            )
+            if naming.set_in(item.file.name) and not is_part:
                 found_likely = True
                 yield _of_files(item.file.where, [item], [], root)
             else:
                 archives.append(item)
 
-    rest = sorted([*unlikely, *_image_editions(kept, root)], key=lambda e: not e.is_likely)
+    later = sorted([*later, *_image_editions(kept, root)], key=_rank)
+    rest = [edition for edition in later if not edition.is_fallback]
     yield from map(_of_edition, rest)
     beside = [item for item in kept if item.kind in SIDECARS]
     of_splits = [item for item in archives if naming.split_of_folder(item.file.where)]
     unpacked = walk.splits_with_folders()
     still_packed = [i for i in of_splits if naming.split_of_folder(i.file.where) not in unpacked]
-    if still_packed:
-        yield _of_files(root, still_packed, beside, root)
+    others = [item for item in archives if not naming.split_of_folder(item.file.where)]
+    # Only failing all else try archives with other names, which could be anything.
     if found_likely or (rest and rest[0].is_likely):
-        return
-    # Only now try archives with other names, which in a folder of downloads could be anything.
-    yield from (_of_files(i.file.where, [i], beside, root) for i in archives if i not in of_splits)
-    if not (rest or archives):
+        others = []
+    parts = [item for item in others if naming.is_packed_part(item.file.name)]
+    if still_packed or parts:
+        yield _of_files(root, still_packed + parts, beside, root)
+    whole = (item for item in others if not naming.is_packed_part(item.file.name))
+    yield from (_of_files(item.file.where, [item], beside, root) for item in whole)
+    yield from (_of_edition(edition) for edition in later if edition.is_fallback)
+    if not (found_likely or later or archives):
         for item in kept:
-            if item.kind == "closed":
+            if item.kind in ("closed", "foreign"):
                 item.raise_if_bad()
         raise NotFoundError(f"{path}: no CIFAR files. {walk.describe_search(path)}", _ADVICE)
 
 
 def _image_editions(items: list[Candidate], root: str) -> list[Edition]:
     with_tables, others = label_table.editions(items, root, chosen=None)
-    return [*with_tables, *class_folders.editions(others, root)]
+    with_label_files, others = webdataset.editions(others, root)
+    in_folders = (named_images.instead_of(e) or e for e in class_folders.editions(others, root))
+    return [*with_tables, *with_label_files, *in_folders]
+
+
+def _rank(edition: Edition) -> tuple[bool, bool]:
+    return edition.is_fallback, not edition.is_likely
 
 
 def _of_edition(edition: Edition) -> FoundCopy:
-    return FoundCopy(edition.where, edition.paths, lambda: [edition], edition.set_name)
+    return FoundCopy(
+        edition.where,
+        edition.paths,
+        lambda: [edition],
+        edition.set_name,
+        is_fallback=edition.is_fallback,
+    )
 
 
 def _of_files(where: str, given: list[Candidate], beside: list[Candidate], root: str) -> FoundCopy:
     paths = [item.file.path for item in given if item.file.path]
+    paths += [path for item in beside if item.kind == "npy" for path in item.paths]
     opener = partial(_editions, where, given, beside, root)
     set_name, is_packed = naming.set_in(given[0].file.name), given[0].kind in ARCHIVES
     return FoundCopy(where, paths, opener, set_name, is_packed)
@@ -131,12 +165,14 @@ def _editions(
     for item in given:
         item.raise_if_bad()
         items += item.members() if item.kind in ARCHIVES else [item]
-    found = [*shards.editions(items + beside, root), *_image_editions(items + beside, root)]
-    if not found:
-        for item in items:
-            if item.kind in ARCHIVES:
-                item.raise_if_bad()
-        held = abridged_list(item.file.name for item in items) or "nothing of a known kind"
-        problem = f"{where}: holds no CIFAR files, but {held}."
-        raise NotFoundError(problem, f"{_ADVICE} {REPLACE_IT}")
-    return sorted(found, key=lambda edition: not edition.is_likely)
+    lists = [item for item in beside if item.kind == "classes"]
+    of_rows = shards.editions(array_pairs.paired(items, beside) + lists, root)
+    if found := [*of_rows, *_image_editions(items + beside, root)]:
+        return sorted(found, key=_rank)
+    for item in items:
+        if item.kind in (*ARCHIVES, "foreign") or item.file.where == where.removesuffix(".gz"):
+            item.raise_if_bad()
+    if [item.kind for item in items] == ["npy"]:
+        raise npy.unpaired_error(items[0].file.where)
+    held = abridged_list(item.file.name for item in items) or "nothing"
+    raise NotFoundError(f"{where}: holds no CIFAR files, but {held}.", _ADVICE)

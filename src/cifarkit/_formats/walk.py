@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from cifarkit._core.errors import raise_if_shortage
 from cifarkit._core.system.files import File, unreadable_error
-from cifarkit._formats import limits
+from cifarkit._formats import limits, swap
 from cifarkit._formats.layouts import sniff
 from cifarkit._formats.layouts.candidate import Candidate
 from cifarkit._formats.limits import Budget
@@ -15,8 +16,9 @@ SIDECARS = ("classes", "table")  # The kinds of file that describe other files' 
 
 
 class Walk:
-    def __init__(self, progress: bool) -> None:
-        self._budget, self._progress = Budget(), progress
+    def __init__(self, progress: bool, watch: swap.Watch) -> None:
+        self._budget, self._progress, self._watch = Budget(), progress, watch
+        self._names: dict[str, None] = {}  # Of the files that it has met.
         self._folders: list[Path] = []
 
     def levels(self, root: Path) -> Iterator[list[Candidate]]:
@@ -37,13 +39,16 @@ class Walk:
         return Candidate(File.on_disk(path), self._budget, alone=alone, progress=self._progress)
 
     def sidecars(self, path: Path) -> list[Candidate]:
-        """Returns the class lists and label tables that lie beside `path`."""
+        """Returns the class lists and label tables beside `path` and, for an array, the arrays."""
         try:
-            others = sorted(p for p in path.parent.iterdir() if not naming.is_clutter(p.name))
-        except OSError:
+            others = sorted(path.parent.iterdir())
+        except OSError as error:
+            raise_if_shortage(error)
             return []
-        found = (p for p in others if p != path and sniff.by_name(p.name) in SIDECARS)
-        return list(map(self.candidate, found))
+        self._watch.note(path.parent, (other.name for other in others))
+        kinds = (*SIDECARS, "npy") if sniff.by_name(path.name) == "npy" else SIDECARS
+        others = [other for other in others if other != path and not naming.is_clutter(other.name)]
+        return [self.candidate(other) for other in others if sniff.by_name(other.name) in kinds]
 
     def splits_with_folders(self) -> set[str | None]:
         """Returns the splits for which the walk has met a folder."""
@@ -52,7 +57,8 @@ class Walk:
     def describe_search(self, root: Path) -> str:
         below = abridged_list(str(path.relative_to(root)) for path in self._folders[1:])
         down = f" and, up to {limits.FOLDER_DEPTH} folders down, in {below}" if below else ""
-        return f"Looked at every file in it{down}."
+        seen = f" Cannot read {abridged_list(self._names)} as data." if self._names else ""
+        return f"Looked at every file in it{down}.{seen}"
 
     def _list(self, path: Path, level: list[Candidate], root: Path) -> list[Path]:
         """Adds the folder's files to `level`, and returns its folders."""
@@ -67,6 +73,7 @@ class Walk:
             level.append(Candidate(File.failing(str(path), failure), self._budget))
             level[-1].kind = "closed"  # Even if it is named like a file.
             return []
+        self._watch.note(path, (entry.name for entry in entries))
         below = []
         for entry in entries:
             if naming.is_clutter(entry.name):
@@ -74,6 +81,7 @@ class Walk:
             self._budget.count_file(str(root))
             if not os.path.isdir(entry):  # noqa: PTH112
                 level.append(self.candidate(path / entry.name))
+                self._names[entry.name] = None
             elif not (entry.is_symlink() and _leads_up(path / entry.name)):
                 below.append(path / entry.name)
         return below

@@ -33,15 +33,19 @@ def _usual_places(hosts: Hosts) -> Iterator[Path]:
     yield chainer / f"pfnet/chainer/cifar/{hosts.archive}.npz"
 
     # TFDS adds the host and a hash to the archive's name, and unpacks it to a folder named alike.
-    tfds = _folder("TFDS_DATA_DIR", "~/tensorflow_datasets") / "downloads"
+    tfds = _folder("TFDS_DATA_DIR", "~/tensorflow_datasets")
     for folder in ("extracted/", "", "cifar*/**/"):
         with suppress(OSError):
-            yield from sorted(tfds.glob(f"{folder}*{hosts.archive}-bin*.tar.gz"))
+            yield from sorted(tfds.glob(f"downloads/{folder}*{hosts.archive}-bin*.tar.gz"))
+    name = hosts.hub_repo.split("/")[1]
+    yield tfds / name
 
     hf_home = _folder("HF_HOME", _folder("XDG_CACHE_HOME", "~/.cache") / "huggingface")
     hub = _folder("HF_HUB_CACHE", _folder("HUGGINGFACE_HUB_CACHE", hf_home / "hub"))
-    for repo in (hosts.hub_repo.replace("/", "--"), hosts.hub_repo.split("/")[1]):
+    for repo in (hosts.hub_repo.replace("/", "--"), name):
         yield hub / f"datasets--{repo}"
+    datasets = _folder("HF_DATASETS_CACHE", hf_home / "datasets")
+    yield from (datasets / repo for repo in (hosts.hub_repo.replace("/", "___"), name))
 
 
 def _folder(variable: str, default: str | Path) -> Path:

@@ -8,10 +8,10 @@ import numpy as np
 
 from cifarkit._core.arguments import check_path, one_of
 from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
-from cifarkit._core.errors import FormatError
+from cifarkit._core.errors import FormatError, shortage_reported
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Ints, Rows, joined_images
-from cifarkit._formats import export
+from cifarkit._formats import export, swap
 from cifarkit._formats.choose import for_read
 from cifarkit._formats.parsing import naming
 from cifarkit._verify.compare import compare, official_class_names
@@ -30,22 +30,30 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
     Raises:
         CifarError: the data is not there, is ambiguous, or has a row that cannot be read.
     """
-    edition, splits = for_read(check_path("path", path), split, or_unnamed=False)
-    if len(splits) > 1:
-        raise FormatError(
-            f"{edition.where}: holds the splits {', '.join(map(repr, splits))}.",
-            "Choose one with split= (--split).",
-        )
-    pieces = edition.rows(splits[0])
-    del edition  # It holds the pieces too, which would keep them in memory.
-    return _dataset(pieces)
+    source, watch = check_path("path", path), swap.Watch()
+    with shortage_reported(source):
+        edition, splits = for_read(source, split, or_unnamed=False, watch=watch)
+        if len(splits) > 1:
+            raise FormatError(
+                f"{edition.where}: holds the splits {', '.join(map(repr, splits))}.",
+                "Choose one with split= (--split).",
+            )
+        pieces = edition.rows(splits[0])
+        watch.refuse_changes(edition.where)
+        del edition  # It holds the pieces too, which would keep them in memory.
+        return _dataset(pieces)
 
 
 def read_all(
     path: str | os.PathLike[str], split: str | None, *, or_unnamed: bool = False
 ) -> Iterator[tuple[str, Dataset]]:
-    edition, splits = for_read(check_path("path", path), split, or_unnamed)
-    return ((each, _dataset(edition.rows(each))) for each in splits)
+    source, watch = check_path("path", path), swap.Watch()
+    with shortage_reported(source):
+        edition, splits = for_read(source, split, or_unnamed, watch)
+        for each in splits:
+            pieces = edition.rows(each)
+            watch.refuse_changes(edition.where)
+            yield each, _dataset(pieces)
 
 
 def verify(dataset: Dataset) -> Report:
@@ -53,7 +61,8 @@ def verify(dataset: Dataset) -> Report:
     if not isinstance(dataset, Dataset):
         given = type(dataset).__name__
         raise ValueError(f"verify takes one Dataset, such as read(path), not a {given}")
-    return compare([as_rows(dataset)])
+    with shortage_reported(repr(dataset)):
+        return compare([as_rows(dataset)])
 
 
 def write(
@@ -95,7 +104,9 @@ def write_all(
         raise ValueError(f"a path that ends in .{named} needs format={named!r}, not {format_!r}")
     if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
         raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
-    export.export({split: as_rows(d) for split, d in splits.items()}, target, format_, overwrite)
+    with shortage_reported(target):
+        rows = {split: as_rows(dataset) for split, dataset in splits.items()}
+        export.export(rows, target, format_, overwrite)
 
 
 def _dataset(pieces: list[Rows]) -> Dataset:

@@ -38,11 +38,11 @@ def test_official_rows_bring_their_class_names(read, tiny100):
 @pytest.mark.parametrize(
     ("arrays", "words"),
     [
-        ({"arr_0": NHWC, "arr_1": [0, 1, 2]}, r"no images: it holds \['arr_0', 'arr_1'\]"),
+        ({"arr_0": NHWC[:, 1:], "arr_1": [0, 1, 2]}, r"no images: it holds \['arr_0', 'arr_1'\]"),
         ({"x_train": NHWC, "y_train": [0, 1, 2], "x_test": NHWC}, "has no labels"),
-        ({"x": NHWC / 255, "y": [0, 1, 2]}, "but float64"),
+        ({"x": NHWC / 256, "y": [0, 1, 2]}, "neither whole nor k / 255"),
         ({"x": np.zeros((3, 64, 64, 3), "u1"), "y": [0, 1, 2]}, r"\(3, 64, 64, 3\)"),
-        ({"x": NHWC, "y": np.eye(3)}, "not a list of whole numbers"),
+        ({"x": NHWC, "y": np.eye(3) * 0.9}, "not a list of whole numbers"),
         ({"x": NHWC, "y": [0, np.nan, 2]}, "not a list of whole numbers"),
         ({"x": NHWC, "y": np.array([0, 1, 2], object)}, "not a list of whole numbers"),
         ({"x": NHWC, "y": [0, 1, 10**9]}, "outside 0 to 99999"),

@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NoReturn
 
-from cifarkit._core.errors import CifarError, NotFoundError, cause_of
+from cifarkit._core.errors import CifarError, NotFoundError, cause_of, raise_if_shortage
+from cifarkit._core.rows import Array
 
 CHUNK = 1 << 16  # Copies of this size stay in the processor's cache, and a slow bar still moves.
 
@@ -100,6 +101,16 @@ def seekable(stream: IO[bytes]) -> IO[bytes]:
     return buffer
 
 
+def read_into(array: Array, stream: IO[bytes]) -> None:
+    """Fills a flat array from a stream, with no second copy, or raises `EOFError`."""
+    content = array.view("u1").data
+    for start in range(0, len(content), CHUNK):
+        part = content[start : start + CHUNK]
+        if len(data := stream.read(len(part))) != len(part):
+            raise EOFError
+        part[:] = data
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
@@ -132,6 +143,12 @@ def open_atomic(path: Path) -> Iterator[IO[bytes]]:
 
 
 def unreadable_error(path: Path, error: OSError) -> NotFoundError:
+    raise_if_shortage(error)
+    if isinstance(error, FileNotFoundError) and path.is_symlink():
+        return NotFoundError(
+            f"{path}: cannot be read: it is a dangling link to {path.readlink()}.",
+            "Restore what it leads to, or delete the link.",
+        )
     return NotFoundError(
         f"{path}: cannot be read: {cause_of(error)}.",
         "Check that it is an ordinary file or folder, and that you may read it.",

@@ -10,7 +10,7 @@ from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Rows
 from cifarkit._core.system.files import CreateFile, File
 from cifarkit._formats.file_types.record import FileType, FolderWriter
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.parsing import naming, text
+from cifarkit._formats.parsing import class_list, naming
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 _STEP = 1000  # Records handled at once.
@@ -73,10 +73,10 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
 
 def encode_classes(rows: Rows) -> dict[str, bytes]:
     if rows.coarse is None:
-        return {"batches.meta.txt": text.encode_classes(rows.classes) + b"\n"}
+        return {"batches.meta.txt": class_list.encode(rows.classes) + b"\n"}
     return {
-        "fine_label_names.txt": text.encode_classes(rows.classes),
-        "coarse_label_names.txt": text.encode_classes(rows.coarse_classes),
+        "fine_label_names.txt": class_list.encode(rows.classes),
+        "coarse_label_names.txt": class_list.encode(rows.coarse_classes),
     }
 
 

@@ -9,11 +9,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause_of
 from cifarkit._core.system.files import CHUNK, File
 from cifarkit._formats.file_types.record import FileType
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.parsing import fields
+from cifarkit._formats.parsing import damage, fields
 from cifarkit._formats.parsing.labels import DecodedRows
 
 # Types of data element.
@@ -31,16 +30,10 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
 
 
 def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
-    try:
+    with damage.reported(file.where, "a readable MAT file"):
         order = {b"IM": "<", b"MI": ">"}[stream.read(128)[126:]]
         reader = _Reader(order, file, budget)
         return dict(map(reader.matrix, reader.top_level(stream)))
-    except (CifarError, OSError):
-        raise
-    except Exception as error:
-        cause = "it is cut short" if isinstance(error, EOFError) else cause_of(error)
-        problem = f"{file.where}: is not a readable MAT file: {cause}."
-        raise FormatError(problem, REPLACE_IT) from error
 
 
 class _Reader:

@@ -11,9 +11,8 @@ from cifarkit._core.rows import IMAGE_BYTES, Rows
 from cifarkit._core.system.files import CreateFile, File
 from cifarkit._formats.file_types.record import FileType, FolderWriter
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.parsing import fields, naming
+from cifarkit._formats.parsing import fields, naming, nested, tensors
 from cifarkit._formats.parsing.labels import DecodedRows
-from cifarkit._formats.parsing.unpickle import unpickle
 
 
 def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
@@ -21,10 +20,8 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
 
 
 def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
-    batch = unpickle(stream, file, budget)
-    if not isinstance(batch, dict):
-        raise fields.malformed(file.where, f"it holds a {type(batch).__name__}, not a dict")
-    return batch
+    value = tensors.Tensors(file, budget).unpickle(stream, has_storages=False)
+    return nested.named_values(value, file.where, budget)
 
 
 def write(rows: Rows, split: str, create: CreateFile) -> None:

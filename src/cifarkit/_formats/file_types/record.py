@@ -29,3 +29,6 @@ class FileType(NamedTuple):
     read_variables: Callable[[IO[bytes], File, Budget], dict[str, Any]] | None = None
     is_official: bool = False  # CIFAR's authors publish it, with class lists beside the batches.
     holds_splits: bool = False  # One file usually has every split, whatever it is called.
+    can_name_splits: bool = True  # Its content can say which split its rows are of.
+    # Folders often hold such files for other purposes, so a copy of any other type goes first.
+    is_fallback: bool = False

@@ -4,20 +4,21 @@ import io
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 import numpy as np
 
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, NotFoundError
-from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import IMAGE_SHAPE, Bytes
+from cifarkit._core.rows import IMAGE_SHAPE, Array, Bytes
 from cifarkit._core.system.files import File
 from cifarkit._core.system.progress import with_progress_bar
-from cifarkit._formats import limits
-from cifarkit._formats.file_types import FILE_TYPES
+from cifarkit._formats import limits, swap
+from cifarkit._formats.file_types import FILE_TYPES, npy
 from cifarkit._formats.layouts import sniff
 from cifarkit._formats.limits import Budget, FatalError
-from cifarkit._formats.parsing import archive, fields, images, naming, text
+from cifarkit._formats.parsing import archive, class_list, fields, images, naming, tables
+from cifarkit._formats.parsing.class_list import ClassList
 from cifarkit._formats.parsing.labels import DecodedRows
 
 T = TypeVar("T")
@@ -26,16 +27,17 @@ ARCHIVES = {"tar": archive.tar_members, "zip": archive.zip_members}
 
 
 class Candidate:
-    __slots__ = ("_budget", "_progress", "_result", "file", "kind")
+    __slots__ = ("_budget", "_progress", "_result", "archive", "file", "kind")
 
     def __init__(
         self, file: File, budget: Budget, *, alone: bool = False, progress: bool = False
     ) -> None:
         self.file, self._budget, self._progress = file, budget, progress
         self._result: Any = None  # What it holds, or the error that it gave.
+        self.archive: str | None = None  # The one that it is a member of.
         self.kind = sniff.by_name(file.name)
         # An image's own decoder looks at its content, and there can be a million of them.
-        if alone or self.kind not in ("image", "classes"):
+        if alone or self.kind not in ("image", "label", "classes"):
             try:
                 head = _head(file)
                 self.kind = sniff.by_content(head, file.size, file.name, alone=alone)
@@ -44,6 +46,14 @@ class Candidate:
                 self._result = error.bare()
                 if self.kind is None and isinstance(error, NotFoundError):
                     self.kind = "closed"  # Unreadable. It may be a folder of rows, or a link.
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.file.path] if self.file.path else []
+
+    def has_labels(self) -> bool:
+        """Returns False if it is known, before it is decoded, that its images have no labels."""
+        return True
 
     def raise_if_bad(self) -> None:
         """Raises the error that this file has given, if any."""
@@ -62,17 +72,41 @@ class Candidate:
                 return stream.read(size)
         return self._read_once(lambda stream: stream.read(size))
 
-    def table(self) -> text.Table | None:
-        return text.table(self._content(), self.file.where)
+    def content(self) -> bytes:
+        return self._read_once(lambda stream: stream.read())
 
-    def class_lists(self) -> tuple[Names | None, Names | None]:
+    def array(self) -> Array | None:
+        """Returns a .npy file's array, or None if it holds objects."""
+        return self._read_once(lambda stream: [npy.array(stream, self.file)])[0]
+
+    def shape(self) -> tuple[int, ...]:
+        """Returns a .npy file's shape. Of a file on disk, it reads only the header."""
+        if self._result is None:
+            with suppress(FormatError), self.file.open() as stream:  # `array` keeps the error.
+                return npy.shape(stream, self.file)
+        return np.shape(self.array())  # type: ignore[arg-type]
+
+    def table(self) -> tables.Table | None:
+        content, where = self.content(), self.file.where
+        if not self.file.name.lower().endswith(".json"):
+            return tables.from_csv(content, where)
+        return (
+            tables.from_json(content, where) if b"labels" in content.replace(b"\0", b"") else None
+        )
+
+    def class_lists(self) -> tuple[ClassList | None, ClassList | None]:
         """Returns the classes and the superclasses, each None if the file does not list them."""
-        content, file = self._content(), self.file
+        content, file = self.content(), self.file
         kind = sniff.by_content(content[: sniff.HEAD], 1, file.name, alone=False)
         sniff.refuse_unusable(content[: sniff.HEAD], 1, file.where, kind)
         if kind in FILE_TYPES and (reader := FILE_TYPES[kind].read_variables):
-            return fields.class_lists(reader(io.BytesIO(content), file, self._budget), file.where)
-        listed = text.class_list(content, file.where)
+            values = reader(io.BytesIO(content), file, self._budget)
+            fine, coarse = fields.class_lists(values, file.where)
+            return (
+                ClassList.of(file.where, fine) if fine else None,
+                ClassList.of(file.where, coarse) if coarse else None,
+            )
+        listed = class_list.parse(content, file.where)
         return (None, listed) if file.name.lower().startswith("coarse") else (listed, None)
 
     def members(self, depth: int = 1) -> list["Candidate"]:
@@ -83,11 +117,19 @@ class Candidate:
         found = []
         with self._opened() as stream:
             for file in ARCHIVES[str(self.kind)](stream, self.file.where, self._budget):
-                if naming.is_in_clutter(file.where.removeprefix(f"{self.file.where}/")):
+                name = file.where.removeprefix(f"{self.file.where}/")
+                is_member = name != file.where  # Or else it is the content of a gzipped file.
+                if is_member and swap.NAME in name.split("/"):
+                    problem = f"{self.file.where}: was packed from a half-overwritten folder."
+                    raise FormatError(
+                        problem, "Unpack it. Reading that folder says how to mend it."
+                    )
+                if is_member and naming.is_in_clutter(name):
                     continue
-                item = Candidate(file, self._budget)
+                item = Candidate(file, self._budget, alone=not is_member)
+                item.archive = self.file.where if is_member else self.archive
                 if item.kind not in ARCHIVES or item._result:
-                    found += [item._read_now()] if item.kind else []
+                    found.append(item._read_now())
                 elif sniff.by_name(file.name) in ARCHIVES:
                     found += item.members(depth + 1)
         by_name = {item.file.where: item for item in found}  # As in tar, the last counts.
@@ -95,19 +137,18 @@ class Candidate:
 
     def _read_now(self) -> "Candidate":
         with suppress(CifarError):  # The error is kept, in case this file turns out to matter.
-            if self.kind in FILE_TYPES:
+            if self.kind == "npy":
+                self.array()
+            elif self.kind in FILE_TYPES:
                 self.decode()
             elif self.kind == "image":
                 self.image()
-            else:
-                self._content()
+            elif self.kind:
+                self.content()
         if isinstance(self._result, FatalError):
             self.raise_if_bad()
         self.file = replace(self.file, open=io.BytesIO)  # Lets go of the stream's buffers.
         return self
-
-    def _content(self) -> bytes:
-        return self._read_once(lambda stream: stream.read())
 
     def _read_once(self, read: Callable[[IO[bytes]], T]) -> T:
         if self._result is None:
@@ -145,7 +186,7 @@ def decoded_images(items: list[Candidate]) -> tuple[Bytes, str | None]:
     """Returns the pixels of these image files, and their type if it is lossy."""
     pixels = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
     try:
-        return pixels, images.decode((item.image() for item in items), pixels)[1]
+        return pixels, images.decode((item.image() for item in items), pixels).lossy
     except images.UndecodableError as error:
         item = items[error.row]
         sniff.refuse_unusable(item.image()[: sniff.HEAD], 1, item.file.where, "image")
@@ -155,5 +196,7 @@ def decoded_images(items: list[Candidate]) -> tuple[Bytes, str | None]:
 def _head(file: File) -> bytes:
     with file.open() as stream:
         # An archive's member cannot be opened twice.
-        peek: Callable[[int], bytes] = getattr(stream, "peek", stream.read)
+        peek: Callable[[int], bytes] = (
+            stream.read if file.path else getattr(stream, "peek", stream.read)
+        )
         return peek(sniff.HEAD)[: sniff.HEAD]

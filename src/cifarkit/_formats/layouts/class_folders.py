@@ -1,5 +1,6 @@
 """Reads and writes editions with a file for each image, in a folder for each class."""
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -13,7 +14,7 @@ from cifarkit._core.system.files import CreateFile
 from cifarkit._formats.file_types.record import FolderWriter
 from cifarkit._formats.layouts.candidate import ARCHIVES, Candidate, decoded_images, in_folders
 from cifarkit._formats.layouts.edition import Edition
-from cifarkit._formats.parsing import images, naming, text
+from cifarkit._formats.parsing import class_list, images, naming
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 _CIFAR100 = catalog.ENTRIES["cifar100"]
@@ -37,21 +38,29 @@ def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
     has_list = any(item.kind == "classes" for item in items)
     # CIFAR-100 has a class "train", so a folder is a split only if no class folder is beside it.
     with_classes = {os.path.split(f)[0] for f in by_folder if not naming.split_of_folder(f)}
+    siblings: dict[str, dict[str, list[Candidate]]] = defaultdict(dict)
+    for folder, inside in by_folder.items():
+        siblings[os.path.split(folder)[0]][os.path.split(folder)[1]] = inside
+    with_buckets = {
+        parent for parent, some in siblings.items() if not has_list and _are_buckets(some)
+    }
 
-    folders: dict[ParsedFolder, list[Candidate]] = {}
+    folders: dict[ParsedFolder, list[Candidate]] = defaultdict(list)
     for folder, inside in by_folder.items():
         parent, label = os.path.split(folder)
         above, superclass = os.path.split(parent)
         members = _SUPERCLASSES.get(class_names.plain(superclass), ())
         if folder == root:
             parsed = ParsedFolder(folder)
+        elif parent in with_buckets:
+            parsed = ParsedFolder(parent)
         elif parent != root and class_names.plain(label) in members:
             parsed = ParsedFolder(above, label, superclass)
         elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
             parsed = ParsedFolder(parent, unquote(label))
         else:
             parsed = ParsedFolder(folder)
-        folders[parsed] = inside
+        folders[parsed] += inside
 
     split_tops = {parsed.top for parsed in folders if naming.split_of_folder(parsed.top)}
     sets = {top: naming.set_in(os.path.split(top)[1]) for top in split_tops}
@@ -63,20 +72,38 @@ def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
     return [ClassFolders(home, some, items) for (home, _), some in homes.items()]
 
 
+def _are_buckets(folders: dict[str, list[Candidate]]) -> bool:
+    """Returns whether these folders only keep each listing short, and so are not classes."""
+    if all(re.fullmatch(r"(?i)(batch|part|shard|chunk)[-_ ]?\d+", name) for name in folders):
+        return True
+    if not all(re.fullmatch(r"[0-9]{1,9}", name) for name in folders):
+        return False
+    if len(folders) > 1 and math.gcd(*map(int, folders)) >= 100:  # As in 000000, 001000, 002000.
+        return True
+    # StyleGAN's 00001 has the images 1,000 to 1,999.
+    return all(
+        len(name) > 3 and re.fullmatch(rf"\D*0*{int(name) or ''}\d{{3}}\.\w+", item.file.name)
+        for name, items in folders.items()
+        for item in items
+    )
+
+
 class ClassFolders(Edition):
     format = "folder"
+    _UNLABELLED = "is in no class's folder", "Move it into one, or away."
 
     def __init__(
         self, home: str, folders: dict[ParsedFolder, list[Candidate]], others: list[Candidate]
     ) -> None:
-        self.where, self._folders, self._others = home, folders, others
+        self.where, self.folders, self.others = home, folders, others
         tops = sorted({parsed.top for parsed in folders}, key=lambda top: (len(top), top))
         self._tops: dict[str, str] = {}
         for top in tops:  # Beside train, "train (1)" and train.bak are no part of that split.
             split = naming.split_of_folder(top) or naming.UNSPLIT
             self._tops[top.removeprefix(home)[1:] if split in self._tops else split] = top
         self._lists = [i for i in others if i.kind == "classes" and i.file.folder in (home, *tops)]
-        self.paths = [first.file.path.parent for first, *_ in folders.values() if first.file.path]
+        firsts = {item.file.folder: item for inside in folders.values() for item in inside}
+        self.paths = [path.parent for item in firsts.values() for path in item.paths]
         self.is_likely = naming.UNSPLIT not in self._tops and bool(self.labelled_splits())
         self.set_name = naming.set_in(tops[0])
 
@@ -87,7 +114,7 @@ class ClassFolders(Edition):
         """Returns the splits whose folders are classes."""
         # A lone folder, such as "images", needs a class list, another split or an official name.
         labels = {
-            s: {p.label for p in self._folders if p.top == top and p.label}
+            s: {p.label for p in self.folders if p.top == top and p.label}
             for s, top in self._tops.items()
         }
         among_others = {label for some in labels.values() if len(some) > 1 for label in some}
@@ -112,7 +139,7 @@ class ClassFolders(Edition):
     def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
         """Returns a split's images in order: by number if all have their own, or else by folder."""
         top = self._tops[split]
-        files = [(p, item) for p, items in self._folders.items() if p.top == top for item in items]
+        files = [(p, item) for p, items in self.folders.items() if p.top == top for item in items]
         stems = [item.file.name.partition(".")[0] for _, item in files]
         if all(map(str.isdecimal, stems)) and len(set(stems)) == len(stems):
             return [files[k] for k in sorted(range(len(files)), key=lambda k: int(stems[k]))]
@@ -123,19 +150,20 @@ class ClassFolders(Edition):
         if split not in self.labelled_splits():
             raise self._unlabelled(split, len(files))
         if loose := [item.file.where for parsed, item in files if parsed.label is None]:
-            raise FormatError(f"{loose[0]}: is in no class's folder.", "Move it into one, or away.")
+            problem, advice = self._UNLABELLED
+            raise FormatError(f"{loose[0]}: {problem}.", advice)
         labels = LabelColumn.of_names(top, (str(parsed.label) for parsed, _ in files))
         above = [parsed.superclass for parsed, _ in files if parsed.superclass]
         return [(labels, LabelColumn.of_names(top, above) if len(above) == len(files) else None)]
 
     def _label_names(self, level: int) -> set[str]:
         tops = {self._tops[split] for split in self.labelled_splits()}
-        return {name for each in self._folders if each.top in tops and (name := each[1 + level])}
+        return {name for each in self.folders if each.top in tops and (name := each[1 + level])}
 
     def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
         """Raises for images that are deeper down, packed or unreadable: they would be lost."""
         kinds = ("image", "closed") if top == self.where else ("image", "closed", *ARCHIVES)
-        for item in self._others:
+        for item in self.others:
             if item not in ours and item.kind in kinds and naming.steps(top, item.file.where):
                 item.raise_if_bad()
                 is_packed = item.kind in ARCHIVES
@@ -153,7 +181,8 @@ class ClassFolders(Edition):
                 "not the CIFAR test set.",
                 "Take the test split from cifarkit.load(), or from another copy.",
             )
-        tables = [item.file.name for item in self._others if item.kind == "table"][:3]
+        tables = [item.file.name for item in self.others if item.kind == "table"][:3]
+        tables = [name for name in tables if not name.endswith(".json")]
         return FormatError(
             problem + "".join(f" {name} has no header row, or no id of theirs." for name in tables),
             "Put them in a folder for each class, or add a labels.csv with the header id,label.",
@@ -184,7 +213,7 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
 
 def encode_classes(rows: Rows) -> dict[str, bytes]:
     lists = {"classes.txt": rows.classes, "coarse_classes.txt": rows.coarse_classes}
-    return {name: text.encode_classes(listed) for name, listed in lists.items() if listed}
+    return {name: class_list.encode(listed) for name, listed in lists.items() if listed}
 
 
 WRITER = FolderWriter(write, encode_classes, r"(coarse_)?classes\.txt")

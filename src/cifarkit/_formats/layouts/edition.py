@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
-from cifarkit._core.errors import FormatError
+from cifarkit._core.errors import CifarError, FormatError
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
 from cifarkit._formats.file_types import FILE_TYPES
@@ -21,6 +22,7 @@ class Edition(ABC):
     paths: list[Path]  # The paths to watch for a change to this copy.
     is_likely: bool  # Whether its names suggest a dataset, and not some other pickle or picture.
     set_name: str | None  # "cifar10" or "cifar100", if its names suggest one.
+    is_fallback = False  # Whether any copy of another kind beside it goes first.
     _lists: list[Candidate]
 
     @abstractmethod
@@ -70,13 +72,22 @@ class Edition(ABC):
         columns = (pair[level] for split in self.labelled_splits() for pair in self._columns(split))
         return {name for c in columns if c and c.from_names for name in c.names or ()}
 
+    def _labels_in_use(self, level: int = 0) -> set[int | str]:
+        """Returns the labels of all readable splits, so that they all get one list of classes."""
+        used: set[int | str] = set()
+        for split in self.labelled_splits():
+            with suppress(CifarError):
+                for column in filter(None, (pair[level] for pair in self._columns(split))):
+                    used |= column.in_use()
+        return used
+
     def _class_list(self, level: int, has_coarse: bool) -> Names | None:
         """Returns the listed classes (`level` 0) or superclasses (`level` 1), if any."""
         # Two sets can share a folder, so only data with coarse labels gets a list that has both.
         is_official = self.format in FILE_TYPES and FILE_TYPES[self.format].is_official
         for item in sorted(self._lists, key=lambda item: item.file.name):
-            if naming.class_list_suits(item.file.name, is_official, has_coarse):
+            if naming.class_list_suits(item.file.name, self.format, is_official, has_coarse):
                 lists = item.class_lists()
-                if lists[level] and (has_coarse or not all(lists)):
-                    return lists[level]
+                if (listed := lists[level]) and (has_coarse or not all(lists)):
+                    return listed.names(partial(self._labels_in_use, level))
         return None

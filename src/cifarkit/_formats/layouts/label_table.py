@@ -8,17 +8,15 @@ from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
-import numpy as np
-
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Rows
 from cifarkit._formats.layouts import sniff
 from cifarkit._formats.layouts.candidate import Candidate, decoded_images, in_folders
 from cifarkit._formats.layouts.edition import Edition
-from cifarkit._formats.parsing import naming
+from cifarkit._formats.parsing import naming, text
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
-from cifarkit._formats.parsing.text import NUMBER, Table
+from cifarkit._formats.parsing.tables import Table
 
 _log = logging.getLogger("cifarkit")
 
@@ -53,15 +51,50 @@ class TableJoin:
                 if self.split is None or split in suited:
                     for each in items:
                         self.images[_id_key(each.file.name)].append(LocatedImage(each, top, split))
+        self.copies = self._set_copies_aside()
+        self._by_ending: dict[int, dict[tuple[str, ...], list[LocatedImage]]] = {}
+        self._matches: dict[tuple[str, str, str | None], list[LocatedImage]] = {}
 
     def matching_images(self, row: int) -> list[LocatedImage]:
+        if (query := self._query(row)) not in self._matches:
+            folder, key, split = query
+            found = self.images.get(key, [])
+            if folder and len(found) > 1:
+                found = self._ending_with(*folder.split("/"), key)
+            self._matches[query] = [i for i in found if split and i.split == split] or found
+        return self._matches[query]
+
+    def _query(self, row: int) -> tuple[str, str, str | None]:
+        """Returns the folder that a row's id has, if any, its key, and the row's split."""
         folder, _, name = self.table.ids[row].replace("\\", "/").removeprefix("./").rpartition("/")
-        found = self.images.get(_id_key(name), [])
-        if folder and len(found) > 1:
-            ending = f"/{folder}"
-            found = [i for i in found if i.item.file.folder.replace("\\", "/").endswith(ending)]
-        split = self.split_of(row)
-        return [image for image in found if split and image.split == split] or found
+        return folder, _id_key(name), self.split_of(row)
+
+    def _ending_with(self, *steps: str) -> list[LocatedImage]:
+        """Returns the images whose path ends with these folders and this key."""
+        if (depth := len(steps) - 1) not in self._by_ending:
+            index = self._by_ending[depth] = defaultdict(list)
+            for key, images in self.images.items():
+                for image in images:
+                    folders = image.item.file.folder.replace("\\", "/").split("/")
+                    index[*folders[-depth:], key].append(image)
+        return self._by_ending[depth].get(steps, [])
+
+    def _set_copies_aside(self) -> set[str]:
+        """Drops, and returns, the top folders that repeat deeper down what one folder holds flat.
+
+        Dive into Deep Learning copies Kaggle's train/1.png to train_valid_test/train/cat/1.png.
+        """
+        queries = set(map(self._query, range(len(self.table.ids))))
+        if any(folder for folder, _, _ in queries):
+            return set()
+        found = [self.images.get(key, []) for key in {key for _, key, _ in queries}]
+        flat = [{i.top for i in some if i.item.file.folder == i.top} for some in found]
+        if not flat or len(flat[0]) != 1 or any(tops != flat[0] for tops in flat):
+            return set()
+        copies = {image.top for some in found for image in some} - flat[0]
+        for key, some in self.images.items():
+            self.images[key] = [image for image in some if image.top not in copies]
+        return copies
 
     def split_of(self, row: int) -> str | None:
         cell = self.table.splits[row] if self.table.splits else None
@@ -69,7 +102,8 @@ class TableJoin:
 
     def tops(self) -> set[str]:
         """Returns the top folders of the images that the table lists. An unrelated one has none."""
-        return {i.top for row in range(len(self.table.ids)) for i in self.matching_images(row)}
+        distinct = {self._query(row): row for row in range(len(self.table.ids))}
+        return {image.top for row in distinct.values() for image in self.matching_images(row)}
 
     def image(self, row: int) -> LocatedImage:
         matches = self.matching_images(row)
@@ -86,7 +120,7 @@ class TableJoin:
 
     def describe_row(self, row: int) -> str:
         table = self.table
-        return f"{table.where}: line {table.lines[row]} has the id {table.ids[row]!r}"
+        return f"{table.where}: {table.unit} {table.lines[row]} has the id {table.ids[row]!r}"
 
 
 def editions(
@@ -96,6 +130,7 @@ def editions(
     by_folder = in_folders(items, ["image"])
     homes: dict[str, list[TableJoin]] = defaultdict(list)
     taken: set[str] = set()
+    copied: set[str] = set()
     for item in [chosen] if chosen else items:
         folder = item.file.folder
         is_guess = not chosen and re.search("submission|predict", item.file.name.lower())
@@ -108,8 +143,14 @@ def editions(
             homes[home].append(join)
             images = (image for some in join.images.values() for image in some)
             taken |= {image.item.file.folder for image in images if image.top in tops}
+            for top in sorted(join.copies):
+                _log.warning(
+                    "cifarkit passed over %s: it repeats the images of %s.", top, table.where
+                )
+                copied |= {below for below in by_folder if naming.steps(top, below) is not None}
     found = [LabelTables(home, joins, items, taken, bool(chosen)) for home, joins in homes.items()]
-    return found, [item for item in items if item.kind != "image" or item.file.folder not in taken]
+    used = taken | copied
+    return found, [item for item in items if item.kind != "image" or item.file.folder not in used]
 
 
 class LabelTables(Edition):
@@ -168,8 +209,8 @@ class LabelTables(Edition):
         rows = [(join.table, row) for join, row in self._by_split[split].values()]
         where = rows[0][0].where
         coarse = [table.coarse[row] for table, row in rows if table.coarse]
-        labels = _column(where, [table.labels[row] for table, row in rows])
-        return [(labels, _column(where, coarse) if len(coarse) == len(rows) else None)]
+        labels = LabelColumn.of_cells(where, [table.labels[row] for table, row in rows])
+        return [(labels, LabelColumn.of_cells(where, coarse) if len(coarse) == len(rows) else None)]
 
     @cached_property
     def _by_split(self) -> dict[str, dict[Candidate, tuple[TableJoin, int]]]:
@@ -201,13 +242,8 @@ class LabelTables(Edition):
         return by_split
 
 
-def _column(where: str, cells: list[str]) -> LabelColumn:
-    if all(NUMBER.fullmatch(cell.removeprefix("-")) for cell in set(cells)):
-        return LabelColumn(where, np.array([int(cell.partition(".")[0]) for cell in cells]))
-    return LabelColumn.of_names(where, cells)
-
-
 def _id_key(name: str) -> str:
     stem = name.rpartition(".")[0] if sniff.by_name(name) == "image" else name
-    number = NUMBER.fullmatch(stem)
-    return str(int(number[1])) if number else stem.casefold()
+    # A bare 1e3 is more likely a short hash than a number that a spreadsheet has rewritten.
+    number = None if re.fullmatch(r"(?i)\d+e\d+", stem) else text.whole_number(stem)
+    return stem.casefold() if number is None else str(number)

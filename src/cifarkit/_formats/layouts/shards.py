@@ -10,6 +10,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, NotFoundError
+from cifarkit._core.known_sets import catalog
+from cifarkit._core.rows import Rows
 from cifarkit._formats.file_types import FILE_TYPES
 from cifarkit._formats.layouts import sniff
 from cifarkit._formats.layouts.candidate import Candidate, in_folders
@@ -49,10 +51,11 @@ def _assign_series(
     folder: str, items: list[Candidate], root: str
 ) -> Iterator[tuple[str, Series, Candidate]]:
     """Yields, for each file, the folder that holds the whole copy, its series, and the file."""
-    top = folder
-    while top != root and re.fullmatch(r"(?!split=)\w+=.*", os.path.split(top)[1]):
-        top = os.path.split(top)[0]  # A partition, such as label=3.
-    present = {item.file.name for item in items}
+    top, present = folder, {item.file.name for item in items}
+    # A folder such as label=3 is a partition, unless it has a whole split, as seed=1 may.
+    is_partition = not any(map(naming.split_in, present))
+    while is_partition and top != root and re.fullmatch(r"(?!split=)\w+=.*", os.path.split(top)[1]):
+        top = os.path.split(top)[0]
     split = naming.split_of_folder(top)
     if any(naming.split_in(name) not in (None, split) for name in present):
         split = None
@@ -80,23 +83,42 @@ class Shards(Edition):
             for key, items in series.items()
         }
         files = [item.file for items in self._series.values() for item in items]
-        self._alone = files[0].where == root
+        self._alone = root in (files[0].where, f"{files[0].where}.gz")
         self._names = {naming.without_copy_mark(file.name) for file in files}
         self._suffix = naming.shard(files[0].name).suffix
         folders = {home, *(file.folder for file in files)}
         self._lists = [item for item in lists if item.file.folder in folders]
         self.where, self.format = files[0].where if len(files) == 1 else home, kind
-        self.paths = [file.path for file in files if file.path]
+        every = (path for items in self._series.values() for item in items for path in item.paths)
+        self.paths, self.is_fallback = list(dict.fromkeys(every)), FILE_TYPES[kind].is_fallback
         self.is_likely = any(naming.split_in(stem) or naming.set_in(stem) for stem, _ in series)
         self.set_name = naming.set_in(files[0].where)
-        if FILE_TYPES[kind].is_official and not naming.set_in(next(iter(series)).stem):
+        if FILE_TYPES[kind].is_official and naming.is_plain_split(next(iter(series)).stem):
             self.set_name = "cifar10" if "batch" in files[0].name else "cifar100"
 
     def splits(self) -> list[str]:
         return list(self._splits)
 
+    def labelled_splits(self) -> list[str]:
+        claims = self._splits.items()
+        return [s for s, (series, _) in claims if any(i.has_labels() for i in self._series[series])]
+
     def probe(self) -> None:
-        next(iter(self._series.values()))[0].decode()
+        items = [some[0] for some in self._series.values()]
+        next((item for item in items if item.has_labels()), items[0]).decode()
+
+    def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
+        pieces = super().rows(split, listed=listed)
+        # `write` also makes fewer than five batches, but those have other classes or a short last.
+        is_alike = len(set(map(len, pieces))) == 1 and (pieces[1:] or len(pieces[0]) == 10_000)
+        is_cifar10 = pieces[0].classes in ((), catalog.ENTRIES["cifar10"].classes)
+        is_batches = self._splits[split][0].stem == "data_batch" and not self._alone
+        if is_batches and is_alike and is_cifar10 and len(pieces) < 5:
+            note = "cifarkit found only %d of CIFAR-10's 5 training batches in %s: %s is missing."
+            _log.warning(
+                note, len(pieces), self.where, f"data_batch_{len(pieces) + 1}{self._suffix}"
+            )
+        return pieces
 
     def missing_parts(self) -> list[str]:
         if not {stem for stem, _ in self._series} & {"data_batch", "test_batch"}:
@@ -108,7 +130,7 @@ class Shards(Edition):
         series, inner = self._splits[split]
         items = self._series[series]
         if not self._alone:
-            self._refuse_gaps(series, items)
+            _refuse_incomplete(items)
         for name, (other, _) in self._splits.items():
             if other != series and naming.split_in(other.stem) == split:
                 _log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
@@ -143,8 +165,9 @@ class Shards(Edition):
 
     def _stated_splits(self, series: Series) -> list[str]:
         """Returns the splits named inside the files. A plain file name spares that decoding."""
-        holds_splits = FILE_TYPES[self.format].holds_splits
-        if self._alone or holds_splits or not naming.is_plain_split(series.stem):
+        kind = FILE_TYPES[self.format]
+        is_plain = naming.is_plain_split(series.stem) and not (self._alone or kind.holds_splits)
+        if kind.can_name_splits and not is_plain:
             with suppress(CifarError):  # It is raised again if that split is asked for.
                 stated = [piece.split for item in self._series[series] for piece in item.decode()]
                 return list(dict.fromkeys(map(str, stated))) if all(stated) else []
@@ -154,20 +177,26 @@ class Shards(Edition):
         name = self._series[series][0].file.name
         return naming.is_plain_split(series.stem) and sniff.by_name(name) == self.format
 
-    def _refuse_gaps(self, series: Series, items: list[Candidate]) -> None:
-        folder = items[0].file.folder
-        for item in items:
-            if len(items) > 1 and not item.file.size:
-                item.raise_if_bad()
-                raise IntegrityError(f"{item.file.where}: holds 0 rows.", REPLACE_IT)
-        shards = [naming.shard(naming.without_copy_mark(item.file.name)) for item in items]
-        numbers = {shard.number for shard in shards if shard.number is not None}
-        missing = None
-        if len(numbers) < (count := shards[0].of or 0):
-            missing = f"at least one of the {count} files of {series.stem}"
-        elif numbers and shards[0].series != "part":  # Spark leaves out a part that is empty.
-            first = 1 if series.stem == "data_batch" else min(numbers)
-            gaps = (n for n in range(first, max(numbers)) if n not in numbers)
-            missing = next((f"{shards[0].series}_{n}{shards[0].suffix}" for n in gaps), None)
-        if missing:
-            raise NotFoundError(f"{folder}: {missing} is missing.", REPLACE_IT)
+
+def _refuse_incomplete(items: list[Candidate]) -> None:
+    for item in items:
+        if len(items) > 1 and not item.file.size:
+            item.raise_if_bad()
+            raise IntegrityError(f"{item.file.where}: holds 0 rows.", REPLACE_IT)
+    names = (naming.without_copy_mark(item.file.name) for item in items)
+    refuse_gaps(items[0].file.folder, list(map(naming.shard, names)))
+
+
+def refuse_gaps(folder: str, shards: list[naming.Shard]) -> None:
+    """Raises if the numbers in the names of one split's files show that one is missing."""
+    series, suffix, _, count = shards[0]
+    numbers = {shard.number for shard in shards if shard.number is not None}
+    missing = None
+    if len(numbers) < (count or 0):
+        missing = f"at least one of the {count} files of {series or 'the split'}"
+    elif numbers and series != "part":  # Spark leaves out a part that is empty.
+        first = 1 if series == "data_batch" else min(numbers)
+        gaps = (n for n in range(first, max(numbers)) if n not in numbers)
+        missing = next((f"{series}_{n}{suffix}".lstrip("_") for n in gaps), None)
+    if missing:
+        raise NotFoundError(f"{folder}: {missing} is missing.", REPLACE_IT)

@@ -6,20 +6,34 @@ from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._formats.file_types import FILE_TYPES, binary
 from cifarkit._formats.parsing import naming
 
-HEAD = 512  # Bytes that are enough to tell.
+HEAD = 8192  # Bytes that are enough to tell.
 
+_FOREIGN = {
+    rb"\x89HDF\r\n\x1a\n": (
+        "is an HDF5 file, which cifarkit does not read",
+        "Open it with h5py, and save its arrays with numpy.savez(PATH, x=images, y=labels).",
+    ),
+    rb"(?:\s*+%[^\n]*+)*+\s*+@(?i:relation)\s": (
+        "is an ARFF file, which cifarkit does not read",
+        "Open it with scipy.io.arff.loadarff, and save pandas.DataFrame(rows) as Parquet.",
+    ),
+}
 _MAGIC = {
     "tar": rb"\x1f\x8b\x08|.{257}ustar",
     **{name: each.magic for name, each in FILE_TYPES.items() if each.magic},
     "zip": rb"PK\x03\x04|PK\x05\x06",  # After the file types, since some of those are zips.
     "image": rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|P6\s",
+    "table": rb'\s*\{\s*"labels"\s*:\s*\[\s*\[',
+    "foreign": rb"|".join(_FOREIGN),
 }
 _NAMED = {
-    "tar": r".*\.(tar|tar\.gz|tgz|7z|rar|tar\.bz2|tar\.xz)",
+    "tar": r".*\.(tar|gz|tgz|7z|rar|tar\.bz2|tar\.xz)",
     "zip": r".*\.zip",
     **{name: each.suffixes for name, each in FILE_TYPES.items()},
     "image": r".*\.(png|jpe?g|jfif|bmp|webp|gif|tiff?|p[pgbn]m|tga|avif|heic|jxl|jp2)",
-    "table": r".*\.(csv|tsv)|.*label.*\.txt",
+    "table": r".*\.(csv|tsv)|.*label.*\.txt|dataset\.json",
+    "label": r".*\.(cls|cls\.txt|label)",
+    "json": r".*\.json",
 }
 _UNPACK = "Unpack it with `{}`, and give the folder."
 _UNUSABLE = {
@@ -35,10 +49,7 @@ _UNUSABLE = {
     rb"Rar!\x1a\x07": ("is a .rar archive", _UNPACK.format("unrar x FILE")),
     rb"BZh\d1AY|\xfd7zXZ\0": ("is packed with bzip2 or xz", _UNPACK.format("tar xf FILE")),
     rb"MATLAB 7\.3": ("is in MATLAB's v7.3 format", "Save it again with `save -v7`."),
-    rb"\x93NUMPY": (
-        "is a single array, with no labels",
-        "Use cifarkit.Dataset(images, labels, classes), or save both in one .npz file.",
-    ),
+    **_FOREIGN,
 }
 _BY_NAME = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _NAMED.items()))
 
@@ -54,6 +65,8 @@ def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
     """Returns the file's kind. With `alone`, the user gave this very file, so any name will do."""
     claimed = by_name(name)
     magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
+    if magic == "csv" and claimed == "json":
+        return claimed
     # Records have no header, so they can begin like anything, and any stray can have their size.
     may_be_records = claimed == "binary" or (not magic and (alone or claimed == "python"))
     if binary.fits(size) and may_be_records:
@@ -73,5 +86,5 @@ def refuse_unusable(head: bytes, size: int, where: str, kind: str | None) -> Non
         raise FormatError(
             f"{where}: is not a .tar.gz, a .zip or a file in any CIFAR format: "
             f"it starts with {head[:16]!r}.",
-            "Fetch it again. If it is another kind of archive, unpack it and give the folder.",
+            "If it should be one, fetch it again. If it is another kind of archive, unpack it.",
         )

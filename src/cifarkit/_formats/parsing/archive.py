@@ -1,7 +1,8 @@
-"""Streams the members of a .tar, .tar.gz or .zip. Nothing is extracted, and no link is followed."""
+"""Streams the members of a .tar, .gz or .zip. Nothing is extracted, and no link is followed."""
 
 import io
 import posixpath
+import re
 import stat
 import tarfile
 import zipfile
@@ -10,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, cast
 
-from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause_of
+from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause_of, raise_if_shortage
 from cifarkit._core.system.files import CHUNK, File, seekable
 from cifarkit._formats import limits
 from cifarkit._formats.limits import Budget, FatalError
@@ -19,7 +20,10 @@ _UPKEEP = 2048  # Bytes charged for each member besides its content.
 
 
 def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
-    """Yields the members in stored order. Each can be read until the next is asked for."""
+    """Yields the members in stored order. Each can be read until the next is asked for.
+
+    A gzip file with no tar in it has one member, which is named like itself without the ".gz".
+    """
     # Inflating is most of a first load, and this beats gzip by a third.
     from zlib_ng import gzip_ng
 
@@ -27,7 +31,12 @@ def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
         raw = _buffered(raw, where)
         packed = raw.peek(2).startswith(b"\x1f\x8b")
         unpacked = gzip_ng.GzipNGFile(fileobj=raw, mode="rb") if packed else raw
+        if packed:
+            unpacked = _buffered(unpacked, where)
         stream = _ForwardOnlyStream(unpacked, where, budget)
+        if packed and not _is_tar(unpacked.peek(tarfile.BLOCKSIZE), where):
+            yield _whole(stream, re.sub(r"(?i)\.gz$", "", where))
+            return
         with tarfile.open(fileobj=cast("IO[bytes]", stream), mode="r:") as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
@@ -41,17 +50,22 @@ def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
 
 def zip_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
     with damage_reported(where), zipfile.ZipFile(seekable(raw)) as archive:
-        members = archive.infolist()
-        budget.spend(sum(member.file_size for member in members), where)
-        for member in members:
-            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                # zipfile would unpack bzip2 or LZMA with no bound, whatever size is declared.
-                raise FatalError(f"{where}: uses a rare compression.", "Unpack it first.")
+        for member in checked_members(archive, where, budget):
             if not member.is_dir():
                 is_link = stat.S_ISLNK(member.external_attr >> 16)
                 with archive.open(member) as content:
                     name = member.filename.replace("\\", "/")
                     yield _file(where, name, member.file_size, None if is_link else content, budget)
+
+
+def checked_members(archive: zipfile.ZipFile, where: str, budget: Budget) -> list[zipfile.ZipInfo]:
+    """Returns a zip's members, once the budget has been charged for all of them."""
+    members = archive.infolist()
+    budget.spend(sum(member.file_size for member in members), where)
+    if {member.compress_type for member in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        # zipfile would unpack bzip2 or LZMA with no bound, whatever size is declared.
+        raise FatalError(f"{where}: uses a rare compression.", "Unpack it first.")
+    return members
 
 
 def write_tar(path: Path, folder: Path) -> None:
@@ -66,9 +80,29 @@ def damage_reported(where: str) -> Iterator[None]:
     except CifarError:
         raise
     except Exception as error:  # tarfile, zipfile and zlib report damage in a dozen ways.
+        raise_if_shortage(error)
         is_cut = isinstance(error, EOFError) or "end of data" in str(error)
         problem = "is cut short" if is_cut else f"is damaged: {cause_of(error)}"
         raise FatalError(f"{where}: the archive {problem}.", REPLACE_IT) from error
+
+
+def _is_tar(head: bytes, where: str) -> bool:
+    try:
+        tarfile.TarInfo.frombuf(head[: tarfile.BLOCKSIZE], "utf-8", "replace")
+    except tarfile.HeaderError:
+        return where.lower().endswith((".tar", ".tar.gz", ".tgz"))
+    return True
+
+
+def _whole(stream: "_ForwardOnlyStream", where: str) -> File:
+    """Returns the rest of a stream as a file. Only reading it all tells its size."""
+    content = io.BytesIO()
+    while chunk := stream.read(CHUNK):
+        content.write(chunk)
+    size = content.tell()
+    content.seek(0)
+    buffered = io.BufferedReader(content)
+    return File(where, lambda: nullcontext(buffered), size)
 
 
 def _file(archive: str, name: str, size: int, content: IO[bytes] | None, budget: Budget) -> File:

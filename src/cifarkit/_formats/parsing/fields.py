@@ -1,111 +1,91 @@
-"""Finds the images, labels and classes among the named arrays of a pickle, .mat or .npz file."""
+"""Finds the images, labels and classes among the arrays of a file such as a pickle or an .npz."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cifarkit._core.errors import FormatError
-from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Bytes
-from cifarkit._formats.parsing import naming
+from cifarkit._core.rows import IMAGE_SHAPE, Array, Bytes
+from cifarkit._formats.parsing import naming, pixels, roles
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
-# Of several names that are present, the first counts.
-IMAGES = ("img", "image", "images", "data", "x")
-LABELS = ("fine_labels", "fine_label", "labels", "label", "y", "targets", "target", "class")
-COARSE = ("coarse_labels", "coarse_label", "coarse_y")
-_CLASSES = ("fine_label_names", "label_names", "classes", "class_names")
-_COARSE_CLASSES = ("coarse_label_names", "coarse_classes")
-_SHAPES = ((IMAGE_BYTES,), IMAGE_SHAPE, (SIDE, SIDE, 3))
+_MOST_PARTS = 100
+_ONE_HOT_WIDTH = 1000  # Of nested lists only: a small pickle can nest them into an enormous array.
 
 _log = logging.getLogger("cifarkit")
 
 
-def choose(role: tuple[str, ...], present: Collection[str]) -> str | None:
-    """Returns the first of the names in `role` that is present, as the file spells it."""
-    by_plain = {class_names.plain(name): name for name in present}
-    return next((by_plain[name] for name in role if name in by_plain), None)
+class _Keys(NamedTuple):
+    """Holds the names of one split's arrays."""
+
+    images: str
+    labels: str
+    coarse: str | None
+    split: str | None
 
 
 def decode(values: Mapping[str, Any], where: str) -> list[DecodedRows]:
-    """Returns the rows of each split that the names tell apart, as x_train and test_x do."""
-    by_split: dict[str | None, dict[str, Any]] = defaultdict(dict)
-    for name, value in values.items():
-        words = class_names.plain(name).split("_")
-        split = next(filter(None, map(naming.split_in, words)), None)
-        by_split[split]["_".join(word for word in words if not naming.split_in(word))] = value
+    """Returns the rows of each split: by the arrays' names or, failing that, by their shapes."""
     fine_names, coarse_names = class_lists(values, where)
-    stated = "".join(_texts(values.get("batch_label")) or ())
-
     found = []
-    for split, own in by_split.items():
-        if (key := choose(IMAGES, own)) and (label_key := choose(LABELS, own)):
-            pixels = images(own[key], key, where)
-            labels = column(own[label_key], label_key, len(pixels), where, fine_names)
-            coarse = None
-            if coarse_key := choose(COARSE, own):
-                coarse = column(own[coarse_key], coarse_key, len(pixels), where, coarse_names)
-            # Beside test_data, plain data is the training split.
-            rest = "train" if "test" in by_split and "train" not in by_split else None
-            own_split = split or naming.split_in(stated) or rest
-            found.append(DecodedRows(pixels, labels, coarse, own_split))
-        elif key:
-            raise missing(where, "labels", LABELS, values)
-    if not found:
-        raise missing(where, "images", IMAGES, values)
-    arrays = [v for v in values.values() if isinstance(v, np.ndarray) and v.shape[1:] in _SHAPES]
-    if len(arrays) > len(found):
-        _log.warning("cifarkit passed over images in %s whose name tells no split.", where)
+    for keys in _by_name(values, where) or _by_shape(values, where):
+        planes = _images(values, keys.images, where)
+        labels = column(values[keys.labels], keys.labels, len(planes), where, fine_names)
+        coarse = None
+        if keys.coarse:
+            coarse = column(values[keys.coarse], keys.coarse, len(planes), where, coarse_names)
+        found.append(DecodedRows(planes, labels, coarse, keys.split))
+    if sum(map(pixels.are_images, values.values())) > len(found):
+        _log.warning("cifarkit passed over images in %s that have no split or no labels.", where)
     return found
 
 
 def class_lists(values: Mapping[str, Any], where: str) -> tuple[Names | None, Names | None]:
     def listed(role: tuple[str, ...]) -> Names | None:
-        if not (key := choose(role, values)):
+        if not (key := roles.choose(role, values)):
             return None
-        if not (texts := _texts(values[key])):
+        if not (texts := _texts(values[key], key, where)):
             raise malformed(where, f"{key!r} is not a list of names")
         return tuple(texts)
 
-    return listed(_CLASSES), listed(_COARSE_CLASSES)
-
-
-def images(value: Any, key: str, where: str) -> Bytes:
-    """Returns the array as (N, 3, 32, 32). A flat row is three planes, as in official editions."""
-    is_array = isinstance(value, np.ndarray)
-    if not is_array or value.dtype != np.uint8 or value.shape[1:] not in _SHAPES:
-        found = f"{value.dtype} {value.shape}" if is_array else "no array"
-        raise malformed(
-            where, f"{key!r} is not uint8 (N, 3072), (N, 3, 32, 32) or (N, 32, 32, 3), but {found}"
-        )
-    planar = value.transpose(0, 3, 1, 2) if value.shape[-1] == 3 else value
-    return np.ascontiguousarray(planar).reshape(-1, *IMAGE_SHAPE)
+    return listed(roles.CLASSES), listed(roles.COARSE_CLASSES)
 
 
 def column(value: Any, key: str, rows: int, where: str, listed: Names | None) -> LabelColumn:
-    if texts := _texts(value):
+    """Returns labels that are stored as whole numbers, as names or one-hot."""
+    if texts := _texts(value, key, where):
         result = LabelColumn.of_names(where, texts)
+    elif (numbers := _numbers(value, rows)) is not None:
+        result = LabelColumn(where, numbers, listed)
     else:
-        # Only a flat list reaches NumPy: a small pickle can nest lists into an enormous array.
-        if isinstance(value, list) and all(isinstance(v, int | float) for v in value):
-            value = np.array(value)
-        is_flat = isinstance(value, np.ndarray) and value.size in (*value.shape, 0)
-        if not (is_flat and value.dtype.kind in "iuf" and _are_whole(value)):
-            raise malformed(where, f"{key!r} is not a list of whole numbers or of names")
-        result = LabelColumn(where, value.astype(np.int64).ravel(), listed)
+        raise malformed(where, f"{key!r} is not a list of whole numbers or of names, nor one-hot")
     if len(result.numbers) != rows:
         raise malformed(where, f"it has {rows:,} images but {len(result.numbers):,} {key!r}")
     return result
 
 
+def labels_among(
+    values: Mapping[str, Any], images: str, rows: int, has_rival: bool, where: str
+) -> str | None:
+    """Returns the key of these images' labels. A rival is another array of as many images."""
+    lists = roles.present((*roles.CLASSES, *roles.COARSE_CLASSES), values)
+    fitting = _fitting({k: v for k, v in values.items() if k not in lists}, rows, where)
+    # Many rows that each have their own value hold ids.
+    keys = [key for key, c in fitting.items() if rows <= 100 or len(np.unique(c.numbers)) < rows]
+    # Labels that are named for these images count even if they are faulty, so the fault is seen.
+    keys += [key for key in values if key not in keys and roles.are_namesakes(images, key)]
+    return roles.labels_for(images, keys, has_rival, where)
+
+
 def missing(where: str, what: str, role: tuple[str, ...], present: Collection[str]) -> FormatError:
     return FormatError(
         f"{where}: has no {what}: it holds {str(list(present))[:300]}.",
-        f"The {what} must be named one of {', '.join(role)}.",
+        f"Name the {what} one of {', '.join(role)}.",
     )
 
 
@@ -116,19 +96,131 @@ def malformed(where: str, cause: str) -> FormatError:
     )
 
 
-def _are_whole(numbers: Any) -> bool:
-    """Returns whether all are whole numbers. MATLAB stores labels as floats by default."""
-    with np.errstate(all="ignore"):
-        in_range = np.abs(numbers.astype(np.float64)) < 2**62
-        return bool(np.all(in_range & (numbers == numbers // 1)))
+def _by_name(values: Mapping[str, Any], where: str) -> list[_Keys]:
+    by_split: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for name in values:
+        words = roles.words(name)
+        split = next(filter(None, map(naming.split_in, words)), None)
+        by_split[split]["_".join(word for word in words if not naming.split_in(word))] = name
+    stated = "".join(_texts(values.get("batch_label"), "batch_label", where) or ())
+    is_train_unnamed = "test" in by_split and "train" not in by_split  # As in data and test_data.
+    rest = naming.split_in(stated) or ("train" if is_train_unnamed else None)
+
+    found = []
+    for split, own in by_split.items():
+        if not (key := roles.choose(roles.IMAGES, own)):
+            continue
+        named = [own[name] for name in roles.present(roles.LABELS, own)]
+        if key == "x" and "y" in own:
+            named.sort(key=lambda name: name not in (own["y"], own.get("fine_labels")))
+        labels = named[0] if named else _labels_by_shape(values, own[key], where)
+        if not labels:
+            raise missing(where, "labels", roles.LABELS, values)
+        _warn_of_rivals(values, own[key], named, where)
+        coarse = roles.choose(roles.COARSE, own)
+        found.append(_Keys(own[key], labels, coarse and own[coarse], split or rest))
+    return found
 
 
-def _texts(value: Any) -> list[str] | None:
-    if isinstance(value, np.ndarray) and value.dtype.kind in "SU":
-        value = value.ravel().tolist()
-    items = [value] if isinstance(value, str | bytes) else value
-    if not (isinstance(items, list) and all(isinstance(item, str | bytes) for item in items)):
+def _warn_of_rivals(values: Mapping[str, Any], images: str, keys: list[str], where: str) -> None:
+    if len(keys) > 1 and pixels.are_images(values[images]):
+        fitting = _fitting({key: values[key] for key in keys}, len(values[images]), where)
+        if keys[0] in fitting:
+            roles.warn_of_rivals({k: c.numbers.tolist() for k, c in fitting.items()}, where)
+
+
+def _by_shape(values: Mapping[str, Any], where: str) -> list[_Keys]:
+    if not (images := [key for key, value in values.items() if pixels.are_images(value)]):
+        raise missing(where, "images", roles.IMAGES, values)
+    if len(images) > _MOST_PARTS:
+        raise malformed(where, f"it has over {_MOST_PARTS} arrays of images, and no usual name")
+    labels = {key: found for key in images if (found := _labels_by_shape(values, key, where))}
+    if not labels:
+        raise missing(where, "labels", roles.LABELS, values)
+    splits = {key: naming.split_in("_".join(roles.words(key))) for key in labels}
+    sizes = [len(values[key]) for key in labels]
+    are_unnamed = all(key.strip("ar_0123456789") == "" for key in labels)
+    if are_unnamed and len(sizes) == 2 and sizes[0] > sizes[1]:  # As Keras's load_data gives them.
+        splits = dict(zip(labels, ("train", "test"), strict=True))
+    elif len(labels) > 1:
+        uses = Counter(splits.values())
+        splits = {
+            key: split if split and uses[split] == 1 else key for key, split in splits.items()
+        }
+    return [_Keys(key, labels[key], roles.coarse_for(key, values), splits[key]) for key in labels]
+
+
+def _labels_by_shape(values: Mapping[str, Any], images: str, where: str) -> str | None:
+    if not pixels.are_images(values[images]):
         return None
-    # Decode each distinct text once: a pickle can repeat a long one at no cost.
-    texts = {i: i if isinstance(i, str) else i.decode(errors="replace") for i in set(items)}
+    rows = len(values[images])
+    has_rival = sum(pixels.are_images(v) and len(v) == rows for v in values.values()) > 1
+    return labels_among(values, images, rows, has_rival, where)
+
+
+def _fitting(values: Mapping[str, Any], rows: int, where: str) -> dict[str, LabelColumn]:
+    """Returns the values that could be the labels of so many rows."""
+    found = {}
+    for key, value in values.items():
+        with suppress(FormatError):
+            if not pixels.are_images(value):
+                found[key] = column(value, key, rows, where, None)
+    return found
+
+
+def _images(values: Mapping[str, Any], key: str, where: str) -> Bytes:
+    if not pixels.are_images(value := values[key]):
+        found = f"{value.dtype} {value.shape}" if isinstance(value, np.ndarray) else "no array"
+        raise malformed(
+            where, f"{key!r} is not (N, 3072), (N, 3, 32, 32) or (N, 32, 32, 3), but {found}"
+        )
+    images = pixels.as_bytes(value, where)
+    if images.ndim == 2 and "batch_label" in values:  # The official format defines it as planes.
+        images = images.reshape(-1, *IMAGE_SHAPE)
+    return pixels.planes(images, where, is_official_layout=key == "data")
+
+
+def _numbers(value: Any, rows: int) -> Array | None:
+    if isinstance(value, list) and _is_small_table(value, rows):
+        value = np.array(value)
+    if not (isinstance(value, np.ndarray) and value.dtype.kind in "biuf"):
+        return None
+    if value.ndim == 2 and len(value) == rows and value.shape[1] > 1:
+        is_one_hot = ((value == 1).sum(axis=1) == 1).all() and np.count_nonzero(value) == rows
+        return value.argmax(axis=1).astype(np.int64) if is_one_hot else None
+    if value.size not in (*value.shape, 0) or value.dtype == bool:
+        return None
+    with np.errstate(all="ignore"):  # MATLAB stores labels as floats by default.
+        are_whole = (np.abs(value.astype(np.float64)) < 2**62) & (value == value // 1)
+    return value.astype(np.int64).ravel() if are_whole.all() else None
+
+
+def _is_small_table(items: list[Any], rows: int) -> bool:
+    """Returns whether the list has only numbers, or so many short rows of them, all alike."""
+
+    def shape(item: Any) -> tuple[int, ...] | None:
+        if isinstance(item, list) and len(item) <= _ONE_HOT_WIDTH and len(items) == rows:
+            return (len(item),) if all(isinstance(n, int | float) for n in item) else None
+        if isinstance(item, np.ndarray) and item.size <= _ONE_HOT_WIDTH and len(items) == rows:
+            return tuple(item.shape)
+        return () if isinstance(item, int | float) else None
+
+    shapes = set(map(shape, items))
+    return len(shapes) <= 1 and None not in shapes
+
+
+def _texts(value: Any, key: str, where: str) -> list[str] | None:
+    try:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "SU":
+            if value.dtype.kind == "U":  # NumPy does not check that these are characters.
+                value.tobytes().decode("utf-32-be" if value.dtype.str[0] == ">" else "utf-32-le")
+            value = value.ravel().tolist()
+        items = [value] if isinstance(value, str | bytes) else value
+        if not (isinstance(items, list) and all(isinstance(item, str | bytes) for item in items)):
+            return None
+        # Decode each distinct text once: a pickle can repeat a long one at no cost.
+        texts = {item: item if isinstance(item, str) else item.decode() for item in set(items)}
+    except UnicodeDecodeError as error:
+        problem = f"{where}: {key!r} has a name that is not UTF-8: {error.object[:50]!r}."
+        raise FormatError(problem, "Save the names again as UTF-8, or as text.") from error
     return [texts[item] for item in items]

@@ -10,17 +10,17 @@ import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cifarkit._core.errors import cause_of
+from cifarkit._core.errors import REPLACE_IT, FormatError, cause_of, raise_if_shortage
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Bytes
 from cifarkit._core.system.threads import default_threads, map_ahead
+from cifarkit._formats.parsing import pixels
 
 # The usual kind: 8-bit RGB, not interlaced, and one IDAT chunk between header and end.
 _HEADER = b"IHDR" + struct.pack(">IIBBBBB", SIDE, SIDE, 8, 2, 0, 0, 0)
@@ -31,6 +31,16 @@ _SCANLINES = SIDE * _LINE
 _STACK = 250  # Images in one tall picture.
 _TYPES = ("PNG", "JPEG", "BMP", "WEBP", "GIF", "TIFF", "PPM")
 _EIGHT_BIT = ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr")
+_LOSSY = {"JPEG", "GIF", "WEBP"}
+_LOSSLESS, _RAW = "lossless", "raw"
+
+
+class Decoded(NamedTuple):
+    """Says what `decode` has found."""
+
+    rows: int
+    lossy: str | None  # The type of the files, if any is of one that loses detail.
+    are_raw: bool  # They are all bare pixels, whose order nothing states.
 
 
 class UndecodableError(Exception):
@@ -38,32 +48,30 @@ class UndecodableError(Exception):
         self.row, self.problem = row, problem
 
 
-def decode(
-    files: Iterable[bytes | None], out: Bytes, *, raw: bool = False
-) -> tuple[int, str | None]:
+def decode(files: Iterable[bytes | None], out: Bytes, *, raw: bool = False) -> Decoded:
     """Decodes the files into the first rows of `out`, which is (N, 3, 32, 32).
 
-    With `raw`, three bare colour planes count as a file too. Returns the number of images, and
-    their type if any is of a lossy one.
+    With `raw`, 3,072 bare bytes count as a file too, and keep their order.
     """
     numbered = enumerate(files)
     stacks = iter(lambda: list(islice(numbered, _STACK)), [])
-    lossy: set[str] = set()
-    with _strict_pillow():
-        count = sum(map_ahead(partial(_decode_stack, out, raw, lossy), stacks, default_threads()))
-    return count, min(lossy, default=None)
+    kinds: set[str] = set()
+    decode_stack = partial(_decode_stack, out, raw, kinds)
+    count = sum(map_ahead(decode_stack, stacks, default_threads()))
+    return Decoded(count, min(kinds & _LOSSY, default=None), kinds == {_RAW})
 
 
-@contextmanager
-def _strict_pillow() -> Iterator[None]:
-    """Makes Pillow refuse cut files. Many training scripts turn that off for the whole process."""
-    from PIL import ImageFile
-
-    was_lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+def decode_cells(cells: Iterable[bytes | None], rows: int, where: str) -> tuple[Bytes, str | None]:
+    """Decodes a table's image files or bare pixels. Returns them, and their type if it is lossy."""
+    out = np.empty((rows, *IMAGE_SHAPE), np.uint8)
     try:
-        yield
-    finally:
-        ImageFile.LOAD_TRUNCATED_IMAGES |= was_lenient
+        found = decode(cells, out, raw=True)
+    except UndecodableError as error:
+        problem = f"{where}: the image in row {error.row} {error.problem}."
+        raise FormatError(problem, REPLACE_IT) from error
+    if found.rows != rows:
+        raise FormatError(f"{where}: has {found.rows:,} images but {rows:,} labels.", REPLACE_IT)
+    return pixels.planes(out.reshape(rows, -1), where) if found.are_raw else out, found.lossy
 
 
 def encode(images: Bytes) -> Iterator[bytes]:
@@ -84,12 +92,16 @@ def _encode_stack(images: Bytes) -> list[bytes]:
 
 
 def _decode_stack(
-    out: Bytes, raw: bool, lossy: set[str], stack: list[tuple[int, bytes | None]]
+    out: Bytes, raw: bool, kinds: set[str], stack: list[tuple[int, bytes | None]]
 ) -> int:
     from PIL import Image
     from zlib_ng import zlib_ng
 
-    scanlines = [_inflated(f or b"", zlib_ng) or _opened(f, row, raw, lossy) for row, f in stack]
+    usual = [_inflated(file or b"", zlib_ng) for _, file in stack]
+    if any(usual):
+        kinds.add(_LOSSLESS)
+    pairs = zip(usual, stack, strict=True)
+    scanlines = [lines or _opened(file, row, raw, kinds) for lines, (row, file) in pairs]
     # Filters refer to the line above, which for an image's first line is black: put one there.
     tall = bytes(_LINE).join([b"", *scanlines])
     size = SIDE, (1 + SIDE) * len(stack)
@@ -114,30 +126,32 @@ def _inflated(file: bytes, library: ModuleType) -> bytes | None:
     return lines if sound else None
 
 
-def _opened(file: bytes | None, row: int, raw: bool, lossy: set[str]) -> bytes:
+def _opened(file: bytes | None, row: int, raw: bool, kinds: set[str]) -> bytes:
     """Opens any other image file with Pillow, and returns its scanlines."""
     from PIL import Image, UnidentifiedImageError
 
     if not file:
         raise UndecodableError(row, "is missing" if file is None else "is empty")
     try:
-        with Image.open(io.BytesIO(file), formats=_TYPES) as image:
+        with _open(file) as image:
             if image.size != (SIDE, SIDE):
                 problem = f"is {image.width} x {image.height} pixels, not {SIDE} x {SIDE}"
             elif not _is_eight_bit(image) or getattr(image, "n_frames", 1) > 1:
                 problem = "is not one picture with 8 bits a colour"
             else:
                 kind = "JPEG" if "jpeg" in str(image.info.get("compression")) else image.format
-                if kind in ("JPEG", "GIF") or (kind == "WEBP" and b"VP8 " in file):
-                    lossy.add(kind)
+                kinds.add(_LOSSLESS if kind == "WEBP" and b"VP8 " not in file else kind)
+                _refuse_damage(image, file)
                 image.info.pop("transparency", None)  # Or else Pillow warns that RGB loses it.
                 return _unfiltered(np.asarray(image.convert("RGB")))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         problem = f"is far larger than {SIDE} x {SIDE} pixels"
     except Exception as error:  # Pillow reports damage as OSError, SyntaxError and more.
+        raise_if_shortage(error)
         # A PNG or JPEG file can have this length too, so it must not pass for pixels when damaged.
         has_header = re.match(rb"(?s).{12}IHDR|\x89PNG|.{6}JFIF", file)
         if raw and len(file) == IMAGE_BYTES and not has_header:
+            kinds.add(_RAW)
             planes = np.frombuffer(file, np.uint8).reshape(IMAGE_SHAPE)
             return _unfiltered(planes.transpose(1, 2, 0))
         if isinstance(error, UnidentifiedImageError):
@@ -145,6 +159,39 @@ def _opened(file: bytes | None, row: int, raw: bool, lossy: set[str]) -> bytes:
         else:
             problem = f"is damaged: {cause_of(error)}"
     raise UndecodableError(row, problem)
+
+
+class _StrictStream(io.BytesIO):
+    """Raises at its end, in a way that Pillow does not catch, so a cut file is always an error."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if not (data := super().read(size)) and size:
+            raise RuntimeError("it is cut short")
+        return data
+
+
+def _open(file: bytes) -> Any:
+    from PIL import Image
+
+    return Image.open(_StrictStream(file), formats=_TYPES)
+
+
+def _refuse_damage(image: Any, file: bytes) -> None:
+    """Raises for the damage that Pillow lets pass while its LOAD_TRUNCATED_IMAGES is on.
+
+    Many training scripts turn that on. It belongs to the whole process, so it is never changed.
+    """
+    from PIL import Image, ImageFile
+
+    if image.format == "PNG":
+        with _open(file) as again:
+            again.verify()
+    if ImageFile.LOAD_TRUNCATED_IMAGES and image.tile:
+        # A decoder that gives up leaves pixels unwritten, and those differ on another background.
+        with _open(file) as again:
+            again.im = Image.new(again.mode, again.size, 1).im
+            if again.tobytes() != image.tobytes():
+                raise ValueError("some of its pixels cannot be decoded")
 
 
 def _is_eight_bit(image: Any) -> bool:

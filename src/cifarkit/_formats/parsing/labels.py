@@ -1,6 +1,7 @@
 """Turns the labels in files, whether numbers or names, into numbers with one list of classes."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,10 @@ from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Array, Bytes, Ints
 from cifarkit._formats import limits
+from cifarkit._formats.parsing import naming, text
+
+# A name such as these may be a number in an unknown form, or may mark a missing label.
+_SUSPECT = re.compile(r"(?i)[\W\d_]*|#?n/?a|nan|null|<na>")
 
 _log = logging.getLogger("cifarkit")
 
@@ -29,6 +34,20 @@ class LabelColumn:
         numbers = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int64)
         return cls(where, numbers, tuple(seen), from_names=True)
 
+    @classmethod
+    def of_cells(cls, where: str, cells: Sequence[str]) -> "LabelColumn":
+        """Returns a text table's labels: as numbers if all are, or else as names."""
+        numbers = {cell: text.whole_number(cell) for cell in set(cells)}
+        if None in numbers.values():
+            return cls.of_names(where, cells)
+        return cls(where, np.array([numbers[cell] for cell in cells], np.int64))
+
+    def in_use(self) -> set[int | str]:
+        """Returns the distinct labels, as the file gives them."""
+        if not self.from_names:
+            return set(np.unique(self.numbers).tolist())
+        return {name if (n := _number(name)) is None else n for name in self.names or ()}
+
 
 @dataclass(frozen=True)
 class DecodedRows:
@@ -40,7 +59,13 @@ class DecodedRows:
     split: str | None = None  # If the content says.
     lossy: str | None = None  # The type of the image files, if it loses detail.
 
-    def select(self, rows: Array) -> "DecodedRows":
+    def by_split(self, cells: Iterable[str]) -> list["DecodedRows"]:
+        """Divides the rows by a column that names each one's split."""
+        splits = LabelColumn.of_names("", (naming.split_in(cell) or cell for cell in cells))
+        named = enumerate(splits.names or ())
+        return [replace(self._select(splits.numbers == k), split=s) for k, s in named] or [self]
+
+    def _select(self, rows: Array) -> "DecodedRows":
         labels = replace(self.labels, numbers=self.labels.numbers[rows])
         coarse = self.coarse and replace(self.coarse, numbers=self.coarse.numbers[rows])
         return replace(self, images=self.images[rows], labels=labels, coarse=coarse)
@@ -80,13 +105,14 @@ def _leave_only_the_last_unused(columns: Sequence[LabelColumn], listed: Names) -
 
 
 def _classes_for(label_names: set[str], where: str) -> Names | None:
-    words = [name for name in label_names if not _is_number(name)]
+    words = sorted(name for name in label_names if _number(name) is None)
     if not words:
         return None
-    if len(words) == 1 and len(label_names) > 2:
+    if len(label_names) - len(words) >= max(2, len(words)):
+        listed = ", ".join(map(repr, words[:5]))
         raise FormatError(
-            f"{where}: has the label {words[0]!r} among numbers.",
-            "Correct it, or list the classes in a classes.txt beside the data.",
+            f"{where}: has the label{'s' if words[1:] else ''} {listed} among numbers.",
+            "Correct that, or list the classes in a classes.txt beside the data.",
         )
     if official := class_names.official(label_names):
         return official
@@ -99,6 +125,9 @@ def _classes_for(label_names: set[str], where: str) -> Names | None:
                 f"{where}: the labels {twin!r} and {name!r} may be one class or two.",
                 "Spell them alike, or list the classes in a classes.txt beside the data.",
             )
+    if odd := [name for name in seen.values() if _SUSPECT.fullmatch(name) or _number(name)]:
+        note = "cifarkit takes %s in %s for class names, and numbers all names in text order."
+        _log.warning(note, odd[:5], where)
     return tuple(seen.values())
 
 
@@ -137,14 +166,16 @@ def _places(label_names: Names, names: Names, where: str) -> list[int]:
     places = []
     for name in label_names:
         place = exact.get(name, loose.get(class_names.plain(name)))
-        if place is None and not _is_number(name):
+        if place is None and (place := _number(name)) is None:
             raise FormatError(
                 f"{where}: the label {name!r} is not in the list of classes.",
                 "Correct the label, or add it to the list.",
             )
-        places.append(int(name) if place is None else place)
+        places.append(place)
     return places
 
 
-def _is_number(text: str) -> bool:
-    return text.isdecimal() and len(text) < 10
+def _number(name: str) -> int | None:
+    """Returns the label that a name spells, if any. Folders called -1 and 1 are two names."""
+    number = text.whole_number(name)
+    return number if number is not None and 0 <= number < 10**9 else None

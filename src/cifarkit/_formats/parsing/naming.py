@@ -11,9 +11,10 @@ _SPLIT = (
     r"(?P<train>train(?:ing)?|data_batch)|(?P<test>test(?:ing)?)"
     r"|(?P<validation>val(?:id(?:ation)?)?)"
 )
-_IN_A_NAME = re.compile(rf"(?<![a-z])(?:{_SPLIT})(?:set|data|labels)?(?![a-z])")
+_IN_A_NAME = re.compile(rf"(?<![a-z])[xy]?(?:{_SPLIT})(?:set|data|labels|images|[xy])?(?![a-z])")
 _A_FOLDER = re.compile(
-    rf"(?:cifar.?100?.?|split=)?(?:{_SPLIT})(?:.?(?:set|data|images|imgs))?(?: \(\d+\))?(?:\.\w+)*"
+    rf"(?:cifar(?:.?100?)?.?|split=)?(?:{_SPLIT})(?:.?(?:set|data|images|imgs|valid|val))?"
+    r"(?: \(\d+\))?(?:\.\w+)*"
 )
 _SHARD = re.compile(
     r"(|.*?(?:train|test|val|valid|validation|batch|part|shard|chunk|data"
@@ -26,12 +27,17 @@ _CLASS_LIST = re.compile(
     r"(?P<ten>batches\.meta(?:\.txt|\.mat)?)|(?P<meta>meta(?:\.mat)?)"
     r"|(?P<hundred>(?:fine|coarse)_label_names\.txt)"
     r"|(?P<any>(?:coarse_)?(?:classes|class_names|label_names)\.(?:txt|csv|tsv))"
+    r"|(?P<tfrecord>(?:coarse_|fine_)?label\.labels\.txt)|(?P<webdataset>classnames\.txt)"
 )
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_metadata", "_common_metadata"}
+_DERIVED = re.compile(
+    r"cache-[0-9a-f]{16}.*\.arrow"
+)  # What `datasets` keeps of a map or a shuffle.
 
 
 def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.endswith("~") or name.lower() in _CLUTTER
+    is_hidden = name.startswith(".") or name.endswith("~")
+    return is_hidden or name.lower() in _CLUTTER or bool(_DERIVED.fullmatch(name))
 
 
 def is_in_clutter(member: str) -> bool:
@@ -90,6 +96,21 @@ def shard(name: str) -> Shard:
     return Shard(stem, suffix)
 
 
+def packed_shard(name: str) -> Shard:
+    """Returns the series and the number of an archive such as train-000003.tar.gz."""
+    stem = re.sub(r"\.(tar|tar\.gz|tgz)$", "", name.lower())
+    if numbered := re.fullmatch(r"(.*?)[-_.](0\d{3,8})", stem):
+        return Shard(numbered[1], ".tar", int(numbered[2]))
+    return shard(f"{stem}.tar")
+
+
+def is_packed_part(name: str) -> bool:
+    """Returns whether an archive is named like one of several: a numbered tar, or a .gz."""
+    name = without_copy_mark(name.lower())
+    is_tar = name.endswith((".tar", ".tar.gz", ".tgz"))
+    return packed_shard(name).number is not None if is_tar else name.endswith(".gz")
+
+
 def steps(folder: str, path: str) -> list[str] | None:
     """Returns the names that lead from a folder down to a path, or None if it lies elsewhere."""
     top, below = (each.replace(os.sep, "/").rstrip("/") + "/" for each in (folder, path))
@@ -105,11 +126,12 @@ def is_class_list(name: str) -> bool:
     return bool(_CLASS_LIST.fullmatch(without_copy_mark(name.lower())))
 
 
-def class_list_suits(name: str, is_official: bool, has_coarse: bool) -> bool:
-    """Returns whether a class list applies. An official edition's is only for its own batches."""
+def class_list_suits(name: str, format_: str, is_official: bool, has_coarse: bool) -> bool:
+    """Returns whether a class list applies. Some names belong to one format."""
     listed = _CLASS_LIST.fullmatch(without_copy_mark(name.lower()))
     owner = listed.lastgroup if listed else None
-    return owner == "any" or (is_official and owner in ("meta", "hundred" if has_coarse else "ten"))
+    official = ("meta", "hundred" if has_coarse else "ten") if is_official else ()
+    return owner in ("any", format_, *official)
 
 
 def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, slice]:

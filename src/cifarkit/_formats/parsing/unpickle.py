@@ -7,7 +7,7 @@ rest, which allocates nothing and checks the shape against the bytes.
 
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -19,29 +19,41 @@ from cifarkit._formats.limits import Budget
 
 _STEP_COST = 200  # Bytes charged for an instruction: one byte in the file can make an object.
 _TUPLES = b"".join([pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3])
+_FINISHING = b"".join([pickle.BUILD, pickle.GET, pickle.BINGET, pickle.LONG_BINGET])
 
 
-def unpickle(stream: IO[bytes], file: File, budget: Budget) -> object:
-    """Returns the pickled value. A dict's keys come as text, and its arrays as NumPy's."""
+StandIns = Mapping[str, Callable[..., object]]
+
+
+def unpickle(
+    stream: IO[bytes],
+    file: File,
+    budget: Budget,
+    stand_ins: StandIns | None = None,
+    persistent: Callable[[Any], object] | None = None,
+) -> object:
+    """Returns the pickled value, with lists for tuples.
+
+    `stand_ins` answer for further names, and `persistent` for what is stored outside the pickle.
+    """
     where = file.where
     try:
-        value = _Unpickler(stream, file, budget).load()
-        if isinstance(value, dict):
-            named = {_text(k): v for k, v in value.items() if isinstance(k, str | bytes)}
-            return {k: v.array if isinstance(v, _Array) else v for k, v in named.items()}
+        unpickler = _Unpickler(stream, file, budget, {**_STAND_INS, **(stand_ins or {})})
+        if persistent:
+            unpickler.persistent_load = persistent  # type: ignore[assignment]
+        return unpickler.load()
     except _RefusedError as refused:
         raise FormatError(
             f"{where}: the pickle asks for {refused}, which was not run: "
             "only arrays and plain values are read.",
-            "Do not open this file with pickle. " + REPLACE_IT,
+            "If you trust it, open it with the program that wrote it, and save only its arrays.",
         ) from None
-    except (CifarError, OSError):
+    except (CifarError, OSError, MemoryError):
         raise
     except Exception as error:  # A damaged pickle can raise almost anything.
         is_cut = isinstance(error, EOFError) or not stream.read(1)
         cause = "it is cut short" if is_cut else "it is damaged, or another kind of file"
         raise FormatError(f"{where}: is not a readable pickle: {cause}.", REPLACE_IT) from error
-    return value
 
 
 class _RefusedError(Exception):
@@ -51,6 +63,13 @@ class _RefusedError(Exception):
 def _text(value: Any) -> Any:
     """Decodes bytes, which is how Python 2's strings arrive."""
     return value.decode("latin-1") if isinstance(value, bytes) else value
+
+
+class Attributes(dict[Any, Any]):
+    """Stands in for an ordered dict, or for an object that only holds values."""
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        self.update(state)
 
 
 class _Dtype:
@@ -92,12 +111,13 @@ def _latin1(text: str, encoding: str) -> bytes:
     return text.encode("latin-1")
 
 
-_STAND_INS: dict[str, Callable[..., object]] = {
+_STAND_INS: StandIns = {
     "numpy.ndarray": _Array,
     "numpy.dtype": _Dtype,
     "numpy.core.multiarray._reconstruct": _Array,
     "numpy.core.multiarray.scalar": _scalar,
     "numpy.core.numeric._frombuffer": _from_buffer,
+    "collections.OrderedDict": Attributes,
     "_codecs.encode": _latin1,
     "__builtin__.bytes": lambda: b"",
 }
@@ -108,9 +128,10 @@ _STAND_INS: dict[str, Callable[..., object]] = {
 class _Unpickler(pickle._Unpickler):
     stack: list[Any]
 
-    def __init__(self, stream: IO[bytes], file: File, budget: Budget) -> None:
+    def __init__(self, stream: IO[bytes], file: File, budget: Budget, stand_ins: StandIns) -> None:
         super().__init__(stream, encoding="bytes")
         self._stream, self._file, self._budget = stream, file, budget
+        self._stand_ins = stand_ins
         self._file_read = self._bounded_read
         self.dispatch = self  # type: ignore[assignment, misc]
 
@@ -126,15 +147,19 @@ class _Unpickler(pickle._Unpickler):
         step: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode]
         if opcode == pickle.BYTEARRAY8[0]:  # Its own step allocates before it reads.
             return pickle._Unpickler.dispatch[pickle.BINBYTES8[0]]
-        if opcode not in _TUPLES:
-            return step
 
         def as_list(_: object) -> None:
             """Makes a list, which is unhashable: hashing a deep tuple overflows the C stack."""
             step(self)
             self.stack[-1] = list(self.stack[-1])
 
-        return as_list
+        def as_array(_: object) -> None:
+            """Puts an array in the place of its stand-in, once that has its content."""
+            step(self)
+            if isinstance(self.stack[-1], _Array):
+                self.stack[-1] = vars(self.stack[-1]).get("array", self.stack[-1])
+
+        return as_list if opcode in _TUPLES else as_array if opcode in _FINISHING else step
 
     def _bounded_read(self, size: int) -> bytes:
         if size > self._file.size:
@@ -142,9 +167,11 @@ class _Unpickler(pickle._Unpickler):
         return self._stream.read(size)
 
     def find_class(self, module: str, name: str) -> Callable[..., object]:
-        stand_in = _STAND_INS.get(f"{module}.{name}".replace("numpy._core.", "numpy.core."))
+        stand_in = self._stand_ins.get(f"{module}.{name}".replace("numpy._core.", "numpy.core."))
         if stand_in is None:
             raise _RefusedError(f"{module}.{name}"[:200].encode("unicode_escape").decode())
+        if stand_in is Attributes:
+            return type(name, (Attributes,), {})
 
         def call(*args: object) -> object:  # New each time: a pickle can set its attributes.
             result = stand_in(*args)

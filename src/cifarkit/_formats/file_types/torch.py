@@ -1,0 +1,46 @@
+"""Reads what `torch.save` writes: a zip of one pickle and the tensors' bytes, or its older form."""
+
+import io
+import posixpath
+import zipfile
+from typing import IO
+
+from cifarkit._core.system.files import File, read_into, seekable
+from cifarkit._formats.file_types.record import FileType
+from cifarkit._formats.limits import Budget
+from cifarkit._formats.parsing import archive, damage, fields, nested, tensors
+from cifarkit._formats.parsing.labels import DecodedRows
+
+
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    stream, reader = seekable(stream), tensors.Tensors(file, budget)
+    is_zip = stream.read(2) == b"PK"
+    stream.seek(0)
+    with damage.reported(file.where, "a readable torch file"):
+        value = _from_zip(stream, reader, file, budget) if is_zip else reader.load_legacy(stream)
+    return fields.decode(nested.named_values(value, file.where, budget), file.where)
+
+
+def _from_zip(stream: IO[bytes], reader: tensors.Tensors, file: File, budget: Budget) -> object:
+    with zipfile.ZipFile(stream) as packed:
+        members = archive.checked_members(packed, file.where, budget)
+        by_name = {member.filename.partition("/")[2]: member for member in members}
+        if "byteorder" in by_name and packed.read(by_name["byteorder"]) != b"little":
+            raise ValueError("it is from a big-endian machine")
+        value = reader.unpickle(io.BytesIO(packed.read(by_name["data.pkl"])))
+        for key, storage in reader.storages.items():
+            member = by_name[posixpath.join("data", key)]
+            if member.file_size != storage.nbytes:
+                raise ValueError("a storage has the wrong size")
+            with packed.open(member) as content:
+                read_into(storage, content)
+    return value
+
+
+FILE_TYPE = FileType(
+    # torch pads the first member's header with a field that it marks FB.
+    magic=rb"PK\x03\x04.{26}[^/]{1,255}/data\.pklFB|" + tensors.LEGACY_MAGIC,
+    suffixes=r".*\.pth?",
+    decode=decode,
+    is_fallback=True,
+)

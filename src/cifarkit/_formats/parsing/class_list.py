@@ -1,0 +1,167 @@
+"""Reads and writes a text list of classes, and decides whether a doubtful line is one of them."""
+
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._formats.parsing import class_table, text
+
+_HEADING = re.compile(
+    r"(?i)(?=.*(class|label|name|categor))"
+    r"((class(es)?|labels?|names?|categor(y|ies)|list|of|my|the|cifar.?100?|fine|coarse)\W*_?)+"
+)
+
+_log = logging.getLogger("cifarkit")
+
+
+class Doubt(Enum):
+    """Says why a line may not be a class."""
+
+    NONE = auto()
+    COMMENT = auto()  # It starts with "# ".
+    LIKE_A_TITLE = auto()  # Such as "label".
+    LIKE_A_CLASS = auto()  # Such as "#1", or "background" above the official ten.
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """Holds the lines of a list that are, or may be, its classes."""
+
+    where: str
+    lines: tuple[tuple[str, Doubt], ...]
+
+    @classmethod
+    def of(cls, where: str, names: Names) -> "ClassList":
+        return cls(where, tuple((name, Doubt.NONE) for name in names))
+
+    def names(self, labels_in_use: Callable[[], set[int | str]]) -> Names:
+        """Returns the classes. A doubtful line is one if the labels need it, and is warned of."""
+        sure = self._keeping(Doubt.NONE)
+        if len(sure) == len(self.lines):
+            return sure
+        labels = labels_in_use()
+        count = max((label + 1 for label in labels if isinstance(label, int)), default=0)
+        words = {class_names.plain(label) for label in labels if isinstance(label, str)}
+        words &= {class_names.plain(name) for name, _ in self.lines}
+        likely = self._keeping(Doubt.NONE, Doubt.LIKE_A_CLASS)
+        uncommented = self._keeping(Doubt.NONE, Doubt.LIKE_A_CLASS, Doubt.LIKE_A_TITLE)
+        # A line that looks like a class stays, unless the labels span exactly the others.
+        first = likely if count and not (0 in labels and count == len(sure)) else sure
+        readings = (first, likely, uncommented, self._keeping(*Doubt))
+        names = next((r for r in readings if len(r) >= count and words <= _plain(r)), sure)
+        if not names:
+            raise _empty(self.where)
+        reaches_the_last = count in (0, len(names))
+        for line, doubt in self.lines:
+            if line in names:
+                if doubt is not Doubt.NONE and not reaches_the_last:
+                    self._warn(line, "a class")
+            elif doubt is not Doubt.COMMENT or not (reaches_the_last or _is_official(names)):
+                self._warn(line, "no class")
+        return names
+
+    def _keeping(self, *doubts: Doubt) -> Names:
+        return tuple(name for name, doubt in self.lines if doubt in doubts)
+
+    def _warn(self, line: str, what: str) -> None:
+        note = "cifarkit takes %r in %s for %s. Put a class in quotes, or end a title with a colon."
+        _log.warning(note, line, self.where, what)
+
+
+def parse(content: bytes, where: str) -> ClassList:
+    """Parses names, one a line or all in one, or a table of them. A quoted name is literal."""
+    lines = [line.strip() for line in text.lines([content], where)]
+    lines = [line for line in lines if not re.fullmatch(r"sep=.?|```.*|[,;\t| ]*", line)]
+    if tabled := class_table.parse(lines, where):
+        return ClassList.of(where, tabled)
+    lines = [line.rstrip(text.SEPARATORS + " ") for line in lines]
+    lines = [line for line in lines if line not in ("[", "]")]
+    if not lines:
+        raise _empty(where)
+    doubts = {k: _comment_doubt(line) for k, line in enumerate(lines) if line.startswith("#")}
+    body = [k for k in range(len(lines)) if k not in doubts]
+    if body[1:] and re.fullmatch(r"(?i)total\W+\d+", lines[body[-1]]):
+        doubts[body.pop()] = Doubt.LIKE_A_TITLE
+    above = _count_titles([lines[k] for k in body], where)
+    doubts |= {k: _title_doubt(lines[k], lines[body[above]]) for k in body[:above]}
+    found: list[tuple[str, Doubt]] = []
+    for k, line in enumerate(lines):
+        if k not in doubts:
+            names = _in_one_line(line, where) if len(body) == above + 1 else (_unquoted(line),)
+            found += [(name, Doubt.NONE) for name in names]
+        elif line.startswith("#") or not line.endswith(":"):
+            found.append((_unquoted(line), doubts[k]))
+    return ClassList(where, tuple(found))
+
+
+def encode(names: Names) -> bytes:
+    for lines in (names, ['"' + name.replace('"', '""') + '"' for name in names]):
+        content = "".join(f"{line}\n" for line in lines).encode()
+        with suppress(FormatError):
+            if parse(content, "") == ClassList.of("", names):
+                return content
+    raise FormatError(
+        "A text file of one class a line cannot hold these class names.",
+        "Remove the line breaks from them, or write Parquet, python or npz.",
+    )
+
+
+def _count_titles(lines: list[str], where: str) -> int:
+    for above in range(min(len(lines), text.TITLE_ROWS)):
+        rest = lines[above:]
+        if _is_official(tuple(map(_unquoted, rest)) if rest[1:] else _in_one_line(rest[0], where)):
+            return above
+    # pandas heads a column that has no name with 0.
+    is_title = lines[1:] and (
+        _is_heading(lines[0]) or (lines[0] == "0" and not lines[1].isdecimal())
+    )
+    above = 1 if is_title else 0
+    first, *rest = lines[above:] or [""]
+    if len(rest) > 1 and first[0].isupper() and not any(name[0].isupper() for name in rest):
+        raise FormatError(
+            f"{where}: the first line, {first!r}, may be a title or a class.",
+            "End a title with a colon, or put a class in quotes.",
+        )
+    return above
+
+
+def _comment_doubt(line: str) -> Doubt:
+    return Doubt.LIKE_A_CLASS if re.fullmatch(r"#+[^#\s]\S*", line) else Doubt.COMMENT
+
+
+def _title_doubt(line: str, first_class: str) -> Doubt:
+    is_alike = re.fullmatch(r"[^\W\d]+", line) and line[0].isupper() == first_class[0].isupper()
+    return Doubt.LIKE_A_CLASS if is_alike and not _is_heading(line) else Doubt.LIKE_A_TITLE
+
+
+def _in_one_line(line: str, where: str) -> Names:
+    if not (separator := re.search(r"[,;\t|]", re.sub('"[^"]*"', "", line))):
+        return (_unquoted(line),)
+    return tuple(text.cells(re.sub(r"^\[(.*)\]$", r"\1", line), separator[0], where) or [""])
+
+
+def _is_official(names: Names) -> bool:
+    return len(class_names.official(names) or ()) == len(names) > 0
+
+
+def _is_heading(line: str) -> bool:
+    return line.endswith(":") or (len(line) < 50 and bool(_HEADING.fullmatch(line)))
+
+
+def _plain(names: Names) -> set[str]:
+    return set(map(class_names.plain, names))
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"') if re.fullmatch('".*"', cell) else cell
+
+
+def _empty(where: str) -> FormatError:
+    return FormatError(f"{where}: lists no classes.", "Give one name a line, or delete it.")

@@ -1,0 +1,173 @@
+"""Parses a list of classes that has columns: CSV, a Markdown table, JSON or a Python literal."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._formats.parsing import roles, text
+
+# Of several headings that are present, the first counts.
+_ONLY_NAMES = ("class_name", "label_name", "classname", "category_name", "name", "names")
+_NAMES = (*_ONLY_NAMES, "fine_label", "class", "label", "category", "classes", "labels")
+_NUMBERS = (
+    *("label", "class_id", "label_id", "classid", "class_index", "fine_label", "class", "target"),
+    *("category_id", "id", "number", "index", "idx", "no"),
+)
+_WRAPPERS = (
+    "id2label",
+    *roles.CLASSES,
+    "names",
+    "labels",
+    "categories",
+    "class_to_idx",
+    "label2id",
+)
+_TOTAL = re.compile(r"(?i)\W*((grand |sub)?totals?|sum)\W*")
+_SIMPLIFY = "Give one name a line, or two columns with the header id,name."
+
+Row = list[str]
+
+
+def parse(lines: list[str], where: str) -> Names | None:
+    """Returns the names in the order of their numbers, or None if the lines are a plain list."""
+    if (literal := _literal(lines, where)) is not None:
+        if isinstance(literal, list) and all(isinstance(name, str) for name in literal):
+            return tuple(literal)
+        if names := _from_rows(_rows_of(literal), where):
+            return names
+        raise FormatError(f"{where}: does not pair each class's name with a number.", _SIMPLIFY)
+    lines = [line for line in lines if not re.fullmatch(r"\|?( *:?-+:? *\|)+( *:?-+:?)?", line)]
+    for separator in text.SEPARATORS:
+        if names := _from_rows([row for _, row in text.rows(lines, separator, where)], where):
+            return names
+    # Lines such as "0 cat" or "1. dog" count only if all are like that, since "7 up" is a name.
+    pairs = [re.fullmatch(r"(\d+)[:.)]? +(.*)", line) for line in lines if line[0] != "#"]
+    above = next((k for k, pair in enumerate(pairs) if pair), len(pairs))
+    if pairs[above:] and not pairs[-1] and _TOTAL.match(lines[-1]):
+        pairs.pop()
+    if above > text.TITLE_ROWS or not all(pairs[above:]):
+        return None
+    rows = [[pair[1], re.sub(r'^"(.*)"$', r"\1", pair[2].rstrip(",;"))] for pair in pairs if pair]
+    return _from_rows(rows, where)
+
+
+def _literal(lines: list[str], where: str) -> Any:
+    """Returns the list or dict that the lines spell out below any title, or else None."""
+    top = enumerate(lines[: text.TITLE_ROWS])
+    if (start := next((k for k, line in top if line[0] in "[{"), None)) is None:
+        return None
+    source = "\n".join(lines[start:])
+    # Python warns of an unknown escape, and a process's warnings are not ours to silence.
+    for parser in (json.loads,) if "\\" in source else (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = _unwrapped(parser(source))
+            if isinstance(value, dict) or (isinstance(value, list) and (value[1:] or not start)):
+                return value
+    if source.startswith("{") and ":" in source:
+        raise FormatError(f"{where}: starts like JSON, but is not.", f"Correct it. {_SIMPLIFY}")
+    return None
+
+
+def _unwrapped(value: Any) -> Any:
+    """Returns the list in a value such as {"classes": [...]}, or else the value itself."""
+    if not isinstance(value, dict):
+        return value
+    inner = {key: part for key, part in value.items() if isinstance(part, dict | list)}
+    return next((inner[key] for key in _WRAPPERS if key in inner), value)
+
+
+def _rows_of(literal: Any) -> list[Row]:
+    """Returns the rows of {0: "cat"}, {"cat": 0}, [[0, "cat"]] or [{"id": 0, "name": "cat"}]."""
+    if isinstance(literal, dict):
+        literal = [[k, *v] if isinstance(v, list) else [k, v] for k, v in literal.items()]
+    elif all(isinstance(record, dict) for record in literal):
+        literal = [list(literal[0]), *([each.get(k, "") for k in literal[0]] for each in literal)]
+    rows = [row for row in literal if isinstance(row, list | tuple)]
+    is_flat = all(isinstance(cell, str | int | float) for row in rows for cell in row)
+    return [list(map(str, row)) for row in rows] if is_flat else []
+
+
+def _from_rows(rows: list[Row], where: str) -> Names | None:
+    wide = [row for row in rows if sum(map(bool, row)) > 1]
+    if len(wide) < 2 or 2 * len(wide) + text.TITLE_ROWS < len(rows):
+        return None
+    header = next(filter(_is_header, wide[: text.TITLE_ROWS]), [])
+    if header:
+        wide = [row for row in wide[wide.index(header) :] if row != header]
+    elif wide[0] == ["", *map(str, range(len(wide[0]) - 1))]:  # pandas's own header.
+        del wide[0]
+    if not wide or len(wide) * max(map(len, wide)) > 10**7:
+        return None
+    width = max(map(len, (header, *wide)))
+    header, *body = ([*row, *[""] * (width - len(row))] for row in (header, *wide))
+    if body[1:] and any(map(_TOTAL.fullmatch, body[-1])) and not _continues(body):
+        body.pop()
+    numbers = _numbers(header, body, where)
+    if numbers is None:
+        if not any(header):
+            return None
+        return _names(header, body, None, where)
+    place, by_number = numbers
+    return _names(header, [by_number[k] for k in range(len(by_number))], place, where)
+
+
+def _is_header(row: Row) -> bool:
+    has_number = any(text.whole_number(cell) is not None for cell in row)
+    return not has_number and bool(roles.present((*_NAMES, *_NUMBERS), row))
+
+
+def _continues(body: list[Row]) -> bool:
+    """Returns whether the last row is a class that is called "total": it has only a number too."""
+    return sum(map(bool, body[-1])) == 2 and body[-1][0] == str(len(body) - 1)
+
+
+def _numbers(header: Row, body: list[Row], where: str) -> tuple[int, dict[int, Row]] | None:
+    """Returns the place of the classes' numbers, and the row for each. Other rows are notes."""
+    columns = {}
+    for place in range(len(header)):
+        pairs = [(n, row) for row in body if (n := text.whole_number(row[place])) is not None]
+        if 2 * len(pairs) > len(body) and (len(pairs) > 1 or any(header)):
+            columns[place] = pairs
+    if heading := roles.choose(_NUMBERS, [header[place] for place in columns]):
+        columns = {header.index(heading): columns[header.index(heading)]}
+    complete = {
+        place: dict(pairs)
+        for place, pairs in columns.items()
+        if sorted(number for number, _ in pairs) == list(range(len(pairs)))
+    }
+    if not complete:
+        if heading or any(not header[place] for place in columns):
+            count = len(next(iter(columns.values())))
+            raise FormatError(
+                f"{where}: its numbers are not 0 to {count - 1}, each once.",
+                "Number the classes from 0, or put each whole line in quotes.",
+            )
+        return None
+    first, *others = complete.items()
+    if any(other != first[1] for _, other in others):
+        raise FormatError(f"{where}: has two columns that number the classes.", _SIMPLIFY)
+    return first
+
+
+def _names(header: Row, body: list[Row], numbers: int | None, where: str) -> Names:
+    columns = {
+        place: tuple(row[place] for row in body)
+        for place in range(len(header))
+        if place != numbers and all(row[place] for row in body)
+    }
+    worded = {p: c for p, c in columns.items() if None in map(text.whole_number, c)} or columns
+    if heading := roles.choose(_NAMES, [header[place] for place in worded]):
+        return worded[header.index(heading)]
+    official = [
+        each for each in worded.values() if len(class_names.official(each) or ()) == len(each)
+    ]
+    found = official or list(worded.values())
+    if len(found) != 1 or roles.choose(_ONLY_NAMES, header):
+        problem = f"{where}: does not have exactly one column with a name for every class."
+        raise FormatError(problem, _SIMPLIFY)
+    return found[0]

@@ -1,0 +1,68 @@
+"""Gives a name to each array in the tuples, lists and dicts that a pickle can nest."""
+
+from typing import Any
+
+import numpy as np
+
+from cifarkit._formats.limits import Budget
+from cifarkit._formats.parsing import pixels
+
+_DEPTH = 2  # As in ((x_train, y_train), (x_test, y_test)).
+_PARTS = 16  # A longer list is data, and not a container of arrays.
+
+
+def named_values(value: Any, where: str, budget: Budget) -> dict[str, Any]:
+    """Returns the values under names such as "data", "train_data" or, in nested tuples, "0_1"."""
+    found: dict[str, Any] = {}
+
+    def add(name: str, part: Any, depth: int) -> None:
+        budget.spend(100 * len(part) if isinstance(part, list) else 0, where)
+        part = _stacked(part, where, budget)
+        if depth <= _DEPTH and (inner := _parts(part)) is not None:
+            budget.spend(200 * len(inner), where)
+            for key, each in inner.items():
+                add(f"{name}_{key}" if name else key, each, depth + 1)
+        else:
+            # The same memory can be here under many names. So each pays, and none rearranges it.
+            if isinstance(part, np.ndarray):
+                part.setflags(write=False)
+                budget.spend(part.size, where)
+            found[name or "0"] = part
+
+    add("", value, 0)
+    return found
+
+
+def _parts(value: Any) -> dict[str, Any] | None:
+    """Returns what a container holds, by key or by place, or None if the value is data."""
+    if isinstance(value, dict):
+        texts = {k.decode("latin-1") if isinstance(k, bytes) else k: v for k, v in value.items()}
+        return {key[:200]: part for key, part in texts.items() if isinstance(key, str)}
+    if isinstance(value, list) and len(value) <= _PARTS and _has_images(value, _DEPTH):
+        return {str(place): part for place, part in enumerate(value)}
+    return None
+
+
+def _has_images(value: Any, depth: int) -> bool:
+    if depth and isinstance(value, dict | list) and len(value) <= _PARTS:
+        parts = value.values() if isinstance(value, dict) else value
+        return any(_is_image_list(part) or _has_images(part, depth - 1) for part in parts)
+    return pixels.are_images(value)
+
+
+def _stacked(value: Any, where: str, budget: Budget) -> Any:
+    """Returns a list of images as one array, and a list of (image, label) as a dict of both."""
+    if _is_image_list(value):
+        budget.spend(len(value) * value[0].nbytes, where)
+        return np.stack(value)
+    is_pairs = isinstance(value, list) and all(isinstance(p, list) and len(p) == 2 for p in value)
+    if is_pairs and _is_image_list(images := [image for image, _ in value]):
+        return {"images": images, "labels": [label for _, label in value]}
+    return value
+
+
+def _is_image_list(value: Any) -> bool:
+    if not (isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value)):
+        return False
+    kinds = {(item.shape, item.dtype) for item in value}
+    return len(kinds) == 1 and value[0].shape in pixels.SHAPES

@@ -1,0 +1,96 @@
+"""Turns arrays of pixels, in any usual shape and type of number, into bytes in colour planes."""
+
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Bytes
+
+_TRIPLES = (SIDE, SIDE, 3)
+SHAPES = ((IMAGE_BYTES,), IMAGE_SHAPE, _TRIPLES)
+STEP = 500  # Rows handled at once.
+
+_SAMPLE = 64
+_CLEARLY = 1.15  # How much rougher the wrong order must make a sample.
+
+_log = logging.getLogger("cifarkit")
+
+
+def are_images(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.shape[1:] in SHAPES and value.dtype.kind in "iuf"
+
+
+def as_bytes(array: Array, where: str) -> Bytes:
+    if array.dtype == np.uint8:
+        return array
+    out = np.empty(array.shape, np.uint8)
+    fill(out, (array[start : start + STEP] for start in range(0, len(array), STEP)), where)
+    return out
+
+
+def fill(out: Bytes, chunks: Iterable[Array], where: str) -> int:
+    """Writes whole numbers, or floats that are k / 255, into `out` as bytes. Returns the rows."""
+    filled, scales = 0, set()
+    for chunk in chunks:
+        scale = 255 if chunk.dtype.kind == "f" and chunk.max(initial=0) <= 1 else 1
+        scales |= {scale} if chunk.any() else set()
+        if len(scales) > 1 or (whole := _whole(chunk, scale)) is None:
+            raise FormatError(
+                f"{where}: has pixels outside 0 to 255, or that are neither whole nor k / 255. "
+                "They may have been normalised or resized, which cannot be undone exactly.",
+                "Save the images as uint8.",
+            )
+        out[filled : filled + len(chunk)] = whole
+        filled += len(chunk)
+    return filled
+
+
+def planes(images: Bytes, where: str, *, is_official_layout: bool = False) -> Bytes:
+    """Returns images of any of the `SHAPES` as (N, 3, 32, 32). It rearranges a writable array.
+
+    `is_official_layout` means that flat rows are planes unless their content shows otherwise.
+    """
+    if images.ndim == 2:
+        are_triples = _are_triples(images, where, is_official_layout)
+        images = images.reshape(-1, *(_TRIPLES if are_triples else IMAGE_SHAPE))
+    if images.shape[1:] == IMAGE_SHAPE:
+        return np.ascontiguousarray(images)
+    if not images.flags.carray:
+        return np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+    out = images.reshape(-1, *IMAGE_SHAPE)
+    for start in range(0, len(images), STEP):
+        out[start : start + STEP] = images[start : start + STEP].transpose(0, 3, 1, 2).copy()
+    return out
+
+
+def _whole(chunk: Array, scale: int) -> Array | None:
+    if chunk.dtype.kind == "f":
+        # The slack covers the rounding of x / 255 and x * (1 / 255), also by way of float32.
+        slack = 0.125 if chunk.itemsize == 2 and scale > 1 else 1e-3
+        with np.errstate(all="ignore"):
+            scaled = np.multiply(chunk, scale, dtype=np.float32)
+            chunk = np.rint(scaled)
+            if not np.abs(scaled - chunk).max(initial=0) <= slack:
+                return None
+    return chunk if 0 <= chunk.min(initial=0) <= chunk.max(initial=0) <= 255 else None
+
+
+def _are_triples(rows: Bytes, where: str, is_official_layout: bool) -> bool:
+    """Returns whether flat rows are RGBRGB. In the right order, neighbours are the most alike."""
+    sample = rows[:: max(1, len(rows) // _SAMPLE)].astype(np.int16)
+    as_planes = sample.reshape(-1, *IMAGE_SHAPE)
+    as_triples = sample.reshape(-1, *_TRIPLES).transpose(0, 3, 1, 2)
+    of_planes, of_triples = (
+        sum(np.abs(np.diff(each, axis=axis)).sum() for axis in (2, 3))
+        for each in (as_planes, as_triples)
+    )
+    if of_planes > _CLEARLY * of_triples:
+        _log.warning("cifarkit reads the flat rows of %s as RGBRGB, not as colour planes.", where)
+        return True
+    is_clear = of_triples > _CLEARLY * of_planes or np.array_equal(as_planes, as_triples)
+    if not (is_clear or is_official_layout):
+        note = "cifarkit takes the flat rows of %s for colour planes, but they may be RGBRGB."
+        _log.warning(note, where)
+    return False
