@@ -10,7 +10,7 @@ from cifarkit._cache.entry import root_for
 from cifarkit._cache.provenance import Provenance
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import Dataset, Splits, verified_dataset
-from cifarkit._core.errors import CifarError, IntegrityError
+from cifarkit._core.errors import CifarError, IntegrityError, shortage_reported
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import Rows, joined_images
@@ -56,8 +56,9 @@ def load(
         return Search(entry, cache_entry, progress, failures).run(chosen, download)
 
     if not cache_entry:
-        verified, _ = search()
-        return Splits._make(_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
+        with shortage_reported(entry.title):
+            verified, _ = search()
+            return Splits._make(_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
 
     def get() -> Splits | None:
         try:
