@@ -50,6 +50,8 @@ def for_read(
     is_unnamed = len(edition.splits()) == 1 and edition.splits()[0] not in naming.SPLITS
     if split is not None and not (or_unnamed and is_unnamed):
         if split not in edition.splits():
+            if is_unnamed:
+                edition.probe()  # A file that cannot be read has told no splits.
             held = ", ".join(map(repr, edition.splits()))
             problem = f"{edition.where}: has no split {split!r}, only {held}."
             raise NotFoundError(problem, "Choose one of those, or leave split out.")

@@ -1,6 +1,8 @@
 """Images in class folders, or with a label table."""
 
+import os
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from PIL import Image, ImageFile
 import cifarkit
 import samples
 from cifarkit import FormatError
+from cifarkit._formats.parsing import images
 
 IMAGES = samples.pixels(12)
 FILES = [samples.png(image) for image in IMAGES]
@@ -297,3 +300,26 @@ def test_sixteen_bit_colour_is_refused(read):
 def test_jpeg_inside_tiff_counts_as_lossy(read):
     file = samples.png(IMAGES[0], "TIFF", compression="jpeg")
     assert read({"train/cat/1.tif": file, "train/dog/2.tif": file})._block.stored.lossy == "JPEG"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "GIF", "TIFF", "PPM", "WEBP"])
+def test_random_damage_is_refused_alike_whatever_pillow_has_been_told(monkeypatch, kind):
+    def decoded(content, is_lenient):
+        monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", is_lenient)
+        out = np.zeros((1, 3, 32, 32), np.uint8)
+        with suppress(images.UndecodableError):
+            images.decode([content], out)
+        return out.tobytes()
+
+    file, rng = samples.png(IMAGES[0], kind), np.random.default_rng(0)
+    assert decoded(file, True) == decoded(file, False) != bytes(3072)
+    for at in rng.integers(1, len(file), int(os.environ.get("CIFARKIT_TEST_ROUNDS", "40"))):
+        for content in (file[:at], file[:at] + bytes([file[at] ^ 255]) + file[at + 1 :]):
+            assert decoded(content, True) in (decoded(content, False), decoded(file, False)), at
+
+
+def test_other_threads_keep_pillows_setting_during_a_read(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    files = (FILES[0] for _ in range(3) if ImageFile.LOAD_TRUNCATED_IMAGES)
+    assert images.decode(files, np.empty((3, 3, 32, 32), np.uint8)).rows == 3

@@ -1,8 +1,11 @@
 """Label tables and class lists, as people and spreadsheets save them."""
 
+import re
+
 import numpy as np
 import pytest
 
+import cifarkit
 import samples
 from cifarkit import FormatError
 from cifarkit._core.known_sets import catalog
@@ -127,3 +130,133 @@ def test_the_official_list_in_any_case_and_under_any_title(read):
 )
 def test_names_that_only_look_like_a_title_or_a_table(read, names):
     assert read({"a.bin": BATCH, "classes.txt": "\n".join(names).encode()}).classes == names
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "cp1251"])
+def test_a_list_in_another_encoding_says_how_to_save_it(read, encoding):
+    with pytest.raises(FormatError, match=r"(?s)is not UTF-8.*Save it again as UTF-8"):
+        read({"a.bin": BATCH, "classes.txt": "\n".join(["кит", "жук", "лиса"]).encode(encoding)})
+
+
+@pytest.mark.parametrize("column", ["class", "category", "target"])
+def test_a_coordinate_is_no_label(read, caplog, column):
+    text = f"id,x,y,{column}\n1,5,7,cow\n2,5,9,ant\n3,1,3,bee\n"
+    dataset = read(FILES | {"labels.csv": text.encode()})
+    samples.assert_holds(dataset, IMAGES, [2, 0, 1], ["ant", "bee", "cow"])
+    assert caplog.messages == []
+    with pytest.raises(FormatError, match="have no labels"):
+        read(FILES | {"labels.csv": text.replace(column, "note").encode()})
+
+
+def test_a_second_column_of_labels_gets_a_note_if_it_differs(read, caplog):
+    read(FILES | {"labels.csv": b"id,label,class_name\n1,0,a\n2,1,b\n3,1,b\n"})
+    assert caplog.messages == []
+    read(FILES | {"labels.csv": b"id,label,class\n1,0,a\n2,1,a\n3,1,b\n"})
+    assert "passes over 'class'" in caplog.text
+
+
+TWELVE = {f"{k}.png": FILES["train/1.png"] for k in range(12)}
+
+
+def twelve(cells):
+    rows = "".join(f"{k};{cell}\n" for k, cell in enumerate(cells))
+    return TWELVE | {"labels.csv": f"id;label\n{rows}".encode()}
+
+
+@pytest.mark.parametrize("form", ["{:.1e}", "{:.18e}", "{},0", "{},00", "+{}", "{:02}", "{}."])
+def test_numbers_in_other_spellings(read, form):
+    assert read(twelve(map(form.format, range(12)))).labels.tolist() == list(range(12))
+
+
+def test_words_among_numbers(read, caplog):
+    with pytest.raises(FormatError, match=r"'\?', 'NA' among numbers"):
+        read(twelve([*range(10), "NA", "?"]))
+    for cells in ([f"{k} %" for k in range(12)], ["ant", "bee", "NA"] * 4):
+        caplog.clear()
+        read(twelve(cells))
+        assert "in text order" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,name,count\n0,red fox,5\n1,café,5\n2,owl,5\nTotal,,15",
+        "id,name,count\n0,red fox,5\n1,café,5\n2,owl,5\n3,Total,15",
+        "name,count\nred fox,5\ncafé,5\nowl,5\nTotal,15",
+        "red fox,0\ncafé,1\nowl,2\nTotal,3",
+        "0,red fox\n1,café\n2,owl\nSource: my notes",
+        ",0\n0,red fox\n1,café\n2,owl",
+        ",0,1\n0,0,red fox\n1,1,café\n2,2,owl",
+        ",id,name\n0,2,owl\n1,0,red fox\n2,1,café",
+        ",name,label\n0,owl,2\n1,red fox,0\n2,café,1",
+        "id,group,name\n0,beast,red fox\n1,place,café\n2,bird,owl",
+        "name,description\nred fox,a beast\ncafé,a place\nowl,a bird",
+        '{"0": "red fox", "2": "owl", "1": "caf\\u00e9"}',
+        '{\n  "owl": 2,\n  "red fox": 0,\n  "café": 1\n}',
+        "{0: 'red fox',\n 1: 'café',\n 2: 'owl'}",
+        '{"version": 1, "classes": ["red fox", "café", "owl"]}',
+        '[{"id": 2, "name": "owl"}, {"id": 0, "name": "red fox"}, {"id": 1, "name": "café"}]',
+        "| id | name |\n|---:|:---|\n| 2 | owl |\n| 0 | red fox |\n| 1 | café |",
+        "| Class |\n| --- |\n| red fox |\n| café |\n| owl |",
+    ],
+)
+def test_a_list_with_columns(read, text):
+    dataset = read({"a.bin": BATCH, "classes.txt": text.encode()})
+    samples.assert_holds(dataset, IMAGES, [2, 0, 1], OWN)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("0,n01,ant\n1,n02,bee\n2,n03,owl", "exactly one column"),
+        ("0,2,ant\n1,0,bee\n2,1,owl", "two columns that number"),
+        (",id,name\n0,1,ant\n1,2,bee\n2,3,owl", "not 0 to 2"),
+        ("id,name,group\n0,ant,a\n1,,b\n2,owl,c", "exactly one column"),
+        ('{"0": "ant",\n"1": "bee",\n"2": "owl"', "starts like JSON"),
+        ('{"ant": "a", "bee": "b", "owl": "c"}', "does not pair"),
+    ],
+)
+def test_unclear_columns_are_not_guessed_at(read, text, words):
+    with pytest.raises(FormatError, match=words):
+        read({"a.bin": BATCH, "classes.txt": text.encode()})
+
+
+def labelled(*labels):
+    return samples.Split(samples.pixels(len(labels)), np.array(labels), None).binary()
+
+
+@pytest.mark.parametrize("first", ["label", "name", "category", "0", "#1", "# of legs"])
+def test_a_first_line_that_the_labels_need_is_a_class_in_every_split(read, caplog, first):
+    files = {"train.bin": labelled(0, 1, 2), "test.bin": labelled(0)}
+    for split in ("train", "test"):
+        dataset = read(files | {"classes.txt": f"{first}\ncat\ndog".encode()}, split)
+        assert dataset.classes == (first, "cat", "dog")
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "labels", "classes", "words"),
+    [
+        (("label", "cat", "dog"), [0, 1], ("cat", "dog"), "'label' in .* for no class"),
+        (("# of legs", "cat", "dog"), [0], ("cat", "dog"), "'# of legs' in .* for no class"),
+        (("#1", "cat", "dog"), [1], ("#1", "cat", "dog"), "'#1' in .* for a class"),
+        (("background", *OFFICIAL), [1, 4], ("background", *OFFICIAL), "for a class"),
+        (("background", *OFFICIAL), [0, 10], ("background", *OFFICIAL), "^$"),
+        (("things", *OFFICIAL), [0, 9], OFFICIAL, "'things' in .* for no class"),
+        (("# Exported", "cat", "dog"), [0, 1], ("cat", "dog"), "^$"),
+        (("Pets:", "cat", "dog"), [0], ("cat", "dog"), "^$"),
+    ],
+)
+def test_a_doubtful_line_gets_a_note(read, caplog, lines, labels, classes, words):
+    dataset = read({"a.bin": labelled(*labels), "classes.txt": "\n".join(lines).encode()})
+    assert (dataset.classes, dataset.labels.tolist()) == (classes, labels)
+    assert re.search(words, caplog.text)
+
+
+@pytest.mark.parametrize("format_", ["binary", "folder"])
+@pytest.mark.parametrize(
+    "names", [("background", *OFFICIAL), ("name,x", "a,b"), ("{a: b}", "c"), ('["a", "b"]',)]
+)
+def test_doubtful_names_are_written_so_that_they_come_back(tmp_path, caplog, format_, names):
+    cifarkit.write(cifarkit.Dataset(IMAGES[:1], [0], names), tmp_path, format_)
+    assert (cifarkit.read(tmp_path).classes, caplog.messages) == (names, [])

@@ -35,7 +35,8 @@ class ArrayPair(Candidate):
     ) -> None:
         self.file, self.kind, self._item = item.file, item.kind, item
         self._rows = (shapes[item] or (0,))[0]
-        self._has_rival = sum((shapes[each] or ())[:1] == (self._rows,) for each in images) > 1
+        as_many = [_key(each) for each in images if (shapes[each] or (0,))[0] == self._rows]
+        self._has_rival = roles.has_rival(_key(item), as_many)
         self._others = {_key(each): each for each in shapes if each not in images}
         self._fitting = [
             key for key, each in self._others.items() if self._rows in (shapes[each] or ())[:2]

@@ -19,27 +19,38 @@ def editions(items: list[Candidate], root: str) -> tuple[list["WebDataset"], lis
     by_shard: Shards = defaultdict(list)
     for item in items:
         if item.kind in ("image", "label", "json"):
-            is_in_tar = item.archive and item.archive == item.file.folder
-            is_numbered = item.archive and naming.is_packed_part(os.path.split(item.archive)[1])
-            by_shard[str(item.archive) if is_in_tar or is_numbered else item.file.folder] += [item]
-    homes: dict[str, dict[tuple[str, str], Shards]] = defaultdict(lambda: defaultdict(dict))
-    taken: set[Candidate] = set()
+            by_shard[_shard_of(item)].append(item)
+    by_series: dict[tuple[str, str, str], Shards] = defaultdict(dict)
     for shard, inside in by_shard.items():
-        if kind := _label_kind(shard, inside):
-            home, split, series = _place(shard, inside[0].archive == shard, root)
-            homes[home][split, series][shard] = [i for i in inside if i.kind in ("image", kind)]
-            taken.update(inside)
+        by_series[_place(shard, inside[0].archive == shard, root)][shard] = inside
+    homes: dict[str, dict[tuple[str, str], Shards]] = defaultdict(dict)
+    taken: set[Candidate] = set()
+    for (home, split, series), some in by_series.items():
+        if kind := next(filter(None, map(_label_kind, some.values())), None):
+            homes[home][split, series] = {
+                shard: [item for item in inside if item.kind in ("image", kind)]
+                for shard, inside in some.items()
+            }
+            taken.update(*some.values())
     found = [WebDataset(home, series, items, root) for home, series in homes.items()]
     return found, [item for item in items if item not in taken]
 
 
-def _label_kind(shard: str, items: list[Candidate]) -> str | None:
-    """Returns the kind of file that has the labels: .cls or, only in an archive, .json."""
+def _shard_of(item: Candidate) -> str:
+    """Returns the archive that is a file's shard, or else its folder. A key may have folders."""
+    name = os.path.split(item.archive or "")[1]
+    is_shard = naming.is_packed_part(name) or naming.split_of_folder(name)
+    return item.archive if item.archive and is_shard else item.file.folder
+
+
+def _label_kind(items: list[Candidate]) -> str | None:
+    """Returns the kind of file that has a shard's labels: .cls or, only in a tar, .json."""
     images = {_key(item) for item in items if item.kind == "image"}
-    if any(item.kind == "label" and (item.archive or _key(item) in images) for item in items):
-        return "label" if images else None
-    notes = (i for i in items if i.kind == "json" and i.archive == shard and _key(i) in images)
-    return "json" if (first := next(notes, None)) and _label_in(first) else None
+    beside = [item for item in items if item.kind != "image" and _key(item) in images]
+    if any(item.kind == "label" for item in beside):
+        return "label"
+    is_in_tar = beside and beside[0].archive == _shard_of(beside[0])
+    return "json" if is_in_tar and _label_in(beside[0]) else None
 
 
 def _place(shard: str, is_archive: bool, root: str) -> tuple[str, str, str]:
@@ -66,7 +77,9 @@ class WebDataset(Edition):
         self._alone = every == [root]
         self._lists = [i for i in items if i.kind == "classes" and i.file.folder in (home, *every)]
         self.where = root if self._alone else home
-        firsts = (inside[0] for some in series.values() for inside in some.values())
+        firsts = (
+            item for some in series.values() for inside in some.values() for item in inside[:1]
+        )
         self.paths = [path.parent for item in firsts for path in item.paths]
         self.is_likely, self.set_name = True, naming.set_in(every[0])
 
@@ -96,7 +109,7 @@ class WebDataset(Edition):
 
 def _paired(items: list[Candidate]) -> list[Sample]:
     """Returns a shard's samples, in stored order or, from a folder, in the order of their names."""
-    if not items[0].archive:
+    if not any(item.archive for item in items):
         items = sorted(items, key=lambda item: naming.natural_key(item.file.name))
     by_key: dict[str, list[Candidate]] = defaultdict(list)
     for item in items:

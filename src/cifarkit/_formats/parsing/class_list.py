@@ -114,6 +114,8 @@ def encode(names: Names) -> bytes:
 
 def _count_titles(lines: list[str], where: str) -> int:
     for above in range(min(len(lines), text.TITLE_ROWS)):
+        if above and lines[above - 1].startswith('"'):
+            break
         rest = lines[above:]
         if _is_official(tuple(map(_unquoted, rest)) if rest[1:] else _in_one_line(rest[0], where)):
             return above

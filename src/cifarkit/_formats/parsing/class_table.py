@@ -27,6 +27,7 @@ _WRAPPERS = (
     "class_to_idx",
     "label2id",
 )
+_MARKDOWN_RULE = re.compile(r"\|?( *:?-+:? *\|)+( *:?-+:?)?")
 _TOTAL = re.compile(r"(?i)\W*((grand |sub)?totals?|sum)\W*")
 _SIMPLIFY = "Give one name a line, or two columns with the header id,name."
 
@@ -41,7 +42,12 @@ def parse(lines: list[str], where: str) -> Names | None:
         if names := _from_rows(_rows_of(literal), where):
             return names
         raise FormatError(f"{where}: does not pair each class's name with a number.", _SIMPLIFY)
-    lines = [line for line in lines if not re.fullmatch(r"\|?( *:?-+:? *\|)+( *:?-+:?)?", line)]
+    rule = next((k for k, line in enumerate(lines) if _MARKDOWN_RULE.fullmatch(line)), None)
+    if rule is not None:
+        below = [text.cells(line.strip("|"), "|", where) for line in lines[rule + 1 :]]
+        if below and all(len(row) == 1 for row in below):
+            return tuple(name for (name,) in below)
+        lines = lines[:rule] + lines[rule + 1 :]
     for separator in text.SEPARATORS:
         if names := _from_rows([row for _, row in text.rows(lines, separator, where)], where):
             return names

@@ -72,7 +72,7 @@ def column(value: Any, key: str, rows: int, where: str, listed: Names | None) ->
 def labels_among(
     values: Mapping[str, Any], images: str, rows: int, has_rival: bool, where: str
 ) -> str | None:
-    """Returns the key of these images' labels. A rival is another array of as many images."""
+    """Returns the key of these images' labels, by `roles.labels_for`."""
     lists = roles.present((*roles.CLASSES, *roles.COARSE_CLASSES), values)
     fitting = _fitting({k: v for k, v in values.items() if k not in lists}, rows, where)
     # Many rows that each have their own value hold ids.
@@ -154,7 +154,10 @@ def _labels_by_shape(values: Mapping[str, Any], images: str, where: str) -> str 
     if not pixels.are_images(values[images]):
         return None
     rows = len(values[images])
-    has_rival = sum(pixels.are_images(v) and len(v) == rows for v in values.values()) > 1
+    alike = [
+        key for key, value in values.items() if pixels.are_images(value) and len(value) == rows
+    ]
+    has_rival = roles.has_rival(images, alike)
     return labels_among(values, images, rows, has_rival, where)
 
 

@@ -74,19 +74,26 @@ def may_be_labels(name: str) -> bool:
     return not any(map(_OTHER_WORD.fullmatch, said))
 
 
-def labels_for(images: str, fitting: Collection[str], has_rival: bool, where: str) -> str | None:
+def has_rival(images: str, as_many: Collection[str]) -> bool:
+    """Returns whether another array of as many images could own the same labels."""
+    splits = [naming.split_in(name) for name in as_many if name != images]
+    own = naming.split_in(images)
+    return any(None in (own, split) or split == own for split in splits)
+
+
+def labels_for(images: str, fitting: Collection[str], is_rivalled: bool, where: str) -> str | None:
     """Returns which of the `fitting` arrays holds the labels of these images, or raises if unclear.
 
-    A name that is unlike theirs counts only if no other images, a rival, could own it as well.
+    A name that is unlike theirs counts only if they have no rival.
     """
     own, split = _qualifiers(images), naming.split_in(images)
     usable = [n for n in fitting if may_be_labels(n) and naming.split_in(n) in (None, split)]
-    if split is None and not has_rival:
+    if split is None and not is_rivalled:
         usable = usable or list(filter(may_be_labels, fitting))
     found = (
         [name for name in usable if _qualifiers(name) == own]
         or [name for name in usable if _qualifiers(name) < own]
-        or ([] if has_rival else usable)
+        or ([] if is_rivalled else usable)
     )
     found = list(filter(says_labels, found)) or found
     if len(found) > 1:
