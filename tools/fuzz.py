@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the parsers that cifarkit has of its own. Needs atheris.
+"""Coverage-guided fuzzing of the parsers that cifarkit has of its own. Needs atheris, and torch.
 
     python tools/fuzz.py TARGET [libFuzzer's options, such as -max_total_time=300]
 
@@ -22,6 +22,7 @@ with atheris.instrument_imports(include=["cifarkit"]):
     import cifarkit
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import other_tools
 import samples
 
 IMAGES = np.zeros((2, 3, 32, 32), np.uint8)
@@ -37,9 +38,19 @@ def targets(scratch: Path) -> dict[str, tuple[str, dict[str, bytes], list[bytes]
     cells = NAMED | {"label_names": np.array(["a", "b"], object)}
     stored = PNG[:33] + b"\0\0\x0c\x2bIDAT" + zlib.compress(bytes(3104), 0) + bytes(4) + PNG[-12:]
     others = [samples.png(IMAGES[0], kind) for kind in ("JPEG", "BMP", "GIF", "WEBP")]
+    record = other_tools.example({"image": PNG, "label": 1, "coarse_label": [0]})
+    header = ["label", *range(3072)]
+
+    def tensors(torch):
+        return {"x": torch.zeros(1, 3072, dtype=torch.uint8), "y": torch.ones(1)}
+
     return {
         "binary": ("test_batch.bin", {}, [ROWS.binary(), bytes(3074)]),
-        "pickle": ("a.pkl", {}, [pickle.dumps(NAMED, protocol) for protocol in range(6)]),
+        "pickle": (
+            "a.pkl",
+            {},
+            [pickle.dumps(v, protocol) for v in (NAMED, [(IMAGES[0], 1)]) for protocol in range(6)],
+        ),
         "matlab": ("a.mat", {}, [samples.matlab(packed, **cells) for packed in (True, False)]),
         "npz": (
             "a.npz",
@@ -47,6 +58,25 @@ def targets(scratch: Path) -> dict[str, tuple[str, dict[str, bytes], list[bytes]
             [samples.npz(save, **NAMED) for save in (np.savez, np.savez_compressed)],
         ),
         "parquet": ("a.parquet", {}, [ROWS.parquet()]),
+        "npy": ("y.npy", {"x.npy": other_tools.npy(IMAGES)}, [other_tools.npy(np.eye(2))]),
+        "arrow": ("a.arrow", {}, [other_tools.arrow(other_tools.hub_table(ROWS, "ab"))]),
+        "tfrecord": ("a.tfrecord", {}, [other_tools.tfrecord([record] * 2)]),
+        "example": ("a.tfrecord", {}, [record]),
+        "torch": (
+            "a.pt",
+            {},
+            [
+                other_tools.saved_by_torch(tensors, _use_new_zipfile_serialization=z)
+                for z in (True, False)
+            ],
+        ),
+        "csv": (
+            "a.csv",
+            {},
+            [other_tools.text(r) for r in ([header, [1] * 3073], [[1] + [200] * 3072])],
+        ),
+        "json": ("dataset.json", {"1.png": PNG}, [b'{"labels": [["1.png", 1]]}']),
+        "webdataset": ("0.tar", {}, [other_tools.tar({"a.png": PNG, "a.cls": b"1"})]),
         "image": ("cat/1.png", {}, [PNG, stored, *others]),
         "archive": (
             "cifar-10",
@@ -64,7 +94,14 @@ def targets(scratch: Path) -> dict[str, tuple[str, dict[str, bytes], list[bytes]
         "classes": (
             "classes.txt",
             {"a.bin": ROWS.binary()},
-            [b'Classes:\na\n"b"\n', b"0,a\n1,b", b"a;b"],
+            [
+                b'Classes:\na\n"b"\n',
+                b"0,a\n1,b",
+                b"a;b",
+                b'{"0": "a", "1": "b"}',
+                b"|id|name|\n|-|-|\n|0|a|\n|1|b|",
+                b",name,n\n0,a,5\n1,b,5\n2,Total,10",
+            ],
         ),
     }
 
@@ -78,7 +115,9 @@ def main(target: str, *options: str) -> None:
         data = samples.folder(Path(folder, "copy"), beside | {name: b""})
 
         def read(content: bytes) -> None:
-            (data / name).write_bytes(content)
+            # An example gets its checksums, or else no change would reach its parser.
+            wrapped = other_tools.tfrecord([content]) if target == "example" else content
+            (data / name).write_bytes(wrapped)
             with suppress(cifarkit.CifarError):
                 cifarkit.read(data)
 

@@ -31,6 +31,7 @@ SAVED = {
     "UTF-16": CLEAN.decode().replace(",", "\t").encode("utf-16"),
     "byte order mark and CRLF": b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b"\r\n"),
     "title and blank lines": b"My images, 2024\n\n" + CLEAN.replace(b"\n", b"\n,,\n\n"),
+    "padded titles": text([[title, *[""] * 3072] for title in ("Mine", "Monday", "")]) + CLEAN,
     "quotes": text([[f'"{cell}"' for cell in row] for row in [["Label", *NAMES], *ROWS]]),
     "spaces": CLEAN.replace(b",", b", "),
     "decimal commas": text([["label", *NAMES], *([f"{n},0" for n in row] for row in ROWS)], ";"),

@@ -126,6 +126,9 @@ def test_the_official_list_in_any_case_and_under_any_title(read):
         ("class_a", "class_b", "other"),
         ("a, b", "c", "7 up"),
         ("first class", "second class", "economy"),
+        ("[0, 9]", "[10, 19]", "[20, 29]"),
+        ("total 1", "total 2", "total 3"),
+        ("tench, Tinca tinca", "cock", "goldfish, Carassius auratus"),
     ],
 )
 def test_names_that_only_look_like_a_title_or_a_table(read, names):
@@ -191,6 +194,7 @@ def test_words_among_numbers(read, caplog):
         ",name,label\n0,owl,2\n1,red fox,0\n2,café,1",
         "id,group,name\n0,beast,red fox\n1,place,café\n2,bird,owl",
         "name,description\nred fox,a beast\ncafé,a place\nowl,a bird",
+        "name,description\nred fox,\ncafé,a place\nowl,",
         '{"0": "red fox", "2": "owl", "1": "caf\\u00e9"}',
         '{\n  "owl": 2,\n  "red fox": 0,\n  "café": 1\n}',
         "{0: 'red fox',\n 1: 'café',\n 2: 'owl'}",

@@ -24,6 +24,12 @@ _log = logging.getLogger("cifarkit")
 Line = tuple[int, str]  # With its number.
 
 
+def has_padded_title(head: bytes) -> bool:
+    """Returns whether the first line is as wide as the pixels, as a spreadsheet pads a title."""
+    first = head.replace(b"\r", b"\n").partition(b"\n")[0]
+    return any(0 <= first.count(mark) - IMAGE_BYTES < 30 for mark in text.SEPARATORS.encode())
+
+
 def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
     where = file.where
     names, separator, lines = _header(_lines(stream, where), where)

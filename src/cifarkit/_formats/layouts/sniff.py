@@ -3,7 +3,7 @@
 import re
 
 from cifarkit._core.errors import REPLACE_IT, FormatError
-from cifarkit._formats.file_types import FILE_TYPES, binary
+from cifarkit._formats.file_types import FILE_TYPES, binary, csv
 from cifarkit._formats.parsing import naming
 
 HEAD = 8192  # Bytes that are enough to tell.
@@ -67,6 +67,8 @@ def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
     magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
     if magic == "csv" and claimed == "json":
         return claimed
+    if claimed == "table" and csv.has_padded_title(head):
+        return "csv"
     # Records have no header, so they can begin like anything, and any stray can have their size.
     may_be_records = claimed == "binary" or (not magic and (alone or claimed == "python"))
     if binary.fits(size) and may_be_records:

@@ -86,7 +86,7 @@ def parse(content: bytes, where: str) -> ClassList:
         raise _empty(where)
     doubts = {k: _comment_doubt(line) for k, line in enumerate(lines) if line.startswith("#")}
     body = [k for k in range(len(lines)) if k not in doubts]
-    if body[1:] and re.fullmatch(r"(?i)total\W+\d+", lines[body[-1]]):
+    if body[1:] and class_table.is_total(lines[body[-1]]):
         doubts[body.pop()] = Doubt.LIKE_A_TITLE
     above = _count_titles([lines[k] for k in body], where)
     doubts |= {k: _title_doubt(lines[k], lines[body[above]]) for k in body[:above]}

@@ -28,6 +28,7 @@ _WRAPPERS = (
     "label2id",
 )
 _MARKDOWN_RULE = re.compile(r"\|?( *:?-+:? *\|)+( *:?-+:?)?")
+_MOST_CELLS = 10**7
 _TOTAL = re.compile(r"(?i)\W*((grand |sub)?totals?|sum)\W*")
 _SIMPLIFY = "Give one name a line, or two columns with the header id,name."
 
@@ -52,14 +53,18 @@ def parse(lines: list[str], where: str) -> Names | None:
         if names := _from_rows([row for _, row in text.rows(lines, separator, where)], where):
             return names
     # Lines such as "0 cat" or "1. dog" count only if all are like that, since "7 up" is a name.
-    pairs = [re.fullmatch(r"(\d+)[:.)]? +(.*)", line) for line in lines if line[0] != "#"]
+    pairs = [re.fullmatch(r"(\d+)[:.]? +(.*)", line) for line in lines if line[0] != "#"]
     above = next((k for k, pair in enumerate(pairs) if pair), len(pairs))
-    if pairs[above:] and not pairs[-1] and _TOTAL.match(lines[-1]):
+    if pairs[above:] and not pairs[-1] and is_total(lines[-1]):
         pairs.pop()
     if above > text.TITLE_ROWS or not all(pairs[above:]):
         return None
     rows = [[pair[1], re.sub(r'^"(.*)"$', r"\1", pair[2].rstrip(",;"))] for pair in pairs if pair]
     return _from_rows(rows, where)
+
+
+def is_total(line: str) -> bool:
+    return bool(re.fullmatch(r"(?i)total *[:,;\t|]\W*\d+", line))
 
 
 def _literal(lines: list[str], where: str) -> Any:
@@ -72,11 +77,17 @@ def _literal(lines: list[str], where: str) -> Any:
     for parser in (json.loads,) if "\\" in source else (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = _unwrapped(parser(source))
-            if isinstance(value, dict) or (isinstance(value, list) and (value[1:] or not start)):
+            if isinstance(value, dict) or (isinstance(value, list) and _is_of_names(value, start)):
                 return value
-    if source.startswith("{") and ":" in source:
+    if re.match(r"""\{\s*["'\d]""", source) and ":" in source:
         raise FormatError(f"{where}: starts like JSON, but is not.", f"Correct it. {_SIMPLIFY}")
     return None
+
+
+def _is_of_names(items: list[Any], lines_above: int) -> bool:
+    """Returns False for what is more likely one class's name, such as the range [0, 10]."""
+    has_text = not all(isinstance(item, int | float) for item in items)
+    return has_text and (len(items) > 1 or not lines_above)
 
 
 def _unwrapped(value: Any) -> Any:
@@ -99,32 +110,33 @@ def _rows_of(literal: Any) -> list[Row]:
 
 
 def _from_rows(rows: list[Row], where: str) -> Names | None:
-    wide = [row for row in rows if sum(map(bool, row)) > 1]
-    if len(wide) < 2 or 2 * len(wide) + text.TITLE_ROWS < len(rows):
-        return None
-    header = next(filter(_is_header, wide[: text.TITLE_ROWS]), [])
+    header = next(filter(_is_header, rows[: text.TITLE_ROWS]), [])
     if header:
-        wide = [row for row in wide[wide.index(header) :] if row != header]
-    elif wide[0] == ["", *map(str, range(len(wide[0]) - 1))]:  # pandas's own header.
-        del wide[0]
-    if not wide or len(wide) * max(map(len, wide)) > 10**7:
+        rows = [row for row in rows[rows.index(header) :] if row != header]
+    body = [row for row in rows if (row[1:] if header else sum(map(bool, row)) > 1)]
+    if body and body[0] == ["", *map(str, range(len(body[0]) - 1))]:  # pandas's own header.
+        del body[0]
+    width = max(map(len, (header, *body)))
+    is_table = len(body) >= (1 if header else 2) and 2 * len(body) + text.TITLE_ROWS >= len(rows)
+    if not is_table or len(body) * width > _MOST_CELLS:
         return None
-    width = max(map(len, (header, *wide)))
-    header, *body = ([*row, *[""] * (width - len(row))] for row in (header, *wide))
+    is_headed_throughout = header and len(body) == len(rows)
+    header, *body = ([*row, *[""] * (width - len(row))] for row in (header, *body))
     if body[1:] and any(map(_TOTAL.fullmatch, body[-1])) and not _continues(body):
         body.pop()
-    numbers = _numbers(header, body, where)
-    if numbers is None:
-        if not any(header):
-            return None
-        return _names(header, body, None, where)
-    place, by_number = numbers
-    return _names(header, [by_number[k] for k in range(len(by_number))], place, where)
+    if numbers := _numbers(header, body, where):
+        place, by_number = numbers
+        return _names(header, [by_number[k] for k in range(len(by_number))], place, where)
+    return _names(header, body, None, where) if is_headed_throughout else None
 
 
 def _is_header(row: Row) -> bool:
     has_number = any(text.whole_number(cell) is not None for cell in row)
-    return not has_number and bool(roles.present((*_NAMES, *_NUMBERS), row))
+    return (
+        sum(map(bool, row)) > 1
+        and not has_number
+        and bool(roles.present((*_NAMES, *_NUMBERS), row))
+    )
 
 
 def _continues(body: list[Row]) -> bool:
@@ -162,7 +174,7 @@ def _numbers(header: Row, body: list[Row], where: str) -> tuple[int, dict[int, R
 
 def _names(header: Row, body: list[Row], numbers: int | None, where: str) -> Names:
     columns = {
-        place: tuple(row[place] for row in body)
+        place: tuple(" ".join(row[place].split()) for row in body)
         for place in range(len(header))
         if place != numbers and all(row[place] for row in body)
     }

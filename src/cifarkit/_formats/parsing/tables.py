@@ -33,7 +33,7 @@ def from_csv(content: bytes, where: str) -> Table | None:
     numbers: list[int] = []
     columns: dict[str, list[str]] = {key: [] for key in places}
     for number, cells in text.rows(lines[above + 1 :], separator, where, above + 1):
-        if cells == header:
+        if cells == header or cells[0].startswith("```"):
             continue
         if any(cells[len(header) :]):
             raise text.unclear(where, number, "has more cells than the header")
