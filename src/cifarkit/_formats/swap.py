@@ -122,14 +122,19 @@ class Watch:
 
     def refuse_changes(self, where: str) -> None:
         """Raises if the dataset in this folder, or beside this file, has changed since the note."""
-        for folder in map(Path, self._seen.keys() & {where, os.path.split(where)[0]}):
-            try:
-                names = [entry.name for entry in folder.iterdir()]
-            except OSError as error:
-                raise unreadable_error(folder, error) from error
-            if _stamps(folder, names) != self._seen[str(folder)]:
-                problem = f"{folder}: was overwritten while it was being read."
-                raise FormatError(problem, "Read it again.")
+        folder = Path(where)
+        if where not in self._seen and _SWAPPED.fullmatch(folder.name):
+            folder = folder.parent
+        if (seen := self._seen.get(str(folder))) is None:
+            return
+        try:
+            names = [entry.name for entry in folder.iterdir()]
+        except OSError as error:
+            raise unreadable_error(folder, error) from error
+        if _stamps(folder, names) != seen:
+            raise FormatError(
+                f"{folder}: was overwritten while it was being read.", "Read it again."
+            )
 
 
 def _stamps(folder: Path, names: Iterable[str]) -> Stamps:

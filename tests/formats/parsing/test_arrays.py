@@ -1,5 +1,6 @@
 """Arrays under any names, and pixels and labels in any usual form."""
 
+import gc
 import pickle
 import tracemalloc
 import warnings
@@ -228,6 +229,24 @@ def test_an_npz_is_never_in_memory_twice(tmp_path, save):
     finally:
         tracemalloc.stop()
     assert np.array_equal(dataset.images[-5:], IMAGES)
+
+
+def test_pickled_batches_are_freed_as_they_are_joined(tmp_path):
+    samples.folder(
+        tmp_path,
+        {
+            f"part-{k}.pkl": pickle.dumps((np.tile(IMAGES, (200, 1, 1, 1)), np.tile(Y, 200)))
+            for k in range(2)
+        },
+    )
+    gc.disable()
+    tracemalloc.start()
+    try:
+        dataset = cifarkit.read(tmp_path)
+        assert tracemalloc.get_traced_memory()[0] < 1.3 * dataset.images.nbytes
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_reading_leaves_the_warning_filters_alone(read, monkeypatch):

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
-from urllib.parse import unquote
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.rows import Rows
@@ -47,7 +46,7 @@ def _partition_labels(file: File, rows: int) -> LabelColumn | None:
         return None
     if partitions[key] == "__HIVE_DEFAULT_PARTITION__":
         raise FormatError(f"{file.where}: its rows have no {key}.", "Label them, or move it away.")
-    return LabelColumn.of_names(file.where, [unquote(partitions[key])] * rows)
+    return LabelColumn.of_names(file.where, [naming.unescaped(partitions[key])] * rows)
 
 
 def write(rows: Rows, split: str, create: CreateFile) -> None:

@@ -5,7 +5,6 @@ import os
 import re
 from collections import defaultdict
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import catalog, class_names
@@ -57,7 +56,7 @@ def editions(items: list[Candidate], root: str) -> list["ClassFolders"]:
         elif parent != root and class_names.plain(label) in members:
             parsed = ParsedFolder(above, label, superclass)
         elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
-            parsed = ParsedFolder(parent, unquote(label))
+            parsed = ParsedFolder(parent, naming.unescaped(label))
         else:
             parsed = ParsedFolder(folder)
         folders[parsed] += inside

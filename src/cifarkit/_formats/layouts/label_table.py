@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
@@ -185,7 +184,9 @@ class LabelTables(Edition):
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         (rows,) = super().rows(split, listed=listed)
         # Where the images are in class folders too, both have to say the same.
-        folders = [unquote(os.path.split(item.file.folder)[1]) for item in self._by_split[split]]
+        folders = [
+            naming.unescaped(os.path.split(item.file.folder)[1]) for item in self._by_split[split]
+        ]
         present = set(folders)
         known = rows.classes or class_names.official(present) or class_names.numbered(len(present))
         number = {class_names.plain(name): k for k, name in enumerate(known)}

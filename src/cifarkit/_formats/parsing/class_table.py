@@ -18,15 +18,7 @@ _NUMBERS = (
     *("label", "class_id", "label_id", "classid", "class_index", "fine_label", "class", "target"),
     *("category_id", "id", "number", "index", "idx", "no"),
 )
-_WRAPPERS = (
-    "id2label",
-    *roles.CLASSES,
-    "names",
-    "labels",
-    "categories",
-    "class_to_idx",
-    "label2id",
-)
+_WRAPPERS = ("id2label", "label2id", "class_to_idx", *roles.CLASSES, "names", "labels")
 _MARKDOWN_RULE = re.compile(r"\|?( *:?-+:? *\|)+( *:?-+:?)?")
 _MOST_CELLS = 10**7
 _TOTAL = re.compile(r"(?i)\W*((grand |sub)?totals?|sum)\W*")

@@ -3,6 +3,7 @@
 import os
 import re
 from typing import NamedTuple
+from urllib.parse import unquote
 
 SPLITS = ("train", "validation", "test")
 UNSPLIT = "images"  # The name for images that are in no split.
@@ -50,6 +51,14 @@ def is_in_clutter(member: str) -> bool:
 def without_copy_mark(name: str) -> str:
     """Removes the mark that a browser adds to a second download, as in "a (1).bin"."""
     return _COPY.sub("", name)
+
+
+def unescaped(name: str) -> str:
+    """Undoes a name's percent-encoding. A name whose escapes are not UTF-8 stays as it is."""
+    try:
+        return unquote(name, errors="strict")
+    except UnicodeDecodeError:
+        return name
 
 
 def split_in(name: str) -> str | None:

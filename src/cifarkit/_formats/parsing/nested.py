@@ -1,5 +1,6 @@
 """Gives a name to each array in the tuples, lists and dicts that a pickle can nest."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,24 +14,23 @@ _PARTS = 16  # A longer list is data, and not a container of arrays.
 
 def named_values(value: Any, where: str, budget: Budget) -> dict[str, Any]:
     """Returns the values under names such as "data", "train_data" or, in nested tuples, "0_1"."""
-    found: dict[str, Any] = {}
+    return dict(_leaves("", value, _DEPTH, where, budget))
 
-    def add(name: str, part: Any, depth: int) -> None:
-        budget.spend(100 * len(part) if isinstance(part, list) else 0, where)
-        part = _stacked(part, where, budget)
-        if depth <= _DEPTH and (inner := _parts(part)) is not None:
-            budget.spend(200 * len(inner), where)
-            for key, each in inner.items():
-                add(f"{name}_{key}" if name else key, each, depth + 1)
-        else:
-            # The same memory can be here under many names. So each pays, and none rearranges it.
-            if isinstance(part, np.ndarray):
-                part.setflags(write=False)
-                budget.spend(part.size, where)
-            found[name or "0"] = part
 
-    add("", value, 0)
-    return found
+def _leaves(
+    name: str, value: Any, depth: int, where: str, budget: Budget
+) -> Iterator[tuple[str, Any]]:
+    # A pickle can repeat one value under many names at no cost, so each name pays for it.
+    budget.spend(100 * len(value) if isinstance(value, list | dict) else 0, where)
+    value = _stacked(value, where, budget)
+    if depth >= 0 and (parts := _parts(value)) is not None:
+        for key, part in parts.items():
+            yield from _leaves(f"{name}_{key}" if name else key, part, depth - 1, where, budget)
+        return
+    if isinstance(value, np.ndarray):
+        budget.spend(value.size, where)
+        value.setflags(write=False)  # It may be shared, so it must not be rearranged in place.
+    yield name or "0", value
 
 
 def _parts(value: Any) -> dict[str, Any] | None:
