@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import cifarkit
+import other_tools
 import samples
 from cifarkit import Dataset, verify
 from cifarkit._verify import index
@@ -182,6 +183,15 @@ def test_each_cause_is_named(cifar10, test100, cause, mistake):
         report = verify(changed(shuffled, mistake(shuffled)))
         assert (report.verdict, report.matches, report.cause) == ("modified", origin, cause)
         assert report.altered == report.missing > 9_700  # Grey images survive a swap of colours.
+
+
+def test_the_order_of_flat_rows_is_told_from_a_few_photographs(cifar10, test100, read):
+    for dataset in (cifar10.test, test100):
+        for start in range(0, 10_000, 200):
+            few = dataset.select(slice(start, start + 5))
+            for stored in (few.images, other_tools.nhwc(few.images)):
+                content = samples.npz(np.savez, x=stored.reshape(5, -1), y=few.labels)
+                samples.assert_holds(read(content), few.images, few.labels, few.classes)
 
 
 def test_jpeg_class_folders(cifar10, read):

@@ -161,6 +161,22 @@ def test_a_lost_shard_is_no_smaller_dataset(tiny10, read, writer):
         read(files)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    ["cifar_{k}.tar", "test-{k:05}-of-00002.tar", "test/{k:02}.tar.gz", "shard-{k:06}.tar"],
+)
+def test_shards_under_other_names(tiny10, read, pattern):
+    rows = few_rows()
+    dataset = read(other_tools.webdataset("test", rows, tiny10.classes, pattern))
+    samples.assert_holds(dataset, rows.images, rows.labels)
+
+
+def test_gzipped_shards_with_no_suffix_for_it(tiny10, read):
+    files = other_tools.tfds("test", rows := few_rows(), tiny10.classes)
+    files |= {name: gzip.compress(content) for name, content in files.items() if "-of-" in name}
+    samples.assert_holds(read(files), rows.images, rows.labels, tiny10.classes)
+
+
 HDF5 = b"\x89HDF\r\n\x1a\n" + bytes(600)
 ARFF = b"% A comment.\n\n@RELATION CIFAR_10\n@ATTRIBUTE a0 NUMERIC\n"
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from cifarkit._core.errors import NotFoundError
 from cifarkit._core.system.files import DownloadedCopy, not_found_error
 from cifarkit._formats import swap
-from cifarkit._formats.file_types import npy
+from cifarkit._formats.file_types import FILE_TYPES, npy
 from cifarkit._formats.layouts import (
     array_pairs,
     class_folders,
     label_table,
     named_images,
     shards,
+    sniff,
     webdataset,
 )
 from cifarkit._formats.layouts.candidate import ARCHIVES, Candidate
@@ -96,9 +97,7 @@ def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundC
             else:
                 later.append(editions.pop(0))
         for item in packed:
-            is_part = naming.split_of_folder(item.file.where) or naming.is_packed_part(
-                item.file.name
-            )
+            is_part = naming.split_of_folder(item.file.where) or _is_part(item)
             if naming.set_in(item.file.name) and not is_part:
                 found_likely = True
                 yield _of_files(item.file.where, [item], [], root)
@@ -112,15 +111,14 @@ def _in_folder(walk: Walk, path: Path, kept: list[Candidate]) -> Iterator[FoundC
     of_splits = [item for item in archives if naming.split_of_folder(item.file.where)]
     unpacked = walk.splits_with_folders()
     still_packed = [i for i in of_splits if naming.split_of_folder(i.file.where) not in unpacked]
-    others = [item for item in archives if not naming.split_of_folder(item.file.where)]
-    # Only failing all else try archives with other names, which could be anything.
-    if found_likely or (rest and rest[0].is_likely):
-        others = []
-    parts = [item for item in others if naming.is_packed_part(item.file.name)]
-    if still_packed or parts:
-        yield _of_files(root, still_packed + parts, beside, root)
-    whole = (item for item in others if not naming.is_packed_part(item.file.name))
-    yield from (_of_files(item.file.where, [item], beside, root) for item in whole)
+    if still_packed:
+        yield _of_files(root, still_packed, beside, root)
+    if not (found_likely or (rest and rest[0].is_likely)):
+        # Only now try archives with other names, which in a folder of downloads could be anything.
+        others = [item for item in archives if not naming.split_of_folder(item.file.where)]
+        if parts := list(filter(_is_part, others)):
+            yield _of_files(root, parts, beside, root)
+        yield from (_of_files(i.file.where, [i], beside, root) for i in others if not _is_part(i))
     yield from (_of_edition(edition) for edition in later if edition.is_fallback)
     if not (found_likely or later or archives):
         for item in kept:
@@ -134,6 +132,12 @@ def _image_editions(items: list[Candidate], root: str) -> list[Edition]:
     with_label_files, others = webdataset.editions(others, root)
     in_folders = (named_images.instead_of(e) or e for e in class_folders.editions(others, root))
     return [*with_tables, *with_label_files, *in_folders]
+
+
+def _is_part(archive: Candidate) -> bool:
+    """Returns whether it may be one of several: a numbered tar, or a gzipped file of rows."""
+    name = archive.file.name
+    return naming.is_packed_part(name) or sniff.by_name(name) in FILE_TYPES
 
 
 def _rank(edition: Edition) -> tuple[bool, bool]:

@@ -1,6 +1,7 @@
 """CSV, Arrow and TFRecord files, in which each row is one image."""
 
 import io
+import zipfile
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +45,12 @@ SAVED = {
 def test_a_csv_as_people_save_it(read, caplog, content):
     samples.assert_holds(read({"train.csv": content}), IMAGES, Y)
     assert caplog.messages == []
+
+
+def test_a_csv_in_a_zip_that_is_not_compressed(read):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as packed:
+        packed.writestr("train.csv", CLEAN)
+    samples.assert_holds(read(out.getvalue()), IMAGES, Y)
 
 
 def test_a_csv_with_a_column_for_each_colour_and_one_for_the_split(read):
@@ -98,7 +105,7 @@ def test_arrow_cut_at_any_boundary_is_refused(read, new):
 
 def test_a_tfrecord_with_coarse_labels_and_pixels_as_numbers(read):
     rows = zip(FLAT, Y, strict=True)
-    content = tfrecord(example({"image": x, "label": y, "coarse_label": y // 2}) for x, y in rows)
+    content = tfrecord(example({"picture": x, "lbl": y, "coarse_label": y // 2}) for x, y in rows)
     samples.assert_holds(dataset := read(content), IMAGES, Y)
     assert dataset.coarse().labels.tolist() == [1, 0, 5, 0]
 

@@ -57,6 +57,7 @@ def test_names_that_tell_no_class(read, files, words):
     [
         ["000000/000000.png", "001000/001000.png", "002000/002000.png"],
         ["00000/img00000999.png", "00001/img00001000.png"],
+        ["000000/000001.png", "000002/000002.png", "000002/000003.png"],
         ["train/batch_0/a.png", "train/batch_1/b.png"],
     ],
 )
@@ -80,7 +81,8 @@ def test_stylegans_zip(tmp_path):
         content = json.dumps({"labels": labels}).encode()
         return cifarkit.read(samples.zipped(tmp_path / "c.zip", files | {"dataset.json": content}))
 
-    samples.assert_holds(read(pairs[::-1]), IMAGES, NUMBERS)
+    for labels in (pairs[::-1], dict(pairs)):
+        samples.assert_holds(read(labels), IMAGES, NUMBERS)
     with pytest.raises(FormatError, match="has no row for"):
         read(pairs[1:])
     with pytest.raises(FormatError, match="entry 12 is not a file's name and one label"):

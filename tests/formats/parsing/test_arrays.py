@@ -138,6 +138,7 @@ def test_what_write_saves_is_never_rearranged(tmp_path):
         ((X, Y), None),
         ([Y.tolist(), list(X)], None),
         (list(zip(X, Y, strict=True)), None),
+        ([{"image": x, "label": y} for x, y in zip(X, Y, strict=True)], None),
         (OrderedDict(pics=X, kinds=Y), None),
         (((np.tile(X, (2, 1, 1, 1)), np.tile(Y, 2)), (X, Y)), "test"),
         ((X, Y, X[:2], Y[:2]), "train"),
@@ -152,8 +153,13 @@ def test_tuples_and_nested_dicts(read, value, split):
 def test_a_second_column_of_labels_gets_a_note_if_it_differs(read, caplog):
     assert read(samples.npz(x=X, y=Y, targets=Y + 1)).labels.tolist() == Y.tolist()
     assert caplog.messages == []
-    assert read(samples.npz(x=X, y=Y, targets=Y[::-1])).labels.tolist() == Y.tolist()
+    assert read(samples.npz(x=X, y=Y, targets=Y // 2)).labels.tolist() == Y.tolist()
     assert "passes over 'targets'" in caplog.text
+
+
+def test_a_coordinate_is_no_label(read):
+    content = samples.npz(images=X, x=Y + 1, y=Y + 2, target=Y)
+    samples.assert_holds(read(content), IMAGES, Y)
 
 
 def test_npy_files_by_path_in_shards_and_with_coarse_labels(read, caplog):

@@ -14,7 +14,7 @@ from cifarkit._core.rows import IMAGE_BYTES, Array
 from cifarkit._core.system.files import CHUNK, File
 from cifarkit._formats.file_types.record import FileType
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.parsing import fields, pixels, roles, text
+from cifarkit._formats.parsing import damage, pixels, roles, text
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 _ADD_A_HEADER = "Give it a header such as label,p0,p1 and so on, up to p3071."
@@ -60,7 +60,7 @@ class _Table:
         start, end = min(places), max(places) + 1
         self._order, self._others = np.array(places) - start, names[:start] + names[end:]
         if not (label_key := roles.label_column(self._others)):
-            raise fields.missing(where, "labels", roles.LABELS, self._others)
+            raise damage.missing(where, "labels", roles.LABELS, self._others)
         self.label_key, self._separator, self._where = label_key, separator, where
         self.cells: dict[str, list[str]] = {name: [] for name in self._others}
         self._row = [("before", "O", (start,)), ("pixels", "f4", (IMAGE_BYTES,))]

@@ -9,10 +9,11 @@ from cifarkit._core.rows import IMAGE_BYTES
 from cifarkit._core.system.files import File
 from cifarkit._formats.file_types.record import FileType
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.parsing import damage, fields, images, roles
+from cifarkit._formats.parsing import damage, images, label_arrays, roles
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
-_IMAGES = (*roles.IMAGES, "image/encoded", "image_raw", "img_raw", "image_bytes", "pixels")
+_IMAGES = (*roles.IMAGES, "image/encoded", "image_raw", "img_raw")
+_SMALLEST_IMAGE = 64  # In bytes, as a PNG file of one colour.
 _FLOAT_LIST, _INT64_LIST = 2, 3
 _VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}  # The wire types of protocol buffers.
 
@@ -22,7 +23,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
     features: dict[str, deque[bytes]] = defaultdict(deque)
 
     def labels(key: str) -> LabelColumn:
-        return fields.column(list(map(_value, features[key])), key, rows, where, None)
+        return label_arrays.decode(list(map(_value, features[key])), key, rows, where, None)
 
     with damage.reported(where, "a readable TFRecord file"):
         for record in _records(stream, file):
@@ -31,10 +32,11 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
             rows += 1
             for key, feature in example.items():
                 features[key].append(feature)
-        if not (image_key := roles.choose(_IMAGES, features)):
-            raise fields.missing(where, "images", _IMAGES, features)
+        large = [key for key, stored in features.items() if len(stored[0]) > _SMALLEST_IMAGE]
+        if not (image_key := large[0] if len(large) == 1 else roles.choose(_IMAGES, features)):
+            raise damage.missing(where, "images", _IMAGES, features)
         if not (label_key := roles.label_column(list(features))):
-            raise fields.missing(where, "labels", roles.LABELS, features)
+            raise damage.missing(where, "labels", roles.LABELS, features)
         coarse_key = roles.choose(roles.COARSE, features)
         fine, coarse = labels(label_key), labels(coarse_key) if coarse_key else None
         stored = features[image_key]  # Popping frees each file as it is decoded.

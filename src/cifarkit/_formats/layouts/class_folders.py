@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections import defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
 from cifarkit._core.errors import FormatError
@@ -79,12 +80,17 @@ def _are_buckets(folders: dict[str, list[Candidate]]) -> bool:
         return False
     if len(folders) > 1 and math.gcd(*map(int, folders)) >= 100:  # As in 000000, 001000, 002000.
         return True
-    # StyleGAN's 00001 has the images 1,000 to 1,999.
-    return all(
-        len(name) > 3 and re.fullmatch(rf"\D*0*{int(name) or ''}\d{{3}}\.\w+", item.file.name)
-        for name, items in folders.items()
-        for item in items
-    )
+    # Otherwise they are padded, and the images' numbers run on from one folder to the next.
+    numbers = [
+        number
+        for name in sorted(folders)
+        for number in sorted(_last_number(item.file.name) for item in folders[name])
+    ]
+    return min(map(len, folders)) > 3 and all(0 <= a < b for a, b in pairwise(numbers))
+
+
+def _last_number(name: str) -> int:
+    return int(["-1", *re.findall(r"[0-9]{1,18}", name.rpartition(".")[0])][-1])
 
 
 class ClassFolders(Edition):

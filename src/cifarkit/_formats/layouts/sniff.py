@@ -26,6 +26,7 @@ _MAGIC = {
     "table": rb'\s*\{\s*"labels"\s*:\s*\[\s*\[',
     "foreign": rb"|".join(_FOREIGN),
 }
+_MAGIC["csv"] = _MAGIC.pop("csv")  # It goes last, since a zip that stores such text matches it too.
 _NAMED = {
     "tar": r".*\.(tar|gz|tgz|7z|rar|tar\.bz2|tar\.xz)",
     "zip": r".*\.zip",

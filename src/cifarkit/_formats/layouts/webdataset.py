@@ -132,8 +132,10 @@ def _label_in(item: Candidate) -> str | None:
         lines = [line.strip() for line in text.lines([content], where) if line.strip()]
         return lines[0] if len(lines) == 1 else None
     note = tables.parse_json(content, where)
-    key = roles.choose((*roles.LABELS[:-1], "cls"), note) if isinstance(note, dict) else None
-    label = note[key] if key and isinstance(note, dict) else None
+    values = note if isinstance(note, dict) else {}
+    label = values.get(
+        roles.choose((*roles.LABELS, "cls"), roles.without_coordinates(list(values)))
+    )
     return str(label) if isinstance(label, int | float | str) else None
 
 

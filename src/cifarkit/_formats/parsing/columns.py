@@ -13,7 +13,7 @@ from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Array, Bytes
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.parsing import fields, images, naming, pixels, roles
+from cifarkit._formats.parsing import damage, images, label_arrays, naming, pixels, roles
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 SPLIT_KEY = b"cifarkit.split"
@@ -42,7 +42,7 @@ def decode(table: Columns, budget: Budget, labels: LabelColumn | None = None) ->
     budget.spend(table.rows * IMAGE_BYTES, where)
     if not labels:
         if not (key := roles.label_column(others)):
-            raise fields.missing(where, "labels", roles.LABELS, others)
+            raise damage.missing(where, "labels", roles.LABELS, others)
         labels = _labels(table, key)
     if len(label_keys) > 1:
         roles.warn_of_rivals({key: list(map(str, table.values(key))) for key in label_keys}, where)
@@ -66,7 +66,7 @@ def _image_keys(table: Columns) -> list[str]:
     nested = [name for name in nested if not types[name].startswith("dictionary")]
     key = roles.choose(roles.IMAGES, nested) or roles.choose(roles.IMAGES[:-1], names)
     if not key and len(nested) != 1:
-        raise fields.missing(table.where, "images", roles.IMAGES, names)
+        raise damage.missing(table.where, "images", roles.IMAGES, names)
     return [key or nested[0]]
 
 
@@ -74,7 +74,7 @@ def _labels(table: Columns, key: str) -> LabelColumn:
     values = table.values(key)
     if None in values:
         raise FormatError(f"{table.where}: row {values.index(None)} has no {key}.", REPLACE_IT)
-    return fields.column(values, key, table.rows, table.where, _class_names(table, key))
+    return label_arrays.decode(values, key, table.rows, table.where, _class_names(table, key))
 
 
 def _class_names(table: Columns, key: str) -> Names | None:
@@ -96,7 +96,7 @@ def _images(table: Columns, keys: list[str]) -> tuple[Bytes, str | None]:
     cells = (batch[key] for batch in batches)
     if pa.types.is_struct(kind):
         if kind.get_field_index("bytes") < 0:
-            raise fields.malformed(where, f"{key!r} has no 'bytes' with the image files")
+            raise damage.malformed(where, f"{key!r} has no 'bytes' with the image files")
         cells = (some.field("bytes") for some in cells)
     elif "binary" not in str(kind) or "list" in str(kind):
         return _from_arrays(table, (_from_lists(some, key, where) for some in cells)), None
@@ -117,7 +117,7 @@ def _from_columns(batch: Any, keys: list[str], where: str) -> Array:
     columns = batch.select(keys).columns
     for key, cells in zip(keys, columns, strict=True):
         if not _are_numbers(cells):
-            raise fields.malformed(where, f"{key!r} does not have a number in every row")
+            raise damage.malformed(where, f"{key!r} does not have a number in every row")
     return np.stack([cells.to_numpy() for cells in columns], axis=1)
 
 
@@ -133,10 +133,10 @@ def _from_lists(cells: Any, key: str, where: str) -> Array:
         cells = cells.flatten()
     if tensor:
         if (axes := tensor.permutation or []) != sorted(axes):  # Writers differ on what it means.
-            raise fields.malformed(where, f"{key!r} is a tensor with permuted axes")
+            raise damage.malformed(where, f"{key!r} is a tensor with permuted axes")
         shape[1:] = tensor.shape
     if shape[0] and not (_are_numbers(cells) and tuple(shape[1:]) in pixels.SHAPES):
-        raise fields.malformed(where, f"{key!r} holds neither image files nor 32 x 32 x 3 numbers")
+        raise damage.malformed(where, f"{key!r} holds neither image files nor 32 x 32 x 3 numbers")
     array: Array = cells.to_numpy().reshape(shape) if shape[0] else np.empty(0)
     return array
 

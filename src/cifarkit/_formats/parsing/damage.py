@@ -1,6 +1,6 @@
-"""Reports whatever a parser raises for a damaged file as one `FormatError`."""
+"""Builds the errors for a file that is damaged, or that does not hold what a dataset needs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, cause_of, raise_if_shortage
@@ -17,3 +17,17 @@ def reported(where: str, what: str) -> Iterator[None]:
         raise_if_shortage(error)
         cause = "it is cut short" if isinstance(error, EOFError) else cause_of(error)[:200]
         raise FormatError(f"{where}: is not {what}: {cause}.", REPLACE_IT) from error
+
+
+def missing(where: str, what: str, role: tuple[str, ...], present: Collection[str]) -> FormatError:
+    return FormatError(
+        f"{where}: has no {what}: it holds {str(list(present))[:300]}.",
+        f"Name the {what} one of {', '.join(role)}.",
+    )
+
+
+def malformed(where: str, cause: str) -> FormatError:
+    return FormatError(
+        f"{where}: is not a CIFAR batch: {cause}.",
+        "Save it again in that form, or get a fresh copy.",
+    )

@@ -108,9 +108,11 @@ def shard(name: str) -> Shard:
 def packed_shard(name: str) -> Shard:
     """Returns the series and the number of an archive such as train-000003.tar.gz."""
     stem = re.sub(r"\.(tar|tar\.gz|tgz)$", "", name.lower())
-    if numbered := re.fullmatch(r"(.*?)[-_.](0\d{3,8})", stem):
+    usual = shard(f"{stem}.tar")
+    numbered = re.fullmatch(r"(.*)[-_.](\d{1,3}|0\d{3,8})", stem)
+    if usual.number is None and numbered and not re.search(r"cifar.100?$", stem):
         return Shard(numbered[1], ".tar", int(numbered[2]))
-    return shard(f"{stem}.tar")
+    return usual
 
 
 def is_packed_part(name: str) -> bool:

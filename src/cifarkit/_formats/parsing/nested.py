@@ -51,13 +51,17 @@ def _has_images(value: Any, depth: int) -> bool:
 
 
 def _stacked(value: Any, where: str, budget: Budget) -> Any:
-    """Returns a list of images as one array, and a list of (image, label) as a dict of both."""
+    """Returns a list of images as one array, and a list of rows as a dict of columns."""
     if _is_image_list(value):
         budget.spend(len(value) * value[0].nbytes, where)
         return np.stack(value)
     is_pairs = isinstance(value, list) and all(isinstance(p, list) and len(p) == 2 for p in value)
     if is_pairs and _is_image_list(images := [image for image, _ in value]):
         return {"images": images, "labels": [label for _, label in value]}
+    is_records = isinstance(value, list) and value and all(isinstance(r, dict) for r in value)
+    if is_records and len(value[0]) <= _PARTS:
+        columns = {key: [record.get(key) for record in value] for key in value[0]}
+        return columns if any(map(_is_image_list, columns.values())) else value
     return value
 
 

@@ -11,7 +11,7 @@ from cifarkit._formats.parsing import naming
 
 # Of several names that are present, the first counts.
 IMAGES = ("img", "image", "images", "data", "x")
-LABELS = ("fine_labels", "fine_label", "labels", "label", "targets", "target", "class", "y")
+LABELS = ("fine_labels", "fine_label", "labels", "label", "y", "targets", "target", "class")
 COARSE = ("coarse_labels", "coarse_label", "coarse_y")
 CLASSES = ("fine_label_names", "label_names", "classes", "class_names")
 COARSE_CLASSES = ("coarse_label_names", "coarse_classes")

@@ -8,7 +8,7 @@ from itertools import product
 from cifarkit._core.errors import REPLACE_IT, FormatError, cause_of
 from cifarkit._formats.parsing import roles, text
 
-_LABELS = (*roles.LABELS[:-1], "class_name", "label_name", "category", "y")
+_LABELS = (*roles.LABELS, "class_name", "label_name", "category")
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,28 @@ def from_csv(content: bytes, where: str) -> Table | None:
                 raise text.unclear(where, number, f"has no {key}")
             columns[key].append(unicodedata.normalize("NFC", cell))
     roles.warn_of_rivals({key: columns[key] for key in label_keys}, where)
-    return Table(where, numbers, *(columns[key] if key else [] for key in keys))  # type: ignore[arg-type]
+    ids, labels, coarse, splits = (columns[key] if key else [] for key in keys)
+    return Table(where, numbers, ids, labels, coarse, splits)
 
 
 def from_json(content: bytes, where: str) -> Table | None:
     """Parses the dataset.json of StyleGAN and EDM, or returns None if it lists no labels."""
-    match parse_json(content, where):
-        case {"labels": [[str(), _], *_] as pairs}:
-            for number, pair in enumerate(pairs, 1):
-                match pair:
-                    case [str(), int() | float() | str()]:
-                        continue
+    listed = parse_json(content, where)
+    pairs = listed.get("labels") if isinstance(listed, dict) else None
+    if isinstance(pairs, dict):
+        pairs = list(map(list, pairs.items()))
+    if not (isinstance(pairs, list) and pairs and isinstance(pairs[0], list)):
+        return None
+    ids, labels = [], []
+    for number, pair in enumerate(pairs, 1):
+        match pair:
+            case [str(name), int() | float() | str() as label]:
+                ids.append(name)
+                labels.append(str(label))
+            case _:
                 problem = f"{where}: entry {number} is not a file's name and one label."
                 raise FormatError(problem, "Correct that entry.")
-            ids, labels = ([str(pair[k]) for pair in pairs] for k in (0, 1))
-            return Table(where, list(range(1, len(pairs) + 1)), ids, labels, unit="entry")
-    return None
+    return Table(where, list(range(1, len(ids) + 1)), ids, labels, unit="entry")
 
 
 def parse_json(content: bytes, where: str) -> object:
