@@ -187,6 +187,7 @@ def test_words_among_numbers(read, caplog):
         "id,name,count\n0,red fox,5\n1,café,5\n2,owl,5\n3,Total,15",
         "name,count\nred fox,5\ncafé,5\nowl,5\nTotal,15",
         "red fox,0\ncafé,1\nowl,2\nTotal,3",
+        "0,red\xa0fox\n1,cafe\u0301\n2,owl",
         "0,red fox\n1,café\n2,owl\nSource: my notes",
         ",0\n0,red fox\n1,café\n2,owl",
         ",0,1\n0,0,red fox\n1,1,café\n2,2,owl",

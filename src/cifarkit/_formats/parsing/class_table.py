@@ -166,7 +166,7 @@ def _numbers(header: Row, body: list[Row], where: str) -> tuple[int, dict[int, R
 
 def _names(header: Row, body: list[Row], numbers: int | None, where: str) -> Names:
     columns = {
-        place: tuple(" ".join(row[place].split()) for row in body)
+        place: tuple(text.tidy(row[place]) for row in body)
         for place in range(len(header))
         if place != numbers and all(row[place] for row in body)
     }

@@ -1,7 +1,6 @@
 """Parses label tables, which give a label for each image file's id."""
 
 import json
-import unicodedata
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -39,10 +38,10 @@ def from_csv(content: bytes, where: str) -> Table | None:
             raise text.unclear(where, number, "has more cells than the header")
         numbers.append(number)
         for key, place in places.items():
-            cell = " ".join(cells[place].split()) if place < len(cells) else ""
+            cell = text.tidy(cells[place]) if place < len(cells) else ""
             if not cell and key in keys:
                 raise text.unclear(where, number, f"has no {key}")
-            columns[key].append(unicodedata.normalize("NFC", cell))
+            columns[key].append(cell)
     roles.warn_of_rivals({key: columns[key] for key in label_keys}, where)
     ids, labels, coarse, splits = (columns[key] if key else [] for key in keys)
     return Table(where, numbers, ids, labels, coarse, splits)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
@@ -50,6 +51,11 @@ def rows(
 
 def cells(line: str, separator: str, where: str) -> list[str]:
     return next(rows([line], separator, where), (0, []))[1]
+
+
+def tidy(cell: str) -> str:
+    """Returns a cell with single plain spaces and composed accents, however it was typed."""
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 def whole_number(cell: str) -> int | None:
