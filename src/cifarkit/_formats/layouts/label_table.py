@@ -5,88 +5,17 @@ import os
 import re
 from collections import defaultdict
 from functools import cached_property
-from typing import NamedTuple
-from urllib.parse import unquote
-
-import numpy as np
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Rows
-from cifarkit._formats.layouts import sniff
 from cifarkit._formats.layouts.candidate import Candidate, decoded_images, in_folders
 from cifarkit._formats.layouts.edition import Edition
+from cifarkit._formats.layouts.table_join import TableJoin
 from cifarkit._formats.parsing import naming
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
-from cifarkit._formats.parsing.text import NUMBER, Table
 
 _log = logging.getLogger("cifarkit")
-
-
-class LocatedImage(NamedTuple):
-    """Holds an image file, with what its place in the tree says about it."""
-
-    item: Candidate
-    top: str  # The folder below the table's that it is in, or the table's own.
-    split: str | None
-
-
-class TableJoin:
-    """Matches the rows of one table with the images in and below its folder."""
-
-    def __init__(
-        self, item: Candidate, table: Table, by_folder: dict[str, list[Candidate]]
-    ) -> None:
-        self.item, self.table = item, table
-        folder = item.file.folder
-        self.split = naming.split_in(item.file.name) or naming.split_of_folder(folder)
-        # A validation table may list a part of train/, but test labels never fit train/1.png.
-        suited = {None, self.split, "train" if self.split == "validation" else None}
-        labels = set(table.labels)
-        self.images: dict[str, list[LocatedImage]] = defaultdict(list)
-        for below, items in by_folder.items():
-            if (steps := naming.steps(folder, below)) is not None:
-                top = os.path.join(folder, *steps[:1])  # noqa: PTH118
-                # In CIFAR-100's class folders, "train" is a label.
-                split = next((s for step in steps[:2] if (s := naming.split_in(step))), None)
-                split = None if len(steps) == 1 and steps[0] in labels else split
-                if self.split is None or split in suited:
-                    for each in items:
-                        self.images[_id_key(each.file.name)].append(LocatedImage(each, top, split))
-
-    def matching_images(self, row: int) -> list[LocatedImage]:
-        folder, _, name = self.table.ids[row].replace("\\", "/").removeprefix("./").rpartition("/")
-        found = self.images.get(_id_key(name), [])
-        if folder and len(found) > 1:
-            ending = f"/{folder}"
-            found = [i for i in found if i.item.file.folder.replace("\\", "/").endswith(ending)]
-        split = self.split_of(row)
-        return [image for image in found if split and image.split == split] or found
-
-    def split_of(self, row: int) -> str | None:
-        cell = self.table.splits[row] if self.table.splits else None
-        return (naming.split_in(cell) or cell) if cell else self.split
-
-    def tops(self) -> set[str]:
-        """Returns the top folders of the images that the table lists. An unrelated one has none."""
-        return {i.top for row in range(len(self.table.ids)) for i in self.matching_images(row)}
-
-    def image(self, row: int) -> LocatedImage:
-        matches = self.matching_images(row)
-        if not matches:
-            problem = f"{self.describe_row(row)}, but no image has."
-            raise FormatError(problem, "Restore it, or delete the line.")
-        if len(matches) > 1:
-            one, other = (image.item.file.where for image in matches[:2])
-            raise FormatError(
-                f"{self.describe_row(row)}, which fits both {one} and {other}.",
-                "Use paths as ids, or put the split in the table's name, as in train_labels.csv.",
-            )
-        return matches[0]
-
-    def describe_row(self, row: int) -> str:
-        table = self.table
-        return f"{table.where}: line {table.lines[row]} has the id {table.ids[row]!r}"
 
 
 def editions(
@@ -96,6 +25,7 @@ def editions(
     by_folder = in_folders(items, ["image"])
     homes: dict[str, list[TableJoin]] = defaultdict(list)
     taken: set[str] = set()
+    copied: set[str] = set()
     for item in [chosen] if chosen else items:
         folder = item.file.folder
         is_guess = not chosen and re.search("submission|predict", item.file.name.lower())
@@ -108,8 +38,14 @@ def editions(
             homes[home].append(join)
             images = (image for some in join.images.values() for image in some)
             taken |= {image.item.file.folder for image in images if image.top in tops}
+            for top in sorted(join.copies):
+                _log.warning(
+                    "cifarkit passed over %s: it repeats the images of %s.", top, table.where
+                )
+                copied |= {below for below in by_folder if naming.steps(top, below) is not None}
     found = [LabelTables(home, joins, items, taken, bool(chosen)) for home, joins in homes.items()]
-    return found, [item for item in items if item.kind != "image" or item.file.folder not in taken]
+    used = taken | copied
+    return found, [item for item in items if item.kind != "image" or item.file.folder not in used]
 
 
 class LabelTables(Edition):
@@ -144,7 +80,9 @@ class LabelTables(Edition):
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         (rows,) = super().rows(split, listed=listed)
         # Where the images are in class folders too, both have to say the same.
-        folders = [unquote(os.path.split(item.file.folder)[1]) for item in self._by_split[split]]
+        folders = [
+            naming.unescaped(os.path.split(item.file.folder)[1]) for item in self._by_split[split]
+        ]
         present = set(folders)
         known = rows.classes or class_names.official(present) or class_names.numbered(len(present))
         number = {class_names.plain(name): k for k, name in enumerate(known)}
@@ -168,8 +106,8 @@ class LabelTables(Edition):
         rows = [(join.table, row) for join, row in self._by_split[split].values()]
         where = rows[0][0].where
         coarse = [table.coarse[row] for table, row in rows if table.coarse]
-        labels = _column(where, [table.labels[row] for table, row in rows])
-        return [(labels, _column(where, coarse) if len(coarse) == len(rows) else None)]
+        labels = LabelColumn.of_cells(where, [table.labels[row] for table, row in rows])
+        return [(labels, LabelColumn.of_cells(where, coarse) if len(coarse) == len(rows) else None)]
 
     @cached_property
     def _by_split(self) -> dict[str, dict[Candidate, tuple[TableJoin, int]]]:
@@ -199,15 +137,3 @@ class LabelTables(Edition):
             split = join.split_of(row) or self._images[item].split or naming.UNSPLIT
             by_split[split][item] = join, row
         return by_split
-
-
-def _column(where: str, cells: list[str]) -> LabelColumn:
-    if all(NUMBER.fullmatch(cell.removeprefix("-")) for cell in set(cells)):
-        return LabelColumn(where, np.array([int(cell.partition(".")[0]) for cell in cells]))
-    return LabelColumn.of_names(where, cells)
-
-
-def _id_key(name: str) -> str:
-    stem = name.rpartition(".")[0] if sniff.by_name(name) == "image" else name
-    number = NUMBER.fullmatch(stem)
-    return str(int(number[1])) if number else stem.casefold()
