@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import Hosts
-from cifarkit._core.system.files import full_path
+from cifarkit._core.system.files import path_in_variable
 from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._download.access import Access, Hints
 
@@ -45,7 +45,9 @@ def access() -> Access:
 
 
 def home() -> Path:
-    return _path("HF_HOME", _path("XDG_CACHE_HOME", "~/.cache") / "huggingface")
+    return path_in_variable(
+        "HF_HOME", path_in_variable("XDG_CACHE_HOME", "~/.cache") / "huggingface"
+    )
 
 
 def _token() -> str | None:
@@ -54,7 +56,7 @@ def _token() -> str | None:
     for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
         if text := os.environ.get(variable, "").strip():
             return _if_valid(text, variable)
-    file = _path("HF_TOKEN_PATH", home() / "token")  # `hf auth login` writes it.
+    file = path_in_variable("HF_TOKEN_PATH", home() / "token")  # `hf auth login` writes it.
     try:
         text = file.read_text("latin-1").strip()
     except OSError:  # There is none, or it is another user's, in a shared HF_HOME.
@@ -83,7 +85,3 @@ def _timeout() -> float:
 
 def _is_on(variable: str) -> bool:
     return os.environ.get(variable, "").upper() in ("1", "ON", "YES", "TRUE")
-
-
-def _path(variable: str, default: str | Path) -> Path:
-    return full_path(os.path.expandvars(os.environ.get(variable, "")) or default)

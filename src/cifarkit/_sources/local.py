@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cifarkit._core.known_sets.catalog import Hosts
-from cifarkit._core.system.files import full_path
+from cifarkit._core.system.files import full_path, path_in_variable
+from cifarkit._sources.hub import home
 
 WHERE = "./data, or in the cache of Keras, Paddle, Chainer, TFDS or Hugging Face"
 
@@ -16,7 +17,7 @@ def copies(hosts: Hosts) -> list[Path]:
 
 
 def keras_home() -> Path:
-    return _folder("KERAS_HOME", "~/.keras")
+    return path_in_variable("KERAS_HOME", "~/.keras")
 
 
 def _usual_places(hosts: Hosts) -> Iterator[Path]:
@@ -29,24 +30,22 @@ def _usual_places(hosts: Hosts) -> Iterator[Path]:
         if f"{hosts.folders[0]}{end}" not in hosts.archives:
             yield keras / f"{hosts.folders[0]}{end}"
 
-    chainer = _folder("CHAINER_DATASET_ROOT", "~/.chainer/dataset")
+    chainer = path_in_variable("CHAINER_DATASET_ROOT", "~/.chainer/dataset")
     yield chainer / f"pfnet/chainer/cifar/{hosts.archive}.npz"
 
     # TFDS adds the host and a hash to the archive's name, and unpacks it to a folder named alike.
-    tfds = _folder("TFDS_DATA_DIR", "~/tensorflow_datasets")
+    tfds = path_in_variable("TFDS_DATA_DIR", "~/tensorflow_datasets")
     for folder in ("extracted/", "", "cifar*/**/"):
         with suppress(OSError):
             yield from sorted(tfds.glob(f"downloads/{folder}*{hosts.archive}-bin*.tar.gz"))
     name = hosts.hub_repo.split("/")[1]
     yield tfds / name
 
-    hf_home = _folder("HF_HOME", _folder("XDG_CACHE_HOME", "~/.cache") / "huggingface")
-    hub = _folder("HF_HUB_CACHE", _folder("HUGGINGFACE_HUB_CACHE", hf_home / "hub"))
+    hf_home = home()
+    hub = path_in_variable(
+        "HF_HUB_CACHE", path_in_variable("HUGGINGFACE_HUB_CACHE", hf_home / "hub")
+    )
     for repo in (hosts.hub_repo.replace("/", "--"), name):
         yield hub / f"datasets--{repo}"
-    datasets = _folder("HF_DATASETS_CACHE", hf_home / "datasets")
+    datasets = path_in_variable("HF_DATASETS_CACHE", hf_home / "datasets")
     yield from (datasets / repo for repo in (hosts.hub_repo.replace("/", "___"), name))
-
-
-def _folder(variable: str, default: str | Path) -> Path:
-    return full_path(os.path.expandvars(os.environ.get(variable, "")) or default)

@@ -265,3 +265,18 @@ def test_a_doubtful_line_gets_a_note(read, caplog, lines, labels, classes, words
 def test_doubtful_names_are_written_so_that_they_come_back(tmp_path, caplog, format_, names):
     cifarkit.write(cifarkit.Dataset(IMAGES[:1], [0], names), tmp_path, format_)
     assert (cifarkit.read(tmp_path).classes, caplog.messages) == (names, [])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("class, economy", "tench, Tinca tinca", "shirt, blue"),
+        ("label: a", "no, thanks", "a,b"),
+        ("id,name", "shirt, blue", "x,y"),
+    ],
+)
+def test_a_stored_export_whose_bare_names_look_like_a_table_opens(read, names, caplog):
+    listed = "\n".join([*names, "\n"]).encode()
+    dataset = read({"data_batch_1.bin": BATCH, "batches.meta.txt": listed})
+    assert (dataset.classes, dataset.labels.tolist()) == (names, [2, 0, 1])
+    assert "each whole line" in caplog.text

@@ -82,6 +82,11 @@ class DownloadedCopy:
     files: tuple[File, ...]
 
 
+def path_in_variable(variable: str, default: str | Path) -> Path:
+    """Returns the path that another tool's environment variable names, or else the default."""
+    return full_path(os.path.expandvars(os.environ.get(variable, "")) or default)
+
+
 def full_path(path: str | os.PathLike[str]) -> Path:
     """Returns the absolute path, with ~ expanded, so that a later chdir does not affect it."""
     # Not Path.expanduser, which raises for a user with no home, as in many containers.

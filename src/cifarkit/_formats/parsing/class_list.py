@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from cifarkit._core.errors import FormatError
@@ -16,6 +16,7 @@ _HEADING = re.compile(
     r"(?i)(?=.*(class|label|name|categor))"
     r"((class(es)?|labels?|names?|categor(y|ies)|list|of|my|the|cifar.?100?|fine|coarse)\W*_?)+"
 )
+_NUMBERED = re.compile(r"^\W*\d+\W|\W\d+\W*$")
 
 _log = logging.getLogger("cifarkit")
 
@@ -31,10 +32,18 @@ class Doubt(Enum):
 
 @dataclass(frozen=True)
 class ClassList:
-    """Holds the lines of a list that are, or may be, its classes."""
+    """Holds the lines of a list that are, or may be, its classes.
+
+    Attributes:
+        whole_lines: the other reading of a list that only looks like a table. Stored exports have
+            names such as "class, economy" with no quotes.
+        error: why the list is no table either, if that is so.
+    """
 
     where: str
     lines: tuple[tuple[str, Doubt], ...]
+    whole_lines: Names = ()
+    error: FormatError | None = None
 
     @classmethod
     def of(cls, where: str, names: Names) -> "ClassList":
@@ -43,11 +52,17 @@ class ClassList:
     def names(self, labels_in_use: Callable[[], set[int | str]]) -> Names:
         """Returns the classes. A doubtful line is one if the labels need it, and is warned of."""
         sure = self._keeping(Doubt.NONE)
-        if len(sure) == len(self.lines):
+        if len(sure) == len(self.lines) and not self.whole_lines:
             return sure
         labels = labels_in_use()
         count = max((label + 1 for label in labels if isinstance(label, int)), default=0)
         words = {class_names.plain(label) for label in labels if isinstance(label, str)}
+        fits = words == _plain(self.whole_lines) or (0 in labels and count == len(self.whole_lines))
+        if self.whole_lines and fits and not (count <= len(sure) and words <= _plain(sure)):
+            _log.warning("cifarkit takes each whole line of %s for a class.", self.where)
+            return self.whole_lines
+        if self.error:
+            raise self.error
         words &= {class_names.plain(name) for name, _ in self.lines}
         likely = self._keeping(Doubt.NONE, Doubt.LIKE_A_CLASS)
         uncommented = self._keeping(Doubt.NONE, Doubt.LIKE_A_CLASS, Doubt.LIKE_A_TITLE)
@@ -77,6 +92,20 @@ class ClassList:
 def parse(content: bytes, where: str) -> ClassList:
     """Parses names, one a line or all in one, or a table of them. A quoted name is literal."""
     lines = [line.strip() for line in text.lines([content], where)]
+    whole = tuple(filter(None, lines))
+    # Only text in the very form that `encode` gives, and with no numbering, can be a stored export.
+    is_numbered = whole[1:] and all(_NUMBERED.search(line) for line in whole[1:])
+    if is_numbered or content.rstrip(b"\n") != "\n".join(whole).encode():
+        return _parsed(lines, where)
+    try:
+        listed = _parsed(lines, where)
+    except FormatError as error:
+        return ClassList(where, (), whole, error)
+    is_plain = tuple(line for line, _ in listed.lines) == tuple(map(_unquoted, whole))
+    return listed if is_plain else replace(listed, whole_lines=whole)
+
+
+def _parsed(lines: list[str], where: str) -> ClassList:
     lines = [line for line in lines if not re.fullmatch(r"sep=.?|```.*|[,;\t| ]*", line)]
     if tabled := class_table.parse(lines, where):
         return ClassList.of(where, tabled)
