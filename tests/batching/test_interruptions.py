@@ -66,9 +66,11 @@ def test_all_of_2000_interrupts_reach_the_caller(kind):
 
         import cifarkit
         from batches import LARGER, digest, training
+        from cifarkit._batching import host
         from cifarkit._core.system.threads import _workers
         from processes import until
 
+        host._JOB //= 4  # The threads then hand over work more often.
         faulthandler.dump_traceback_later(300, exit=True)
         kind = cifarkit.Loader if kind == "numpy" else cifarkit.torch.Loader
         loaders = [training(LARGER, 32, kind, threads=threads) for threads in (1, 2, 4)]
@@ -101,7 +103,9 @@ def test_a_forked_child_finishes_its_parents_pass():
 
         from batches import LARGER, digest, training
         from cifarkit import transforms as T
+        from cifarkit._batching import host
 
+        host._JOB //= 2  # So that jobs are under way at the fork.
         found = set()
         # The second has batches so large that several threads fill each.
         for size, options in [(256, {}), (340, {"augment": T.Resize(80), "dtype": "uint8"})] * 6:

@@ -15,9 +15,9 @@ from cifarkit._core.system.threads import default_threads, map_ahead
 from cifarkit._transforms.program import Program
 
 # A job builds about this many pixels. Smaller batches share a job, and so the cost of handing it
-# to a thread. A batch several times as large is shared among jobs.
-_JOB = 512 * SIDE * SIDE
-_JOBS_IN_A_PIECE = 4
+# to a thread. A batch over twice as large is shared among jobs.
+_JOB = 1024 * SIDE * SIDE
+_JOBS_IN_A_PIECE = 2
 _DRAWN_AT_ONCE = 8192  # Images. NumPy's cost for each call is then small beside its work.
 
 
