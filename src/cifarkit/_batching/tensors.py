@@ -47,11 +47,12 @@ class TensorBuilder:
 
     def batches(self, plan: Plan) -> Generator[Batch, None, None]:
         """Yields the list of views, the labels and the ids of each of the plan's steps."""
+        no_room = torch.cuda.OutOfMemoryError  # At exit, a pass can outlive the name `torch`.
         try:
             if not self._has_chosen:
                 self._choose()
             yield from self._builder.batches(plan) if self._builder else self._uploaded(plan)
-        except torch.cuda.OutOfMemoryError as error:
+        except no_room as error:
             # The type and the first words stay, for the tools that search for a batch size.
             raise type(error)(
                 f"{error}\ncifarkit has no room on {self._device} for its data and a batch. "
