@@ -56,6 +56,12 @@ def test_samples_run(page):
     assert "train" in run(page.read_text())
 
 
+@needs("torchvision")
+def test_the_readmes_sample_runs_in_a_process_of_its_own():
+    code = code_of((ROOT / "README.md").read_text()).replace('"cifar10"', '"synthetic"')
+    assert python("-c", f"{code}print(*images.shape[1:], len(loader))") == "3 32 32 20\n"
+
+
 @needs("torch", "torchmetrics", "jax", "keras")
 def test_the_frameworks_samples_run():
     code = (

@@ -32,3 +32,10 @@ def test_the_suite_cannot_reach_a_host():
         sys.audit("socket.getaddrinfo", "host.invalid", 443, 0, 0, 0)
     assert os.environ["CIFARKIT_SOURCES"] == ""
     assert python("import os; print(repr(os.environ['CIFARKIT_SOURCES']))").stdout == "''\n"
+
+
+def test_every_step_is_known_to_a_program_that_imports_only_cifarkit():
+    python(
+        "import cifarkit; from cifarkit._transforms.step import STEPS; known = set(STEPS)\n"
+        "import cifarkit.transforms; assert known == set(STEPS), set(STEPS) - known"
+    )
