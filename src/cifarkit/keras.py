@@ -11,7 +11,7 @@ except ModuleNotFoundError as error:
     raise
 
 from cifarkit._batching.loader import Loader
-from cifarkit._batching.plan import PAD_LABEL
+from cifarkit._core.rows import PAD_LABEL
 
 __all__ = ["dataset"]
 

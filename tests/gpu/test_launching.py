@@ -84,7 +84,7 @@ def test_a_loader_that_replaces_another_uploads_no_pixels(stand_in, data):
 
 def test_a_long_epoch_is_drawn_a_run_at_a_time(stand_in, data):
     assert len(next(iter(loader(data, 64, steps=2**20)))[0]) == 64
-    assert stand_in.launches[-1].line_count == builder._DRAWN_AT_ONCE
+    assert stand_in.launches[-1].line_count == builder.DRAWN_AT_ONCE
 
 
 def test_an_idle_loader_holds_nothing_but_the_dataset(stand_in, data):
@@ -106,7 +106,7 @@ def test_an_epoch_never_waits_for_the_gpu(gpu, data, augment):
 
 
 def test_a_run_is_one_pinned_upload_and_a_view_is_one_launch(stand_in, monkeypatch):
-    monkeypatch.setattr(builder, "_DRAWN_AT_ONCE", 600)
+    monkeypatch.setattr(builder, "DRAWN_AT_ONCE", 600)
     batches = loader(LARGER, 200, augment=T.Views([], T.RandomHorizontalFlip()))
     batches.batch(0, 0)
     waits, stand_in.launches, stand_in.copies = stand_in.waits, [], []

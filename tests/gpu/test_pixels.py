@@ -59,7 +59,7 @@ def test_the_common_recipes(gpu, data, name):
 )
 @pytest.mark.parametrize("drawn_at_once", [1, 20])  # With 1, a run can be nothing but padding.
 def test_ranks_padding_and_runs_of_a_few_batches(gpu, data, options, drawn_at_once, monkeypatch):
-    monkeypatch.setattr(builder, "_DRAWN_AT_ONCE", drawn_at_once)
+    monkeypatch.setattr(builder, "DRAWN_AT_ONCE", drawn_at_once)
     assert_as_on_the_cpu(data.select(np.s_[::-1]), dtype="bfloat16", **options)
 
 

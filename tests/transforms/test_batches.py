@@ -90,7 +90,7 @@ def test_threads_and_the_size_of_jobs_change_nothing(augment, batch_size, monkey
     expected = digest(loader(augment, batch_size, threads=1, **options))
     for pixels, drawn, threads in [(1, 1, 3), (20_000, 100, 2), (10**9, 8192, 2)]:
         monkeypatch.setattr(host, "_JOB", pixels)
-        monkeypatch.setattr(host, "_DRAWN_AT_ONCE", drawn)
+        monkeypatch.setattr(host, "DRAWN_AT_ONCE", drawn)
         assert digest(loader(augment, batch_size, threads=threads, **options)) == expected
 
 

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cifarkit._batching.plan import PAD_ID, PAD_LABEL, Plan
+from cifarkit._batching.plan import PAD_ID, Plan
 from cifarkit._core.dataset import Dataset
-from cifarkit._core.rows import Array, Ints
+from cifarkit._core.rows import PAD_LABEL, Array, Ints
 from cifarkit._transforms.instructions import Draws
 from cifarkit._transforms.program import Program
 from cifarkit._transforms.steps.mixing import soft_labels
+
+DRAWN_AT_ONCE = 8192  # Images. The cost of each NumPy call or upload is then small beside its work.
 
 
 class Drawn(NamedTuple):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cifarkit._batching import kernels, per_image
-from cifarkit._batching.drawing import Drawer, Drawn
+from cifarkit._batching.drawing import DRAWN_AT_ONCE, Drawer, Drawn
 from cifarkit._batching.memory import Pool
 from cifarkit._batching.plan import Plan
 from cifarkit._core.dataset import Dataset
@@ -18,7 +18,6 @@ from cifarkit._transforms.program import Program
 # to a thread. A batch over twice as large is shared among jobs.
 _JOB = 1024 * SIDE * SIDE
 _JOBS_IN_A_PIECE = 2
-_DRAWN_AT_ONCE = 8192  # Images. NumPy's cost for each call is then small beside its work.
 
 
 class Built(NamedTuple):
@@ -58,7 +57,7 @@ class HostBuilder:
         Each returns the batches that are finished once it and the jobs before it have run.
         """
         size = plan.schedule.batch_size
-        count = together * max(_DRAWN_AT_ONCE // (together * size), 1)
+        count = together * max(DRAWN_AT_ONCE // (together * size), 1)
         for first in range(0, len(plan.steps), count):
             steps = plan.steps[first : first + count]
             drawn, padded = self.drawer.draw(plan._replace(steps=steps)), plan.schedule.pad_last

@@ -12,7 +12,6 @@ from cifarkit._transforms.dice import Samples
 from cifarkit._transforms.steps.augment import Augment as Augment  # Pickles look for it here.
 
 PAD_ID = -1  # The id of a black image that fills the last batch.
-PAD_LABEL = -100  # This is PyTorch's `ignore_index`.
 MAX_STEPS = 2**32
 
 

@@ -10,13 +10,12 @@ import numpy as np
 from cifarkit._core.grid import Card, picture_of
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.pixels import Normalize, Preset, resolve
-from cifarkit._core.rows import Array, Bytes
+from cifarkit._core.rows import PAD_LABEL, Array, Bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MOST_IMAGES, _MOST_PIXELS = 4096, 2**26
-_PAD_LABEL = -100
 
 _log = logging.getLogger("cifarkit")
 
@@ -104,7 +103,7 @@ def _bytes(planes: Array, numbers: Normalize) -> Bytes:
 
 def _captions(labels: Array, count: int, classes: Sequence[str] | None) -> list[str]:
     def name(label: int) -> str:
-        if label == _PAD_LABEL:
+        if label == PAD_LABEL:
             return "padding"
         if classes is not None and not 0 <= label < len(classes):
             raise ValueError(f"labels must be from 0 to {len(classes) - 1}, not {label}")

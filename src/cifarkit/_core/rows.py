@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 SIDE = 32
 IMAGE_SHAPE = (3, SIDE, SIDE)
 IMAGE_BYTES = 3 * SIDE * SIDE
+PAD_LABEL = -100  # The label of an image that only fills a batch: PyTorch's `ignore_index`.
 
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]

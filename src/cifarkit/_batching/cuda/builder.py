@@ -10,11 +10,10 @@ from cifarkit._batching.cuda.job import Task
 from cifarkit._batching.cuda.run import Batch, Run
 from cifarkit._batching.cuda.uploads import Upload
 from cifarkit._batching.device import as_tensor
-from cifarkit._batching.drawing import Drawer
+from cifarkit._batching.drawing import DRAWN_AT_ONCE, Drawer
 from cifarkit._batching.plan import Plan
 from cifarkit._transforms.instructions import Draws
 
-_DRAWN_AT_ONCE = 8192  # Images. The cost of each call and upload is then small beside its work.
 _NO_DRAWS = Draws(np.empty(0, np.int64), (), (), False, 0)
 
 
@@ -28,7 +27,7 @@ class GpuBuilder:
 
     def batches(self, plan: Plan) -> Generator[Batch, None, None]:
         size = plan.schedule.batch_size
-        together = max(_DRAWN_AT_ONCE // size, 1)
+        together = max(DRAWN_AT_ONCE // size, 1)
         for first in range(0, len(plan.steps), together):
             steps = plan.steps[first : first + together]
             run = self._run(plan._replace(steps=steps))
