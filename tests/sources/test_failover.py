@@ -117,7 +117,8 @@ def test_a_failure_moves_on(tiny10, mirror, cache, caplog, waits, answer, reques
         (Answer(stall=0), "stalled"),
         (Answer(stall=100_000), "stalled"),
         (Answer(rate=20), "stalled"),
-        (Answer(rate=20, slow=100_000), "stalled"),
+        # The speed may be judged while the end of the fast start still counts.
+        (Answer(rate=20, slow=100_000), "stalled|slow"),
         (Answer(rate=10_000), "slow"),
         (Answer(rate=10_000, cut=3_000), "cut short"),
     ],
@@ -132,7 +133,7 @@ def test_a_stall_or_a_trickle_moves_on(
     assert set(bad.asked) == {"/cifar-10-python.tar.gz"}  # Its other archive would be no quicker.
     assert answer.cut or len(bad.asked) == 1
     assert recorded(cache) == good.link
-    assert words in caplog.text
+    assert re.search(words, caplog.text)
     assert [path.name for path in cache.iterdir()] == ["cifar10.cifarkit"]
 
 
