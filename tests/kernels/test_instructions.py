@@ -16,10 +16,21 @@ from pipelines import digest, hard_images, program_of, random_pipeline
 
 IMAGES = samples.pixels(5)
 COMPILED = ["c-portable", "c-avx2"]
+NATIVE = "cifarkit._kernels._native"
 BYTES = Conversion("NCHW", "uint8", None, None)
 FLOATS = Conversion("NCHW", "float32", None, None)
 NOISY = program_of(T.RandomErasing(value="random"), ImageSpec(32, 32, Stage.TENSOR))
 ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 150))
+
+
+@pytest.fixture(params=[False, True], ids=["cached", "streamed"])
+def either_way(request, monkeypatch):
+    """Writes through the cache or around it, whichever of them this processor would do."""
+    write_around_the_cache(request.param, monkeypatch)
+
+
+def write_around_the_cache(streams, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip(NATIVE), "GAINS_BY_STREAMING", streams)
 
 
 def render(name, draws, conversion=BYTES, offset=0, images=IMAGES):
@@ -81,7 +92,7 @@ def test_a_cutout_comes_after_the_flip(name):
 @pytest.mark.parametrize("name", COMPILED)
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC", "flat"])
 @pytest.mark.parametrize("dtype", [*DTYPES, "bfloat16"])
-def test_the_same_bits_as_the_reference(name, layout, dtype):
+def test_the_same_bits_as_the_reference(name, layout, dtype, either_way):
     assert all(len(np.unique(IMAGES[:, channel])) == 256 for channel in range(3))
     rng = np.random.default_rng(0)
     drawn = [Normalize(rng.random(3), rng.random(3) + 0.01) for _ in range(10)]
@@ -91,6 +102,42 @@ def test_the_same_bits_as_the_reference(name, layout, dtype):
         draws = shifted(plan, reflect=k % 2 == 1, on_bytes=dtype == "uint8")
         expected = render("numpy", draws, conversion, k % 3)
         assert render(name, draws, conversion, k % 3).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_resizing_with_any_number_of_taps(name, layout, dtype, either_way):
+    images = hard_images(32, 32)
+    for size, kind in itertools.product([(40, 72), (96, 64), (7, 33), (21, 8)], (1, 2)):
+        lines = filled((Op.RESIZE, *size, 0, 1, 31, 32, kind))
+        draws = Draws(np.arange(len(images)), np.array([lines] * len(images)))
+        to = Conversion(layout, dtype, None, None).with_size(size)
+        found, expected = (render(each, draws, to, images=images) for each in (name, "numpy"))
+        assert found.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_a_blend_by_a_factor_beside_a_fraction(name):
+    """Those are the factors that 16 bits could get wrong. Each image has every difference."""
+    rng, count = np.random.default_rng(0), 20 * ROUNDS
+    images = np.repeat(np.uint8([0, 1, 77, 128, 200, 255]), 3 * 33 * 33).reshape(-1, 3, 33, 33)
+    images[:, 2, -16:, -16:] = np.arange(256).reshape(16, 16)
+    below = rng.integers(1, 256, count)
+    above = rng.integers(0, below * rng.choice([1, 2, 2, 3, 100], count) + 1)
+    factors = abs(above / below + rng.normal(0, 2.0 ** rng.integers(-26, -12, count)))
+    ops = rng.choice([Op.BRIGHTNESS, Op.CONTRAST, Op.CONTRAST, Op.SATURATION], count)
+    lines = np.array([filled(line) for line in zip(ops, factors, strict=True)])
+    draws, to = Draws(np.arange(count) % len(images), lines), BYTES.with_size((33, 33))
+    assert np.array_equal(*(render(each, draws, to, images=images) for each in (name, "numpy")))
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_the_grey_of_every_colour(name):
+    colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(64, 512, 512, 4)[..., :3]
+    draws = Draws(np.arange(64), np.array([filled((Op.SATURATION, 0))] * 64))
+    found = render(name, draws, BYTES.with_size((512, 512)), images=colours.transpose(0, 3, 1, 2))
+    assert np.array_equal(found[:, 0], (colours @ np.int32([19595, 38470, 7471]) + 32768) >> 16)
 
 
 class EveryType(Loader):
@@ -104,6 +151,7 @@ def test_every_kernel_gives_the_same_bits_for_a_random_pipeline(seed, monkeypatc
     dataset = type(DATASET)(images, DATASET.labels[:20], DATASET.classes)
     options = {"augment": random_pipeline(seed, dtype != "uint8"), "dtype": dtype, "layout": layout}
     found = {}
+    write_around_the_cache(seed % 2, monkeypatch)
     for name in cpu.KERNELS:
         monkeypatch.setattr(cpu, "IN_USE", name)
         found[name] = digest(EveryType(dataset, 7, seed=seed, shuffle=True, **options))

@@ -6,6 +6,7 @@ from cifarkit._transforms.instructions import Reals
 from cifarkit._transforms.program import Samples
 
 TARGETS: tuple[str, ...]
+GAINS_BY_STREAMING: bool  # Whether this processor writes batches sooner around its cache.
 
 def watching(entries: tuple[tuple[object, ...], ...], /) -> Callable[[], bool]: ...
 

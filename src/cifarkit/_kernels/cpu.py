@@ -110,7 +110,7 @@ class CompiledKernel(Kernel):
         self, outs: Sequence[Array], images: Bytes, rows: Ints, lines: Reals | Samples, paired: bool
     ) -> None:
         # Batches overflow the cache, and so go around it. Single images are collated next.
-        streams = outs[0].ndim > len(self.conversion.shape)
+        streams = _native.GAINS_BY_STREAMING and outs[0].ndim > len(self.conversion.shape)
         self.native.render(tuple(outs), images, rows, lines, paired, streams)
 
     def _for_bytes(self, size: tuple[int, int]) -> Kernel:

@@ -23,8 +23,8 @@
 static const Loops LOOPS = {
     .to_grey = to_grey_32,
     .add_up = add_up_32,
-    .blend = blend_32,
-    .blend_with_level = blend_with_level_32,
+    .blend_in_floats = blend_in_floats_32,
+    .blend_in_16_bits = blend_in_16_bits_32,
     .look_up = look_up_32,
     .turn_hue = turn_hue_32,
     .pick = pick_32,

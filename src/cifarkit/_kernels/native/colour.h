@@ -1,6 +1,6 @@
 /* The operations that change colours. `n` is the number of pixels in a plane. */
 #pragma once
-#include "loops.h"
+#include "blend.h"
 
 static void tone_bytes(u8 *restrict out, const u8 *restrict in, int n, Tone t) {
     /* Each half alone needs only bytes, which is twice as fast. */
@@ -19,26 +19,17 @@ static void to_grey(u8 *restrict out, const u8 *restrict in, int n) {
         out[i] = grey(in[i], in[n + i], in[2 * n + i]);
 }
 
-static void blend(u8 *restrict out, const u8 *base, const u8 *in, int count, float factor) {
-    for (int i = FAST(blend, out, base, in, count, factor); i < count; i++)
-        out[i] = blended(base[i], in[i], factor);
+INSTRUCTION(brightness) {
+    blend(out, memset(w->spare, 0, (size_t)pixels_of(in)), 0, in, (float)a[0]);
 }
-
-static void blend_with_level(u8 *restrict out, u8 level, const u8 *in, int count, float factor) {
-    for (int i = FAST(blend_with_level, out, level, in, count, factor); i < count; i++)
-        out[i] = blended(level, in[i], factor);
-}
-
-INSTRUCTION(brightness) { blend_with_level(out, 0, in.bytes, 3 * pixels_of(in), (float)a[0]); }
 
 INSTRUCTION(saturation) {
     const int n = pixels_of(in);
     to_grey(w->spare, in.bytes, n);
-    for (int c = 0; c < 3; c++)
-        if ((float)a[0] == 0)
-            memcpy(out + c * n, w->spare, (size_t)n);
-        else
-            blend(out + c * n, w->spare, in.bytes + c * n, n, (float)a[0]);
+    if ((float)a[0] != 0)
+        blend(out, w->spare, 0, in, (float)a[0]);
+    else
+        for (int c = 0; c < 3; c++) memcpy(out + c * n, w->spare, (size_t)n);
 }
 
 INSTRUCTION(contrast) {
@@ -47,7 +38,7 @@ INSTRUCTION(contrast) {
     to_grey(w->spare, in.bytes, n);
     int sum = 0;
     for (int i = FAST(add_up, &sum, greys, n); i < n; i++) sum += greys[i];
-    blend_with_level(out, mean_grey(sum, n), in.bytes, 3 * n, (float)a[0]);
+    blend(out, memset(w->spare, mean_grey(sum, n), (size_t)n), 0, in, (float)a[0]);
 }
 
 /* It smooths the planes as one long line, and then puts back the outer ring of each. */
@@ -67,7 +58,7 @@ static void smoothen(u8 *restrict smooth, const u8 *restrict in, int n, int widt
 
 INSTRUCTION(sharpness) {
     smoothen(w->spare, in.bytes, pixels_of(in), in.width, (u16 *)w->words);
-    blend(out, w->spare, in.bytes, 3 * pixels_of(in), (float)a[0]);
+    blend(out, w->spare, pixels_of(in), in, (float)a[0]);
 }
 
 /* Each stage has a loop of its own, so that a vector holds as many of its numbers as fit. */

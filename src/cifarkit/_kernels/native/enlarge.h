@@ -49,6 +49,7 @@ static void enlarge(const Writing *to, Image in, const double *a, Workspace *w) 
     const Taps *t = taps_for(w, from.width, s->width, filter, (int)a[MIRRORS]);
     if (t) resize_across(w->spare, from, t, w);
     if (!t || !(t = taps_for(w, from.height, s->height, filter, 0))) return;
+    if (FAST(enlarge_down, to, w->spare, from.height, t, w)) return;
 
     const u8 *restrict bytes = w->spare;
     int32_t *restrict wide = (int32_t *)w->words;
@@ -60,7 +61,6 @@ static void enlarge(const Writing *to, Image in, const double *a, Workspace *w) 
 
     for (int c = 0; c < (s->channels_last ? 1 : 3); c++, wide += n) {
         char *plane = to->out + c * s->height * s->width * s->size;
-        if (FAST(enlarge_down, to, plane, wide, t, c)) continue;
         if (t->count == 2)
             enlarge_down((float *)plane, wide, *t, s, c, 2);
         else

@@ -21,8 +21,8 @@ typedef struct {
 typedef struct {
     int (*to_grey)(u8 *out, const u8 *in, int n);
     int (*add_up)(int *sum, const u8 *in, int n);
-    int (*blend)(u8 *out, const u8 *base, const u8 *in, int count, float factor);
-    int (*blend_with_level)(u8 *out, u8 level, const u8 *in, int count, float factor);
+    int (*blend_in_floats)(u8 *out, const u8 *base, const u8 *in, int n, float factor);
+    int (*blend_in_16_bits)(u8 *out, const u8 *base, const u8 *in, int n, short whole, short part);
     int (*look_up)(u8 *out, const u8 *in, int n, const u8 *table);
     int (*turn_hue)(u8 *out, const u8 *in, int n, int shift);
     int (*pick)(u8 *out, int height, int width, Image in, const int *lines, const int *columns,
@@ -35,7 +35,8 @@ typedef struct {
     int (*convert)(const Writing *to, const u8 *planes, int first, int count, const u8 *ahead);
     int (*convert_and_erase)(const Writing *to, const u8 *planes, const double *a, Workspace *w);
     int (*crop)(const Writing *to, Image in, const double *a);
-    int (*enlarge_down)(const Writing *to, char *out, const int32_t *wide, const Taps *t, int c);
+    int (*enlarge_down)(const Writing *to, const u8 *planes, int height, const Taps *t,
+                        Workspace *w);
     int (*store)(const Writing *to, const float *values, int count);
     int (*finish_streaming)(void);
 } Loops;

@@ -21,6 +21,12 @@ static int has_avx2(void) {
     __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0)); /* Does the system save wide registers? */
     return (a & 6) == 6 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
 }
+
+/* A core of a Skylake or Cascade Lake Xeon writes a third more slowly around the cache. */
+static int gains_by_streaming(void) {
+    unsigned signature, b, c, d;
+    return __get_cpuid(1, &signature, &b, &c, &d) && (signature & 0x0FFF0FF0) != 0x00050650;
+}
 #endif
 
 typedef struct {
@@ -163,8 +169,7 @@ static PyObject *kernel_follow(Kernel *self, PyObject *const *args, Py_ssize_t c
     return result;
 }
 
-#define METHOD(name, flags)                                                                        \
-    { #name, (PyCFunction)(void (*)(void))kernel_##name, flags, NULL }
+#define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))kernel_##name, flags, NULL}
 
 static PyMethodDef kernel_methods[] = {
     METHOD(draw, METH_VARARGS),
@@ -192,13 +197,15 @@ static int add(PyObject *module, const char *name, PyObject *value) {
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
+    int streams = 0;
 #ifdef CAN_BUILD_AVX2
-    if (has_avx2()) targets[1] = &avx2_target;
+    if (has_avx2()) targets[1] = &avx2_target, streams = gains_by_streaming();
 #endif
     PyObject *module = PyModule_Create(&definition);
     const char *second = targets[1] ? targets[1]->name : NULL;
     if (module && !(add(module, "TARGETS",
                         Py_BuildValue(second ? "(ss)" : "(s)", targets[0]->name, second)) &&
+                    add(module, "GAINS_BY_STREAMING", PyBool_FromLong(streams)) &&
                     add(module, "Kernel", PyType_FromSpec(&kernel_spec))))
         Py_CLEAR(module);
     return module;

@@ -77,8 +77,10 @@ PIXEL double position(const double *m, int line, int column) {
 
 /* ---- Colour ---- */
 
+enum { RED_WEIGHT = 19595, GREEN_WEIGHT = 38470, BLUE_WEIGHT = 7471 };
+
 PIXEL u8 grey(int r, int g, int b) {
-    return (u8)((19595 * r + 38470 * g + 7471 * b + 32768) >> 16);
+    return (u8)((RED_WEIGHT * r + GREEN_WEIGHT * g + BLUE_WEIGHT * b + 32768) >> 16);
 }
 
 PIXEL u8 blended(int base, int x, float factor) {

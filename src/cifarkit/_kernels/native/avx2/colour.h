@@ -6,25 +6,26 @@ SPECIALIZED __m256 float_quarter(Vector bytes, int k) {
     return _mm256_cvtepi32_ps(quarter(bytes, k));
 }
 
-/* Green's weight does not fit a signed 16-bit number, so it is used as two halves. */
+/* Returns a sum of 16 pixels' channels, each less 128, by one byte of each channel's weight. */
+static inline Vector weighed(Vector red_green, Vector blue, int shift) {
+    const int r = RED_WEIGHT >> shift & 255, g = GREEN_WEIGHT >> shift & 255;
+    return _mm256_add_epi16(
+        _mm256_maddubs_epi16(_mm256_set1_epi16((short)(g << 8 | r)), red_green),
+        _mm256_maddubs_epi16(_mm256_set1_epi16(BLUE_WEIGHT >> shift & 255), blue));
+}
+
 static int to_grey_32(u8 *out, const u8 *in, int n) {
-    const Vector red_green = _mm256_set1_epi32(19235 << 16 | 19595), zero = _mm256_setzero_si256();
-    const Vector blue_green = _mm256_set1_epi32(19235 << 16 | 7471);
+    const Vector middle = all_bytes(128);
     for (int i = 0; i + 32 <= n; i += 32) {
-        const Vector r = load(in + i), g = load(in + n + i), b = load(in + 2 * n + i);
-        const Vector rg[] = {_mm256_unpacklo_epi8(r, g), _mm256_unpackhi_epi8(r, g)};
-        const Vector bg[] = {_mm256_unpacklo_epi8(b, g), _mm256_unpackhi_epi8(b, g)};
-        Vector sums[4];
-        for (int q = 0; q < 4; q++) {
-            const Vector x = q % 2 ? _mm256_unpackhi_epi8(rg[q / 2], zero)
-                                   : _mm256_unpacklo_epi8(rg[q / 2], zero);
-            const Vector y = q % 2 ? _mm256_unpackhi_epi8(bg[q / 2], zero)
-                                   : _mm256_unpacklo_epi8(bg[q / 2], zero);
-            const Vector sum =
-                _mm256_add_epi32(_mm256_madd_epi16(x, red_green), _mm256_madd_epi16(y, blue_green));
-            sums[q] = _mm256_srli_epi32(_mm256_add_epi32(sum, _mm256_set1_epi32(32768)), 16);
+        const Vector r = load(in + i) ^ middle, g = load(in + n + i) ^ middle;
+        const Vector b = load(in + 2 * n + i) ^ middle;
+        Vector greys[2];
+        for (int h = 0; h < 2; h++) {
+            const Vector red_green = interleaved(r, g, h), blue = interleaved(b, b, h);
+            const Vector carry = _mm256_srai_epi16(weighed(red_green, blue, 0), 8);
+            greys[h] = shifted(_mm256_add_epi16(weighed(red_green, blue, 8), carry), 8);
         }
-        put(out + i, narrowed(sums));
+        put(out + i, _mm256_packs_epi16(greys[0], greys[1]) ^ middle);
     }
     return n - n % 32;
 }
@@ -37,32 +38,34 @@ static int add_up_32(int *sum, const u8 *in, int n) {
     return n - n % 32;
 }
 
-SPECIALIZED Vector blended_32(Vector bases, Vector bytes, float factor) {
-    Vector results[4];
-    for (int q = 0; q < 4; q++) {
-        const __m256 base = float_quarter(bases, q);
-        results[q] = _mm256_cvttps_epi32(base + factor * (float_quarter(bytes, q) - base));
-    }
-    return narrowed(results);
-}
-
-static int blend_32(u8 *out, const u8 *base, const u8 *in, int count, float factor) {
-    for (int i = 0; i + 32 <= count; i += 32)
-        put(out + i, blended_32(load(base + i), load(in + i), factor));
-    return count - count % 32;
-}
-
-static int blend_with_level_32(u8 *out, u8 level, const u8 *in, int count, float factor) {
-    const __m256 base = _mm256_set1_ps(level);
-    for (int i = 0; i + 32 <= count; i += 32) {
-        Vector results[4];
+static int blend_in_floats_32(u8 *out, const u8 *base, const u8 *in, int n, float factor) {
+    for (int i = 0; i + 32 <= n; i += 32) {
+        Vector sums[4];
         for (int q = 0; q < 4; q++) {
-            const __m256 x = float_quarter(load(in + i), q);
-            results[q] = _mm256_cvttps_epi32(level ? base + factor * (x - base) : factor * x);
+            const __m256 from = float_quarter(load(base + i), q);
+            sums[q] = _mm256_cvttps_epi32(from + factor * (float_quarter(load(in + i), q) - from));
         }
-        put(out + i, narrowed(results));
+        put(out + i, narrowed(sums));
     }
-    return count - count % 32;
+    return n - n % 32;
+}
+
+/* Each byte is paired with its base, so that one step gives any weighted sum of the two. */
+static int blend_in_16_bits_32(u8 *out, const u8 *base, const u8 *in, int n, short whole,
+                               short part) {
+    const Vector wholes = _mm256_set1_epi16((short)(whole << 8 | (u8)(1 - whole)));
+    const Vector difference = _mm256_set1_epi16(1 << 8 | (u8)-1), parts = _mm256_set1_epi16(part);
+    for (int i = 0; i + 32 <= n; i += 32) {
+        Vector sums[2];
+        for (int h = 0; h < 2; h++) {
+            const Vector pairs = interleaved(load(base + i), load(in + i), h);
+            const Vector d = _mm256_maddubs_epi16(pairs, difference);
+            sums[h] =
+                _mm256_add_epi16(_mm256_maddubs_epi16(pairs, wholes), _mm256_mulhi_epi16(d, parts));
+        }
+        put(out + i, _mm256_packus_epi16(sums[0], sums[1]));
+    }
+    return n - n % 32;
 }
 
 /* A shuffle looks up 16 entries, and gives 0 for a negative index. So with 16 taken off the index

@@ -25,6 +25,7 @@ SPECIALIZED void crop_as(const Writing *to, Image in, const double *a, Type type
         for (int y = 0; y < height; y++, i += 32) {
             if (y % 2 == 0) prefetch(ahead + i);
             const Vector line = picked(lines[y] < 0 ? blank : plane + lines[y] * 32, picker, fill);
+            clear_the_way(out, i, type, stream);
             if (type == U8) put(out + i, line);
             for (int q = 0; type != U8 && q < 4; q++)
                 put_values(out, i + 8 * q, normalized(quarter(line, q), &f), type, stream);
@@ -47,50 +48,44 @@ static int crop_32(const Writing *to, Image in, const double *a) {
 
 /* ---- The pass down of ../enlarge.h ---- */
 
-/* Makes the plane of channel c if `step` is 1, or all of the triples if it is 3. */
-SPECIALIZED void enlarge_down_with(char *out, const int32_t *wide, Taps t, const OutputFormat *s,
-                                   int c, int stream, Type type, int count, int step) {
-    const Vector zero = _mm256_setzero_si256(), top = _mm256_set1_epi32(255);
-    const int length = step * s->width;
-    Formulas f[3];
-    lay_out(f, &s->formula, c, step);
-    for (int y = 0, i = 0; y < t.after; y++) {
-        const int32_t *line = wide + t.first[y] * length, *end = line + length;
-        Vector weights[4];
-        for (int k = 0; k < count; k++) weights[k] = _mm256_set1_epi32(t.weights[k * t.stride + y]);
-        while (line < end)
-            for (int turn = 0; turn < step; turn++, line += 8, i += 8) {
-                Vector sum = _mm256_set1_epi32(HALF_WEIGHT);
-                for (int k = 0; k < count; k++)
-                    sum = _mm256_add_epi32(sum,
-                                           _mm256_mullo_epi32(load(line + k * length), weights[k]));
-                sum = _mm256_min_epi32(_mm256_max_epi32(_mm256_srai_epi32(sum, WEIGHT_BITS), zero),
-                                       top);
-                put_values(out, i, normalized(sum, &f[turn]), type, stream);
-            }
+/* `step` is 1 for planes, and 3 for triples. */
+SPECIALIZED void enlarge_down_with(const Writing *to, const u8 *in, int height, Taps t, Type type,
+                                   int stream, int step) {
+    const int length = step * to->format->width;
+    char *out = to->out;
+    u8 line[3 * MAX_SIDE];
+    for (int c = 0, i = 0; c < 3 / step; c++, in += height * length) {
+        Formulas f[3];
+        lay_out(f, &to->format->formula, c, step);
+        for (int y = 0; y < t.after; y++) {
+            if (t.count == 2)
+                line_with(line, in, length, length, t, y, 2);
+            else
+                line_with(line, in, length, length, t, y, 4);
+            int x = 0;
+            for (; x + 32 * step <= length; x += 32 * step, i += 32 * step)
+                convert_pixels(out, i, line + x, f, step, type, stream);
+            while (x < length)
+                for (int turn = 0; turn < step; turn++, x += 8, i += 8)
+                    put_values(out, i, values_of(line + x, &f[turn]), type, stream);
+        }
     }
 }
 
-SPECIALIZED void enlarge_down_as(char *out, const int32_t *wide, const Taps *t,
-                                 const OutputFormat *s, int c, int stream, Type type) {
-    if (t->count == 2 && s->channels_last)
-        enlarge_down_with(out, wide, *t, s, c, stream, type, 2, 3);
-    else if (t->count == 2)
-        enlarge_down_with(out, wide, *t, s, c, stream, type, 2, 1);
-    else if (s->channels_last)
-        enlarge_down_with(out, wide, *t, s, c, stream, type, 4, 3);
-    else
-        enlarge_down_with(out, wide, *t, s, c, stream, type, 4, 1);
+SPECIALIZED void enlarge_down_as(const Writing *to, const u8 *in, int height, Taps t, int step) {
+    switch (to->format->type) {
+    case F16: enlarge_down_with(to, in, height, t, F16, can_stream(to), step); break;
+    case BF16: enlarge_down_with(to, in, height, t, BF16, can_stream(to), step); break;
+    default:
+        can_stream(to) ? enlarge_down_with(to, in, height, t, F32, 1, step)
+                       : enlarge_down_with(to, in, height, t, F32, 0, step);
+    }
 }
 
-static int enlarge_down_32(const Writing *to, char *out, const int32_t *wide, const Taps *t,
-                           int c) {
-    const OutputFormat *s = to->format;
-    if (s->type == F16)
-        enlarge_down_as(out, wide, t, s, c, can_stream(to), F16);
-    else if (s->type == BF16)
-        enlarge_down_as(out, wide, t, s, c, can_stream(to), BF16);
-    else
-        enlarge_down_as(out, wide, t, s, c, can_stream(to), F32);
-    return 1;
+static int enlarge_down_32(const Writing *to, const u8 *planes, int height, const Taps *t,
+                           Workspace *w) {
+    const int n = height * to->format->width;
+    if (!to->format->channels_last) return enlarge_down_as(to, planes, height, *t, 1), 1;
+    interleave((u8 *)w->words, planes, n, n);
+    return enlarge_down_as(to, (u8 *)w->words, height, *t, 3), 1;
 }

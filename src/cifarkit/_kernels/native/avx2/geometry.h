@@ -111,9 +111,7 @@ static inline u32 word_of(Sample x, int turn) {
 /* Returns 32 bytes, each from a pair of bytes and a pair of weights that are 64ths. */
 static inline Vector weighed_coarsely(const Vector *pairs, const Vector *weights) {
     Vector halves[2];
-    for (int k = 0; k < 2; k++)
-        halves[k] = _mm256_mulhrs_epi16(_mm256_maddubs_epi16(pairs[k], weights[k]),
-                                        _mm256_set1_epi16(1 << (15 - 6)));
+    for (int k = 0; k < 2; k++) halves[k] = shifted(_mm256_maddubs_epi16(pairs[k], weights[k]), 6);
     return _mm256_packus_epi16(halves[0], halves[1]);
 }
 
@@ -172,24 +170,46 @@ static int resize_across_32(u8 *out, const u8 *in, int stride, int height, const
     return 1;
 }
 
-SPECIALIZED void down_with(u8 *out, const u8 *in, int stride, int width, Taps t, int count) {
-    for (int y = 0; y < t.after; y++, out += width)
-        for (int x = 0; x < width; x += 32) {
-            Vector sums[4];
-            for (int q = 0; q < 4; q++) sums[q] = _mm256_set1_epi32(HALF_WEIGHT);
-            for (int k = 0; k < count; k++) {
-                const Vector bytes = load(in + (t.first[y] + k) * stride + x);
-                const Vector weight = _mm256_set1_epi32(t.weights[k * t.stride + y]);
-                for (int q = 0; q < 4; q++)
-                    sums[q] =
-                        _mm256_add_epi32(sums[q], _mm256_mullo_epi32(quarter(bytes, q), weight));
+/* Makes line y from pairs of lines. Multiplying 32-bit numbers is slow, so each weight is split
+ * into a signed byte that counts 65536s, and the signed 16 bits that remain. */
+SPECIALIZED void line_with(u8 *out, const u8 *in, int stride, int width, Taps t, int y, int count) {
+    const Vector zero = _mm256_setzero_si256();
+    Vector high[MAX_SIDE / 2], low[MAX_SIDE / 2];
+    for (int k = 0; k < count; k += 2) {
+        const u32 one = (u32)t.weights[k * t.stride + y];
+        const u32 two = k + 1 < count ? (u32)t.weights[(k + 1) * t.stride + y] : 0;
+        high[k / 2] =
+            _mm256_set1_epi16((short)((two + 32768) >> 16 << 8 | (u8)((one + 32768) >> 16)));
+        low[k / 2] = _mm256_set1_epi32((int)(two << 16 | (u16)one));
+    }
+    in += t.first[y] * stride;
+    for (int x = 0; x < width; x += 32) {
+        Vector wholes[] = {zero, zero}, parts[] = {zero, zero, zero, zero};
+        for (int k = 0; k < count; k += 2) {
+            const Vector upper = load(in + k * stride + x);
+            const Vector lower = load(in + least(k + 1, count - 1) * stride + x);
+            for (int h = 0; h < 2; h++) {
+                const Vector pairs = interleaved(upper, lower, h);
+                wholes[h] = _mm256_add_epi16(wholes[h], _mm256_maddubs_epi16(pairs, high[k / 2]));
+                for (int q = 2 * h; q < 2 * h + 2; q++)
+                    parts[q] = _mm256_add_epi32(
+                        parts[q], _mm256_madd_epi16(interleaved(pairs, zero, q % 2), low[k / 2]));
             }
-            for (int q = 0; q < 4; q++) sums[q] = _mm256_srai_epi32(sums[q], WEIGHT_BITS);
-            put(out + x, narrowed(sums));
         }
+        for (int h = 0; h < 2; h++) {
+            const Vector carry = _mm256_packs_epi32(_mm256_srai_epi32(parts[2 * h], 16),
+                                                    _mm256_srai_epi32(parts[2 * h + 1], 16));
+            wholes[h] = shifted(_mm256_add_epi16(wholes[h], carry), WEIGHT_BITS - 16);
+        }
+        put(out + x, _mm256_packus_epi16(wholes[0], wholes[1]));
+    }
 }
 
-static void down_coarsely(u8 *out, const u8 *in, int stride, int width, Taps t) {
+SPECIALIZED void down_with(u8 *out, const u8 *in, int stride, int width, Taps t, int count) {
+    for (int y = 0; y < t.after; y++) line_with(out + y * width, in, stride, width, t, y, count);
+}
+
+SPECIALIZED void down_coarsely(u8 *out, const u8 *in, int stride, int width, Taps t) {
     for (int y = 0; y < t.after; y++, out += width) {
         const u8 *line = in + t.first[y] * stride;
         short both;
@@ -197,14 +217,14 @@ static void down_coarsely(u8 *out, const u8 *in, int stride, int width, Taps t) 
         const Vector weights[] = {_mm256_set1_epi16(both), _mm256_set1_epi16(both)};
         for (int x = 0; x < width; x += 32) {
             const Vector upper = load(line + x), lower = load(line + stride + x);
-            const Vector pairs[] = {_mm256_unpacklo_epi8(upper, lower),
-                                    _mm256_unpackhi_epi8(upper, lower)};
+            const Vector pairs[] = {interleaved(upper, lower, 0), interleaved(upper, lower, 1)};
             put(out + x, weighed_coarsely(pairs, weights));
         }
     }
 }
 
 static int resize_down_32(u8 *out, const u8 *in, int stride, int width, const Taps *t) {
+    if (t->is_coarse && stride == 32 && width == 32) return down_coarsely(out, in, 32, 32, *t), 1;
     if (t->is_coarse) return down_coarsely(out, in, stride, width, *t), 1;
     switch (t->count) {
     case 2: down_with(out, in, stride, width, *t, 2); break;

@@ -23,6 +23,13 @@ SPECIALIZED void put_values(char *out, int i, __m256 values, Type type, int stre
         _mm_storeu_si128((__m128i *)(out + 2 * i), as_halves(values, type));
 }
 
+/* Comes before each 32 values. Unless they stream, it fetches the memory that later ones go to. */
+SPECIALIZED void clear_the_way(char *out, int i, Type type, int stream) {
+    const int size = type == F32 ? 4 : type == U8 ? 1 : 2;
+    for (int k = 0; k < 32 * size && !stream; k += 64)
+        __builtin_prefetch(out + i * size + 2048 + k, 1);
+}
+
 /* A formula for the eight values in a register. */
 typedef struct {
     __m256 scale[2], mean, inverse, inverse_rest;
@@ -62,29 +69,34 @@ SPECIALIZED void lay_out(Formulas *registers, const Formula *f, int c, int step)
                                   laid_out(f->inverse_rest, c + k, step)};
 }
 
+/* Converts 32 pixels: of a plane if `step` is 1, and as triples if it is 3. */
+SPECIALIZED void convert_pixels(char *out, int i, const u8 *bytes, const Formulas *f, int step,
+                                Type type, int stream) {
+    for (int k = 0; k < step; k++) clear_the_way(out, i + 32 * k, type, stream);
+    for (int k = 0; k < 4 * step; k++)
+        put_values(out, i + 8 * k, values_of(bytes + 8 * k, &f[k % step]), type, stream);
+}
+
 SPECIALIZED void convert_to(char *out, const u8 *planes, int first, int count,
                             const OutputFormat *s, const u8 *ahead, Type type, int stream) {
     const int n = s->height * s->width;
+    Formulas f[3];
     if (!s->channels_last) {
         for (int c = 0; c < 3; c++, ahead += count) {
-            Formulas f;
-            lay_out(&f, &s->formula, c, 1);
-            for (int i = 0, at = c * n + first; i < count; i += 32) {
+            lay_out(f, &s->formula, c, 1);
+            for (int i = 0, at = c * n + first; i < count; i += 32, at += 32) {
                 if (i % 64 == 0) prefetch(ahead + i);
-                for (int k = 0; k < 4; k++, at += 8)
-                    put_values(out, at, values_of(planes + at, &f), type, stream);
+                convert_pixels(out, at, planes + at, f, 1, type, stream);
             }
         }
         return;
     }
     u8 triples[3 * SPAN];
     interleave(triples, planes + first, n, count);
-    Formulas f[3];
     lay_out(f, &s->formula, 0, 3);
-    for (int i = 0; i < 3 * count;) {
-        prefetch(ahead + i);
-        for (int k = 0; k < 6; k++, i += 8)
-            put_values(out, 3 * first + i, values_of(triples + i, &f[k % 3]), type, stream);
+    for (int i = 0; i < 3 * count; i += 96) {
+        prefetch(ahead + i), prefetch(ahead + i + 48);
+        convert_pixels(out, 3 * first + i, triples + i, f, 3, type, stream);
     }
 }
 
@@ -163,8 +175,10 @@ static int convert_and_erase_32(const Writing *to, const u8 *planes, const doubl
 }
 
 SPECIALIZED void store_as(char *out, const float *values, int count, Type type, int stream) {
-    for (int i = 0; i + 8 <= count; i += 8)
+    for (int i = 0; i + 8 <= count; i += 8) {
+        if (i % 32 == 0) clear_the_way(out, i, type, stream);
         put_values(out, i, _mm256_loadu_ps(values + i), type, stream);
+    }
 }
 
 static int store_32(const Writing *to, const float *values, int count) {
@@ -177,7 +191,7 @@ static int store_32(const Writing *to, const float *values, int count) {
     else if (can_stream(to))
         store_as(out, values, count, F32, 1);
     else
-        return 0;
+        store_as(out, values, count, F32, 0);
     return count - count % 8;
 }
 

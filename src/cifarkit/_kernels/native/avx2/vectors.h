@@ -12,6 +12,17 @@ static inline Vector both_halves(const void *from) {
     return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)from));
 }
 
+/* Returns bytes of a and b in turn, from one half of each. Packing two halves restores the order.
+ */
+SPECIALIZED Vector interleaved(Vector a, Vector b, int half) {
+    return half ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
+}
+
+/* Returns signed 16-bit numbers shifted to the right, and rounded. */
+static inline Vector shifted(Vector x, int bits) {
+    return _mm256_mulhrs_epi16(x, _mm256_set1_epi16((short)(1 << (15 - bits))));
+}
+
 /* Returns a quarter of 32 bytes as 32-bit numbers. The order is the one that `narrowed` undoes. */
 SPECIALIZED Vector quarter(Vector bytes, int k) {
     const Vector first = _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3);

@@ -1,0 +1,49 @@
+/* Blends an image with a base, which is most of brightness, contrast, saturation and sharpness. */
+#pragma once
+#include "loops.h"
+
+/* Returns a factor in 65536ths that gives the same bytes as this one does in floats, or else 0.
+ *
+ * A blend adds factor * d to the base and rounds down, where d is from -255 to 255. So two factors
+ * agree unless a fraction with such a denominator lies between them. Those fractions are more than
+ * 1/65536 apart, so one of the factor's two neighbours will do. Only a product that is all but
+ * whole needs floats, since their own rounding then decides. */
+static int in_65536ths(float factor) {
+    if (!(0 < factor && factor < 64)) return 0;
+    const u64 exact = (u64)(int64_t)(factor * 0x1p32f);
+    const u16 neighbour = (u16)(exact >> 16), rest = (u16)exact;
+    u16 is_all_but_whole = 0, is_too_low = 0;
+    for (u16 d = 1; d < 256; d++) {
+        const u16 coarse = (u16)(neighbour * d), fine = (u16)(coarse + (u16)(rest * d >> 16));
+        is_all_but_whole |= (u16)(fine + 2) < 4;
+        is_too_low |= (u16)(coarse - 1) >= fine;
+    }
+    return is_all_but_whole ? 0 : (int)(exact >> 16) + is_too_low;
+}
+
+static void blend_in_floats(u8 *restrict out, const u8 *base, const u8 *in, int n, float factor) {
+    for (int i = FAST(blend_in_floats, out, base, in, n, factor); i < n; i++)
+        out[i] = blended(base[i], in[i], factor);
+}
+
+/* The factor is whole + part / 65536. */
+static void blend_in_16_bits(u8 *restrict out, const u8 *base, const u8 *in, int n, short whole,
+                             short part) {
+    for (int i = FAST(blend_in_16_bits, out, base, in, n, whole, part); i < n; i++) {
+        const short d = (short)(in[i] - base[i]);
+        short sum = (short)(base[i] + whole * d + (short)(part * d >> 16));
+        sum = sum < 0 ? 0 : sum;
+        out[i] = (u8)(sum > 255 ? 255 : sum);
+    }
+}
+
+/* With a `base_step` of 0, one plane is the base of all three. */
+static void blend(u8 *out, const u8 *base, int base_step, Image in, float factor) {
+    const int n = pixels_of(in), fixed_factor = in_65536ths(factor);
+    const short whole = (short)((fixed_factor + 32768) >> 16), part = (short)fixed_factor;
+    for (int c = 0; c < 3; c++, out += n, base += base_step, in.bytes += n)
+        if (fixed_factor)
+            blend_in_16_bits(out, base, in.bytes, n, whole, part);
+        else
+            blend_in_floats(out, base, in.bytes, n, factor);
+}
