@@ -23,6 +23,9 @@ import samples
 samples.substitute(types.SimpleNamespace(setitem=dict.__setitem__), "cifar10")
 """
 
+# A child that does this first sits out a stall, however long other children take to start.
+PATIENT = "from cifarkit._download import speed; speed.PATIENCE = 600"
+
 # File systems, as `flock` shows them.
 LOCKS = {
     "working": "",

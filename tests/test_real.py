@@ -93,7 +93,7 @@ def test_three_processes_on_one_empty_cache(offer, server, cache, host, lock):
 def test_two_processes_outlive_the_holder_of_the_lock(offer, server, cache, host):
     size = sum(file.stat().st_size for file in offer("cifar10", host))
     server.script = [Answer(stall=size // 2)]
-    with processes.loading(1) as (holder,):
+    with processes.loading(1, processes.PATIENT) as (holder,):
         processes.until(server.stalled.is_set)
         with processes.loading(2) as waiting:
             holder.kill()

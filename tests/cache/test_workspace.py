@@ -78,7 +78,7 @@ def test_eight_processes_on_one_empty_cache(tiny10, host, cache, lock):
 
 def test_the_others_go_on_when_the_holder_is_killed(tiny10, host, cache):
     host.script = [Answer(stall=host.size // 2)]
-    with processes.loading(1, TINY10) as (holder,):
+    with processes.loading(1, TINY10, processes.PATIENT) as (holder,):
         processes.until(host.stalled.is_set)
         with processes.loading(7, TINY10, progress=True) as waiting:
             for process in waiting:

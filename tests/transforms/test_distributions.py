@@ -65,7 +65,6 @@ def their_outputs(transform):
     return [hash(picture.transpose(2, 0, 1).tobytes()) for picture in pictures]
 
 
-@needs_unfused_pillow
 @pytest.mark.parametrize(
     ("make", "right", "wrong"),
     [
@@ -88,7 +87,11 @@ def their_outputs(transform):
         (lambda t, x: t.TrivialAugmentWide(x), 31, 30),
         (lambda t, x: t.RandAugment(2, x), 9, 10),
         *[
-            (lambda t, x: t.AutoAugment(t.AutoAugmentPolicy(x)), *pair)
+            pytest.param(
+                lambda t, x: t.AutoAugment(t.AutoAugmentPolicy(x)),
+                *pair,
+                marks=needs_unfused_pillow,
+            )
             for pair in [("cifar10", "svhn"), ("imagenet", "cifar10"), ("svhn", "imagenet")]
         ],
     ],
