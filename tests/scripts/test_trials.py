@@ -62,10 +62,12 @@ def test_what_pillow_fuses_is_native_only_where_it_does_not(make):
     assert (steps.get("", 0) > 6) != PILLOW_FUSES
 
 
-def test_the_probes_fail_for_just_the_operations_that_pillow_fuses():
+def test_the_probes_fail_for_just_the_operations_that_pillow_does_otherwise():
     failed = [p.op for k, p in enumerate(doubts._PROBES) if not doubts._is_sound(k)]
     fused = [Op.CONTRAST, Op.SATURATION, Op.SHARPNESS, Op.WARP]
-    assert failed == (fused if PILLOW_FUSES else [])
+    goes_across_first = int(Image.__version__.split(".")[0]) < 13
+    assert failed == fused * PILLOW_FUSES + [Op.RESIZE] * goes_across_first
+    assert doubts._is_sound(len(doubts._PROBES) - 1) != goes_across_first
 
 
 def test_draws_in_another_order_fail_the_trial(untried, monkeypatch):
