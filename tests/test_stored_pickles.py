@@ -20,8 +20,9 @@ STORED = Path(__file__).with_name("stored")
 NAMED_IN_PICKLES = [
     *(f"_core.{name}" for name in ("dataset", "errors", "mapped", "pixels", "rows")),
     *(f"_batching.{name}" for name in ("host", "loader", "memory", "plan", "state")),
-    *("_transforms.step", "_transforms.steps.augment", "_scripts.fast", "_verify.report"),
+    *("_transforms.step", "_transforms.steps.augment", "_verify.report"),
     *("_formats.export", "_formats.limits", "_store.manifest"),
+    pytest.param("_scripts.fast", marks=needs("torchvision")),
 ]
 
 
@@ -29,9 +30,9 @@ def stored(name, folder="pickles-1"):
     return pickle.loads((STORED / f"{folder}/{name}.pickle").read_bytes())
 
 
-def test_the_modules_that_pickles_name_stay():
-    for name in NAMED_IN_PICKLES:
-        assert importlib.import_module(f"cifarkit.{name}")
+@pytest.mark.parametrize("name", NAMED_IN_PICKLES)
+def test_the_modules_that_pickles_name_stay(name):
+    assert importlib.import_module(f"cifarkit.{name}")
 
 
 def test_a_selection(synthetic):
