@@ -119,7 +119,7 @@ def python(*args, **env):
 def on_loopback():
     """The options of torchrun with which its ranks meet on 127.0.0.1."""
     if IS_WINDOWS:
-        pytest.skip("torchrun crashes under Wine, and is untried on Windows")
+        pytest.skip("torchrun asks for libuv, which torch's Windows build lacks")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     return ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
