@@ -106,6 +106,24 @@ def test_the_usual_recipes_are_native_from_end_to_end(t, name):
         assert steps == {"": 72 * len(pipeline.transforms)}
 
 
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
+def test_angles_whose_sines_differ_between_systems(t, mode):
+    style = {"interpolation": t.InterpolationMode(mode)}
+    steps = [t.RandomRotation((angle, angle), **style) for angle in (45, -45, 135, -135)]
+    steps += [t.RandomAffine((45, 45), **style), t.RandomAffine(0, shear=[45] * 4, **style)]
+
+    def outcomes():
+        seed_all(0)
+        pipelines = [t.Compose([step]) for step in steps]
+        return [outcome(pipeline, image) for pipeline in pipelines for image in pictures()]
+
+    expected = outcomes()
+    with installed(), counted() as ways:
+        assert outcomes() == expected
+    assert ways[""] == len(expected) or (PILLOW_FUSES and mode != "nearest")
+
+
 @pytest.mark.parametrize("name", usual(v1))
 @pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
 def test_the_usual_recipes_on_real_images(t, name, cifar10):

@@ -1,6 +1,8 @@
 """Given the same draws, each step gives the bytes of torchvision v1 on a PIL image."""
 
 import itertools
+import math
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from cifarkit import transforms as T
 from cifarkit._kernels import cpu
 from cifarkit._transforms.instructions import Draws, Op
 from pipelines import FILTERS, MODES, apply, drawn, hard_images, instructions, uniforms
-from systems import PILLOW_FUSES, needs_unfused_pillow
+from systems import PILLOW_FUSES, needs_unfused_pillow, not_on_windows
 
 torch = pytest.importorskip("torch")
 theirs = pytest.importorskip("torchvision.transforms")
@@ -25,6 +27,16 @@ def images(request):
     if request.param == "real":
         return request.getfixturevalue("cifar10").train.images[:60]
     return hard_images(*request.param)
+
+
+@pytest.fixture(autouse=True)
+def sines_as_on_linux(monkeypatch):
+    """Gives torchvision correctly rounded sines. Windows's is one bit too high at 45 degrees."""
+    if sys.platform != "linux":
+        precise = pytest.importorskip("mpmath").MPContext()  # It comes with torch.
+        precise.prec = 200
+        for name in ("sin", "cos", "tan"):
+            monkeypatch.setattr(math, name, lambda x, f=getattr(precise, name): float(f(x)))
 
 
 def picture(planes):
@@ -246,6 +258,7 @@ def distinct(images):
 avx2_torch = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() == "DEFAULT", reason="torch's linspace needs AVX2"
 )
+fused_linspace = not_on_windows("has a torch whose linspace rounds twice, even with AVX2")
 
 
 @avx2_torch
@@ -254,7 +267,7 @@ avx2_torch = pytest.mark.skipif(
 @pytest.mark.parametrize(
     ("name", "args", "bins", "count"),
     [
-        ("TrivialAugmentWide", [], np.s_[:], 9000),
+        pytest.param("TrivialAugmentWide", [], np.s_[:], 9000, marks=fused_linspace),
         *[("RandAugment", [1, m], np.s_[m : m + 1], 400) for m in (0, 9, 14, 25, 30)],
         ("RandAugment", [1, 5, 7], np.s_[5:6], 400),
     ],
