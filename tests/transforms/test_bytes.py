@@ -36,7 +36,8 @@ def sines_as_on_linux(monkeypatch):
         precise = pytest.importorskip("mpmath").MPContext()  # It comes with torch.
         precise.prec = 200
         for name in ("sin", "cos", "tan"):
-            monkeypatch.setattr(math, name, lambda x, f=getattr(precise, name): float(f(x)))
+            function = getattr(precise, name)
+            monkeypatch.setattr(math, name, lambda x, function=function: float(function(x)))
 
 
 def picture(planes):
