@@ -26,12 +26,18 @@ static void blend_in_floats(u8 *restrict out, const u8 *base, const u8 *in, int 
         out[i] = blended(base[i], in[i], factor);
 }
 
-/* The factor is whole + part / 65536. */
+/* Clang keeps this in 16 bits only while it is a function of its own. */
+static inline short times_plus(short a, short b, short c) { return (short)(a * b + c); }
+
+/* The factor is whole + part / 65536. It goes by signed bytes, so each product fits in 16 bits. */
 static void blend_in_16_bits(u8 *restrict out, const u8 *base, const u8 *in, int n, short whole,
                              short part) {
+    const short high = (short)((part + 128) >> 8), low = (short)(part - 256 * high);
     for (int i = FAST(blend_in_16_bits, out, base, in, n, whole, part); i < n; i++) {
         const short d = (short)(in[i] - base[i]);
-        short sum = (short)(base[i] + whole * d + (short)(part * d >> 16));
+        short sum = times_plus(low, d, 0);
+        sum = times_plus(high, d, sum >> 8);
+        sum = times_plus(whole, d, (sum >> 8) + base[i]);
         sum = sum < 0 ? 0 : sum;
         out[i] = (u8)(sum > 255 ? 255 : sum);
     }
