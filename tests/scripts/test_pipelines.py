@@ -121,7 +121,7 @@ def test_angles_whose_sines_differ_between_systems(t, mode):
     expected = outcomes()
     with installed(), counted() as ways:
         assert outcomes() == expected
-    assert ways[""] == len(expected) or (PILLOW_FUSES and mode != "nearest")
+    assert (PILLOW_FUSES and mode != "nearest") or ways[""] == len(expected)
 
 
 @pytest.mark.parametrize("name", usual(v1))
