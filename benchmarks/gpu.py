@@ -1,12 +1,15 @@
-"""Times one epoch on a GPU beside airbench and kornia, and the CPU's threads. See docs/gpu.md.
+"""Times epochs on a GPU: a Loader beside airbench and kornia, and a script under `cifarkit run`.
 
 It needs no real data: the images are the synthetic set's, repeated. The contenders of a table take
-turns, so that a slow minute of the machine falls on all of them.
+turns, so that a slow minute of the machine falls on all of them. See docs/gpu.md.
 """
 
 import argparse
+import json
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -19,6 +22,7 @@ import numpy as np
 import torch
 from contenders import MEAN, STD, Passes
 from pipeline_contenders import PIPELINES, compose
+from resnet_script import cifar_resnet18
 
 import cifarkit
 from cifarkit import transforms as T
@@ -27,6 +31,8 @@ NAMES = {"shift": "shift 4, flip"} | {name: PIPELINES[name] for name in ("trivia
 # Each is a pipeline, the peer that it is set beside, and how many times as fast it should be.
 TARGETS = [("shift", "airbench", 3), ("trivial", "airbench", 1)]
 TARGETS += [("trivial", "kornia", 20), ("simclr", "kornia", 20)]
+# Each is a pipeline, and the number of the DataLoader's workers.
+SCRIPTS = [("shift", 0), ("shift", 2), ("shift", 8), ("trivial", 2), ("trivial", 8)]
 THREADS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 Epochs = Iterable[Any]
@@ -126,11 +132,7 @@ def loaders(bench: Bench) -> Table:
 
 
 def training(bench: Bench) -> Table:
-    from torchvision.models import resnet18
-
-    model = resnet18(num_classes=len(bench.data.classes))
-    model.conv1, model.maxpool = torch.nn.Conv2d(3, 64, 3, 1, 1, bias=False), torch.nn.Identity()
-    model.to(bench.device, memory_format=torch.channels_last)
+    model = cifar_resnet18(bench.device)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9)
     autocast = partial(torch.autocast, bench.device.type, torch.float16)
 
@@ -150,6 +152,26 @@ def training(bench: Bench) -> Table:
         yield [title, milliseconds(fed), milliseconds(ready), longer, "2%"]
 
 
+def script(bench: Bench) -> Table:
+    def run(*prefix: str) -> dict[str, Any]:
+        command = [sys.executable, *prefix, Path(__file__).with_name("resnet_script.py")]
+        command += [f"--pipeline={name}", f"--workers={workers}", f"--device={bench.device}"]
+        command += [f"--rows={len(bench.data)}"]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+    def epoch_and_wait(result: dict[str, Any]) -> list[str]:
+        share = sum(result["waits"]) / sum(result["seconds"])
+        return [f"{statistics.median(result['seconds']):.2f} s", f"{share:.0%}"]
+
+    sides = ["plain epoch", "waiting", "under cifarkit run", "waiting"]
+    yield ["ResNet-18 in a script", "workers", *sides, "times as fast", "same loss"]
+    for name, workers in SCRIPTS:
+        plain, ours = run(), run("-m", "cifarkit", "run")
+        gain = statistics.median(plain["seconds"]) / statistics.median(ours["seconds"])
+        cells = [*epoch_and_wait(plain), *epoch_and_wait(ours), f"{gain:.1f}"]
+        yield [NAMES[name], str(workers), *cells, "yes" if plain["loss"] == ours["loss"] else "NO"]
+
+
 def threads(bench: Bench) -> Table:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     counts = [count for count in THREADS if count <= cores]
@@ -160,7 +182,7 @@ def threads(bench: Bench) -> Table:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (loaders, training, threads)}
+    tables = {table.__name__: table for table in (loaders, training, script, threads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=tables, nargs="+", default=list(tables))
     parser.add_argument("--device", type=torch.device, default="cuda")

@@ -98,6 +98,7 @@ def test_compute_sanitizer_finds_nothing(real_gpu, tool):
     command += [sys.executable, "-m", "pytest", f"{__file__}::test_random_pipelines[real_gpu-0]"]
     # Without its cache, PyTorch gives each tensor memory of its own, so that an overrun shows.
     env = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Plugins would take this run for an xdist worker.
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "1 passed" in done.stdout

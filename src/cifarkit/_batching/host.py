@@ -37,7 +37,7 @@ class HostBuilder:
     def __init__(self, dataset: Dataset, pipeline: Pipeline, threads: int | None) -> None:
         self._images, self._views = dataset._block.images, pipeline.views
         # A Python function holds the GIL, and may not expect other threads.
-        self._threads = threads or (1 if pipeline.calls_python else None)
+        self.threads = threads or (1 if pipeline.calls_python else None)
         self._pixels = sum(view.most_pixels for view in pipeline.views)
         self._pools = [(Pool(view.conversion.dtype), view.conversion.shape) for view in self._views]
         self.planner = ChunkPlanner(dataset, pipeline)
@@ -47,7 +47,7 @@ class HostBuilder:
         group, piece = (max(n * _JOB // self._pixels, 1) for n in (1, _JOBS_IN_A_PIECE))
         together, pieces = max(group // size, 1), -(-size // piece)
         has_several_jobs = len(plan.steps) > together or pieces > 1
-        threads = (self._threads or default_threads()) if has_several_jobs else 1
+        threads = (self.threads or default_threads()) if has_several_jobs else 1
         jobs = self._jobs(plan, together, -(-size // pieces))
         ahead = threads + max(pieces, 2)  # That is one whole batch, and work for every thread.
         for built in map_ahead(operator.call, jobs, threads, ahead):

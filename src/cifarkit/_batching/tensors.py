@@ -73,9 +73,8 @@ class TensorBuilder:
             if isinstance(kernel, str):
                 _log.warning("cifarkit: batches for %s are built on the CPU, as %s", device, kernel)
             else:
-                self._builder = GpuBuilder(
-                    self._host.planner, kernel, device, self._copies.on(device)
-                )
+                host, images = self._host, self._copies.on(device)
+                self._builder = GpuBuilder(host.planner, kernel, device, images, host.threads)
         self._device, self._has_chosen = device, True
 
     def _kernel_on(self, device: torch.device) -> Kernel | str:

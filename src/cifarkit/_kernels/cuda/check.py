@@ -12,7 +12,7 @@ from cifarkit._core.rows import IMAGE_SHAPE, SIDE
 from cifarkit._kernels import cpu
 from cifarkit._kernels.cuda import binaries, driver, uploads
 from cifarkit._kernels.cuda.compiler import KernelError, MissingPackageError
-from cifarkit._kernels.cuda.job import Task
+from cifarkit._kernels.cuda.job import Task, prepare_view
 from cifarkit._kernels.cuda.run import Run
 from cifarkit._kernels.tensors import as_tensor, pinned_like
 from cifarkit._transforms.instructions import WIDTH, Draws, Op, Operand
@@ -76,7 +76,8 @@ def _compare_with_the_cpu(kernel: driver.Kernel, device: torch.device) -> None:
     count = len(_SAMPLES)
     images = np.random.default_rng(0).integers(9, 240, (count + 1, *IMAGE_SHAPE), np.uint8)
     tasks, labels, ids = [_task(*form) for form in _FORMS], np.arange(count), -np.arange(count)
-    run = Run(kernel, device, uploads.pixels(images, device), tasks, labels, ids)
+    prepared = [*map(prepare_view, tasks)]
+    run = Run(kernel, device, uploads.pixels(images, device), prepared, labels, ids)
     views, *others = run.batch(0, count)
     found = [pinned_like(each).copy_(each, non_blocking=True) for each in (*views, *others)]
     expected = [np.empty((count, *to.shape), to.dtype) for _, to, _ in tasks]

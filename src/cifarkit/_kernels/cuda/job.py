@@ -13,6 +13,7 @@ from cifarkit._transforms.portable_math import normal_quantiles
 
 TYPES = ("uint8", "float16", "bfloat16", "float32", "float64")
 _HISTOGRAM_BYTES = 4096  # This is enough for colour.cuh's three.
+_HAS_SIZE = np.array(["height" in op.kinds for op in Op])  # Whether each gives a new image size.
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -69,8 +70,15 @@ class Task(NamedTuple):
     padding: tuple[float, ...] = (0, 0, 0)  # The values of the images after those of the draws.
 
 
-def described(task: Task) -> tuple[Job, dict[str, list[Array]]]:
-    """Returns a job without its pointers, and for some of them the arrays to upload."""
+class PreparedView(NamedTuple):
+    """A task in the kernel's terms, before anything has been uploaded."""
+
+    job: Job  # Its pointers are not set yet.
+    inputs: dict[str, list[Array]]  # The arrays to upload, by the name of their pointer.
+    conversion: Conversion
+
+
+def prepare_view(task: Task) -> PreparedView:
     draws, conversion, padding = task
     ops = draws.instructions[..., 0].astype(np.uint8)
     used = ops.tobytes()  # Bytes are quick to search.
@@ -86,18 +94,19 @@ def described(task: Task) -> tuple[Job, dict[str, list[Array]]]:
         layout=_layout(draws, ops, used),
     )
     is_bytes = conversion.type_name == "uint8"
-    return job, {
+    inputs = {
         "rows": [draws.rows.astype(np.int64, copy=False)],
         "instructions": [draws.instructions],
         "table": [conversion.table.astype(np.float32) if is_bytes else conversion.float_table],
         "quantiles": [normal_quantiles()] if Op.NOISE in used else [],
     }
+    return PreparedView(job, inputs, conversion)
 
 
 def _layout(draws: Draws, ops: Array, used: bytes) -> Layout:
     """Returns a workspace that is large enough for any of these lines."""
-    has_size = np.array(["height" in op.kinds for op in Op])
-    height, width = (draws.instructions[..., k][has_size[ops]] for k in (1, 2))
+    sized = np.flatnonzero(_HAS_SIZE.take(ops))
+    height, width = (draws.instructions.reshape(-1).take(sized * WIDTH + k) for k in (1, 2))
     image = 3 * int((height * width).max(initial=SIDE * SIDE))
     side = int(max(height.max(initial=SIDE), width.max(initial=SIDE)))
     parts = {

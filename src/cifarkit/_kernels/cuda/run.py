@@ -8,7 +8,7 @@ from torch import Tensor
 from cifarkit._core.rows import Array, Ints
 from cifarkit._kernels.cuda import uploads
 from cifarkit._kernels.cuda.driver import Kernel
-from cifarkit._kernels.cuda.job import Job, Task, described
+from cifarkit._kernels.cuda.job import Job, PreparedView
 
 Batch = tuple[list[Tensor], Tensor, Tensor]  # The views, the labels and the ids.
 
@@ -24,18 +24,17 @@ class Run:
         kernel: Kernel,
         device: torch.device,
         images: uploads.Upload,
-        tasks: Sequence[Task],
+        views: Sequence[PreparedView],
         labels: Array,
         ids: Ints,
     ) -> None:
         self._kernel, self._device, self._images, self._count = kernel, device, images, len(ids)
         self._label_shape, self._label_type = labels.shape[1:], getattr(torch, labels.dtype.name)
-        jobs, inputs = zip(*map(described, tasks), strict=True)
-        groups = [[labels], [ids], *(group for each in inputs for group in each.values())]
+        groups = [[labels], [ids], *(group for view in views for group in view.inputs.values())]
         self._inputs, (labels_at, ids_at, *addresses) = uploads.packed(groups, device)
 
         self._views: list[tuple[Job, tuple[int, ...], torch.dtype]] = []
-        for job, names, (_, conversion, _) in zip(jobs, inputs, tasks, strict=True):
+        for job, names, conversion in views:
             for name in names:
                 setattr(job, name, addresses.pop(0))
             job.images, job.labels, job.ids = images.address, labels_at, ids_at
