@@ -12,6 +12,7 @@ import pytest
 import cifarkit
 import hosts
 import samples
+from cifarkit._core import cache_roots
 from cifarkit._core.known_sets import catalog
 from cifarkit._verify import index
 
@@ -59,6 +60,7 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CIFARKIT_SOURCES", NO_SOURCES)
     monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")
     monkeypatch.chdir(home)
+    monkeypatch.setattr(cache_roots, "_loaded_from", {})
     yield
     shutil.rmtree(home / "cache", ignore_errors=True)  # A real set's is 184 MB.
 

@@ -101,10 +101,22 @@ def flipped(content, at):
     return bytes(damaged)
 
 
+def overwrite(file, content):
+    """Writes over a file even if it is read-only, as the cache's are."""
+    file.chmod(0o644)
+    file.write_bytes(content)
+
+
 def damage_in_silence(file):
+    """Flips the last bit, and keeps the size and the modification time."""
     before = file.stat()
-    file.write_bytes(flipped(file.read_bytes(), -1))
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    file.chmod(0o644)
+    with file.open("r+b") as stream:
+        stream.write(flipped(file.read_bytes(), -1))
+    while True:  # A coarse clock can give two changes one change time.
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        if os.name == "nt" or file.stat().st_ctime_ns != before.st_ctime_ns:
+            return
 
 
 def contents(top):

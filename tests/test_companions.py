@@ -225,7 +225,7 @@ def test_damage_in_the_cache_is_never_served(mirror, files, cache):
     kept = cache / "cifar10-c.cifarkit" / TAR
     before = kept.stat()
     at = files[TAR].index(b"fog.npy") + 2000
-    kept.write_bytes(files[TAR][:at] + bytes(8) + files[TAR][at + 8 :])
+    samples.overwrite(kept, files[TAR][:at] + bytes(8) + files[TAR][at + 8 :])
     os.utime(kept, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(IntegrityError, match=r"fog\.npy: is not the published"):
         fog(download=False)

@@ -59,7 +59,7 @@ def test_a_scanner_only_delays_a_load_its_resuming_and_its_mending(tiny10, host,
     tiny10.assert_is(cifarkit.load("cifar10"))
     assert host.starts[-1] > 0
     gc.collect()  # Windows writes to no file that is still mapped.
-    (cache / "cifar10.cifarkit/test-images.npy").write_bytes(b"damaged")
+    samples.overwrite(cache / "cifar10.cifarkit/test-images.npy", b"damaged")
     tiny10.assert_is(cifarkit.load("cifar10"))
     gc.collect()
     assert main(["cache", "remove", "cifar10"]) == 0
@@ -94,7 +94,7 @@ def test_a_set_in_use_is_kept_whole(entry, refuse, capsys, name):
 def test_a_set_in_use_is_mended_around_the_files_that_are_sound(tiny10, source, entry, refuse):
     test = cifarkit.load("cifar10").test
     refuse(lambda source, target: target == entry / "test-images.npy")
-    (entry / "train-images.npy").write_bytes(b"damaged")
+    samples.overwrite(entry / "train-images.npy", b"damaged")
     tiny10.assert_is(cifarkit.load("cifar10", source=source))
     assert (test.images == tiny10.test.images).all()
 

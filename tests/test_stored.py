@@ -37,6 +37,7 @@ def test_cache_format_1(synthetic, monkeypatch, cache):
         json.loads((root / "synthetic.cifarkit/manifest.json").read_text())
         for root in (STORED / "cache-1", cache)
     )
+    assert len(now.pop("crc32")) == 2
     assert now | {"files": list(now["files"])} == stored | {"files": list(stored["files"])}
 
 

@@ -34,7 +34,7 @@ def long_tail(
             dataset's smallest class.
         profile: "exponential" falls evenly; with "step", the second half of the classes are small.
     """
-    labels = check_dataset(dataset).labels
+    labels = check_dataset(dataset)._labels
     factor = 1 / check_number("ratio, the first class's size over the last's,", ratio, 1)
     one_of("profile", profile, ("exponential", "step"))
     generator = _legacy_generator(seed)
@@ -60,9 +60,9 @@ def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
     >>> len(per_class(train, 25))
     250
     """
-    _, sizes = np.unique(check_dataset(dataset).labels, return_counts=True)
+    _, sizes = np.unique(check_dataset(dataset)._labels, return_counts=True)
     n = check_int("n", n, 1, min(sizes.tolist(), default=math.inf))
-    return dataset.select(strata.ranks(dataset.labels, seed, Purpose.PER_CLASS) < n)
+    return dataset.select(strata.ranks(dataset._labels, seed, Purpose.PER_CLASS) < n)
 
 
 def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool = False) -> Dataset:
@@ -78,12 +78,12 @@ def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool 
         chosen.sort()
     if not chosen or len(set(chosen)) < len(chosen):
         raise ValueError(f"classes must list one class or more, each once, not {classes!r}")
-    subset = dataset.select(np.isin(dataset.labels, chosen))
+    subset = dataset.select(np.isin(dataset._labels, chosen))
     if not check_bool("renumber", renumber):
         return subset
     numbers = np.zeros(len(dataset.classes), np.int64)
     numbers[chosen] = range(len(chosen))
-    return subset.with_labels(numbers[subset.labels], [dataset.classes[k] for k in chosen])
+    return subset.with_labels(numbers[subset._labels], [dataset.classes[k] for k in chosen])
 
 
 def label_noise(
@@ -101,7 +101,7 @@ def label_noise(
         mapping: by default, a wrong label is any other class, evenly. With a mapping like
             `{"truck": "automobile"}`, only those classes change, each to its partner.
     """
-    labels = check_dataset(dataset).labels
+    labels = check_dataset(dataset)._labels
     rate = check_number("rate", rate, 0, 1)
     seed = check_int("seed", seed, 0, hashing.MAX_FIELD)
     if mapping is None:
@@ -132,7 +132,7 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
     >>> sum(map(len, dirichlet(train, clients=20, alpha=0.5))) == len(train)
     True
     """
-    labels = check_dataset(dataset).labels
+    labels = check_dataset(dataset)._labels
     clients = check_int("clients", clients, 1)
     alpha = check_number("alpha", alpha, 1e-9)
     generator = _legacy_generator(seed)

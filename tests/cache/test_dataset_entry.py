@@ -3,6 +3,7 @@ import os
 import pickle
 import shutil
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,8 @@ def test_the_format(tiny10, entry, source):
         status = (entry / name).stat()
         stamp = [status.st_size, status.st_mtime_ns]
         assert manifest["files"][name] == {"sha256": samples.digest(expected), "stamp": stamp}
+    pixels = tiny10.train.images, tiny10.test.images
+    assert manifest["crc32"] == {samples.digest(each): zlib.crc32(each) for each in pixels}
 
 
 def test_a_warm_open_maps_and_does_not_hash_pixels_lock_or_write(tiny10, entry, monkeypatch):
@@ -106,7 +109,7 @@ def test_damage_is_never_served_and_is_mended(
 
 def test_a_cut_file_is_not_mapped_since_windows_would_blame_memory(entry, monkeypatch):
     file = entry / "train-images.npy"
-    os.truncate(file, file.stat().st_size - 1)
+    samples.overwrite(file, file.read_bytes()[:-1])
     monkeypatch.setattr("mmap.mmap", lambda *args, **options: pytest.fail("it was mapped"))
     with pytest.raises(IntegrityError, match=file.name):
         cifarkit.load("cifar10")

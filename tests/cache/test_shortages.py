@@ -3,6 +3,7 @@
 import copy
 import errno
 import io
+import mmap
 import pickle
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def raising(error):
 
 @each_shortage
 @pytest.mark.parametrize(
-    "function", [(np, "memmap"), (Path, "read_bytes")], ids=["map", "manifest"]
+    "function", [(mmap, "mmap"), (Path, "read_bytes")], ids=["map", "manifest"]
 )
 def test_the_cache_is_left_alone(
     tiny10, entry, source, monkeypatch, capsys, function, error, words
@@ -73,8 +74,8 @@ def test_no_file_is_blamed(tiny10, tmp_path, monkeypatch, capsys, edition, error
     assert words in capsys.readouterr().err
 
 
-def test_copies_share_one_map_and_another_load_has_its_own(entry):
+def test_copies_and_later_loads_share_one_map(entry):
     test = cifarkit.load("cifar10").test
-    for same in (copy.deepcopy(test), pickle.loads(pickle.dumps(test))):
-        assert np.shares_memory(same.images, test.images)
-    assert not np.shares_memory(cifarkit.load("cifar10").test.images, test.images)
+    copies = copy.deepcopy(test), pickle.loads(pickle.dumps(test)), cifarkit.load("cifar10").test
+    for same in copies:
+        assert np.shares_memory(same._block.images, test._block.images)

@@ -159,7 +159,7 @@ def every_state_of(folder, run, copies):
 def test_a_kill_at_any_moment_is_recovered_from(tiny10, host, cache, tmp_path, mending):
     load()  # For its imports too, which are slow to watch.
     if mending:
-        (cache / "cifar10.cifarkit/test-images.npy").write_bytes(b"damaged")
+        samples.overwrite(cache / "cifar10.cifarkit/test-images.npy", b"damaged")
     else:
         shutil.rmtree(cache)
     states = every_state_of(cache, load, tmp_path)
@@ -262,7 +262,7 @@ def test_another_user_opens_a_read_only_cache(tiny10, public, caplog, state):
 @needs_modes
 def test_a_damaged_read_only_cache_is_refused_as_damaged(public):
     load(source=public / "source", cache=public)
-    (public / "cifar10.cifarkit/test-images.npy").write_bytes(b"damaged")
+    samples.overwrite(public / "cifar10.cifarkit/test-images.npy", b"damaged")
     public.chmod(0o555)
     with as_user(1), pytest.raises(IntegrityError, match=r"test-images.npy.*\n.*cannot write"):
         load(source=public / "source", cache=public)
@@ -311,8 +311,9 @@ def test_everything_gets_the_umasks_permissions(host, tmp_path, mask):
         load(cache=cache)
     modes |= {path: path.stat().st_mode for path in [cache, *cache.rglob("*")]}
     assert {path.suffix for path in modes} == {"", ".lock", ".part", ".cifarkit", ".npy", ".json"}
-    for mode in modes.values():
-        assert stat.S_IMODE(mode) == (0o777 if stat.S_ISDIR(mode) else 0o666) & ~mask
+    for path, mode in modes.items():
+        widest = 0o777 if stat.S_ISDIR(mode) else 0o444 if path.suffix == ".npy" else 0o666
+        assert stat.S_IMODE(mode) == widest & ~mask
 
 
 @pytest.mark.skipif(IS_WINDOWS or os.geteuid() != 0, reason="only root can be two users")
@@ -328,7 +329,7 @@ def test_a_group_shares_a_cache(tiny10, public, host):
         with as_user(2):
             tiny10.assert_is(load(cache=cache))
         assert host.starts[-1] > 0
-        (cache / "cifar10.cifarkit/test-images.npy").write_bytes(b"damaged")
+        samples.overwrite(cache / "cifar10.cifarkit/test-images.npy", b"damaged")
         with as_user(1):
             tiny10.assert_is(load(cache=cache))
     assert names(cache) == ["cifar10.cifarkit"]

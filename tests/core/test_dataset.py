@@ -133,14 +133,41 @@ def test_such_a_pickle_refuses_another_file_at_that_path(train, cache):
     file.unlink()
     np.save(file, samples.pixels(50, seed=99))
     with pytest.raises(cifarkit.IntegrityError, match="has changed"):
-        pickle.loads(pickled)
+        pickle.loads(pickled)[0]
 
 
-def test_an_in_place_torch_write_neither_crashes_nor_reaches_the_cache(train, tiny100):
+@pytest.mark.filterwarnings("ignore:.*not writable")
+@pytest.mark.parametrize("name", ["images", "labels", "ids"])
+@pytest.mark.parametrize("kind", ["cached", "in memory", "selected"])
+def test_an_edit_through_torch_reaches_only_the_array_that_was_edited(train, tiny100, kind, name):
     torch = pytest.importorskip("torch")
-    with pytest.warns(UserWarning, match="not writable"):
-        torch.from_numpy(train.images).zero_()
+    images, labels = tiny100.train.images, tiny100.train.labels
+    dataset = {
+        "cached": train,
+        "in memory": Dataset(images, labels, train.classes),
+        "selected": train.select([*range(50), 0]).select(np.s_[:49]),
+    }[kind]
+    count, earlier = len(dataset), dataset.select(np.s_[:])
+    loader = cifarkit.Loader(earlier, 50, dtype="uint8")
+    torch.from_numpy(getattr(dataset, name)).zero_()
+    later = dataset.select(np.s_[:]), pickle.loads(pickle.dumps(dataset))
+    for other in (earlier, *later, cifarkit.concat([dataset]), dataset.split(0)[0]):
+        samples.assert_holds(other, images[:count], labels[:count])
+        assert other.ids.tolist() == list(range(count))
+    for got in (dataset.arrays(dtype="uint8"), zip(*dataset, strict=True), loader.batch(0, 0)):
+        got_images, got_labels = got
+        assert np.array_equal(got_images, images[:count])
+        assert np.array_equal(got_labels, labels[:count])
     tiny100.assert_is(cifarkit.load("cifar100"))
+
+
+@pytest.mark.filterwarnings("ignore:.*not writable")
+def test_an_edit_of_the_images_reaches_none_of_the_datasets_own_loaders(train, tiny100):
+    torch = pytest.importorskip("torch")
+    earlier = cifarkit.Loader(train, 50, dtype="uint8")
+    torch.from_numpy(train.images).zero_()
+    for loader in (earlier, cifarkit.Loader(train, 50, dtype="uint8")):
+        assert np.array_equal(loader.batch(0, 0)[0], tiny100.train.images)
 
 
 def test_a_notebook_shows_the_true_pixels():

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from cifarkit._cache.entry import CacheEntry
+from cifarkit._cache.permissions import allow_removal, make_read_only
 from cifarkit._core.known_sets.companions import Companion
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import CHUNK, DownloadedFile, File, open_durable
@@ -21,12 +22,14 @@ class CompanionEntry(CacheEntry):
     def store(self, file: File) -> File:
         """Puts the file in the cache. A download is moved, so it is never on the disk twice."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        allow_removal(self._path)
         try:
             if not (isinstance(file, DownloadedFile) and file.move(self._path)):
                 self._copy(file)
         except OSError:
             if not self.has_arrived():  # If it has, a quicker process deleted our draft.
                 raise
+        make_read_only(self._path)
         return File.on_disk(self._path)
 
     def has_arrived(self) -> bool:

@@ -8,6 +8,7 @@ import filecmp
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +18,13 @@ from numpy.lib import format as npy
 from cifarkit._cache import manifest
 from cifarkit._cache.entry import ELSEWHERE, CacheEntry
 from cifarkit._cache.manifest import Manifest
+from cifarkit._cache.permissions import allow_removal, make_read_only
 from cifarkit._cache.provenance import Provenance
-from cifarkit._core.dataset import Dataset, Splits, verified_dataset
+from cifarkit._core import cache_roots
+from cifarkit._core.dataset import Splits, verified_dataset
 from cifarkit._core.errors import CifarError, IntegrityError, cause_of, shortage_reported
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
-from cifarkit._core.mapped import ArrayFile, stamp
+from cifarkit._core.mapped import ArrayFile, OpenArray, crc32, stamp
 from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import open_durable
@@ -43,11 +46,14 @@ class DatasetEntry(CacheEntry):
         self._entry = entry
 
     def read(self, *, rehash: bool = False) -> CachedSplits | None:
-        """Returns the cached data, or None if there is none. Damage raises `IntegrityError`."""
+        """Returns the cached data, or None if there is none. Damage raises `IntegrityError`.
+
+        Pixels that the manifest vouches for are not read until they are used, unless `rehash`.
+        """
         try:
             with shortage_reported(self.folder):
                 recorded = Manifest.read(self.folder)
-                files = self._files(self.folder)
+                files = self._files(self.folder, recorded.crc32)
         except OSError as error:
             problem = f"{error.filename}: cannot be read: {cause_of(error)}."
             if isinstance(error, PermissionError):
@@ -55,21 +61,28 @@ class DatasetEntry(CacheEntry):
             if not self.workspace.files(self.folder):
                 return None
             raise IntegrityError(problem) from error
-        doubted = [file for file in files.values() if rehash or not recorded.vouches_for(file)]
-        for file in doubted:
-            try:
-                file.map(rehash=True)
-            except IntegrityError:
-                if recorded.vouches_for(file):  # The stamp hides the damage, so withdraw it.
-                    self._refresh(Manifest.of(recorded.source, []))
-                raise
-        splits = Splits._make(self._dataset(files, split) for split in Splits._fields)
+        for file in files.values():  # Earlier releases left them writable, and so can a copy.
+            make_read_only(file.path)
+        splits = []
+        for split in Splits._fields:
+            images, labels = files[f"{split}-images"], files[f"{split}-labels"]
+            # Earlier releases recorded no CRC. It is worth computing only if it can be saved.
+            can_add_crc = images.crc32 is None and self._is_writable()
+            opened = images.open()
+            if rehash or can_add_crc or not recorded.vouches_for(images):
+                self._verify(images, opened, recorded)
+                images = files[f"{split}-images"] = replace(images, crc32=crc32(opened.array))
+            opened_labels = labels.open()
+            self._verify(labels, opened_labels, recorded)  # They are small, so always hash them.
+            origin = f"{self._entry.name}/{split}"
+            splits.append(verified_dataset(origin, images, opened_labels.array))
         if (current := Manifest.of(recorded.source, files.values())) != recorded:
             self._refresh(current)
-        return CachedSplits(splits, recorded.source)
+        cache_roots.remember(self.folder.parent)
+        return CachedSplits(Splits(*splits), recorded.source)
 
     def open(self, *, rehash: bool = False) -> CachedSplits | None:
-        """Returns the cached data, or None if it is absent or damaged."""
+        """Returns the cached data, or None if it is absent or `read` finds it damaged."""
         try:
             return self.read(rehash=rehash)
         except IntegrityError:
@@ -79,7 +92,7 @@ class DatasetEntry(CacheEntry):
         """Caches verified rows and returns them mapped. A sound cached copy is not rewritten."""
         if cached := self.open(rehash=True):
             with suppress(OSError):
-                self._refresh(Manifest.of(source, self._files(self.folder).values()))
+                self._refresh(replace(Manifest.read(self.folder), source=source))
             return cached.splits
         try:
             self._write(verified, source)
@@ -94,28 +107,36 @@ class DatasetEntry(CacheEntry):
     def has_arrived(self) -> bool:
         return self.open() is not None
 
-    def _dataset(self, files: dict[str, ArrayFile], split: str) -> Dataset:
-        labels = files[f"{split}-labels"].map(rehash=True)  # Labels are small, so always hash them.
-        return verified_dataset(f"{self._entry.name}/{split}", files[f"{split}-images"], labels)
+    def _is_writable(self) -> bool:
+        return all(os.access(folder, os.W_OK) for folder in (self.folder, self.folder.parent))
 
-    def _files(self, folder: Path) -> dict[str, ArrayFile]:
-        """Returns each file's shape and hash from the catalog, with its current stamp."""
-        files, load_id = {}, int.from_bytes(os.urandom(8))
+    def _verify(self, file: ArrayFile, opened: OpenArray, recorded: Manifest) -> None:
+        """Raises `IntegrityError` unless the file has its official SHA-256."""
+        if not file.is_intact(opened, rehash=True):
+            if recorded.vouches_for(file):  # The stamp hides the damage, so withdraw it.
+                self._refresh(Manifest.of(recorded.source, []))
+            raise file.damage_error()
+
+    def _files(self, folder: Path, crcs: Mapping[str, int]) -> dict[str, ArrayFile]:
+        """Returns each file's shape and hash from the catalog, its current stamp, and any CRC."""
+        files = {}
         for split, facts in self._entry.splits.items():
             for name, shape, digest in (
                 (f"{split}-images", (facts.rows, *IMAGE_SHAPE), facts.images),
                 (f"{split}-labels", (facts.rows,), facts.labels),
             ):
                 path = folder / f"{name}.npy"
-                files[name] = ArrayFile(path, shape, digest, stamp(path), load_id)
+                files[name] = ArrayFile(path, shape, digest, stamp(path), crcs.get(digest))
         return files
 
     def _write(self, verified: Mapping[str, list[Rows]], source: Provenance) -> None:
         with self.workspace.draft() as draft:
+            crcs = {}
             for split, pieces in verified.items():
-                _save(draft / f"{split}-images.npy", [piece.images for piece in pieces])
+                crc = _save(draft / f"{split}-images.npy", [piece.images for piece in pieces])
+                crcs[self._entry.splits[split].images] = crc
                 _save(draft / f"{split}-labels.npy", [piece.labels for piece in pieces])
-            self._save_manifest(draft, Manifest.of(source, self._files(draft).values()))
+            self._save_manifest(draft, Manifest.of(source, self._files(draft, crcs).values()))
             try:
                 renames.rename(draft, self.folder)
             except OSError:
@@ -124,12 +145,14 @@ class DatasetEntry(CacheEntry):
                 # Mend a damaged entry file by file, so that nothing else in it is touched.
                 for name in _NAMES:
                     if not _are_equal(draft / name, self.folder / name):  # It may be in use.
+                        allow_removal(self.folder / name)
                         renames.replace(draft / name, self.folder / name)
 
     def _refresh(self, content: Manifest) -> None:
         """Rewrites the manifest if it can. A read-only cache repeats the hashing next time."""
         with suppress(OSError), self.workspace.draft() as draft:
             self._save_manifest(draft, content)
+            allow_removal(self.folder / manifest.NAME)
             renames.replace(draft / manifest.NAME, self.folder / manifest.NAME)
 
     def _save_manifest(self, folder: Path, content: Manifest) -> None:
@@ -144,10 +167,14 @@ def _are_equal(file: Path, other: Path) -> bool:
         return False
 
 
-def _save(path: Path, pieces: list[Array]) -> None:
-    """Writes the pieces as np.save would write one uint8 array, without building that array."""
-    shape = (sum(map(len, pieces)), *pieces[0].shape[1:])
+def _save(path: Path, pieces: list[Array]) -> int:
+    """Writes the pieces as np.save would write one uint8 array, and returns that array's CRC-32."""
+    shape, crc = (sum(map(len, pieces)), *pieces[0].shape[1:]), 0
     with open_durable(path) as out:
         npy.write_array_header_1_0(out, {"descr": "|u1", "fortran_order": False, "shape": shape})
         for piece in pieces:
-            out.write(np.ascontiguousarray(piece, np.uint8).data)
+            content = np.ascontiguousarray(piece, np.uint8)
+            out.write(content.data)
+            crc = crc32(content, crc)
+    make_read_only(path)
+    return crc

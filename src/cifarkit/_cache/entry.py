@@ -1,4 +1,4 @@
-"""Finds the cache, and defines `CacheEntry`: one set's folder, filled under a lock."""
+"""Chooses the cache, and defines `CacheEntry`: one set's folder, filled under a lock."""
 
 import os
 from abc import ABC, abstractmethod
@@ -11,6 +11,7 @@ from typing import TypeVar
 from cifarkit._cache.manifest import Manifest
 from cifarkit._cache.workspace import Workspace, sizes
 from cifarkit._core.arguments import is_path
+from cifarkit._core.cache_roots import default_root as default_root
 from cifarkit._core.errors import CLOSE_IT, CifarError, cause_of, is_in_use, shortage_reported
 from cifarkit._core.system.files import full_path
 
@@ -20,14 +21,6 @@ ELSEWHERE = (
     "Set CIFARKIT_CACHE or cache= to a writable folder with 400 MB free (3 GB for CIFAR-C). "
     "All but a download of CIFAR-C also work with cache=False."
 )
-
-
-def default_root() -> Path:
-    if chosen := os.environ.get("CIFARKIT_CACHE"):
-        return full_path(chosen)
-    import platformdirs
-
-    return platformdirs.user_cache_path("cifarkit", appauthor=False)
 
 
 def root_for(cache: bool | str | os.PathLike[str]) -> Path | None:

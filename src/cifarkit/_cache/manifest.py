@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from cifarkit._cache.provenance import Provenance
@@ -27,10 +27,13 @@ sys.modules["cifarkit._store"] = sys.modules["cifarkit._store.manifest"] = sys.m
 class Manifest:
     source: Provenance
     files: dict[str, object]
+    # By the SHA-256 of the same array. It is a key of its own, which earlier releases ignore.
+    crc32: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Provenance, files: Iterable[ArrayFile]) -> "Manifest":
-        return cls(source, {file.path.name: _facts(file) for file in files})
+    def of(cls, source: Provenance, files: Collection[ArrayFile]) -> "Manifest":
+        crc32 = {file.sha256: file.crc32 for file in files if file.crc32 is not None}
+        return cls(source, {file.path.name: _facts(file) for file in files}, crc32)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -43,8 +46,8 @@ class Manifest:
                     f"This one reads format {FORMAT}, and has left it alone.",
                     "Upgrade cifarkit, or set CIFARKIT_CACHE to another folder.",
                 )
-            source = content["source"]
-            return cls(Provenance(source["where"], dict(source["files"])), dict(content["files"]))
+            source = Provenance(content["source"]["where"], dict(content["source"]["files"]))
+            return cls(source, dict(content["files"]), dict(content.get("crc32", {})))
         except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
             return cls(Provenance("unknown"), {})
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 
+from cifarkit._cache.permissions import allow_removal
 from cifarkit._core.system import renames
 
 # Seconds to wait for a holder that shows no sign of life. It may be suspended, or on a dead node.
@@ -55,6 +56,7 @@ class Workspace:
     def clear(self, folder: Path) -> None:
         """Removes cifarkit's files from the folder, and the folder if it holds nothing else."""
         for file in self.files(folder):
+            allow_removal(file)
             file.unlink(missing_ok=True)
         with suppress(OSError):
             folder.rmdir()
@@ -73,6 +75,7 @@ class Workspace:
         """Deletes all leftovers. The lock goes last, so that it marks an interrupted sweep."""
         self.sweep_drafts()
         for file in (*self.parts(), *self._named("discarded"), self.lock):
+            allow_removal(file)
             with suppress(OSError):
                 file.unlink()
 

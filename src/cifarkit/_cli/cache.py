@@ -4,8 +4,9 @@ from pathlib import Path
 
 from cifarkit._cache.companion_entry import CompanionEntry
 from cifarkit._cache.dataset_entry import DatasetEntry
-from cifarkit._cache.entry import CacheEntry, default_root
+from cifarkit._cache.entry import CacheEntry
 from cifarkit._cache.manifest import NewerFormatError
+from cifarkit._core.cache_roots import default_root
 from cifarkit._core.errors import (
     CifarError,
     FormatError,

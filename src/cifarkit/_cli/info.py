@@ -1,14 +1,15 @@
 """Implements `cifarkit info` and `cifarkit download`."""
 
-from cifarkit import __version__, load
+from cifarkit import __version__
 from cifarkit._cache.dataset_entry import DatasetEntry
-from cifarkit._cache.entry import default_root
 from cifarkit._cli.cache import NAMES, describe
 from cifarkit._core.arguments import check_path
+from cifarkit._core.cache_roots import default_root
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.companions import COMPANIONS
 from cifarkit._kernels import cpu
 from cifarkit._workflows.fetch_companion import fetch
+from cifarkit._workflows.load import load_checked
 from cifarkit._workflows.published import download_to
 
 
@@ -51,7 +52,7 @@ def download(name: str, source: str | None, to: str | None) -> dict[str, object]
     if to is not None:
         return _credit(name) | {"folder": str(download_to(name, check_path("--to", to), source))}
     if not (companion := COMPANIONS.get(name)):
-        load(name, source=source)
+        load_checked(name, source=source)
         return info(name)
     files = [fetch(name, each, {"source": source}) for each in companion.contents]
     if companion.members and not files[0].where.startswith(str(default_root())):

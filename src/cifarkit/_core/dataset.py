@@ -21,9 +21,10 @@ from cifarkit._core.dataset_arguments import (
     checked_rows,
     in_order,
 )
+from cifarkit._core.errors import shortage_reported
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.mapped import ArrayFile
+from cifarkit._core.mapped import ArrayFile, CachedPixels
 from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
 from cifarkit._core.rows import Array, Bytes, Ints, Rows
 
@@ -39,10 +40,28 @@ class Block:
     def __init__(
         self, pixels: Bytes | ArrayFile, origin: str | None, stored: Rows | None = None
     ) -> None:
-        self._pickled = (pixels, origin, stored)
+        self._given = pixels  # `stored` has this very array, so a pickle holds it only once.
+        self._pixels = CachedPixels(pixels) if isinstance(pixels, ArrayFile) else _frozen(pixels)
         self.stored = stored  # What `read` found, which can be more than pixels and labels.
-        self.images: Bytes = _frozen(pixels.map() if isinstance(pixels, ArrayFile) else pixels)
         self.origin = origin
+
+    @property
+    def images(self) -> Bytes:
+        """Returns the shared pixels, which no user may get. Cached ones are checked first."""
+        pixels = self._pixels
+        return pixels.checked().array if isinstance(pixels, CachedPixels) else pixels
+
+    def check(self) -> None:
+        """Checks cached pixels now, and raises `IntegrityError` if they are damaged."""
+        if isinstance(self._pixels, CachedPixels):
+            self._pixels.checked()
+
+    def private_images(self) -> Bytes:
+        """Returns a copy of the pixels. That of cached ones uses no memory until it is edited."""
+        if isinstance(self._pixels, CachedPixels):
+            with shortage_reported(self._pixels.file.path):
+                return self._pixels.checked().copy_on_write()
+        return self._pixels.copy()
 
     @property
     def entry(self) -> catalog.CatalogEntry | None:
@@ -50,7 +69,8 @@ class Block:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Cached pixels travel as a path, so worker processes share the map and copy nothing.
-        return Block, self._pickled
+        pixels = self._pixels.file if isinstance(self._pixels, CachedPixels) else self._given
+        return Block, (pixels, self.origin, self.stored)
 
 
 class Dataset:
@@ -81,21 +101,36 @@ class Dataset:
         self._classes = checked_classes(classes)
         self._labels = _frozen(checked_labels(labels, len(ids), len(self._classes)))
 
+    # `images`, `labels` and `ids` are copies, because `torch.from_numpy` writes even to a read-only
+    # array. cifarkit's own code reads `_pixels()`, `_labels` and `_ids`, which no edit can reach.
+
     @property
     def images(self) -> Bytes:
-        """Returns uint8 (N, 3, 32, 32), read-only. A selection gathers its rows on first use."""
-        return self._gathered
+        """Returns uint8 (N, 3, 32, 32), read-only. Unless it is a whole cached split, it is a copy.
+
+        The copy is made on first use, and kept.
+        """
+        return self._public_images
 
     @cached_property
-    def _gathered(self) -> Bytes:
-        images = self._block.images
-        is_all = np.array_equal(self._ids, np.arange(len(images)))
-        return images if is_all else _frozen(images[self._ids])
+    def _public_images(self) -> Bytes:
+        return _frozen(self._block.private_images() if self._is_whole() else self._pixels())
+
+    def _pixels(self) -> Bytes:
+        """Returns the images for cifarkit's own use. A whole split's are not copied."""
+        return self._block.images if self._is_whole() else self._block.images[self._ids]
+
+    def _is_whole(self) -> bool:
+        return np.array_equal(self._ids, np.arange(len(self._block.images)))
 
     @property
     def labels(self) -> Ints:
         """Returns the labels as int64 (N,), read-only."""
-        return self._labels
+        return self._public_labels
+
+    @cached_property
+    def _public_labels(self) -> Ints:
+        return _frozen(self._labels.copy())
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -104,7 +139,11 @@ class Dataset:
     @property
     def ids(self) -> Ints:
         """Returns each row's number in the split that it came from, as int64 (N,), read-only."""
-        return self._ids
+        return self._public_ids
+
+    @cached_property
+    def _public_ids(self) -> Ints:
+        return _frozen(self._ids.copy())
 
     @property
     def origin(self) -> str | None:
@@ -142,7 +181,7 @@ class Dataset:
             normalize: None, "standard", "legacy", "symmetric", "imagenet" or a `Normalize`.
         """
         conversion = Conversion(layout, dtype, normalize, self._block.entry)
-        return conversion.apply(self.images), self._labels.copy()
+        return conversion.apply(self._pixels()), self._labels.copy()
 
     def select(self, rows: ArrayLike | slice | Set[int]) -> Dataset:
         """Returns the rows that positions, a mask or a slice name, in order. Copies no pixels.
@@ -287,16 +326,16 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
             f"the datasets have different classes, {classes!r:.100} and {others[0]!r:.100}: "
             "give all of them one list, with with_labels(labels, classes)"
         )
-    labels = np.concatenate([part.labels for part in parts])
+    labels = np.concatenate([part._labels for part in parts])
     if all(_share_pixels(part, parts[0]) for part in parts):
-        return _assemble(block, np.concatenate([part.ids for part in parts]), labels, classes)
-    block = Block(np.concatenate([part._block.images[part.ids] for part in parts]), origin=None)
+        return _assemble(block, np.concatenate([part._ids for part in parts]), labels, classes)
+    block = Block(np.concatenate([part._block.images[part._ids] for part in parts]), origin=None)
     return _assemble(block, np.arange(len(labels)), labels, classes)
 
 
 def same_rows(one: Dataset, other: Dataset) -> bool:
     """Tells whether both select the same rows of one split, whatever their labels."""
-    return _share_pixels(one, other) and np.array_equal(one.ids, other.ids)
+    return _share_pixels(one, other) and np.array_equal(one._ids, other._ids)
 
 
 def _share_pixels(one: Dataset, other: Dataset) -> bool:
@@ -314,7 +353,7 @@ def check_dataset(value: Dataset) -> Dataset:
 
 
 def class_grid(dataset: Dataset, title: str) -> bytes:
-    return grid.by_class(title, lambda row: dataset[row][0], dataset.labels, dataset.classes)
+    return grid.by_class(title, lambda row: dataset[row][0], dataset._labels, dataset.classes)
 
 
 def verified_dataset(origin: str, images: Bytes | ArrayFile, labels: Array) -> Dataset:
@@ -332,7 +371,7 @@ def as_rows(dataset: Dataset) -> Rows:
     coarse, coarse_classes = dataset._coarse() or (None, ())
     stored = dataset._block.stored
     lossy = None if stored is None else stored.lossy
-    images, labels, classes = dataset.images, dataset.labels, dataset.classes
+    images, labels, classes = dataset._pixels(), dataset._labels, dataset.classes
     return Rows(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cifarkit._core.dataset import Dataset, Splits
-from cifarkit._core.errors import CifarError, FormatError, IntegrityError, NotFoundError
+from cifarkit._core.errors import CifarError, FormatError, NotFoundError
 from cifarkit._core.known_sets import catalog
-from cifarkit._workflows.load import load
+from cifarkit._workflows.load import load_checked
 
 _log = logging.getLogger("cifarkit")
 
@@ -36,7 +36,7 @@ def splits(name: str, root: str | Path, *, download: bool) -> Splits:
 
 
 def put_rows(dataset: Any, split: Dataset) -> None:
-    dataset.data = split.images.copy().transpose(0, 2, 3, 1)
+    dataset.data = split._pixels().copy().transpose(0, 2, 3, 1)
     dataset.targets = split.labels.tolist()
 
 
@@ -52,7 +52,7 @@ def _splits(name: str, root: Path, download: bool) -> Splits:
     is_meant = root.is_file() or any(os.path.lexists(root / each) for each in official)
     if not is_meant:
         with suppress(CifarError):
-            return load(name, download=False)
+            return load_checked(name, download=False)
     try:
         return _from_root(name, root)
     except CifarError as error:
@@ -60,13 +60,13 @@ def _splits(name: str, root: Path, download: bool) -> Splits:
             raise
         if is_meant:
             _log.warning("cifarkit passed over %s", error.problem)
-    return load(name)
+    return load_checked(name)
 
 
 def _from_root(name: str, root: Path) -> Splits:
     try:
-        return load(name, source=root)
-    except (NotFoundError, FormatError, IntegrityError):
+        return load_checked(name, source=root)
+    except (NotFoundError, FormatError):
         raise
-    except CifarError:  # The cache is at fault, and the root can be read without it.
-        return load(name, source=root, cache=False)
+    except CifarError:  # The cache may be at fault, and the root can be read without it.
+        return load_checked(name, source=root, cache=False)

@@ -47,6 +47,32 @@ def load(
     Raises:
         CifarError: no source gave the official data. The message names the file and the cause.
     """
+    return _load(name, source, cache, download, progress, check_pixels=False)
+
+
+def load_checked(
+    name: str,
+    *,
+    source: str | os.PathLike[str] | None = None,
+    cache: bool = True,
+    download: bool = True,
+) -> Splits:
+    """Does what `load` does, but checks cached pixels now, instead of when they are first used.
+
+    It is for callers that need the pixels at once. A damaged cache is then rebuilt in this call.
+    """
+    return _load(name, source, cache, download, progress=None, check_pixels=True)
+
+
+def _load(
+    name: str,
+    source: str | os.PathLike[str] | None,
+    cache: bool | str | os.PathLike[str],
+    download: bool,
+    progress: bool | None,
+    *,
+    check_pixels: bool,
+) -> Splits:
     entry = catalog.lookup(name)
     download = check_bool("download", download)
     chosen = None if source is None else places.given(source, entry.hosts)
@@ -67,12 +93,16 @@ def load(
     def get() -> Splits | None:
         try:
             cached = cache_entry.read()
+            if not cached or not (path is None or cached.source.is_unchanged_in(path)):
+                return None
+            if check_pixels:
+                for split in cached.splits:
+                    split._block.check()
         except IntegrityError as error:
             damage.append(error.problem)
             failures.note(error)
             return None
-        serves = cached and (path is None or cached.source.is_unchanged_in(path))
-        return cached.splits if cached and serves else None
+        return cached.splits
 
     def fill() -> Splits:
         try:

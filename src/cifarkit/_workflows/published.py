@@ -16,7 +16,7 @@ from cifarkit._core.system import renames
 from cifarkit._core.system.files import CHUNK, File, full_path, open_durable
 from cifarkit._published import remake
 from cifarkit._published.editions import EDITIONS, Edition
-from cifarkit._workflows.load import load
+from cifarkit._workflows.load import load_checked
 
 
 def fill_root(name: str, root: str | os.PathLike[str], splits: Splits) -> Path:
@@ -46,7 +46,7 @@ def download_to(name: str, root: Path, source: str | None) -> Path:
             "Nothing was changed. Move or delete what differs, or choose another folder.",
         )
     if source is not None or _missing(edition, folder):
-        return fill_root(name, root, load(name, source=source))
+        return fill_root(name, root, load_checked(name, source=source))
     _tidy(edition, folder)
     return folder
 

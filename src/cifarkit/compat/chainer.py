@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from cifarkit._core.arguments import one_of
 from cifarkit._core.pixels import FLOATS, dtype_among
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Array
-from cifarkit._workflows.load import load
+from cifarkit._workflows.load import load_checked
 
 __all__ = ["TupleDataset", "get_cifar", "get_cifar10", "get_cifar100", "preprocess_cifar"]
 
@@ -93,8 +93,8 @@ def get_cifar(
     """
     name = f"cifar{one_of('n_classes', n_classes, (10, 100))}"
     preprocess = _preprocessor(withlabel, with_label, ndim, scale, dtype, device)
-    train, test = load(name)
-    return preprocess(train.images, train.labels), preprocess(test.images, test.labels)
+    train, test = load_checked(name)
+    return preprocess(train._pixels(), train.labels), preprocess(test._pixels(), test.labels)
 
 
 def preprocess_cifar(

@@ -106,7 +106,7 @@ class CIFAR10(_Unloaded):
         labels = [_transformed(self.target_transform, target) for target in self.targets]
         edited = Dataset(self.data, labels, self.classes)
         split = _official_if_local(self)
-        if split is not None and np.array_equal(split.images, edited.images):
+        if split is not None and np.array_equal(split._pixels(), edited._pixels()):
             return split.with_labels(edited.labels, edited.classes)
         return edited
 

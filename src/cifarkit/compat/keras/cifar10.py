@@ -1,6 +1,6 @@
 """Replaces `keras.datasets.cifar10`."""
 
-from cifarkit._workflows.load import load
+from cifarkit._workflows.load import load_checked
 from cifarkit.compat.keras._arrays import Pair, pair
 
 __all__ = ["load_data"]
@@ -11,5 +11,5 @@ def load_data() -> tuple[Pair, Pair]:
 
     >>> (x_train, y_train), (x_test, y_test) = load_data()
     """
-    train, test = load("cifar10")
+    train, test = load_checked("cifar10")
     return pair(train, "uint8"), pair(test, "uint8")

@@ -1,7 +1,7 @@
 """Replaces `keras.datasets.cifar100`."""
 
 from cifarkit._core.arguments import one_of
-from cifarkit._workflows.load import load
+from cifarkit._workflows.load import load_checked
 from cifarkit.compat.keras._arrays import Pair, pair
 
 __all__ = ["load_data"]
@@ -15,7 +15,7 @@ def load_data(label_mode: str = "fine") -> tuple[Pair, Pair]:
     >>> (x_train, y_train), (x_test, y_test) = load_data("coarse")
     """
     one_of("label_mode", label_mode, ("fine", "coarse"))
-    train, test = load("cifar100")
+    train, test = load_checked("cifar100")
     if label_mode == "coarse":
         train, test = train.coarse(), test.coarse()
     return pair(train, "int64"), pair(test, "int64")
