@@ -259,12 +259,34 @@ def test_a_password_in_an_odd_url_is_not_repeated(monkeypatch, secret, url):
 
 
 def test_a_login_is_sent_as_written_or_else_from_netrc(host, monkeypatch):
-    Path(".netrc").write_text("default login net password rc")
+    Path(".netrc").write_text("machine 127.0.0.1 login net password rc")
     load(cache=False)
     monkeypatch.setenv("CIFARKIT_SOURCES", f"nowhere, {with_login(host.link, 'me:%E2%82%AC,a')},x")
     load(cache=False)
     logins = [headers["Authorization"] for headers in host.headers]
     assert logins == [hosts.basic("net:rc"), hosts.basic("me:€,a")]
+
+
+@pytest.mark.parametrize("text", ["default login me password s3cret", "no netrc", "\xff"])
+def test_a_netrc_that_does_not_name_the_host_gives_no_login(mirror, text):
+    Path(".netrc").write_text(text, "latin-1")
+    front, storage = mirror(), mirror()
+    front.usual = Answer(302, headers={"Location": storage.link})
+    load()
+    assert [headers["Authorization"] for headers in front.headers + storage.headers] == [None] * 2
+
+
+@pytest.mark.parametrize("is_encrypted", [True, False])
+def test_a_redirect_gets_its_own_netrc_login_unless_it_drops_the_encryption(
+    secure, mirror, bundle, monkeypatch, is_encrypted
+):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(bundle))
+    Path(".netrc").write_text("machine 127.0.0.1 login net password rc")
+    front, storage = secure(), secure() if is_encrypted else mirror()
+    front.usual = Answer(302, headers={"Location": storage.link})
+    load(source=with_login(front.link, "me:mine"))
+    logins = [headers["Authorization"] for headers in front.headers + storage.headers]
+    assert logins == [hosts.basic("me:mine"), hosts.basic("net:rc") if is_encrypted else None]
 
 
 def test_a_redirects_own_body_is_not_read(tiny10, host):

@@ -9,7 +9,10 @@ import cifarkit
 import hosts
 import samples
 from cifarkit import CifarError, DownloadError, NotFoundError
+from cifarkit._core.known_sets import catalog
 from cifarkit._download import speed
+from cifarkit._download.logins import netrc_login
+from cifarkit._sources import places
 from hosts import Answer
 
 TOKEN = "hf_s3cret"
@@ -21,6 +24,8 @@ def load(**options):
 
 @pytest.fixture
 def hub(tiny10, server, monkeypatch):
+    """Stands in for https://huggingface.co itself."""
+    monkeypatch.setattr(catalog, "HUB", server.url)
     samples.folder(server.hub("cifar10") / "plain_text", tiny10.files("parquet"))
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
@@ -68,6 +73,40 @@ def test_the_token_is_found_as_the_hubs_client_finds_it(
     assert "WARNING" not in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "gets_token"),
+    [
+        ("", True),
+        ("https://HuggingFace.co/", True),
+        ("http://huggingface.co", False),
+        ("https://huggingface.co:8443", False),
+        ("https://huggingface.co.example.org", False),
+        ("https://huggingface.co@example.org", False),
+        ("https://example.org/https://huggingface.co", False),
+    ],
+)
+def test_only_hugging_face_over_https_is_given_the_token(token, monkeypatch, endpoint, gets_token):
+    monkeypatch.setenv("HF_ENDPOINT", endpoint)
+    monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
+    (remote,) = places.configured(catalog.ENTRIES["cifar10"].hosts)  # This connects to nothing.
+    assert remote.get_access().token == (TOKEN if gets_token else None)
+
+
+def test_a_mirror_is_not_sent_the_token(tiny10, hub, serve, token, refused, monkeypatch):
+    mirror = serve()
+    mirror.root, mirror.script = hub.root, [Answer(401)]
+    monkeypatch.setenv("HF_ENDPOINT", mirror.url)
+    refused(DownloadError, "put its login in HF_ENDPOINT")
+    tiny10.assert_is(load())
+    assert (logins(mirror), hub.asked) == ([None] * 3, [])
+
+
+def test_the_hubs_login_in_netrc_is_for_https_only():
+    Path(".netrc").write_text(f"machine huggingface.co login me password {TOKEN}")
+    assert netrc_login("https://huggingface.co/a") == ("me", TOKEN)
+    assert netrc_login("http://huggingface.co/a") is None
+
+
 def test_the_token_follows_a_redirect_within_the_hub_only(tiny10, hub, serve, token):
     storage = serve()
     storage.root = hub.root
@@ -108,7 +147,7 @@ def test_another_hosts_refusal_is_not_blamed_on_the_token(hub, serve, token, ref
 
 
 def test_an_endpoints_login_works_beside_a_token(hub, token, monkeypatch):
-    Path(".netrc").write_text("default login net password rc")
+    Path(".netrc").write_text("machine 127.0.0.1 login net password rc")
     hub.script = [Answer(401)]
     load(cache=False)
     monkeypatch.setenv("HF_ENDPOINT", hub.url.replace("://", "://me:mine@"))

@@ -21,6 +21,7 @@ from cifarkit._download import certificates, explain, speed
 from cifarkit._download.access import Access
 from cifarkit._download.errors import StallError, TransientError
 from cifarkit._download.explain import Route
+from cifarkit._download.logins import netrc_login
 from cifarkit._download.urls import without_secrets
 
 # Zenodo asks for this form. The top package is looked up, since no folder may import it.
@@ -59,7 +60,7 @@ class _Session(requests.Session):
         self.mount("https://", certificates.adapter())
 
     def open(self) -> requests.Response:
-        """Asks with the URL's login, or else the token, or else any login in ~/.netrc."""
+        """Asks with the URL's login, or else the token, or else the host's login in ~/.netrc."""
         # requests would prefer ~/.netrc to this login, and send it as Latin-1.
         parts = urlsplit(self._url)
         login = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
@@ -84,7 +85,7 @@ class _Session(requests.Session):
     def _ask(self, auth: AuthBase | None) -> requests.Response:
         return self.get(
             self._url,
-            auth=auth,  # requests drops it on a redirect to another host, port or scheme.
+            auth=auth or _NetrcLogin(),  # Given none, requests would read ~/.netrc itself.
             stream=True,
             # A host can have several addresses, and the first may be dead.
             timeout=(speed.PATIENCE / 2, self._access.timeout),
@@ -100,6 +101,17 @@ class _Session(requests.Session):
         self.route = replace(self.route, redirected_to=None if host == self._first_host else host)
         return super().send(request, **options)
 
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        """Drops the login or token on a redirect to another host, port or scheme.
+
+        The new host gets its own login from ~/.netrc, unless we have been sent from https to http.
+        """
+        url = prepared_request.url
+        if self.should_strip_auth(response.request.url, url):  # type: ignore[no-untyped-call]
+            prepared_request.headers.pop("Authorization", None)
+            if urlsplit(url).scheme in ("https", urlsplit(self._url).scheme):
+                _NetrcLogin()(prepared_request)
+
     def rebuild_proxies(self, prepared_request: Any, proxies: Any) -> Any:
         """Chooses the proxy anew after a redirect. requests would keep it in spite of NO_PROXY."""
         return super().rebuild_proxies(prepared_request, {})  # type: ignore[no-untyped-call]
@@ -111,6 +123,13 @@ class _Bearer(AuthBase):
 
     def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+
+class _NetrcLogin(AuthBase):
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if login := netrc_login(request.url or ""):
+            HTTPBasicAuth(*login)(request)
         return request
 
 

@@ -29,17 +29,22 @@ def offline_variable() -> str | None:
     return next(filter(_is_on, (general, "HF_DATASETS_OFFLINE")), None)
 
 
-def access() -> Access:
+def access(endpoint: str) -> Access:
     """Returns the token and the time-out, or raises if the Hub's files could not be decoded.
 
-    A bad setting is ignored with a warning, since the files are public.
+    Only Hugging Face itself gets the token: a mirror needs none, since the files are public. For
+    the same reason, a bad setting is ignored with a warning.
     """
     require_pyarrow()
+    timeout_hint = "HF_HUB_DOWNLOAD_TIMEOUT sets how many seconds to wait."
+    if endpoint.lower() != catalog.HUB:
+        login_hint = "A mirror is not sent your token: put its login in HF_ENDPOINT or ~/.netrc."
+        return Access(None, _timeout(), Hints(login=login_hint, timeout=timeout_hint))
     token = _token()
     hints = Hints(
-        login="Set HF_TOKEN to a valid token, or put a login in HF_ENDPOINT or ~/.netrc.",
+        login="Set HF_TOKEN to a valid token.",
         rate_limit="" if token else "A token in HF_TOKEN raises the limit.",
-        timeout="HF_HUB_DOWNLOAD_TIMEOUT sets how many seconds to wait.",
+        timeout=timeout_hint,
     )
     return Access(token, _timeout(), hints)
 

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -131,7 +132,7 @@ def _hub(hosts: Hosts) -> Place:
     endpoint = (os.environ.get("HF_ENDPOINT") or catalog.HUB).rstrip("/")
     if not _is_valid_url(endpoint):
         return SkippedError(f"hub: not tried, since HF_ENDPOINT {_INVALID}.")
-    return Remote((hub.urls(hosts, endpoint),), hub.access)
+    return Remote((hub.urls(hosts, endpoint),), partial(hub.access, endpoint))
 
 
 # This message leaves out the URL, since any part of a broken one may be the password.
