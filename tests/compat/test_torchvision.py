@@ -101,22 +101,27 @@ def test_edits_subclasses_and_pickles_work_and_reach_the_fast_loader(tiny10, roo
         assert (fast.origin, labels.tolist()) == (None, [label for _, label in edited])
 
 
-def test_to_dataset_names_what_it_leaves_out(root, caplog):
-    class Indexed(CIFAR10):
+def test_to_dataset_refuses_to_leave_anything_out(tiny10, root):
+    class Shifted(CIFAR10):
         def __getitem__(self, index):
-            return *super().__getitem__(index), index
+            image, label = super().__getitem__(index)
+            return image, (label + 1) % 10
+
+    class Batched(CIFAR10):
+        def __getitems__(self, indices):
+            return [(self[index][0], 0) for index in indices]
 
     plain = type("Renamed", (CIFAR10,), {})(root, target_transform=abs).to_dataset()
-    assert caplog.messages == []
+    samples.assert_holds(plain, tiny10.train.images, tiny10.train.labels)
+    rng = np.random.default_rng(0)
     for dataset, words in [
-        (CIFAR10(root, transform=np.asarray), ["transform: pass it to the loader as augment="]),
-        (type("Heir", (Indexed,), {})(root), ["Heir.__getitem__"]),
-        (Indexed(root, transform=np.asarray), ["dataset's transform", "Indexed.__getitem__"]),
+        (CIFAR10(root, transform=np.asarray), "transform: .* to the loader as augment="),
+        (type("Heir", (Shifted,), {})(root), r"Heir\.__getitem__"),
+        (Batched(root), r"Batched\.__getitems__"),
+        (CIFAR10(root, target_transform=lambda label: rng.integers(10)), "random target_transform"),
     ]:
-        caplog.clear()
-        assert np.array_equal(dataset.to_dataset().images, plain.images)
-        (message,) = caplog.messages
-        assert [each for each in words if each not in message] == []
+        with pytest.raises(ValueError, match=words):
+            dataset.to_dataset()
 
 
 def test_a_subclass_for_other_files_does_not_get_cifar(torchvision, root):

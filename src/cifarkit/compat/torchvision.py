@@ -1,6 +1,5 @@
 """Replaces torchvision's `CIFAR10` and `CIFAR100` with verified data. Change only the import."""
 
-import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -13,8 +12,6 @@ from cifarkit._core.dataset import Dataset
 from cifarkit._scripts import official
 
 __all__ = ["CIFAR10", "CIFAR100", "explain", "fast"]
-
-_log = logging.getLogger("cifarkit")
 
 try:
     # Deriving from them keeps isinstance, repr, `+` and the v2 wrapper working.
@@ -94,17 +91,19 @@ class CIFAR10(_Unloaded):
     def to_dataset(self) -> Dataset:
         """Returns the current `data`, `targets` and `classes` as a Dataset for `cifarkit.Loader`.
 
-        `target_transform` is applied. `transform` and a subclass's `__getitem__` are not, and get
-        a warning. With `data` unedited, the result has its origin and official ids.
+        `target_transform` is applied. With `data` unedited, the result has its origin and ids.
+
+        Raises:
+            ValueError: the result would lose a `transform`, a subclass's `__getitem__`, or the
+                randomness of a `target_transform`.
         """
         if len(self) != len(self.data):
             raise ValueError(
                 f"{type(self).__name__} has {len(self):,} items but {len(self.data):,} rows of "
                 "data: use select() on the to_dataset() of a plain CIFAR10 or CIFAR100"
             )
-        _warn_of_losses(self)
-        labels = [_transformed(self.target_transform, target) for target in self.targets]
-        edited = Dataset(self.data, labels, self.classes)
+        _refuse_losses(self)
+        edited = Dataset(self.data, _fixed_labels(self), self.classes)
         split = _official_if_local(self)
         if split is not None and np.array_equal(split._pixels(), edited._pixels()):
             return split.with_labels(edited.labels, edited.classes)
@@ -160,20 +159,36 @@ def explain(transform: Callable[..., Any]) -> str:
     return explained(fast(transform))
 
 
-def _warn_of_losses(dataset: CIFAR10) -> None:
-    lost = []
-    if dataset.transform is not None:
-        lost.append(
-            "the dataset's transform: pass it to the loader as augment=, and not to the dataset"
-        )
+def _refuse_losses(dataset: CIFAR10) -> None:
+    """Raises if the dataset's items depend on something that a `Dataset` cannot hold."""
     for method in ("__getitem__", "__getitems__"):
         if getattr(type(dataset), method, None) is not vars(CIFAR10).get(method):
-            lost.append(
-                f"{type(dataset).__name__}.{method}: do its work with augment=, with_ids=True or "
-                "with_labels(), or keep your DataLoader and use `cifarkit run`"
+            raise ValueError(
+                f"to_dataset() would leave out {type(dataset).__name__}.{method}. Use "
+                "cifarkit.Dataset(dataset.data, labels, dataset.classes) with the labels that it "
+                "gives, and do its other work with the loader's augment= or with_ids=True. Or keep "
+                "your DataLoader, and use `cifarkit run`"
             )
-    if lost:
-        _log.warning("cifarkit: to_dataset() leaves out %s.", ". It also leaves out ".join(lost))
+    if dataset.transform is not None:
+        raise ValueError(
+            "to_dataset() would leave out the dataset's transform: create the dataset without "
+            "transform=, and pass that to the loader as augment="
+        )
+
+
+def _fixed_labels(dataset: CIFAR10) -> list[Any]:
+    """Returns the labels after `target_transform`, and raises if that is seen to be random."""
+    first, second = (
+        [_transformed(dataset.target_transform, target) for target in dataset.targets]
+        for _ in range(2)
+    )
+    if not np.array_equal(first, second):
+        raise ValueError(
+            "to_dataset() would freeze one draw of a random target_transform: create the dataset "
+            "without it, and change the labels of each batch in your loop, or once with "
+            "cifarkit.subsets.label_noise"
+        )
+    return first
 
 
 def _official_name(dataset: CIFAR10) -> str | None:
