@@ -11,9 +11,10 @@ from cifarkit import CifarError, FormatError, IntegrityError, NotFoundError, sub
 
 
 def labelled(sizes):
-    """So many rows of each class, mixed, on one image."""
+    """So many rows of each class, mixed. The images differ only in their first four bytes."""
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
     blank = np.zeros((len(labels), 3, 32, 32), np.uint8)
+    blank[:, 0, 0, :4] = np.arange(len(labels), dtype=np.uint32).view(np.uint8).reshape(-1, 4)
     return cifarkit._core.dataset._assemble(
         cifarkit._core.dataset.Block(blank, None),
         np.arange(len(labels)),
@@ -63,6 +64,38 @@ def test_any_split_is_stratified_disjoint_and_exact():
         assert sorted([*rest.ids, *held.ids]) == list(range(len(dataset)))
         assert (abs(counts(held) - counts(dataset) * n / max(len(dataset), 1)) < 1).all()
     assert len(labelled([500] * 10).split(0.1)[1]) == 500
+
+
+def images_of(dataset):
+    return {image.tobytes() for image in dataset.images}
+
+
+@pytest.mark.parametrize("known_by", ["id", "pixels"])
+def test_copies_of_an_image_stay_together(synthetic, known_by):
+    once = synthetic.test.select(np.s_[:200])
+    repeated = cifarkit.concat([once, once.select(np.random.default_rng(0).integers(0, 50, 300))])
+    if known_by == "pixels":
+        repeated = cifarkit.Dataset(repeated.images, repeated.labels, repeated.classes)
+    for divide in (
+        lambda dataset: dataset.split(0.1, seed=3),
+        lambda dataset: dataset.split(77),
+        lambda dataset: subsets.dirichlet(dataset, 4, 0.5),
+    ):
+        parts = divide(repeated)
+        assert [*map(images_of, parts)] == [*map(images_of, divide(once))]
+        assert sum(map(len, parts)) == 500
+
+
+def test_copies_with_different_labels_stay_together_too():
+    once = samples.dataset(30)
+    rest, held = cifarkit.concat([once, once.with_labels((once.labels + 1) % 3)]).split(9)
+    assert (len(held), images_of(rest) & images_of(held)) == (18, set())
+
+
+@pytest.mark.parametrize("n", [4, 0.1])
+def test_split_refuses_when_too_few_images_differ(n):
+    with pytest.raises(ValueError, match="only 3 different ones"):
+        samples.dataset(3).select([0, 1, 2] * 20).split(n)
 
 
 def test_no_class_is_favoured_when_shares_round():

@@ -127,12 +127,14 @@ def label_noise(
 def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> list[Dataset]:
     """Splits the rows among clients, sharing out each class in Dirichlet(alpha) proportions.
 
-    A small `alpha` gives each client few classes, and can leave one with no rows.
+    A small `alpha` gives each client few classes, and can leave one with no rows. All copies of an
+    image go to the same client.
 
     >>> sum(map(len, dirichlet(train, clients=20, alpha=0.5))) == len(train)
     True
     """
-    labels = check_dataset(dataset)._labels
+    first_rows, image_of_row = check_dataset(dataset)._distinct_images()
+    labels = dataset._labels[first_rows]
     clients = check_int("clients", clients, 1)
     alpha = check_number("alpha", alpha, 1e-9)
     generator = _legacy_generator(seed)
@@ -145,7 +147,7 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
         ends = np.exp(logs - logs.max()).cumsum()
         rows = labels == label
         owners[rows] = np.searchsorted(ends / ends[-1] * rows.sum(), rank[rows] + 0.5)
-    return [dataset.select(owners == client) for client in range(clients)]
+    return [dataset.select(owners[image_of_row] == client) for client in range(clients)]
 
 
 def _legacy_generator(seed: int) -> np.random.RandomState:

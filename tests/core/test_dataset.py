@@ -57,6 +57,24 @@ def test_nothing_changes_a_dataset(train):
                 setattr(dataset, name, None)
 
 
+@pytest.mark.parametrize("name", ["labels", "classes", "targets", "data", "transform", "anything"])
+def test_an_assignment_is_refused_and_says_what_to_write(name):
+    with pytest.raises(AttributeError, match=rf"{name} cannot be set.*with_labels.*select"):
+        setattr(samples.dataset(), name, [0] * 10)
+
+
+def test_a_subclass_may_add_attributes_but_nothing_that_a_loader_would_ignore():
+    arguments = samples.pixels(2), [0, 1], ["a", "b"]
+    named = type("Named", (Dataset,), {})(*arguments)
+    named.title = "mine"
+    assert (named.title, len(cifarkit.Loader(named, 1))) == ("mine", 2)
+    with pytest.raises(AttributeError, match="with_labels"):
+        named.targets = [1, 0]
+    own_items = type("Own", (Dataset,), {"__getitem__": lambda self, row: (None, 0)})(*arguments)
+    with pytest.raises(ValueError, match=r"never call Own\.__getitem__"):
+        cifarkit.Loader(own_items, 1)
+
+
 def test_items(train, tiny100):
     image, label = train[-1]
     assert np.array_equal(image, tiny100.train.images[49])

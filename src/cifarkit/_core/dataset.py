@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import operator
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
@@ -30,8 +29,6 @@ from cifarkit._core.rows import Array, Bytes, Ints, Rows
 
 # Scripts assign to these to change what a torchvision dataset gives.
 TORCHVISION_FIELDS = ("data", "targets", "transform", "target_transform")
-
-_log = logging.getLogger("cifarkit")
 
 
 class Block:
@@ -214,16 +211,38 @@ class Dataset:
         return self.select(first)
 
     def split(self, n: int | float, seed: int = 0) -> tuple[Dataset, Dataset]:
-        """Returns (the rest, `n` rows). Both have each class in proportion, and keep the order.
+        """Returns (the rest, `n` images). Both have each class in proportion, and keep the order.
+
+        An image that occurs several times counts once, and all of its copies go to the same side.
 
         Args:
-            n: a number of rows, or a fraction below 1.
+            n: a number of images, or a fraction below 1.
         """
-        if isinstance(n, float | np.floating) and 0 <= n < 1:
-            n = round(float(n) * len(self))
-        count = check_int("n, unless it is a fraction below 1,", n, 0, len(self))
-        held = strata.sample(self._labels, count, seed, Purpose.SPLIT)
+        first_rows, image_of_row = self._distinct_images()
+        total = len(first_rows)
+        is_fraction = isinstance(n, float | np.floating) and 0 <= n < 1
+        count = round(float(n) * total) if is_fraction else n
+        count = check_int("n, unless it is a fraction below 1,", count, 0, len(self))
+        if total < len(self) and (count > total or (n > 0 and count == 0)):
+            raise ValueError(
+                f"split() keeps the copies of an image together, and {self!r} has only {total:,} "
+                f"different ones, too few for n={n}: split before repeating them, or use select()"
+            )
+        held = strata.sample(self._labels[first_rows], count, seed, Purpose.SPLIT)[image_of_row]
         return self.select(~held), self.select(held)
+
+    def _distinct_images(self) -> tuple[Ints, Ints]:
+        """Returns the first row of each different image, and each row's position in that list.
+
+        With an origin, the ids identify the images. Without one, the pixels are compared.
+        """
+        keys: Array = self._ids
+        if not self.origin:
+            images = self._block.images
+            keys = np.array([hashlib.sha256(images[k].data).digest() for k in self._ids], "S32")
+        _, first_rows, key_of_row = np.unique(keys, return_index=True, return_inverse=True)
+        in_row_order = np.sort(first_rows)
+        return in_row_order, np.searchsorted(in_row_order, first_rows[key_of_row])
 
     def with_labels(self, labels: ArrayLike, classes: Iterable[str] | None = None) -> Dataset:
         """Returns the same images, ids, origin and statistics under other labels."""
@@ -274,11 +293,14 @@ class Dataset:
         }
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in TORCHVISION_FIELDS:
-            _log.warning(
-                "cifarkit: assigning to a Dataset's %s changes no batch. Use its select() and "
-                "with_labels(), or the loader's replace(augment=...).",
-                name,
+        # A subclass may add attributes of its own, unless they look as if they changed the samples.
+        is_reserved = type(self) is Dataset or name in TORCHVISION_FIELDS or name in vars(Dataset)
+        if is_reserved and not name.startswith("_"):
+            raise AttributeError(
+                f"a Dataset is immutable, so its {name} cannot be set. For other labels, use "
+                "dataset.with_labels(labels); for other samples, dataset.select(rows); for other "
+                "images, cifarkit.Dataset(images, labels, classes); for a transform, a loader's "
+                "augment="
             )
         super().__setattr__(name, value)
 
@@ -348,6 +370,12 @@ def check_dataset(value: Dataset) -> Dataset:
             f"dataset must be a cifarkit.Dataset, not {type(value).__name__}: "
             "use one split of cifarkit.load(), the torchvision drop-in's to_dataset(), "
             "or cifarkit.Dataset(images, labels, classes)"
+        )
+    if type(value).__getitem__ is not Dataset.__getitem__:
+        raise ValueError(
+            f"cifarkit reads a dataset's arrays, and would never call {type(value).__name__}"
+            ".__getitem__: pass dataset.with_labels(labels), and do any other work of that method "
+            "with a loader's augment= or with_ids=True"
         )
     return value
 
