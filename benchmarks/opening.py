@@ -42,6 +42,11 @@ def cifarkit_open(data: Path, scratch: Path) -> Work:
     return lambda: cifarkit.load("cifar10", cache=scratch)
 
 
+def cifarkit_open_and_use(data: Path, scratch: Path) -> Work:
+    open_both = cifarkit_open(data, scratch)
+    return lambda: [split[0] for split in open_both()]  # The first use checks all of the pixels.
+
+
 def cifarkit_verify(data: Path, scratch: Path) -> Work:
     import cifarkit
 
@@ -82,6 +87,7 @@ def cifarkit_parquet(data: Path, scratch: Path) -> Work:
 
 COMPARISONS: dict[str, tuple[Job, Job]] = {
     "open both splits again": (torchvision_open, cifarkit_open),
+    "open them, and check the pixels": (torchvision_open, cifarkit_open_and_use),
     "verify the binary folder": (torchvision_open, cifarkit_verify),
     "first load from a .tar.gz": (torchvision_archive, cifarkit_archive),
     "first load from Parquet": (datasets_parquet, cifarkit_parquet),
