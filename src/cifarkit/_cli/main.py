@@ -117,7 +117,8 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("target", metavar="TARGET", help="a folder, or an .npz or .parquet file")
     text = "(default: npz for a TARGET that ends in .npz, or else parquet)"
     sub.add_argument("--format", dest="format_", choices=FORMATS, help=text)
-    sub.add_argument("--split", help="only this split (default: all)")
+    text = "only this split, or the name for data that is in no split (default: all)"
+    sub.add_argument("--split", help=text)
     sub.add_argument("--overwrite", action="store_true", help="replace what is there")
 
     sub = add(cache, "list the cached sets, hash them again, or remove them")

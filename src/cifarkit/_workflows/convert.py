@@ -1,6 +1,5 @@
 """Implements `read`, `write` and `verify`, for any data in a CIFAR format, official or not."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping
 
@@ -17,8 +16,6 @@ from cifarkit._formats.parsing import naming
 from cifarkit._verify.compare import compare, official_class_names
 from cifarkit._verify.report import Report
 from cifarkit._workflows import python_export
-
-_log = logging.getLogger("cifarkit")
 
 
 def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
@@ -78,7 +75,7 @@ def write(
     data: Dataset | Splits,
     path: str | os.PathLike[str],
     format: str = "parquet",  # noqa: A002
-    split: str = "train",
+    split: str | None = None,
     overwrite: bool = False,
 ) -> None:
     """Saves images, labels, coarse labels and class names. All of it appears, or nothing does.
@@ -90,21 +87,41 @@ def write(
         path: a folder; or a file, for "npz" and for one dataset's Parquet if it ends in .parquet.
         format: "binary", "python", "parquet", "folder" or "npz". In the first two, an official
             split comes out as the published files, byte for byte.
-        split: what to save one `Dataset` as: "train", "validation" or "test".
+        split: what to save one `Dataset` as: "train", "validation" or "test". By default, it is the
+            split of the data's `origin`. Data with no origin is saved as "train", and needs
+            `split` to overwrite anything.
         overwrite: whether to replace that file, or that split in that folder.
 
     Raises:
         CifarError: it exists, cannot be written, or has a label that the format cannot hold.
     """
-    one_of("split", split, naming.SPLITS)
-    splits = {split: data} if isinstance(data, Dataset) else None
-    if isinstance(data, tuple) and len(data) == 2 and all(isinstance(d, Dataset) for d in data):
-        splits = dict(zip(Splits._fields, data, strict=True))
-    if splits is None:
+    if split is not None:
+        one_of("split", split, naming.SPLITS)
+    if isinstance(data, Dataset):
+        write_all({split or _default_split(data, overwrite): data}, path, format, overwrite)
+        return
+    is_pair = isinstance(data, tuple) and len(data) == 2
+    if not (is_pair and all(isinstance(dataset, Dataset) for dataset in data)):
         raise ValueError(f"data must be a Dataset or Splits, not a {type(data).__name__}")
-    write_all(splits, path, format, overwrite)
-    if "train" in splits and (splits["train"].origin or "").endswith("/test"):
-        _log.warning('cifarkit saved test rows as the split "train": did you mean split="test"?')
+    if list(map(_split_of_origin, data)) == ["test", "train"]:
+        raise ValueError("the test split comes first in data: write (train, test)")
+    write_all(dict(zip(Splits._fields, data, strict=True)), path, format, overwrite)
+
+
+def _default_split(dataset: Dataset, overwrite: bool) -> str:
+    if overwrite and dataset.origin is None:
+        raise ValueError(
+            f"{dataset!r} has no origin to tell which split it should overwrite: "
+            'add split="train", split="validation" or split="test"'
+        )
+    return _split_of_origin(dataset) or "train"
+
+
+def _split_of_origin(dataset: Dataset) -> str | None:
+    if dataset.origin is None:
+        return None
+    # The companion sets, such as "cifar10.1/v6", are all test sets.
+    return "train" if dataset.origin.endswith("/train") else "test"
 
 
 def write_all(
