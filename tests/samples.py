@@ -140,11 +140,12 @@ class Split:
         return b"".join(bytes(labels) + image.tobytes() for image, *labels in rows)
 
     def python(self):
-        return pickle.dumps({"data": self.images.reshape(-1, 3072), **self.columns("s")}, 2)
+        batch = {"batch_label": "a batch", "data": self.images.reshape(-1, 3072)}
+        return pickle.dumps(batch | self.columns("s"), 2)
 
     def matlab(self):
         labels = {key: np.uint8(values) for key, values in self.columns("s").items()}
-        return matlab(data=self.images.reshape(-1, 3072), **labels)
+        return matlab(batch_label="a batch", data=self.images.reshape(-1, 3072), **labels)
 
     def parquet(self):
         return parquet(map(png, self.images), **self.columns(""))

@@ -35,7 +35,7 @@ def convert(
         loaded = cifarkit.load(source)
         splits = {name: getattr(loaded, name) for name in wanted}
     else:
-        splits = dict(read_all(source, split, or_unnamed=True))
+        splits = dict(read_all(source, split, to_convert=True))
     if odd := [name for name in splits if name not in naming.SPLITS]:
         if len(splits) > 1:
             problem = f"{source}: {odd[0]!r} is none of {', '.join(naming.SPLITS)}."

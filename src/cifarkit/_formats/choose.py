@@ -3,18 +3,28 @@
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from cifarkit._core.errors import CifarError, FormatError, NotFoundError
 from cifarkit._core.known_sets.catalog import SPLITS
 from cifarkit._core.rows import Rows
 from cifarkit._core.system.progress import shows_progress
 from cifarkit._formats import log, swap
-from cifarkit._formats.find import find
+from cifarkit._formats.find import NoFilesError, find
 from cifarkit._formats.layouts.dataset_copy import DatasetCopy
 from cifarkit._formats.parsing import naming
+from cifarkit._formats.parsing.damage import NotADatasetError, UnusableImagesError
 from cifarkit._formats.walk import abridged_list
 
 _MOVE_IT = "If it is several files, or is in an archive, first move it to a folder of its own."
+
+
+class Choice(NamedTuple):
+    """Holds what to read in a path."""
+
+    copy: DatasetCopy
+    splits: list[str]
+    left_out: list[str]  # Says which other images are there, and why they cannot be read.
 
 
 def for_load(copy: DatasetCopy, count: int) -> dict[str, list[Rows]]:
@@ -37,16 +47,14 @@ def _rows(copy: DatasetCopy, split: str) -> list[Rows]:
     return copy.rows(split, listed=False)
 
 
-def for_read(
-    path: Path, split: str | None, or_unnamed: bool, watch: swap.Watch
-) -> tuple[DatasetCopy, list[str]]:
+def for_read(path: Path, split: str | None, or_unnamed: bool, watch: swap.Watch) -> Choice:
     """Returns the one dataset in a path, and the splits to read: `split`, or all with labels.
 
     With `or_unnamed`, a single part that is named for no split is accepted as `split`.
     """
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
-    copy = _only_copy(path, split, watch)
+    copy, left_out = _only_copy(path, split, watch)
     is_unnamed = len(copy.splits()) == 1 and copy.splits()[0] not in naming.SPLITS
     if split is not None and not (or_unnamed and is_unnamed):
         if split not in copy.splits():
@@ -55,15 +63,13 @@ def for_read(
             held = ", ".join(map(repr, copy.splits()))
             problem = f"{copy.where}: has no split {split!r}, only {held}."
             raise NotFoundError(problem, "Choose one of those, or leave split out.")
-        return copy, [split]
+        return Choice(copy, [split], left_out)
     splits = copy.labelled_splits() or copy.splits()[:1]
-    for other in copy.splits():
-        if other not in splits:
-            log.warning("cifarkit passed over %s: %r has no labels.", copy.where, other)
-    return copy, splits
+    left_out += [f"{copy.where}: {s!r} has no labels." for s in copy.splits() if s not in splits]
+    return Choice(copy, splits, left_out)
 
 
-def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> DatasetCopy:
+def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> tuple[DatasetCopy, list[str]]:
     finds = list(find(path, shows_progress(None), watch))
     unpacked = {f.set_name for f in finds if f.set_name and not (f.is_packed or f.is_fallback)}
     copies: list[DatasetCopy] = []
@@ -76,9 +82,11 @@ def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> DatasetCopy:
                 errors.append(error)
     copies = _without_fallbacks(copies, split)
     if split and (having := [c for c in copies if split in c.splits()]):
-        problem = f"has no split {split!r}."
-        unlikely = [c for c in copies if c not in having and not c.is_likely]
-        errors += [NotFoundError(f"{c.where}: {problem}") for c in unlikely if c.labelled_splits()]
+        for copy in copies:
+            # A damaged file has told no splits, so it may be the one that has this split.
+            is_unnamed = not set(copy.splits()) & set(naming.SPLITS)
+            if copy not in having and is_unnamed and _opens(copy, errors):
+                errors.append(NotADatasetError(f"{copy.where}: has no split {split!r}."))
         copies = having
     if len(copies) > 1:
         copies = [c for c in copies if _holds_data(c, errors)]
@@ -90,9 +98,13 @@ def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> DatasetCopy:
         raise FormatError(problem, f"Give the path of one. {_MOVE_IT}")
     if not copies:
         raise errors[0]
-    for passed in errors:
-        log.warning("cifarkit passed over %s", passed.problem)
-    return copies[0]
+    if damaged := [e for e in errors if not isinstance(e, NotADatasetError | NoFilesError)]:
+        other = f"If you mean {_described(copies[0], [], split)}, give its path"
+        raise FormatError(damaged[0].problem, f"{damaged[0].advice} {other} or move this away.")
+    for stray in errors:
+        if not isinstance(stray, UnusableImagesError):
+            log.warning("cifarkit passed over %s", stray.problem)
+    return copies[0], [e.problem for e in errors if isinstance(e, UnusableImagesError)]
 
 
 def _without_fallbacks(copies: list[DatasetCopy], split: str | None) -> list[DatasetCopy]:
@@ -118,9 +130,12 @@ def _described(copy: DatasetCopy, others: list[DatasetCopy], split: str | None) 
 
 
 def _holds_data(copy: DatasetCopy, errors: list[CifarError]) -> bool:
+    return (copy.is_likely and not copy.is_fallback) or _opens(copy, errors)
+
+
+def _opens(copy: DatasetCopy, errors: list[CifarError]) -> bool:
     try:
-        if copy.is_fallback or not copy.is_likely:
-            copy.probe()
+        copy.probe()
     except CifarError as error:
         errors.append(error)
         return False

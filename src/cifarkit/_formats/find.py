@@ -25,6 +25,10 @@ _ADVICE = (
 _KEPT = ("image", "label", "closed", "foreign", *ARCHIVES, *SIDECARS)
 
 
+class NoFilesError(NotFoundError):
+    """Means that an archive is sound, and holds no dataset."""
+
+
 @dataclass(frozen=True)
 class FoundCopy:
     """Describes a copy that has not been opened yet. An archive may hold several, or none."""
@@ -173,4 +177,4 @@ def _open(
     if [item.kind for item in items] == ["npy"]:
         items[0].decode()  # It says what a single array lacks.
     held = abridged_list(item.file.name for item in items) or "nothing"
-    raise NotFoundError(f"{where}: holds no CIFAR files, but {held}.", _ADVICE)
+    raise NoFilesError(f"{where}: holds no CIFAR files, but {held}.", _ADVICE)

@@ -41,6 +41,12 @@ def is_official(pieces: Sequence[Rows], entry: CatalogEntry, split: str) -> bool
     return sha256(*(piece.images for piece in pieces)) == facts.images
 
 
+def are_first_batches(pieces: Sequence[Rows]) -> bool:
+    """Returns whether each piece is one of CIFAR-10's five training batches, from the first on."""
+    found = (index.entries(index.short_hashes(piece.images), piece.labels) for piece in pieces)
+    return all(map(np.array_equal, found, np.split(index.for_split("cifar10/train"), 5)))
+
+
 def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
     count = sum(map(len, pieces))
     for origin, (entry, split) in origins().items():

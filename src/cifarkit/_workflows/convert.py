@@ -10,10 +10,12 @@ from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
 from cifarkit._core.errors import FormatError, shortage_reported
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Ints, Rows, joined_images
-from cifarkit._formats import export, swap
+from cifarkit._formats import export, log, swap
 from cifarkit._formats.choose import for_read
+from cifarkit._formats.layouts.dataset_copy import DatasetCopy
 from cifarkit._formats.parsing import naming
-from cifarkit._verify.compare import compare, official_class_names
+from cifarkit._formats.walk import abridged_list
+from cifarkit._verify.compare import are_first_batches, compare, official_class_names
 from cifarkit._verify.report import Report
 from cifarkit._workflows import python_export
 
@@ -34,28 +36,53 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
     """
     source, watch = check_path("path", path), swap.Watch()
     with shortage_reported(source), watch.blamed_first():
-        copy, splits = for_read(source, split, or_unnamed=False, watch=watch)
+        copy, splits, left_out = for_read(source, split, or_unnamed=False, watch=watch)
         if len(splits) > 1:
             raise FormatError(
                 f"{copy.where}: holds the splits {', '.join(map(repr, splits))}.",
                 "Choose one with split= (--split).",
             )
-        pieces = copy.rows(splits[0])
+        pieces = _whole_split(copy, splits[0])
         watch.refuse_changes(copy.where)
+        _report_left_out(copy, left_out, is_error=False)
         del copy  # It holds the pieces too, which would keep them in memory.
         return _dataset(pieces)
 
 
 def read_all(
-    path: str | os.PathLike[str], split: str | None, *, or_unnamed: bool = False
+    path: str | os.PathLike[str], split: str | None, *, to_convert: bool = False
 ) -> Iterator[tuple[str, Dataset]]:
+    """Yields `split`, or else every split that has labels.
+
+    With `to_convert`, `split` may name data that is in no split. If it is None, all images in the
+    path are meant, and so it is an error that some cannot be read.
+    """
     source, watch = check_path("path", path), swap.Watch()
     with shortage_reported(source), watch.blamed_first():
-        copy, splits = for_read(source, split, or_unnamed, watch)
+        copy, splits, left_out = for_read(source, split, to_convert, watch)
         for each in splits:
-            pieces = copy.rows(each)
+            pieces = _whole_split(copy, each)
             watch.refuse_changes(copy.where)
             yield each, _dataset(pieces)
+        _report_left_out(copy, left_out, is_error=to_convert and split is None)
+
+
+def _whole_split(copy: DatasetCopy, split: str) -> list[Rows]:
+    pieces = copy.rows(split)
+    copy.refuse_lost_batches(split, lambda: are_first_batches(pieces))
+    return pieces
+
+
+def _report_left_out(copy: DatasetCopy, problems: list[str], *, is_error: bool) -> None:
+    if unlabelled := copy.unlabelled_images():
+        problems = [*problems, f"images that have no labels: {abridged_list(unlabelled)}."]
+    if problems and is_error:
+        raise FormatError(
+            f"The conversion would leave out {problems[0]}",
+            "To convert the labelled images without them, name each split in turn with --split.",
+        )
+    for problem in problems:
+        log.warning("cifarkit passed over %s", problem)
 
 
 def verify(dataset: Dataset) -> Report:

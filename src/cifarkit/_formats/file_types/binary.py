@@ -10,7 +10,7 @@ from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Rows
 from cifarkit._core.system.files import CreateFile, File
 from cifarkit._formats.file_types.record import FileType, FolderWriter
 from cifarkit._formats.limits import Budget
-from cifarkit._formats.parsing import class_list, naming
+from cifarkit._formats.parsing import class_list, damage, naming
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 _STEP = 1000  # Records handled at once.
@@ -51,7 +51,10 @@ def _label_bytes(file: File) -> int:
     size = IMAGE_BYTES + (named or 1)
     parts = f"{file.size // size:,} records of {size:,} bytes with {file.size % size:,} left over"
     problem = f"is cut short or is not in this format: its {file.size:,} bytes are {parts}"
-    raise FormatError(f"{file.where}: {problem}.", REPLACE_IT)
+    # Other programs use the suffix too, as in pytorch_model.bin.
+    is_named_for_data = naming.split_in(file.name) or naming.set_in(file.name)
+    kind = FormatError if is_named_for_data else damage.NotADatasetError
+    raise kind(f"{file.where}: {problem}.", REPLACE_IT)
 
 
 def write(rows: Rows, split: str, create: CreateFile) -> None:

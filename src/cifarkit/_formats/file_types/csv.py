@@ -11,11 +11,15 @@ import numpy as np
 from cifarkit._core.errors import FormatError, cause_of
 from cifarkit._core.rows import IMAGE_BYTES, Array
 from cifarkit._core.system.files import CHUNK, File
-from cifarkit._formats import log
 from cifarkit._formats.file_types.record import FileType
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import damage, pixels, roles, text
-from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._formats.parsing.labels import (
+    DecodedRows,
+    LabelColumn,
+    may_be_ids,
+    refuse_disagreement,
+)
 
 _ADD_A_HEADER = "Give it a header such as label,p0,p1 and so on, up to p3071."
 # Below any title, a line goes on for 150 cells that each have a digit.
@@ -45,7 +49,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
 
     cells = table.cells
     if label_keys := roles.present(roles.LABELS, cells):
-        roles.warn_of_rivals({key: cells[key] for key in label_keys}, where)
+        refuse_disagreement({key: cells[key] for key in label_keys}, where)
     coarse_key, split_key = (roles.choose(role, cells) for role in (roles.COARSE, roles.SPLIT))
     coarse = LabelColumn.of_cells(where, cells[coarse_key]) if coarse_key else None
     piece = DecodedRows(planes, LabelColumn.of_cells(where, cells[table.label_key]), coarse)
@@ -59,11 +63,11 @@ class _Table:
         places = roles.pixel_columns(names)
         if not places or max(places) - min(places) != IMAGE_BYTES - 1:
             problem = f"{where}: does not have 3,072 numbered columns side by side."
-            raise FormatError(problem, _ADD_A_HEADER)
+            raise damage.NotADatasetError(problem, _ADD_A_HEADER)
         start, end = min(places), max(places) + 1
         self._order, self._others = np.array(places) - start, names[:start] + names[end:]
         if not (label_key := roles.label_column(self._others)):
-            raise damage.missing(where, "labels", roles.LABELS, self._others)
+            raise damage.no_labels(where, roles.LABELS, self._others)
         self.label_key, self._separator, self._where = label_key, separator, where
         self.cells: dict[str, list[str]] = {name: [] for name in self._others}
         self._row = [("before", "O", (start,)), ("pixels", "f4", (IMAGE_BYTES,))]
@@ -101,17 +105,15 @@ class _Table:
 
 def _lines(stream: IO[bytes], where: str) -> Iterator[Line]:
     """Yields the lines that are not blank."""
-    line = ""
     for number, line in enumerate(text.lines(iter(partial(stream.read, CHUNK), b""), where), 1):
         if re.search(r'[^\s,;|"]', line) and not line.startswith("```"):
             yield number, line.strip(" ")
-    if line.strip():
-        log.warning("cifarkit found no line break at the end of %s. Is it cut short?", where)
 
 
 def _header(lines: Iterator[Line], where: str) -> tuple[list[str], str, Iterator[Line]]:
     """Returns the names of the columns, the separator, and the lines with the rows."""
-    first, separator = _first_wide_line(lines, where)
+    (first, *below), separator = _from_first_wide_line(list(islice(lines, text.TITLE_ROWS)), where)
+    lines = chain(below, lines)
     names = text.cells(first[1].lstrip("# "), separator, where)  # np.savetxt starts it with #.
     if not _is_header(names):
         lines = chain([first], lines)
@@ -121,14 +123,15 @@ def _header(lines: Iterator[Line], where: str) -> tuple[list[str], str, Iterator
     return _invented_header(top, separator, where), separator, chain(top, lines)
 
 
-def _first_wide_line(lines: Iterator[Line], where: str) -> tuple[Line, str]:
-    """Returns the first line with a cell for each value, and its separator. Titles are skipped."""
-    for line in islice(lines, text.TITLE_ROWS):
-        for separator in ";\t|, ":  # A comma can also be a decimal mark.
-            filled = re.findall(rf"[^{separator}][{separator}]", line[1])
-            if len(filled) >= IMAGE_BYTES - 1:
-                return line, separator
-    raise FormatError(f"{where}: has no line with 3,072 cells.", "Give 32 x 32 colour images.")
+def _from_first_wide_line(top: list[Line], where: str) -> tuple[list[Line], str]:
+    """Returns the lines from the first that has a cell for each value, and their separator."""
+    # A comma can also be a decimal mark, so it is tried after the other marks.
+    for separator, rows in text.by_each_separator([line for _, line in top], ";\t|, "):
+        for number, cells in rows:
+            if sum(map(bool, cells)) >= IMAGE_BYTES:
+                return top[number - 1 :], separator
+    problem = f"{where}: has no line with 3,072 cells."
+    raise damage.NotADatasetError(problem, "Give 32 x 32 colour images.")
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -143,17 +146,24 @@ def _invented_header(lines: list[Line], separator: str, where: str) -> list[str]
     rows = [text.cells(line, separator, where) for _, line in lines]
     names = [f"p{number}" for number in range(IMAGE_BYTES)]
     if all(len(row) == IMAGE_BYTES + 1 for row in rows):
-        first, last = (all(_may_be_label(row[end]) for row in rows) for end in (0, -1))
-        if first != last:
-            note = "cifarkit takes the %s column of %s for its labels, since it has no header."
-            log.warning(note, "first" if first else "last", where)
-            return ["label", *names] if first else [*names, "label"]
+        first, last = [row[0] for row in rows], [row[-1] for row in rows]
+        if _counts_rows(first):
+            problem = f"{where}: has no header, and its first column may be a row index."
+            raise FormatError(problem, _ADD_A_HEADER)
+        if _may_be_labels(first) != _may_be_labels(last):
+            return ["label", *names] if _may_be_labels(first) else [*names, "label"]
     raise FormatError(f"{where}: has no header to say which column has the labels.", _ADD_A_HEADER)
 
 
-def _may_be_label(cell: str) -> bool:
-    number = text.whole_number(cell)
-    return cell[:1].isalpha() if number is None else number < 100
+def _counts_rows(cells: list[str]) -> bool:
+    numbers = list(map(text.whole_number, cells))
+    return len(cells) > 1 and any(numbers == [*range(n, n + len(cells))] for n in (0, 1))
+
+
+def _may_be_labels(cells: list[str]) -> bool:
+    numbers = zip(cells, map(text.whole_number, cells), strict=True)
+    are_fit = all(cell[:1].isalpha() if n is None else n < 100 for cell, n in numbers)
+    return are_fit and not may_be_ids(cells)
 
 
 # No name suggests this type: by its name alone, a .csv file is a label table.

@@ -50,7 +50,7 @@ def objects_reported(arrays: Mapping[str, Any]) -> Iterator[None]:
     except FormatError as error:
         if not (names := [k for k, v in arrays.items() if getattr(v, "dtype", None) == "O"]):
             raise
-        raise FormatError(
+        raise type(error)(
             f"{error.problem} {names[0]!r} is an array of Python objects, which are not loaded.",
             "If you trust it, open it with numpy.load(PATH, allow_pickle=True), and save plain "
             "arrays: numpy.savez(PATH, x=numpy.stack(images), y=labels.tolist()).",

@@ -11,7 +11,7 @@ from cifarkit._core.system.files import File
 from cifarkit._formats.file_types.record import FileType
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import damage, images, label_arrays, roles
-from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn, refuse_disagreement
 
 _IMAGES = (*roles.IMAGES, "image/encoded", "image_raw", "img_raw")
 _EXAMPLES = "made of tf.train.Example records in an encoding that cifarkit reads"
@@ -37,9 +37,11 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
                 features[key].append(feature)
         large = [key for key, stored in features.items() if len(stored[0]) > _SMALLEST_IMAGE]
         if not (image_key := large[0] if len(large) == 1 else roles.choose(_IMAGES, features)):
-            raise damage.missing(where, "images", _IMAGES, features)
+            raise damage.no_images(where, _IMAGES, features)
         if not (label_key := roles.label_column(list(features))):
-            raise damage.missing(where, "labels", roles.LABELS, features)
+            raise damage.no_labels(where, roles.LABELS, features)
+        if (keys := roles.present(roles.LABELS, features))[1:]:
+            refuse_disagreement({key: labels(key).cells() for key in keys}, where)
         coarse_key = roles.choose(roles.COARSE, features)
         fine, coarse = labels(label_key), labels(coarse_key) if coarse_key else None
         stored = features[image_key]  # Popping frees each file as it is decoded.

@@ -8,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from cifarkit._core.errors import CifarError
-from cifarkit._formats import log
 from cifarkit._formats.file_types import npy
 from cifarkit._formats.layouts import sniff
 from cifarkit._formats.layouts.candidate import Candidate, in_folders
 from cifarkit._formats.parsing import fields, pairing, pixels, roles
-from cifarkit._formats.parsing.labels import DecodedRows
+from cifarkit._formats.parsing.labels import DecodedRows, refuse_disagreement
 
 # Only reading it all tells what such a file holds, so these pair by their names alone.
 _PICKLED = ("torch", "python")
@@ -86,8 +85,11 @@ class ArrayPair(Candidate):
     def _decoded(self) -> list[DecodedRows]:
         if self._item.array() is None or not self._label_key:
             rows = self._item.decode()  # This raises, unless it has labels of its own.
-            note = "cifarkit passed over %s: %s has labels of its own."
-            log.warning(note, " and ".join(self._others), self.file.where)
+            beside = {k: v.array() for k, v in self._others.items() if roles.may_be_labels(k)}
+            for piece in rows:
+                columns = {_key(self._item): piece.labels}
+                columns |= pairing.fitting(beside, len(piece.images), self.file.where)
+                refuse_disagreement({k: c.cells() for k, c in columns.items()}, self.file.where)
             return rows
         keys = {"y": self._label_key, "coarse_y": pairing.coarse_of(_key(self._item), self._others)}
         keys |= {r[0]: roles.choose(r, self._others) for r in (roles.CLASSES, roles.COARSE_CLASSES)}

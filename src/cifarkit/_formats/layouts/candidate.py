@@ -17,8 +17,9 @@ from cifarkit._formats import limits, swap
 from cifarkit._formats.file_types import FILE_TYPES, npy
 from cifarkit._formats.layouts import sniff
 from cifarkit._formats.limits import Budget, FatalError
-from cifarkit._formats.parsing import archive, class_list, fields, images, naming, tables
+from cifarkit._formats.parsing import archive, class_list, fields, images, naming, pixels, tables
 from cifarkit._formats.parsing.class_list import ClassList
+from cifarkit._formats.parsing.damage import NotADatasetError, UnusableImagesError
 from cifarkit._formats.parsing.labels import DecodedRows, LoneArray
 
 T = TypeVar("T")
@@ -65,7 +66,8 @@ class Candidate:
             return held
         with npy.objects_reported({self.file.name: held.value}):
             problem = f"{self.file.where}: is a single array, with no images or labels to match."
-            raise FormatError(problem, "Give a folder with both, named like x_test and y_test.")
+            kind = UnusableImagesError if pixels.are_images(held.value) else NotADatasetError
+            raise kind(problem, "Give a folder with both, named like x_test and y_test.")
 
     def image(self) -> bytes:
         """Returns an image file's bytes. Of a huge file, it reads enough to tell its dimensions."""
@@ -175,13 +177,13 @@ def in_folders(items: list[Candidate], kinds: Collection[str]) -> dict[str, list
 
 def decoded_images(items: list[Candidate]) -> tuple[Bytes, str | None]:
     """Returns the pixels of these image files, and their type if it is lossy."""
-    pixels = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
+    out = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
     try:
-        return pixels, images.decode((item.image() for item in items), pixels).lossy
+        return out, images.decode((item.image() for item in items), out).lossy
     except images.UndecodableError as error:
         item = items[error.row]
         sniff.refuse_unusable(item.image()[: sniff.HEAD], 1, item.file.where, "image")
-        raise FormatError(f"{item.file.where}: {error.problem}.", error.advice) from error
+        raise error.about(f"{item.file.where}:") from error
 
 
 def _head(file: File) -> bytes:

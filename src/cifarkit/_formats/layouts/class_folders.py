@@ -16,6 +16,7 @@ from cifarkit._formats.layouts.candidate import ARCHIVES, Candidate, decoded_ima
 from cifarkit._formats.layouts.dataset_copy import DatasetCopy, Parts
 from cifarkit._formats.parsing import class_list, images, naming
 from cifarkit._formats.parsing.class_list import ClassList
+from cifarkit._formats.parsing.damage import UnusableImagesError
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 LABEL_THEM = "Put them in a folder for each class, or add a labels.csv with the header id,label."
@@ -79,8 +80,11 @@ def copies(items: list[Candidate], root: str) -> list["ClassFolders"]:
 
 
 def _are_buckets(folders: dict[str, list[Candidate]]) -> bool:
-    """Returns whether these folders only keep each listing short, and so are not classes."""
-    if all(re.fullmatch(r"(?i)(batch|part|shard|chunk)[-_ ]?\d+", name) for name in folders):
+    """Returns whether these folders only divide the images into lots, and so are not classes."""
+    if all(
+        re.fullmatch(r"(?i)(batch|part|shard|chunk|fold|split|seed|run)[-_ ]?\d+", name)
+        for name in folders
+    ):
         return True
     if not all(re.fullmatch(r"[0-9]{1,9}", name) for name in folders):
         return False
@@ -163,6 +167,10 @@ class ClassFolders(DatasetCopy):
         return {name for each in self.folders if each.top in tops and (name := each[1 + level])}
 
     def _is_export(self, name: str, listed: ClassList) -> bool:
+        for split in self.labelled_splits():
+            names = [item.file.name for _, item in self._files(split)]
+            if split not in naming.SPLITS or names != _file_names(len(names)):
+                return False
         return self._label_names(0) <= set(listed.whole_lines)
 
     def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
@@ -180,11 +188,13 @@ class ClassFolders(DatasetCopy):
         problem = f"{self._tops[split]}: its {count:,} images have no labels."
         if split == "test":
             problem += " Kaggle's test folder is like that: mostly decoys, not the CIFAR test set."
-            return FormatError(problem, "Take the test split from cifarkit.load(), or elsewhere.")
+            return UnusableImagesError(
+                problem, "Take the test split from cifarkit.load(), or elsewhere."
+            )
         names = (item.file.name for item in self.others if item.kind == "table")
         tables = [name for name in names if not name.endswith(".json")]
         problem += "".join(f" {name} has no header row, or no id of theirs." for name in tables[:3])
-        return FormatError(problem, LABEL_THEM)
+        return UnusableImagesError(problem, LABEL_THEM)
 
 
 def write(rows: Rows, split: str, create: CreateFile) -> None:
@@ -195,7 +205,7 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
         need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
         problem = f"A folder for each class needs at least one image, and {need}."
         raise FormatError(problem, "Write Parquet, python or npz.")
-    files = [f"{row:0{len(str(len(rows) - 1))}}.png" for row in range(len(rows))]
+    files = _file_names(len(rows))
     for name, label, content in zip(files, rows.labels, images.encode(rows.images), strict=True):
         with create(f"{split}/{folders[label]}/{name}") as out:
             out.write(content)
@@ -205,6 +215,11 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
         with create(f"{split}_labels.csv") as out:
             out.write(b"file,label,coarse_label\n")
             out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
+
+
+def _file_names(count: int) -> list[str]:
+    digits = len(str(count - 1))
+    return [f"{row:0{digits}}.png" for row in range(count)]
 
 
 def encode_classes(rows: Rows) -> dict[str, bytes]:

@@ -1,7 +1,7 @@
 """Defines `DatasetCopy`: the files that form one copy of a dataset, and its class lists."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
@@ -13,7 +13,7 @@ from cifarkit._core.rows import Rows
 from cifarkit._formats.file_types import FILE_TYPES
 from cifarkit._formats.layouts.candidate import Candidate
 from cifarkit._formats.parsing import naming
-from cifarkit._formats.parsing.class_list import ClassList
+from cifarkit._formats.parsing.class_list import ClassList, Labels
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn, resolve_labels
 
 Parts = dict[str, Iterable[str]]
@@ -46,6 +46,17 @@ class DatasetCopy(ABC):
     def labelled_splits(self) -> list[str]:
         return self.splits()
 
+    def unlabelled_images(self) -> list[str]:
+        """Names the images that are in no split, among the files that have been decoded."""
+        return []
+
+    def refuse_lost_batches(self, split: str, are_official: Callable[[], bool]) -> None:
+        """Raises if the split is known to have more files than are there.
+
+        `are_official` tells whether the files hold the first batches of CIFAR-10's training split.
+        """
+        return
+
     def missing_parts(self) -> list[str]:
         """Returns the splits or files that a whole official copy has and this one lacks."""
         return [f"the {s} split" for s in ("train", "test") if s not in self.labelled_splits()]
@@ -59,7 +70,8 @@ class DatasetCopy(ABC):
         resolved = []
         for level, columns in enumerate(([piece.labels for piece in pieces], coarse)):
             wants_list = listed and any(c.from_names or not c.names for c in columns)
-            class_list = self._class_list(level, bool(coarse)) if wants_list else None
+            in_use = set().union(*(column.in_use() for column in columns))
+            class_list = self._class_list(level, bool(coarse), in_use) if wants_list else None
             resolved.append(resolve_labels(columns, class_list, partial(self._label_names, level)))
         (labels, classes), (coarse_labels, coarse_classes) = resolved
         names = classes or (), coarse_classes or ()
@@ -73,16 +85,16 @@ class DatasetCopy(ABC):
         columns = (pair[level] for split in self.labelled_splits() for pair in self._columns(split))
         return {name for c in columns if c and c.from_names for name in c.names or ()}
 
-    def _labels_in_use(self, level: int = 0) -> set[int | str]:
+    def _labels_in_use(self, level: int = 0) -> Labels:
         """Returns the labels of all readable splits, so that they all get one list of classes."""
-        used: set[int | str] = set()
+        used: Labels = set()
         for split in self.labelled_splits():
             with suppress(CifarError):
                 for column in filter(None, (pair[level] for pair in self._columns(split))):
                     used |= column.in_use()
         return used
 
-    def _class_list(self, level: int, has_coarse: bool) -> Names | None:
+    def _class_list(self, level: int, has_coarse: bool, in_split: Labels) -> Names | None:
         """Returns the listed classes (`level` 0) or superclasses (`level` 1), if any."""
         # Two sets can share a folder, so only data with coarse labels gets a list that has both.
         is_official = self.format in FILE_TYPES and FILE_TYPES[self.format].is_official
@@ -90,8 +102,8 @@ class DatasetCopy(ABC):
             if naming.class_list_suits(item.file.name, self.format, is_official, has_coarse):
                 lists = item.class_lists()
                 if (listed := lists[level]) and (has_coarse or not all(lists)):
-                    is_export = listed.ending > 0 and self._is_export(item.file.name, listed)
-                    return listed.names(partial(self._labels_in_use, level), is_export)
+                    is_export = partial(self._is_export, item.file.name, listed)
+                    return listed.names(in_split, partial(self._labels_in_use, level), is_export)
         return None
 
     def _is_export(self, name: str, listed: ClassList) -> bool:

@@ -12,8 +12,8 @@ from cifarkit._core.rows import Rows
 from cifarkit._formats import log
 from cifarkit._formats.layouts.candidate import Candidate, decoded_images, in_folders
 from cifarkit._formats.layouts.dataset_copy import DatasetCopy, Parts
-from cifarkit._formats.layouts.table_join import TableJoin
-from cifarkit._formats.parsing import naming, tables
+from cifarkit._formats.layouts.table_join import TableJoin, id_key
+from cifarkit._formats.parsing import naming, roles, tables
 from cifarkit._formats.parsing.class_list import ClassList
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
@@ -27,12 +27,12 @@ def copies(
     used: set[str] = set()
     for item in [chosen] if chosen else items:
         folder = item.file.folder
-        is_guess = not chosen and re.search("submission|predict", item.file.name.lower())
+        is_guess = not chosen and _is_of_guesses(item)
         if item.kind != "table" or is_guess or not _below(folder, by_folder):
             continue
         table = tables.without_header(item.content(), item.file.where) if headless else item.table()
         join = table and TableJoin(item, table, by_folder)
-        if join and join.covered and (join.table.has_header or join.matching_images(0)):
+        if join and join.covered and (join.table.has_header or _is_of_labels(join, bool(chosen))):
             home = naming.above_split(folder, root) if naming.split_of_folder(folder) else folder
             homes[home].append(join)
             used |= {image.item.file.folder for image in join.covered}
@@ -42,6 +42,18 @@ def copies(
                 used |= _below(top, by_folder)
     found = [LabelTables(home, joins, items, bool(chosen)) for home, joins in homes.items()]
     return found, [item for item in items if item.kind != "image" or item.file.folder not in used]
+
+
+def _is_of_guesses(table: Candidate) -> bool:
+    return bool(re.search("submission|predict", table.file.name.lower()))
+
+
+def _is_of_labels(join: TableJoin, is_chosen: bool) -> bool:
+    """Returns whether anything shows that a table with no header has labels, and not folds."""
+    stem = join.item.file.name.rpartition(".")[0]
+    is_named = roles.says_labels(stem) or naming.is_plain_split(stem.lower())
+    has_classes = class_names.official(set(join.table.labels))
+    return bool((is_chosen or is_named or has_classes) and join.matching_images(0))
 
 
 def _below(top: str, folders: Iterable[str]) -> set[str]:
@@ -57,6 +69,7 @@ class LabelTables(DatasetCopy):
         self.where, self._joins, self._is_chosen = home, joins, is_chosen
         folders = {home, *(join.item.file.folder for join in joins)}
         self._lists = [i for i in items if i.kind == "classes" and i.file.folder in folders]
+        self._tables = [i for i in items if i.kind == "table" and i.file.folder in folders]
         self._images = {image.item: image for join in joins for image in join.covered}
         self.paths = [path for join in joins for path in join.item.paths]
         self.paths += {path.parent for item in self._images for path in item.paths}
@@ -67,11 +80,12 @@ class LabelTables(DatasetCopy):
         by_split = sorted(self._by_split.items())
         return {split: (join.table.where for join, _ in rows.values()) for split, rows in by_split}
 
+    def unlabelled_images(self) -> list[str]:
+        listed = {item for rows in self._by_split.values() for item in rows}
+        return [item.file.where for item in self._images if item not in listed]
+
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         (rows,) = super().rows(split, listed=listed)
-        if self.is_fallback:
-            note = "cifarkit takes the second column of %s for its labels, since it has no header."
-            log.warning(note, rows.where)
         # Where the images are in class folders too, both have to say the same.
         folders = [naming.unescaped(os.path.split(i.file.folder)[1]) for i in self._by_split[split]]
         present = set(folders)
@@ -113,18 +127,26 @@ class LabelTables(DatasetCopy):
                     place = "" if other is join else f" of {other.table.where}"
                     clash = f"{join.describe_row(row)}, as line {other.table.lines[first]}{place}"
                     raise FormatError(f"{clash} has.", "Delete one, or give one table's path.")
-        if unlisted := [image for item, image in self._images.items() if item not in rows]:
-            where = " and ".join(join.table.where for join in self._joins)
-            first_lost = unlisted[0].item.file.where
-            problem = f"{where}: has no row for {first_lost} ({len(unlisted):,} in all)."
-            # One folder may also hold the images of a split whose labels are withheld.
-            tables_name_splits = all(j.split and j.table.has_header for j in self._joins)
-            if any(image.split for image in unlisted) or not tables_name_splits:
-                raise FormatError(problem, "Add the rows, or move those images or the table away.")
-            log.warning("cifarkit passed over images. %s", problem)
+        self._refuse_unlisted([item for item in self._images if item not in rows])
         by_split: dict[str, dict[Candidate, tuple[TableJoin, int]]] = defaultdict(dict)
         for item in sorted(rows, key=lambda item: naming.natural_key(item.file.name)):
             join, row = rows[item]
             split = join.split_of(row) or self._images[item].split or naming.UNSPLIT
             by_split[split][item] = join, row
         return by_split
+
+    def _refuse_unlisted(self, unlisted: list[Candidate]) -> None:
+        """Raises for images with no row, unless the table of another split lists them."""
+        ours = {join.split for join in self._joins}
+        elsewhere: set[str] = set()
+        for table in self._tables if unlisted and None not in ours else ():
+            if _is_of_guesses(table) or naming.split_in(table.file.name) not in {None, *ours}:
+                ids = tables.ids_in(table.content(), table.file.where)
+                elsewhere |= {id_key(re.split(r"[/\\]", each)[-1]) for each in ids}
+        lost = [
+            i for i in unlisted if self._images[i].split or id_key(i.file.name) not in elsewhere
+        ]
+        if lost:
+            where = " and ".join(join.table.where for join in self._joins)
+            problem = f"{where}: has no row for {lost[0].file.where} ({len(lost):,} in all)."
+            raise FormatError(problem, "Add the rows, or move those images or the table away.")

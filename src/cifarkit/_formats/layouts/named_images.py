@@ -7,10 +7,10 @@ from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
-from cifarkit._formats import log
 from cifarkit._formats.layouts.candidate import Candidate
 from cifarkit._formats.layouts.class_folders import LABEL_THEM, ClassFolders, Folders, ParsedFolder
 from cifarkit._formats.parsing import class_list, naming
+from cifarkit._formats.parsing.class_list import Labels
 
 _NAME, _NUMBER = r"(?P<name>[^\W\d_].*?)", r"(?P<number>[0-9]{1,18})"
 _FORMS = [
@@ -54,21 +54,11 @@ class NamedImages(ClassFolders):
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         (rows,) = super().rows(split, listed=listed)
-        if listed and not (class_names.official(rows.classes) or self._class_list(0, False)):
-            classes = ", ".join(rows.classes[:10])
-            if self._may_name_rows():
-                problem = f"{rows.where}: its files' names may number rows, not classes: {classes}."
-                raise FormatError(problem, f"{LABEL_THEM} If they are classes, add a classes.txt.")
-            note = "cifarkit takes the classes of %s from its files' names: %s."
-            log.warning(note, rows.where, classes)
+        if listed and not (class_names.official(rows.classes) or self._class_list(0, False, set())):
+            words = ", ".join(rows.classes[:10])
+            problem = f"{rows.where}: the words in its files' names may not be classes: {words}."
+            raise FormatError(problem, f"{LABEL_THEM} If they are, list them in a classes.txt.")
         return [rows]
-
-    def _may_name_rows(self) -> bool:
-        """Returns whether, as in img_12_3.png, the class has a number that varies like a row's."""
-        names = self._label_names(0)
-        are_numbered = 2 * sum(bool(re.search("[0-9]", name)) for name in names) > len(names)
-        are_unique = all(len(items) == 1 for items in self.folders.values())
-        return are_numbered and (are_unique or len(names) > len(set(self._numbers.values())))
 
     def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
         files = super()._files(split)
@@ -77,12 +67,13 @@ class NamedImages(ClassFolders):
             files.sort(key=lambda file: self._numbers.get(file[1], -1))
         return files
 
-    def _class_list(self, level: int, has_coarse: bool) -> Names | None:
+    def _class_list(self, level: int, has_coarse: bool, in_split: Labels) -> Names | None:
         """Also accepts darknet's list, whose name, labels.txt, is otherwise that of a table."""
-        if (names := super()._class_list(level, has_coarse)) or level:
+        if (names := super()._class_list(level, has_coarse, in_split)) or level:
             return names
         for item in self.others:
             is_beside = item.file.folder in (self.where, *self._tops.values())
             if is_beside and item.file.name.lower() == "labels.txt" and not item.table():
-                return class_list.parse(item.content(), item.file.where).names(self._labels_in_use)
+                listed = class_list.parse(item.content(), item.file.where)
+                return listed.names(in_split, self._labels_in_use, is_export=lambda: False)
         return None

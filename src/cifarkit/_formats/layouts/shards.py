@@ -3,12 +3,12 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, NotFoundError
-from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import Rows
 from cifarkit._formats import log
 from cifarkit._formats.file_types import FILE_TYPES
@@ -50,8 +50,8 @@ def copies(items: list[Candidate], root: str) -> list["Shards"]:
         has_both = sets >= {(series.home, "cifar10"), (series.home, "cifar100")}
         family = naming.set_in(series.stem) if has_both else None, "_batch" in series.stem
         groups[series.home, item.kind, family][series].append(item)
-    lists = [item for item in items if item.kind == "classes"]
-    return [Shards(files, lists, root) for files in groups.values()]
+    beside = [item for item in items if item.kind == "classes" or item.file.name == "readme.html"]
+    return [Shards(files, beside, root) for files in groups.values()]
 
 
 class _Folder:
@@ -79,7 +79,7 @@ class _Folder:
 
 
 class Shards(DatasetCopy):
-    def __init__(self, series: FilesBySeries, lists: list[Candidate], root: str) -> None:
+    def __init__(self, series: FilesBySeries, beside: list[Candidate], root: str) -> None:
         for some in series.values():
             some.sort(key=lambda item: naming.natural_key(item.file.where))
         self._series = series
@@ -89,7 +89,10 @@ class Shards(DatasetCopy):
         self._names = {naming.without_copy_mark(file.name) for file in files}
         self._suffix = naming.shard(files[0].name).suffix
         folders = {first.home, *(file.folder for file in files)}
-        self._lists = [item for item in lists if item.file.folder in folders]
+        beside = [item for item in beside if item.file.folder in folders]
+        self._lists = [item for item in beside if item.kind == "classes"]
+        self._has_readme = any(item.file.name == "readme.html" for item in beside)
+        self._unlabelled: list[str] = []
         self.where, self.format = files[0].where if len(files) == 1 else first.home, kind
         self.paths = list(dict.fromkeys(path for item in items for path in item.paths))
         self.is_likely = any(naming.split_in(s.stem) or naming.set_in(s.stem) for s in series)
@@ -110,16 +113,32 @@ class Shards(DatasetCopy):
         next((item for item in items if item.has_labels()), items[0]).decode()
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
-        pieces = super().rows(split, listed=listed)
-        # `write` also makes fewer than five batches, but those have other classes or a short last.
-        is_alike = len(set(map(len, pieces))) == 1 and (pieces[1:] or len(pieces[0]) == 10_000)
-        is_cifar10 = pieces[0].classes in ((), catalog.ENTRIES["cifar10"].classes)
-        is_batches = self._splits[split].series.stem == "data_batch" and not self._alone
-        if is_batches and is_alike and is_cifar10 and len(pieces) < 5:
-            note = "cifarkit found only %d of CIFAR-10's 5 training batches in %s: %s is missing."
-            count = len(pieces)
-            log.warning(note, count, self.where, f"data_batch_{count + 1}{self._suffix}")
-        return pieces
+        series = self._splits[split].series
+        for name, (other, _) in self._splits.items():
+            if other != series and naming.split_in(other.stem) == split:
+                log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
+        for piece in self._decode(split):
+            self._unlabelled += [f"{key!r} in {piece.labels.where}" for key in piece.unlabelled]
+        return super().rows(split, listed=listed)
+
+    def unlabelled_images(self) -> list[str]:
+        return list(dict.fromkeys(self._unlabelled))
+
+    def refuse_lost_batches(self, split: str, are_official: Callable[[], bool]) -> None:
+        if self._alone or self._splits[split].series.stem != "data_batch":
+            return
+        pieces = self._decode(split)
+        count, advice = pieces[0].batches, f"{REPLACE_IT} To read one batch, give its own path."
+        # A binary batch does not say how many there are, and `write` makes the very same files of
+        # the first 20,000 official images. But it adds no readme, and never makes four full ones.
+        lacks_only_last = len(pieces) == 4 and set(self._splits) == {"train", "test"}
+        is_download = self.format == "binary" and (self._has_readme or lacks_only_last)
+        if is_download and len(pieces) < 5 and are_official():
+            count = 5
+            advice += " If you saved only these images, join the batches into data_batch_1.bin."
+        if len(pieces) < count:
+            problem = f"{self.where}: has only {len(pieces)} of the {count} training batches."
+            raise FormatError(problem, advice)
 
     def missing_parts(self) -> list[str]:
         if not {series.stem for series in self._series} & {"data_batch", "test_batch"}:
@@ -132,9 +151,6 @@ class Shards(DatasetCopy):
         items = self._series[series]
         if not self._alone:
             _refuse_incomplete(items)
-        for name, (other, _) in self._splits.items():
-            if other != series and naming.split_in(other.stem) == split:
-                log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
         for item in items:
             if inner is None and len(item.decode()) > 1:
                 problem = f"{item.file.where}: holds several splits, though it is named for one."

@@ -40,6 +40,11 @@ _NAMED = {
     "json": r".*\.json",
 }
 _UNPACK = "Unpack it with `{}`, and give the folder."
+_PACKED = {
+    rb"7z\xbc\xaf\x27\x1c": ("is a .7z archive", _UNPACK.format("7z x FILE")),
+    rb"Rar!\x1a\x07": ("is a .rar archive", _UNPACK.format("unrar x FILE")),
+    rb"BZh\d1AY|\xfd7zXZ\0": ("is packed with bzip2 or xz", _UNPACK.format("tar xf FILE")),
+}
 _UNUSABLE = {
     rb"version https://git-lfs": (
         "is a Git LFS pointer, not the file itself",
@@ -49,10 +54,8 @@ _UNUSABLE = {
         "is a saved web page, not the data",
         "Download it again, from the page's direct link to the file.",
     ),
-    rb"7z\xbc\xaf\x27\x1c": ("is a .7z archive", _UNPACK.format("7z x FILE")),
-    rb"Rar!\x1a\x07": ("is a .rar archive", _UNPACK.format("unrar x FILE")),
-    rb"BZh\d1AY|\xfd7zXZ\0": ("is packed with bzip2 or xz", _UNPACK.format("tar xf FILE")),
     rb"MATLAB 7\.3": ("is in MATLAB's v7.3 format", "Save it again with `save -v7`."),
+    **_PACKED,
     **_FOREIGN,
 }
 _BY_NAME = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _NAMED.items()))
@@ -85,7 +88,8 @@ def refuse_unusable(head: bytes, size: int, where: str, kind: str | None) -> Non
         return
     for pattern, (problem, advice) in _UNUSABLE.items():
         if re.match(pattern, head):
-            raise FormatError(f"{where}: {problem}.", advice)
+            error = damage.UnusableImagesError if pattern in _PACKED else FormatError
+            raise error(f"{where}: {problem}.", advice)
     if not head:
         raise FormatError(f"{where}: is empty.", REPLACE_IT)
     if kind is None or (kind in ("tar", "zip") and not re.match(_MAGIC[kind], head, re.DOTALL)):

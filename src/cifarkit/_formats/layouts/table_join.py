@@ -42,7 +42,7 @@ class TableJoin:
                 split = None if len(steps) == 1 and steps[0] in labels else split
                 if self.split is None or split in suited:
                     for each in items:
-                        self.images[_id_key(each.file.name)].append(LocatedImage(each, top, split))
+                        self.images[id_key(each.file.name)].append(LocatedImage(each, top, split))
         self.copies = self._set_copies_aside()
         self._by_ending: dict[int, dict[tuple[str, ...], list[LocatedImage]]] = {}
         self._matches: dict[tuple[str, str, str | None], list[LocatedImage]] = {}
@@ -59,7 +59,7 @@ class TableJoin:
     def _query(self, row: int) -> tuple[str, str, str | None]:
         """Returns the folder that a row's id has, if any, its key, and the row's split."""
         folder, _, name = self.table.ids[row].replace("\\", "/").removeprefix("./").rpartition("/")
-        return folder, _id_key(name), self.split_of(row)
+        return folder, id_key(name), self.split_of(row)
 
     def _ending_with(self, *steps: str) -> list[LocatedImage]:
         """Returns the images whose path ends with these folders and this key."""
@@ -114,7 +114,7 @@ class TableJoin:
         return f"{table.where}: {table.unit} {table.lines[row]} has the id {table.ids[row]!r}"
 
 
-def _id_key(name: str) -> str:
+def id_key(name: str) -> str:
     stem = name.rpartition(".")[0] if sniff.by_name(name) == "image" else name
     # A bare 1e3 is more likely a short hash than a number that a spreadsheet has rewritten.
     number = None if re.fullmatch(r"(?i)\d+e\d+", stem) else text.whole_number(stem)

@@ -1,10 +1,8 @@
-"""Parses a list of classes that has columns: CSV, a Markdown table, JSON or a Python literal."""
+"""Parses a list of classes that is a table, such as CSV, or that is JSON."""
 
-import ast
 import json
 import re
 from contextlib import suppress
-from typing import Any
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
@@ -18,8 +16,8 @@ _NUMBERS = (
     *("label", "class_id", "label_id", "classid", "class_index", "fine_label", "class", "target"),
     *("category_id", "id", "number", "index", "idx", "no"),
 )
-_WRAPPERS = ("id2label", "label2id", "class_to_idx", *roles.CLASSES, "names", "labels")
-_MARKDOWN_RULE = re.compile(r"\|?( *:?-+:? *\|)+( *:?-+:?)?")
+# The start of a list or dict in JSON or Python, or the line below a Markdown table's header.
+_CODE = re.compile(r"""[\[{]$|[\[{]\s*["'{\[(]|\{\s*\d+\s*:|\|?( *:?-+:? *\|)+( *:?-+:?)?$""")
 _MOST_CELLS = 10**7
 _TOTAL = re.compile(r"(?i)\W*((grand |sub)?totals?|sum)\W*")
 _SIMPLIFY = "Give one name a line, or two columns with the header id,name."
@@ -29,20 +27,10 @@ Row = list[str]
 
 def parse(lines: list[str], where: str) -> Names | None:
     """Returns the names in the order of their numbers, or None if the lines are a plain list."""
-    if (literal := _literal(lines, where)) is not None:
-        if isinstance(literal, list) and all(isinstance(name, str) for name in literal):
-            return tuple(literal)
-        if names := _from_rows(_rows_of(literal), where):
-            return names
-        raise FormatError(f"{where}: does not pair each class's name with a number.", _SIMPLIFY)
-    rule = next((k for k, line in enumerate(lines) if _MARKDOWN_RULE.fullmatch(line)), None)
-    if rule is not None:
-        below = [text.cells(line.strip("|"), "|", where) for line in lines[rule + 1 :]]
-        if below and all(len(row) == 1 for row in below):
-            return tuple(name for (name,) in below)
-        lines = lines[:rule] + lines[rule + 1 :]
-    for separator in text.SEPARATORS:
-        if names := _from_rows([row for _, row in text.rows(lines, separator, where)], where):
+    if any(map(_CODE.match, lines[: text.TITLE_ROWS])):
+        return _from_json(lines, where)
+    for _, numbered in text.by_each_separator(lines):
+        if names := _from_rows([row for _, row in numbered], where):
             return names
     # Lines such as "0 cat" or "1. dog" count only if all are like that, since "7 up" is a name.
     pairs = [re.fullmatch(r"(\d+)[:.]? +(.*)", line) for line in lines if line[0] != "#"]
@@ -63,46 +51,17 @@ def is_official(names: Names) -> bool:
     return len(class_names.official(names) or ()) == len(names) > 0
 
 
-def _literal(lines: list[str], where: str) -> Any:
-    """Returns the list or dict that the lines spell out below any title, or else None."""
-    top = enumerate(lines[: text.TITLE_ROWS])
-    if (start := next((k for k, line in top if line[0] in "[{"), None)) is None:
-        return None
-    source = "\n".join(lines[start:])
-    # Python warns of an unknown escape, and a process's warnings are not ours to silence.
-    for parser in (json.loads,) if "\\" in source else (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = _unwrapped(parser(source))
-            if isinstance(value, dict) or (isinstance(value, list) and _is_of_names(value, start)):
-                return value
-    if re.match(r"""\{\s*["'\d]""", source) and ":" in source:
-        raise FormatError(f"{where}: starts like JSON, but is not.", f"Correct it. {_SIMPLIFY}")
-    return None
-
-
-def _is_of_names(items: list[Any], lines_above: int) -> bool:
-    """Returns False for what is more likely one class's name, such as the range [0, 10]."""
-    has_text = not all(isinstance(item, int | float) for item in items)
-    return has_text and (len(items) > 1 or not lines_above)
-
-
-def _unwrapped(value: Any) -> Any:
-    """Returns the list in a value such as {"classes": [...]}, or else the value itself."""
-    if not isinstance(value, dict):
-        return value
-    inner = {key: part for key, part in value.items() if isinstance(part, dict | list)}
-    return next((inner[key] for key in _WRAPPERS if key in inner), value)
-
-
-def _rows_of(literal: Any) -> list[Row]:
-    """Returns the rows of {0: "cat"}, {"cat": 0}, [[0, "cat"]] or [{"id": 0, "name": "cat"}]."""
-    if isinstance(literal, dict):
-        literal = [[k, *v] if isinstance(v, list) else [k, v] for k, v in literal.items()]
-    elif all(isinstance(record, dict) for record in literal):
-        literal = [list(literal[0]), *([each.get(k, "") for k in literal[0]] for each in literal)]
-    rows = [row for row in literal if isinstance(row, list | tuple)]
-    is_flat = all(isinstance(cell, str | int | float) for row in rows for cell in row)
-    return [list(map(str, row)) for row in rows] if is_flat else []
+def _from_json(lines: list[str], where: str) -> Names:
+    """Returns the names in ["cat", "dog"], {"0": "cat", "1": "dog"} or {"cat": 0, "dog": 1}."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads("\n".join(lines))
+        if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
+            return tuple(value)
+        is_flat = isinstance(value, dict) and all(isinstance(v, str | int) for v in value.values())
+        if is_flat and (names := _from_rows([[k, str(v)] for k, v in value.items()], where)):
+            return names
+    problem = f"{where}: looks like code or Markdown, but is not a JSON list of class names."
+    raise FormatError(problem, _SIMPLIFY)
 
 
 def _from_rows(rows: list[Row], where: str) -> Names | None:

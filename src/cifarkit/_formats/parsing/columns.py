@@ -15,7 +15,7 @@ from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Array, Bytes
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import damage, images, label_arrays, naming, pixels, roles
-from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn, refuse_disagreement
 
 SPLIT_KEY = b"cifarkit.split"
 
@@ -46,10 +46,10 @@ def decode(table: Columns, budget: Budget, labels: LabelColumn | None = None) ->
             if names == ["data"] and table.schema.field(0).type == "binary":
                 problem = f"{where}: has only a column of records, as TFDS writes Parquet."
                 raise FormatError(problem, damage.ASK_TFDS)
-            raise damage.missing(where, "labels", roles.LABELS, others)
+            raise damage.no_labels(where, roles.LABELS, others)
         labels = _labels(table, key)
     if len(label_keys) > 1:
-        roles.warn_of_rivals({key: list(map(str, table.values(key))) for key in label_keys}, where)
+        refuse_disagreement({key: list(map(str, table.values(key))) for key in label_keys}, where)
     coarse_key = roles.choose(roles.COARSE, others)
     coarse = _labels(table, coarse_key) if coarse_key else None
     planes, lossy = _images(table, image_keys)
@@ -69,7 +69,7 @@ def _image_keys(table: Columns) -> list[str]:
     nested = [name for name in nested if not roles.choose(roles.LABELS + roles.COARSE, [name])]
     key = roles.choose(roles.IMAGES, nested) or roles.choose(roles.IMAGES[:-1], names)
     if not key and len(nested) != 1:
-        raise damage.missing(table.where, "images", roles.IMAGES, names)
+        raise damage.no_images(table.where, roles.IMAGES, names)
     return [key or nested[0]]
 
 
@@ -144,7 +144,8 @@ def _from_lists(cells: Any, key: str, where: str) -> Array:
             raise damage.malformed(where, f"{key!r} is a tensor with permuted axes")
         shape[1:] = tensor.shape
     if shape[0] and not (_are_numbers(cells) and tuple(shape[1:]) in pixels.SHAPES):
-        raise damage.malformed(where, f"{key!r} holds neither image files nor 32 x 32 x 3 numbers")
+        cause = f"{key!r} holds neither image files nor 32 x 32 x 3 numbers"
+        raise damage.malformed(where, cause, damage.NotADatasetError)
     array: Array = cells.to_numpy().reshape(shape) if shape[0] else np.empty(0)
     return array
 

@@ -10,6 +10,14 @@ CONVERT_IT = "Open it with what wrote it. Then run numpy.savez(PATH, x=uint8_ima
 ASK_TFDS = 'Have TFDS prepare the set again, with file_format="tfrecord".'
 
 
+class NotADatasetError(FormatError):
+    """Means that a file holds something else, such as a model or a plot, and is not damaged."""
+
+
+class UnusableImagesError(NotADatasetError):
+    """Means that images are sound, but have no labels or are still packed."""
+
+
 @contextmanager
 def reported(
     where: str, what: str, kind: type[FormatError] = FormatError, advice: str = REPLACE_IT
@@ -26,10 +34,15 @@ def reported(
         raise kind(f"{where}: is not {what}: {cause}.", advice) from error
 
 
-def missing(where: str, what: str, role: tuple[str, ...], present: Collection[str]) -> FormatError:
-    problem = f"{where}: has no {what}: it holds {str(list(present))[:300]}."
-    return FormatError(problem, f"Name the {what} one of {', '.join(role)}.")
+def no_images(where: str, names: tuple[str, ...], present: Collection[str]) -> FormatError:
+    problem = f"{where}: has no images: it holds {str(list(present))[:300]}."
+    return NotADatasetError(problem, f"Name the images one of {', '.join(names)}.")
 
 
-def malformed(where: str, cause: str) -> FormatError:
-    return FormatError(f"{where}: is not in a form that cifarkit reads: {cause}.", CONVERT_IT)
+def no_labels(where: str, names: tuple[str, ...], present: Collection[str]) -> FormatError:
+    problem = f"{where}: has no labels: it holds {str(list(present))[:300]}."
+    return UnusableImagesError(problem, f"Name the labels one of {', '.join(names)}.")
+
+
+def malformed(where: str, cause: str, kind: type[FormatError] = FormatError) -> FormatError:
+    return kind(f"{where}: is not in a form that cifarkit reads: {cause}.", CONVERT_IT)

@@ -47,7 +47,12 @@ class Decoded(NamedTuple):
 class UndecodableError(Exception):
     def __init__(self, row: int, problem: str) -> None:
         self.row, self.problem = row, problem
-        self.advice = REPLACE_IT if problem.startswith(("is damaged", "is empty")) else _SAVE_AGAIN
+
+    def about(self, what: str) -> FormatError:
+        """Returns the error for the user, in which `what` names the file or the row."""
+        if self.problem.startswith(("is damaged", "is empty")):
+            return FormatError(f"{what} {self.problem}.", REPLACE_IT)
+        return damage.NotADatasetError(f"{what} {self.problem}.", _SAVE_AGAIN)
 
 
 def decode(files: Iterable[bytes | None], out: Bytes, *, raw: bool = False) -> Decoded:
@@ -69,8 +74,7 @@ def decode_cells(cells: Iterable[bytes | None], rows: int, where: str) -> tuple[
     try:
         found = decode(cells, out, raw=True)
     except UndecodableError as error:
-        problem = f"{where}: the image in row {error.row} {error.problem}."
-        raise FormatError(problem, error.advice) from error
+        raise error.about(f"{where}: the image in row {error.row}") from error
     if found.rows != rows:
         raise damage.malformed(where, f"it has {found.rows:,} images but {rows:,} labels")
     return pixels.planes(out.reshape(rows, -1), where) if found.are_raw else out, found.lossy

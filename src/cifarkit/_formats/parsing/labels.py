@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +12,11 @@ from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Array, Bytes, Ints
-from cifarkit._formats import limits, log
+from cifarkit._formats import limits
 from cifarkit._formats.parsing import naming, text
 
-# A name such as these may be a number in an unknown form, or may mark a missing label.
-_SUSPECT = re.compile(r"(?i)[\W\d_]*|#?n/?a|nan|null|<na>")
+_MISSING = re.compile(r"(?i)\W*(n/?a|nan|null|none|unknown|unlabell?ed|missing)?\W*")
+_NUMBER_LIKE = re.compile(r"[\W\d_]+")  # Such as "7", "1.5" or "10 %".
 _LIST_THEM = "list the classes in a classes.txt beside the data."
 
 
@@ -41,6 +41,14 @@ class LabelColumn:
             return cls.of_names(where, cells)
         return cls(where, np.array([numbers[cell] for cell in cells], np.int64))
 
+    def numbered_by(self, classes: Names) -> "LabelColumn":
+        return LabelColumn(self.where, _numbers(self, classes), classes)
+
+    def cells(self) -> list[str]:
+        """Returns each row's label, as the file gives it."""
+        names = self.names if self.from_names else None
+        return [names[number] if names else str(number) for number in self.numbers.tolist()]
+
     def in_use(self) -> set[int | str]:
         """Returns the distinct labels, as the file gives them."""
         if not self.from_names:
@@ -57,6 +65,8 @@ class DecodedRows:
     coarse: LabelColumn | None = None
     split: str | None = None  # If the content says.
     lossy: str | None = None  # The type of the image files, if it loses detail.
+    unlabelled: tuple[str, ...] = ()  # The file's other arrays of images, which have no labels.
+    batches: int = 0  # How many files its split has, if the content says.
 
     def by_split(self, cells: Iterable[str]) -> list["DecodedRows"]:
         """Divides the rows by a column that names each one's split."""
@@ -75,6 +85,28 @@ class LoneArray:
     """Holds all that a file has, if that is one array or list. Another file may complete it."""
 
     value: Any
+
+
+def may_be_ids(values: Sequence[object]) -> bool:
+    """Returns whether each row has its own value, in more rows than CIFAR-10 has classes."""
+    return len(set(values)) == len(values) > 10
+
+
+def refuse_disagreement(columns: Mapping[str, Sequence[str]], where: str) -> None:
+    """Raises unless the columns have the same labels, as the same numbers or under other names."""
+    key, *others = columns
+    for other in others:
+        pairs = {pair for pair in zip(columns[key], columns[other], strict=False) if all(pair)}
+        numbers = [tuple(map(text.whole_number, pair)) for pair in pairs]
+        if all(None not in pair for pair in numbers):
+            agree = all(first == second for first, second in numbers)
+        else:
+            agree = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+        if not agree:
+            raise FormatError(
+                f"{where}: has two sets of labels, {key!r} and {other!r}, which disagree.",
+                "Remove one of them. If it holds superclasses, rename it to coarse_label.",
+            )
 
 
 def resolve_labels(
@@ -97,11 +129,6 @@ def resolve_labels(
         places = class_names.numbers_in(official, names) or []
         if sorted(places) == list(range(len(official))):
             return [np.array(places)[each] for each in numbers], official
-    elif listed and listed[2:]:
-        used = set().union(*(column.in_use() for column in columns if not column.names))
-        if used == set(range(len(listed) - 1)):
-            note = "cifarkit takes %r for class 0 of %s, which leaves %r unused. Is it a title?"
-            log.warning(note, listed[0], columns[0].where, listed[-1])
     return numbers, names
 
 
@@ -115,28 +142,33 @@ def _classes_for(label_names: set[str], where: str) -> Names | None:
         raise FormatError(problem, f"Correct that, or {_LIST_THEM}")
     if official := class_names.official(label_names):
         return official
-    if extended := _official_and_a_few(label_names, where):
-        return extended
+    _refuse_doubtful_names(label_names, where)
     seen: dict[str, str] = {}
     for name in sorted(label_names):
         if (twin := seen.setdefault(class_names.plain(name), name)) != name:
             problem = f"{where}: the labels {twin!r} and {name!r} may be one class or two."
             raise FormatError(problem, f"Spell them alike, or {_LIST_THEM}")
-    if odd := [name for name in seen.values() if _SUSPECT.fullmatch(name) or _number(name)]:
-        note = "cifarkit takes %s in %s for class names, and numbers all names in text order."
-        log.warning(note, odd[:5], where)
     return tuple(seen.values())
 
 
-def _official_and_a_few(label_names: set[str], where: str) -> Names | None:
-    """Returns the official classes and then a few others, so one odd name renumbers nothing."""
+def _refuse_doubtful_names(label_names: set[str], where: str) -> None:
+    """Raises for a label that may be no class. Taken for one, it would renumber all the others."""
     lists = {name: class_names.official([name]) for name in label_names}
-    official = Counter(lists.values()).most_common(1)[0][0]
-    others = sorted(name for name in label_names if lists[name] != official)
-    if not official or len(label_names) <= 5 or len(others) > max(1, len(label_names) // 10):
-        return None
-    log.warning("cifarkit numbered %s in %s after the official classes.", others, where)
-    return (*official, *others)
+    official, count = Counter(lists.values()).most_common(1)[0]
+    is_nearly_official = official and count >= 5 and len(lists) - count <= max(1, len(lists) // 10)
+    for name in sorted(label_names):
+        if _MISSING.fullmatch(name):
+            doubt = "may mark a missing label"
+        elif _NUMBER_LIKE.fullmatch(name):
+            doubt = "may be a number or a name"
+        elif naming.split_of_folder(name) in ("validation", "test"):  # A train can be a class.
+            doubt = "may be a split"
+        elif is_nearly_official and lists[name] != official:
+            doubt = "is not an official class, as the others are"
+        else:
+            continue
+        advice = f"Correct it, or leave its images out. If it is a class, {_LIST_THEM}"
+        raise FormatError(f"{where}: the label {name!r} {doubt}.", advice)
 
 
 def _numbers(column: LabelColumn, names: Names | None) -> Ints:

@@ -147,5 +147,7 @@ def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, s
     """Maps file names to their rows, as in CIFAR-100 if `coarse`, or else as in CIFAR-10."""
     if coarse or split != "train":
         return {f"{split}{'' if coarse else '_batch'}{suffix}": slice(None)}
-    starts = enumerate(range(0, max(rows, 1), 10_000), 1)
-    return {f"data_batch_{k}{suffix}": slice(start, start + 10_000) for k, start in starts}
+    # Four full batches would look like the official five with the last one lost.
+    size = 8_000 if rows == 40_000 else 10_000
+    starts = enumerate(range(0, max(rows, 1), size), 1)
+    return {f"data_batch_{k}{suffix}": slice(start, start + size) for k, start in starts}

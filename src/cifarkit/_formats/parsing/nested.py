@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from cifarkit._formats import log
 from cifarkit._formats.limits import Budget
 from cifarkit._formats.parsing import damage, fields, pixels
 from cifarkit._formats.parsing.labels import DecodedRows, LoneArray
@@ -20,8 +19,8 @@ def decode(value: Any, where: str, budget: Budget) -> list[DecodedRows] | LoneAr
     values, homes = named_values(value, where, budget)
     unopened = [each for each in values.values() if isinstance(each, list | dict)]
     if _holds_images(unopened, where, budget):
-        note = "cifarkit passed over images in %s: they lie deep, in a long list or under a number."
-        log.warning(note, where)
+        cause = "some of its images lie too deep, in a long list or under a key that is not text"
+        raise damage.malformed(where, cause)
     return LoneArray(values["0"]) if list(values) == ["0"] else fields.decode(values, where, homes)
 
 

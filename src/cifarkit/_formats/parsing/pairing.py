@@ -4,11 +4,9 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from cifarkit._core.errors import FormatError
 from cifarkit._formats.parsing import label_arrays, naming, pixels, roles
-from cifarkit._formats.parsing.labels import LabelColumn
+from cifarkit._formats.parsing.labels import LabelColumn, may_be_ids
 
 Homes = Mapping[str, object]  # The tuple or dict that each value is in, where a file nests them.
 
@@ -34,8 +32,7 @@ def candidates(images: str, rows: int, values: Mapping[str, Any], where: str) ->
     """Returns the keys of the values that could be the labels of so many images."""
     lists = roles.present((*roles.CLASSES, *roles.COARSE_CLASSES), values)
     columns = fitting({k: v for k, v in values.items() if k not in lists}, rows, where)
-    # Many rows that each have their own value hold ids.
-    keys = [key for key, c in columns.items() if rows <= 100 or len(np.unique(c.numbers)) < rows]
+    keys = [key for key, column in columns.items() if not may_be_ids(column.numbers.tolist())]
     # Labels that are named for these images count even if they are faulty, so the fault is seen.
     keys += [key for key in values if key not in keys and are_namesakes(images, key)]
     return list(filter(roles.may_be_labels, keys))

@@ -6,7 +6,6 @@ import numpy as np
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Bytes
-from cifarkit._formats import log
 
 _TRIPLES = (SIDE, SIDE, 3)
 SHAPES = ((IMAGE_BYTES,), IMAGE_SHAPE, _TRIPLES)
@@ -43,13 +42,10 @@ def fill(out: Bytes, chunks: Iterable[Array], where: str) -> int:
     return filled
 
 
-def planes(images: Bytes, where: str, *, is_official_layout: bool = False) -> Bytes:
-    """Returns images of any of the `SHAPES` as (N, 3, 32, 32). It rearranges a writable array.
-
-    `is_official_layout` means that flat rows are planes unless their content shows otherwise.
-    """
+def planes(images: Bytes, where: str) -> Bytes:
+    """Returns images of any of the `SHAPES` as (N, 3, 32, 32). It rearranges a writable array."""
     if images.ndim == 2:
-        are_triples = _are_triples(images, where, is_official_layout)
+        are_triples = _are_triples(images, where)
         images = images.reshape(-1, *(_TRIPLES if are_triples else IMAGE_SHAPE))
     if images.shape[1:] == IMAGE_SHAPE:
         return np.ascontiguousarray(images)
@@ -73,20 +69,29 @@ def _whole(chunk: Array, scale: int) -> Array | None:
     return chunk if 0 <= chunk.min(initial=0) <= chunk.max(initial=0) <= 255 else None
 
 
-def _are_triples(rows: Bytes, where: str, is_official_layout: bool) -> bool:
+def _are_triples(rows: Bytes, where: str) -> bool:
     """Returns whether flat rows are RGBRGB. In the right order, neighbours are the most alike."""
     sample = rows[:: max(1, len(rows) // _SAMPLE)].astype(np.int16)
     as_planes = sample.reshape(-1, *IMAGE_SHAPE)
     as_triples = sample.reshape(-1, *_TRIPLES).transpose(0, 3, 1, 2)
-    of_planes, of_triples = (
-        sum(np.abs(np.diff(each, axis=axis)).sum() for axis in (2, 3))
-        for each in (as_planes, as_triples)
-    )
-    if of_planes > _CLEARLY * of_triples:
-        log.warning("cifarkit reads the flat rows of %s as RGBRGB, not as colour planes.", where)
+    if np.array_equal(as_planes, as_triples):
+        return False
+    of_planes, of_triples = _roughness(as_planes), _roughness(as_triples)
+    if (of_planes > _CLEARLY * of_triples).all():
         return True
-    is_clear = of_triples > _CLEARLY * of_planes or np.array_equal(as_planes, as_triples)
-    if not (is_clear or is_official_layout):
-        note = "cifarkit takes the flat rows of %s for colour planes, but they may be RGBRGB."
-        log.warning(note, where)
-    return False
+    if (of_triples > _CLEARLY * of_planes).all():
+        return False
+    raise FormatError(
+        f"{where}: its flat rows of 3,072 values may be colour planes (CHW) or RGBRGB (HWC).",
+        "Save them with four axes: numpy.savez(PATH, x=rows.reshape(-1, 3, 32, 32), y=labels) for "
+        "colour planes, or with rows.reshape(-1, 32, 32, 3) for RGBRGB.",
+    )
+
+
+def _roughness(images: Array) -> Array:
+    """Returns how much neighbouring pixels differ: vertically, and in both directions together.
+
+    The horizontal difference alone misleads: grey RGBRGB rows look smoother when read as planes.
+    """
+    vertical, horizontal = (np.abs(np.diff(images, axis=axis)).sum() for axis in (2, 3))
+    return np.array([vertical, vertical + horizontal])

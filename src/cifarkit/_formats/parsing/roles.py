@@ -1,11 +1,10 @@
 """Tells what an array or a column is for, from its name."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import IMAGE_BYTES
-from cifarkit._formats import log
 from cifarkit._formats.parsing import naming
 
 # Of several names that are present, the first counts.
@@ -26,6 +25,7 @@ _IMAGE_WORD = "images?|imgs?|data|pixels|features|xs?"
 _ROLE_WORD = re.compile(rf"^({_LABEL_WORD.pattern}|{_IMAGE_WORD}|fine|coarse)(?=\d*$)")
 _OTHER_WORD = re.compile(
     r"ids?|idxs?|index(es)?|indices|files?|filenames?|paths?|names|seeds?|pred\w*|masks?|weights?"
+    r"|k?folds?\d*|groups?|rows?|order|perm(utation)?|severity"
     r"|split|usage|unnamed|height|width|depth|channels|shape|format|coarse|"
 )
 
@@ -91,13 +91,3 @@ def label_column(names: Sequence[str]) -> str | None:
     others = [name for name in names if says_labels(name) and may_be_labels(name)]
     others = [name for name in others if words(name)[-1] in ("label", "labels")] or others
     return choose(LABELS, names) or (others[0] if len(others) == 1 else None)
-
-
-def warn_of_rivals(columns: Mapping[str, Sequence[object]], where: str) -> None:
-    """Warns if a later column of labels groups the rows otherwise than the first, which counts."""
-    key, *rivals = columns
-    for rival in rivals:
-        pairs = set(zip(columns[key], columns[rival], strict=True))
-        if not len(pairs) == len(set(columns[key])) == len(set(columns[rival])):
-            note = "cifarkit takes %r for the labels in %s, and passes over %r, which differs."
-            log.warning(note, key, where, rival)

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import product
 from typing import NamedTuple
 
 from cifarkit._core.errors import FormatError
 from cifarkit._formats.parsing import damage, roles, text
+from cifarkit._formats.parsing.labels import refuse_disagreement
 
 _LABELS = (*roles.LABELS, "class_name", "label_name", "category")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")  # Such a cell is a score, and no label.
@@ -28,7 +28,7 @@ class Table(NamedTuple):
 def from_csv(content: bytes, where: str) -> Table | None:
     """Parses a label table, or returns None if it has no header. Lines above that are skipped."""
     lines = list(text.lines([content], where))
-    for above, separator, cells in _top_rows(lines, where):
+    for above, separator, cells in _top_rows(lines):
         if all(_keys(cells)[:2]):
             return _table(lines, above + 1, separator, cells, where)
     return None
@@ -38,7 +38,7 @@ def without_header(content: bytes, where: str) -> Table | None:
     """Parses a table that has only ids and then labels, or returns None if it is anything else."""
     with suppress(FormatError):
         lines = list(text.lines([content], where))
-        for above, separator, cells in _top_rows(lines, where):
+        for above, separator, cells in _top_rows(lines):
             if all(_keys(cells)[:2]):
                 break
             if len(cells) > 1 and all(cells[:2]) and not any(cells[2:]):
@@ -48,11 +48,20 @@ def without_header(content: bytes, where: str) -> Table | None:
     return None
 
 
-def _top_rows(lines: list[str], where: str) -> Iterator[tuple[int, str, list[str]]]:
+def ids_in(content: bytes, where: str) -> list[str]:
+    """Returns the ids in a table that has a header, whether or not it has labels."""
+    lines = list(text.lines([content], where))
+    for above, separator, cells in _top_rows(lines):
+        if key := roles.choose(roles.IDS, cells):
+            place, rows = cells.index(key), text.rows(lines[above + 1 :], separator, where)
+            return [row[place] for _, row in rows if row[place:]]
+    return []
+
+
+def _top_rows(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
     """Yields the index and the cells of each line that may start a table, by each separator."""
-    top = enumerate(lines[: text.TITLE_ROWS])
-    for separator, (above, line) in product(text.SEPARATORS + " ", top):
-        yield above, separator, text.cells(line, separator, where)
+    for separator, rows in text.by_each_separator(lines[: text.TITLE_ROWS], text.SEPARATORS + " "):
+        yield from ((number - 1, separator, cells) for number, cells in rows)
 
 
 def _keys(header: list[str]) -> list[str | None]:
@@ -78,7 +87,7 @@ def _table(lines: list[str], skipped: int, separator: str, header: list[str], wh
             if not cell and key in keys:
                 raise text.unclear(where, number, f"has no {key}")
             columns[key].append(cell)
-    roles.warn_of_rivals({key: columns[key] for key in label_keys}, where)
+    refuse_disagreement({key: columns[key] for key in label_keys}, where)
     ids, labels, coarse, splits = (columns[key] if key else [] for key in keys)
     return Table(where, numbers, ids, labels, coarse, splits)
 

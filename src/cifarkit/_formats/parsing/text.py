@@ -4,7 +4,8 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 from cifarkit._core.errors import FormatError
@@ -56,6 +57,15 @@ def rows(
                 yield above + reader.line_num, stripped
     except csv.Error as error:
         raise unclear(where, above + reader.line_num, f"is not CSV: {error}") from error
+
+
+def by_each_separator(
+    some: Sequence[str], separators: str = SEPARATORS
+) -> Iterator[tuple[str, list[tuple[int, list[str]]]]]:
+    """Yields each separator with the `rows` that it gives, for the caller to take the first fit."""
+    for separator in separators:
+        with suppress(FormatError):
+            yield separator, list(rows(some, separator, ""))
 
 
 def cells(line: str, separator: str, where: str) -> list[str]:

@@ -16,6 +16,7 @@ from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError
 from cifarkit._core.rows import Array
 from cifarkit._core.system.files import File
 from cifarkit._formats.limits import Budget
+from cifarkit._formats.parsing.damage import NotADatasetError
 
 _STEP_COST = 200  # Bytes charged for an instruction: one byte in the file can make an object.
 _TUPLES = b"".join([pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3])
@@ -41,7 +42,7 @@ def unpickle(
     except _RefusedError as refused:
         advice = "If you trust it, open it with the program that wrote it, and save plain arrays."
         problem = f"{where}: the pickle asks for {refused}, which was not run."
-        raise FormatError(problem, advice) from None
+        raise NotADatasetError(problem, advice) from None
     except (CifarError, OSError, MemoryError):
         raise
     except Exception as error:  # A damaged pickle can raise almost anything.
