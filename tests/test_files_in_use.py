@@ -69,7 +69,7 @@ def test_a_scanner_only_delays_a_load_its_resuming_and_its_mending(tiny10, host,
 @pytest.mark.parametrize("format_", ["binary", "parquet", "folder", "npz"])
 def test_a_scanner_only_delays_a_write(scanner, format_):
     for dataset in (OLD, NEW):
-        cifarkit.write(dataset, "out", format_, overwrite=True)
+        cifarkit.write(dataset, "out", format_, "train", overwrite=True)
         samples.assert_holds(cifarkit.read("out"), dataset.images, dataset.labels, dataset.classes)
 
 
@@ -78,7 +78,7 @@ def test_an_overwrite_says_that_a_file_is_in_use_and_changes_nothing(refuse, for
     cifarkit.write(OLD, "out", format_)
     refuse(lambda *paths: name in [path.name for path in paths])
     with pytest.raises(CifarError, match="is in use"):
-        cifarkit.write(NEW, "out", format_, overwrite=True)
+        cifarkit.write(NEW, "out", format_, "train", overwrite=True)
     samples.assert_holds(cifarkit.read("out"), OLD.images, OLD.labels, OLD.classes)
 
 

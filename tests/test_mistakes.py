@@ -47,11 +47,8 @@ def test_a_cache_folder_as_source(tmp_path):
         cifarkit.load("cifar10", source=tmp_path / "cifar10.cifarkit")
 
 
-def test_the_test_split_saved_as_train_does_not_pass_in_silence(synthetic, caplog):
-    cifarkit.write(synthetic.test, "copy", "binary", split="test")
-    assert not caplog.records
-    cifarkit.write(synthetic.test, "copy", "binary")
-    assert 'split="test"' in caplog.text
+def test_the_test_split_saved_as_train_fails_verification(synthetic):
+    cifarkit.write(synthetic.test, "copy", "binary", split="train")
     assert main(["verify", "copy", "--split", "train"]) == 1
 
 

@@ -3,6 +3,7 @@
 import filecmp
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -253,3 +254,21 @@ def test_cifar100s_identical_pairs(real, split, pairs):
         assert (report.verdict, report.missing, report.leaked) == ("subset", pairs, 0)
     report = verify(rows.select([*rows.ids, *(second for _, second in twins)]))
     assert (report.duplicated, report.relabelled) == (pairs, 0)
+
+
+@pytest.mark.parametrize("folder", ["cifar-10-batches-bin", "cifar-10-batches-py"])
+def test_a_download_without_its_last_batch_is_refused(real, tmp_path, folder):
+    for file in (real / folder).iterdir():
+        if not file.name.startswith("data_batch_5"):
+            shutil.copy(file, tmp_path)
+    with pytest.raises(cifarkit.FormatError, match="only 4 of the 5 training batches"):
+        cifarkit.read(tmp_path, "train")
+
+
+@pytest.mark.parametrize("format_", ["binary", "python"])
+@pytest.mark.parametrize("count", [20_000, 40_000])
+def test_an_export_of_the_first_batches_lacks_none(cifar10, tmp_path, caplog, format_, count):
+    first = cifar10.train.select(slice(count))
+    cifarkit.write((first, cifar10.test), tmp_path, format_)
+    samples.assert_holds(cifarkit.read(tmp_path, "train"), first.images, first.labels)
+    assert caplog.messages == []

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import cifarkit
 import samples
 from cifarkit._cli.main import main
 from cifarkit._cli.recipes import RECIPES
@@ -161,6 +162,15 @@ def test_convert(run, source, tiny10, capsys, monkeypatch):
     assert run("convert", "mine.bin", "c.parquet")["train_images"] == 10
     assert run("convert", "mine.bin", "e", "--split", "test")["test_images"] == 10
     assert main(["convert", "b", "d.npz", "--format", "binary"]) == 2
+
+
+def test_convert_overwrites_only_a_split_that_is_named(run, tiny10, capsys):
+    cifarkit.write(tiny10.as_splits(), "out")
+    Path("mine.bin").write_bytes(tiny10.test[:3].binary())
+    assert main(["convert", "mine.bin", "out", "--overwrite"]) == 2
+    assert "--split test" in capsys.readouterr().err
+    run("convert", "mine.bin", "out", "--overwrite", "--split", "test")
+    assert [len(cifarkit.read("out", split)) for split in ("train", "test")] == [50, 3]
 
 
 def test_a_closed_pipe_gives_no_traceback():

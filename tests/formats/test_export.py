@@ -163,7 +163,7 @@ def test_nothing_is_overwritten_unless_asked(tmp_path, format_, name):
         cifarkit.write(new, path, format_)
     assert isinstance(caught.value, CifarError)
     assert tree(tmp_path) == before
-    cifarkit.write(new, path, format_, overwrite=True)
+    cifarkit.write(new, path, format_, "train", overwrite=True)
     same(cifarkit.read(path), new)
 
 
@@ -192,7 +192,7 @@ def test_overwrite_removes_nothing_of_another_kind(tiny100, tmp_path, format_):
         Dataset(tiny100.test.images, tiny100.test.labels, tiny100.classes),
     ):
         with suppress(FileExistsError):
-            cifarkit.write((data, data), tmp_path, format_, overwrite=True)
+            cifarkit.write((data, data), tmp_path, format_, "train", overwrite=True)
         assert all((tmp_path / name).read_bytes() == b"mine" for name in mine)
 
 
@@ -243,7 +243,7 @@ def test_a_failure_at_any_step_changes_nothing(tmp_path, monkeypatch, format_, e
     while fail_at := fail_at + 1:
         calls.clear()
         try:
-            cifarkit.write(new, path, format_, overwrite=True)
+            cifarkit.write(new, path, format_, "train", overwrite=True)
             break
         except CifarError:
             assert tree(tmp_path) == before
@@ -269,3 +269,27 @@ def test_wrong_arguments(args, words):
     with pytest.raises(ValueError, match=words):
         cifarkit.write(*args)
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize("format_", FORMATS[:-1])
+def test_an_omitted_split_follows_the_origin(synthetic, format_):
+    train, test = synthetic.train.select(slice(5)), synthetic.test.select(slice(3))
+    for dataset in (train, test):
+        cifarkit.write(dataset, "out", format_, overwrite=True)
+    same(cifarkit.read("out", "train"), train)
+    same(cifarkit.read("out", "test"), test)
+
+
+def test_data_with_no_origin_overwrites_only_a_split_that_is_named():
+    cifarkit.write((train := samples.dataset(5), samples.dataset(3)), "out")
+    test = cifarkit.read("out", "test").select([1])
+    with pytest.raises(ValueError, match='split="test"'):
+        cifarkit.write(test, "out", overwrite=True)
+    cifarkit.write(test, "out", split="test", overwrite=True)
+    same(cifarkit.read("out", "train"), train)
+    same(cifarkit.read("out", "test"), test)
+
+
+def test_swapped_splits_are_refused(synthetic):
+    with pytest.raises(ValueError, match=r"write \(train, test\)"):
+        cifarkit.write(synthetic[::-1], "out")

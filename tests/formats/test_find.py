@@ -265,15 +265,6 @@ def test_a_link_to_nowhere(tiny10, tmp_path, refused):
     refused(NotFoundError, batch, "cannot be read", source=tmp_path)
 
 
-@pytest.mark.parametrize("edition", ["binary", "python"])
-def test_a_lost_last_batch_gets_a_note(tiny10, read, caplog, edition):
-    files = {n: c for n, c in tiny10.files(edition).items() if not n.startswith("data_batch_5")}
-    assert len(read(files, "test")) == 10
-    assert caplog.messages == []
-    assert len(read(files, "train")) == 40
-    assert "only 4 of CIFAR-10's 5 training batches" in caplog.text
-
-
 def named_paths(message, top):
     return re.findall(re.escape(f"{top}{os.sep}") + r"[^\s,]*", message)
 

@@ -25,7 +25,9 @@ def few_rows(count=3, seed=0):
 
 
 @each_writer
-def test_it_opens_with_read_load_verify_and_convert(tiny10, tmp_path, capsys, writer):
+def test_it_opens_with_read_load_verify_and_convert(monkeypatch, tmp_path, capsys, writer):
+    monkeypatch.setattr(samples, "pixels", other_tools.pictures)  # Flat noise shows no order.
+    tiny10 = samples.substitute(monkeypatch, "cifar10")
     source = samples.folder(tmp_path / "in", other_tools.both_splits(writer, tiny10))
     test = cifarkit.read(source, "test")
     samples.assert_holds(test, tiny10.test.images, tiny10.test.labels, tiny10.classes)

@@ -82,7 +82,7 @@ def test_ctrl_c_at_any_step_leaves_a_whole_set(tmp_path, format_):
     for at in itertools.count():
         cifarkit.write(OLD, path := tmp_path / str(at), format_)
         with suppress(KeyboardInterrupt), changing(interrupt):
-            cifarkit.write(NEW, path, format_, overwrite=True)
+            cifarkit.write(NEW, path, format_, "train", overwrite=True)
             break
         found.add(which(cifarkit.read(path)))
     assert found == {"old", "new"}
@@ -93,7 +93,7 @@ def killed_states(tmp_path, format_):
     cifarkit.write(OLD, tmp_path / "live/data", format_)
     drafts = shutil.ignore_patterns(".cifarkit.*.draft")
     with changing(lambda k: shutil.copytree(tmp_path / "live", tmp_path / str(k), ignore=drafts)):
-        cifarkit.write(NEW, tmp_path / "live/data", format_, overwrite=True)
+        cifarkit.write(NEW, tmp_path / "live/data", format_, "train", overwrite=True)
     return sorted(tmp_path.glob("[0-9]*/data"))
 
 
@@ -135,7 +135,7 @@ def test_writing_again_after_a_kill_works_only_with_overwrite(tmp_path, format_)
         (packed := path.with_name("a.tar")).write_bytes(other_tools.tar(files))
         with pytest.raises(FormatError, match="half-overwritten"):
             cifarkit.read(packed)
-        cifarkit.write(NEW, path, format_, overwrite=True)
+        cifarkit.write(NEW, path, format_, "train", overwrite=True)
         assert which(cifarkit.read(path)) == "new"
         assert not any(path.glob(".*"))
 
@@ -146,7 +146,7 @@ def test_an_overwrite_at_any_step_of_a_read_gives_no_mix(tmp_path, format_, firs
     def overwrite(step):
         if step == at:
             try:
-                cifarkit.write(second, path, format_, overwrite=True)
+                cifarkit.write(second, path, format_, "train", overwrite=True)
             except CifarError as error:
                 if "is in use" not in error.advice:  # Windows moves no file that is being read.
                     raise

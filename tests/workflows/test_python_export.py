@@ -78,7 +78,7 @@ def test_an_earlier_export_takes_an_official_split_and_then_the_published_list(s
     write_unpublished(splits.train, tmp_path, "train")
     cifarkit.write(splits.test, tmp_path, "python", "test")
     assert published_in(tmp_path) == {"test_batch"}
-    cifarkit.write(splits.train, tmp_path, "python", overwrite=True)
+    cifarkit.write(splits.train, tmp_path, "python", "train", overwrite=True)
     assert published_in(tmp_path) == {*TRAIN, "test_batch", "batches.meta"}
 
 

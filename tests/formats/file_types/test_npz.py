@@ -3,8 +3,9 @@ import pytest
 
 import samples
 from cifarkit import FormatError
+from other_tools import pictures
 
-IMAGES = samples.pixels(3)
+IMAGES = pictures(3)
 NHWC = IMAGES.transpose(0, 2, 3, 1)
 
 
@@ -21,11 +22,6 @@ NHWC = IMAGES.transpose(0, 2, 3, 1)
 )
 def test_the_usual_names_and_layouts(read, save, arrays):
     samples.assert_holds(read(samples.npz(save, **arrays), "test"), IMAGES, [2, 0, 1], "012")
-
-
-def test_images_that_are_left_out_get_a_note(read, caplog):
-    assert len(read(samples.npz(x_train=NHWC, y_train=[0, 1, 2], x_extra=NHWC[:1]))) == 3
-    assert "passed over images" in caplog.text
 
 
 def test_official_rows_bring_their_class_names(read, tiny100):

@@ -13,7 +13,7 @@ import cifarkit
 import samples
 from cifarkit import FormatError
 from cifarkit._formats.parsing import images
-from other_tools import example
+from other_tools import example, pictures
 
 IMAGES = samples.pixels(600)
 CELLS = [samples.png(image) for image in IMAGES]
@@ -99,19 +99,21 @@ def test_unusable_labels(decode, labels, words):
         decode(CELLS[:2], **labels)
 
 
-NHWC = IMAGES[:3].transpose(0, 2, 3, 1).copy()
+SMOOTH = pictures(3)  # Flat rows of noise would show no order.
+FILES = list(map(samples.png, SMOOTH))
+NHWC = SMOOTH.transpose(0, 2, 3, 1).copy()
 
 
 @pytest.mark.parametrize(
     "column",
     [
-        pa.array(CELLS[:3]),
-        pa.array(CELLS[:3], pa.large_binary()),
-        pa.array([{"path": "a.png", "bytes": cell} for cell in CELLS[:3]]),
-        pa.array([samples.png(image, "BMP") for image in IMAGES[:3]]),
-        pa.array([image.tobytes() for image in IMAGES[:3]], pa.binary(3072)),
-        pa.array(IMAGES[:3].reshape(3, -1).tolist()),
-        pa.array(IMAGES[:3].tolist()),
+        pa.array(FILES),
+        pa.array(FILES, pa.large_binary()),
+        pa.array([{"path": "a.png", "bytes": cell} for cell in FILES]),
+        pa.array([samples.png(image, "BMP") for image in SMOOTH]),
+        pa.array([image.tobytes() for image in SMOOTH], pa.binary(3072)),
+        pa.array(SMOOTH.reshape(3, -1).tolist()),
+        pa.array(SMOOTH.tolist()),
         pa.array(NHWC.tolist(), pa.list_(pa.list_(pa.list_(pa.uint8(), 3), 32), 32)),
         pa.FixedShapeTensorArray.from_numpy_ndarray(NHWC),
     ],
@@ -119,7 +121,7 @@ NHWC = IMAGES[:3].transpose(0, 2, 3, 1).copy()
 )
 def test_images_as_other_tools_store_them(read, column):
     content = table(id=[5, 6, 7], Image=column, target=pa.array([2, 0, 1], pa.int8()))
-    samples.assert_holds(read(content), IMAGES[:3], [2, 0, 1], "012")
+    samples.assert_holds(read(content), SMOOTH, [2, 0, 1], "012")
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import pytest
 
 import samples
 from cifarkit import FormatError
+from other_tools import pictures
 
-IMAGES = samples.pixels(3)
+IMAGES = pictures(3)
 DATA = IMAGES.reshape(3, 3072)
 
 

@@ -30,6 +30,7 @@ def saved_by_numpy():
 
 SAVED = {
     "clean": CLEAN,
+    "no last line break": CLEAN.rstrip(),
     "UTF-16": CLEAN.decode().replace(",", "\t").encode("utf-16"),
     "UTF-16 below a title": f"{'Mine. ' * 40}\r\n{CLEAN.decode()}".encode("utf-16"),
     "byte order mark and CRLF": b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b"\r\n"),
@@ -72,7 +73,7 @@ def test_a_csv_with_a_column_for_each_colour_and_one_for_the_split(read):
 def test_a_csv_with_no_names_has_its_labels_at_the_end_that_can(read, caplog, header, end):
     rows = ROWS if end == "first" else [[*row[1:], row[0]] for row in ROWS]
     samples.assert_holds(read(text([*header, *rows])), IMAGES, Y)
-    assert f"the {end} column" in caplog.text
+    assert caplog.messages == []
 
 
 @pytest.mark.parametrize(
@@ -92,11 +93,6 @@ def test_a_csv_with_no_names_has_its_labels_at_the_end_that_can(read, caplog, he
 def test_an_unclear_csv_is_refused(read, content, words):
     with pytest.raises(FormatError, match=words):
         read({"a.csv": content})
-
-
-def test_a_csv_that_may_be_cut_in_its_last_cell_gets_a_note(read, caplog):
-    assert len(read(CLEAN[:-2])) == 4
-    assert "cut short" in caplog.text
 
 
 @pytest.mark.parametrize("new", [pa.ipc.new_stream, pa.ipc.new_file])

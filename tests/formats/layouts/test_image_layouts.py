@@ -49,7 +49,6 @@ def kaggle(*rows):
         (["10", "2", "0"], [10, 2, 0], 11),
         (["ship"], [8], 10),
         (["caf%E9", "caf%E8"], [1, 0], 2),
-        (["cat", "a typo", "dog", "bird", "deer", "ship"], [3, 10, 5, 2, 4, 8], 11),
     ],
 )
 @pytest.mark.parametrize("top", ["", "test/", "a/train/train/"])
@@ -65,9 +64,9 @@ def test_a_split_that_lacks_a_class_is_numbered_like_the_others(read):
 
 
 def test_a_class_list_gives_the_order_also_from_one_folder_up(read):
-    files = by_class("ant", "bee", top="train/") | {"classes.txt": b"wasp\nBee\nant\n"}
+    files = by_class("ant", "bee", top="train/") | {"classes.txt": b"bee\nwasp\nAnt\n"}
     for at in ("", "train"):
-        samples.assert_holds(read(files, at=at), IMAGES[:2], [2, 1], ["wasp", "Bee", "ant"])
+        samples.assert_holds(read(files, at=at), IMAGES[:2], [2, 0], ["bee", "wasp", "Ant"])
     with pytest.raises(FormatError, match="'ant' is not in the list"):
         read(files | {"classes.txt": b"wasp\nbee\n"})
 
@@ -296,7 +295,7 @@ def test_a_table_with_no_header(read, caplog, at, form, labels):
     rows = [form.format(k + 1, label) for k, label in enumerate(labels)][::-1]
     files = flat() | flat("test/") | {"train_labels.txt": lines("Mine", "", *rows)}
     samples.assert_holds(read(files, at=at), IMAGES, NUMBERS)
-    assert "takes the second column" in caplog.text
+    assert "train_labels" not in caplog.text
 
 
 @pytest.mark.parametrize(

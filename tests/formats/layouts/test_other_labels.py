@@ -27,10 +27,12 @@ def test_the_class_in_the_files_name(read, caplog, tiny10, folder, form):
     assert caplog.messages == []
 
 
-def test_other_names_are_classes_with_a_note(read, caplog):
-    dataset = read(named("{name}_{k}.png", ["red_fox", "c2", "red_fox"]))
+def test_other_words_in_file_names_are_classes_only_by_a_list(read):
+    files = named("{name}_{k}.png", ["red_fox", "c2", "red_fox"])
+    with pytest.raises(FormatError, match=r"(?s)may not be classes: c2, red_fox.*classes\.txt"):
+        read(files)
+    dataset = read(files | {"classes.txt": b"c2\nred_fox\n"})
     samples.assert_holds(dataset, IMAGES[:3], [1, 0, 1], ["c2", "red_fox"])
-    assert "from its files' names" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -41,20 +43,17 @@ def test_other_names_are_classes_with_a_note(read, caplog):
 def test_a_rows_number_is_no_class(read, form, labels):
     files = named(f"train/{form}.png", labels) | named(f"test/{form}.png", labels[:5])
     for split in ("train", "test"):
-        with pytest.raises(FormatError, match=r"(?s)may number rows.*labels\.csv"):
+        with pytest.raises(FormatError, match=r"(?s)may not be classes.*labels\.csv"):
             read(files, split)
 
 
 def test_rows_that_count_within_each_class_are_no_classes(read):
-    with pytest.raises(FormatError, match="may number rows"):
+    with pytest.raises(FormatError, match="may not be classes"):
         read({f"img_{k // 3}_{k % 3}.png": file for k, file in enumerate(FILES)})
 
 
 def test_a_class_may_have_a_number_in_its_name(read):
     classes = ["class_3", "class_6", "class_9"]
-    samples.assert_holds(
-        read(named("class_{name}_{k}.png", NUMBERS)), IMAGES, [1, 2, 0] * 4, classes
-    )
     files = named("{name}_{k}.png", classes) | {"classes.txt": "\n".join(classes).encode()}
     samples.assert_holds(read(files), IMAGES[:3], [0, 1, 2], classes)
 
@@ -85,6 +84,7 @@ def test_names_that_tell_no_class(read, files, words):
         ["00000/img00000999.png", "00001/img00001000.png"],
         ["000000/000001.png", "000002/000002.png", "000002/000003.png"],
         ["train/batch_0/a.png", "train/batch_1/b.png"],
+        ["fold_0/a.png", "fold_1/b.png"],
     ],
 )
 @pytest.mark.parametrize("others", [{}, {"dataset.json": b'{"labels": null}'}])

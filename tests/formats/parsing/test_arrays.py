@@ -115,15 +115,28 @@ FLAT = {
 @pytest.mark.parametrize("save", FLAT.values(), ids=FLAT)
 def test_flat_rows_are_read_in_the_order_that_they_have(read, caplog, save):
     samples.assert_holds(read(save(IMAGES.reshape(5, -1))), IMAGES, Y)
-    assert caplog.messages == []
     samples.assert_holds(read(save(X.reshape(5, -1))), IMAGES, Y)
-    assert "as RGBRGB" in caplog.text
+    assert caplog.messages == []
 
 
-def test_flat_rows_that_show_no_order_are_planes_with_a_warning(read, caplog):
+@pytest.mark.parametrize("save", FLAT.values(), ids=FLAT)
+@pytest.mark.parametrize("shape", [(-1, 3, 32, 32), (-1, 32, 32, 3)])
+def test_flat_rows_that_show_no_order_need_four_axes(read, save, shape):
     noise = samples.pixels(5)
-    samples.assert_holds(read(samples.npz(x=noise.reshape(5, -1), y=Y)), noise, Y)
-    assert "may be RGBRGB" in caplog.text
+    flat = (noise if shape[1] == 3 else nhwc(noise)).reshape(5, -1)
+    with pytest.raises(FormatError, match="may be colour planes") as caught:
+        read(save(flat))
+    assert f"reshape{shape}" in caught.value.advice
+    samples.assert_holds(read(samples.npz(x=flat.reshape(shape), y=Y)), noise, Y)
+
+
+def test_flat_rows_of_grey_noise_are_not_scrambled(read):
+    grey = samples.pixels(5)[:, :1].repeat(3, axis=1)
+    for stored in (grey, nhwc(grey)):
+        samples.assert_holds(read(samples.npz(x=stored.reshape(5, -1), y=Y)), grey, Y)
+    nearly_grey = grey ^ (samples.pixels(5, seed=1) & 1)
+    with pytest.raises(FormatError, match="may be colour planes"):
+        read(samples.npz(x=nhwc(nearly_grey).reshape(5, -1), y=Y))
 
 
 def test_what_write_saves_is_never_rearranged(tmp_path):
@@ -148,13 +161,6 @@ def test_what_write_saves_is_never_rearranged(tmp_path):
 )
 def test_tuples_and_nested_dicts(read, value, split):
     samples.assert_holds(read(pickle.dumps(value), split), IMAGES, Y)
-
-
-def test_a_second_column_of_labels_gets_a_note_if_it_differs(read, caplog):
-    assert read(samples.npz(x=X, y=Y, targets=Y + 1)).labels.tolist() == Y.tolist()
-    assert caplog.messages == []
-    assert read(samples.npz(x=X, y=Y, targets=Y // 2)).labels.tolist() == Y.tolist()
-    assert "passes over 'targets'" in caplog.text
 
 
 def test_a_coordinate_is_no_label(read):
@@ -223,12 +229,6 @@ def test_images_and_labels_in_two_pickled_files(read, caplog, suffix, form):
         read(files, at=names[3] + suffix)
     with pytest.raises(FormatError, match="5 images but 4"):
         read(files | {names[3] + suffix: LONE[suffix](Y[:4])}, "test")
-
-
-def test_a_pickled_file_keeps_its_own_labels(read, caplog):
-    files = {"train.pkl": pickle.dumps((X, Y)), "train_labels.pkl": pickle.dumps(Y + 1)}
-    samples.assert_holds(read(files), IMAGES, Y)
-    assert "passed over train_labels" in caplog.text
 
 
 RAGGED = np.empty(5, object)

@@ -160,12 +160,12 @@ def test_equal_pairs_in_a_torch_file(tmp_path):
 
 @pytest.mark.parametrize(
     "others",
-    [[(X2, Y2)] * 17, [[[(X2, Y2)]]], {7: (X2, Y2)}, [(X2[0], 1, "a")] * 20, (X2,)],
-    ids=["long", "deep", "numbered", "triples", "unlabelled"],
+    [[(X2, Y2)] * 17, [[[(X2, Y2)]]], {7: (X2, Y2)}, [(X2[0], 1, "a")] * 20],
+    ids=["long", "deep", "numbered", "triples"],
 )
-def test_images_that_are_not_read_get_a_note(read, caplog, others):
-    samples.assert_holds(read(pickle.dumps(((X, Y), others))), X, Y)
-    assert "passed over images" in caplog.text
+def test_images_that_cannot_be_reached_are_an_error(read, others):
+    with pytest.raises(FormatError, match="some of its images lie too deep"):
+        read(pickle.dumps(((X, Y), others)))
 
 
 @pytest.mark.parametrize(

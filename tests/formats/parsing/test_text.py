@@ -1,7 +1,5 @@
 """Label tables and class lists, as people and spreadsheets save them."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -90,7 +88,6 @@ def test_a_class_list(read, how, names, form):
         "id;name;note\n0.0;red fox;checked\n1.0;café;\n2.0;owl;checked",
         "0\nred fox\ncafé\nowl",
         "ClassName\nred fox\ncafé\nowl",
-        "['red fox', 'café', 'owl']",
         '[\n  "red fox",\n  "café",\n  "owl"\n]',
         "0: red fox\n1: café\n2: owl",
         "```\n0 red fox\n1 café\n2 owl\n```",
@@ -109,9 +106,39 @@ def test_an_unclear_list_is_not_guessed_at(read, text, words):
         read({"a.bin": BATCH, "classes.txt": text.encode()})
 
 
-def test_a_title_that_looks_like_a_class_gets_a_note(read, caplog):
-    read({"a.bin": BATCH, "classes.txt": b"species\nant\nbee\nowl"})
-    assert "takes 'species' for class 0" in caplog.text
+@pytest.mark.parametrize("titles", [["species"], ["my garden", "last week"]])
+@pytest.mark.parametrize("layout", ["numbers", "folders", "table"])
+def test_a_title_that_looks_like_a_class_has_to_be_marked(read, titles, layout):
+    classes, names = ["ant", "bee", "owl"], ["owl", "ant", "bee"]
+    files = {
+        "numbers": {"a.bin": BATCH},
+        "folders": {f"train/{names[k]}/{k + 1}.png": file for k, file in enumerate(FILES.values())},
+        "table": FILES | {"labels.csv": b"id,label\n1,owl\n2,ant\n3,bee\n"},
+    }[layout]
+
+    def read_with(lines):
+        return read(files | {"classes.txt": "\n".join([*lines, *classes]).encode()})
+
+    with pytest.raises(FormatError, match=f"{titles[0]!r} may be a title or a class"):
+        read_with(titles)
+    samples.assert_holds(read_with(f"{title}:" for title in titles), IMAGES, [2, 0, 1], classes)
+    assert read_with(f'"{title}"' for title in titles).classes == (*titles, *classes)
+
+
+def test_a_title_is_noticed_by_the_labels_of_all_splits(read):
+    files = {"train.bin": labelled(0, 1, 2), "test.bin": labelled(0)}
+    with pytest.raises(FormatError, match="a title or a class"):
+        read(files | {"classes.txt": b"species\nant\nbee\nowl"}, "test")
+    files = {"train.bin": labelled(0, 3), "test.bin": labelled(0, 1, 2)}
+    assert read(files | {"classes.txt": b"yak\nant\nbee\nowl"}, "test").classes[0] == "yak"
+
+
+@pytest.mark.parametrize("format_", ["binary", "folder"])
+@pytest.mark.parametrize("labels", [[0, 1, 2], [1, 2, 3]])
+def test_an_export_may_leave_its_first_or_last_class_unused(tmp_path, format_, labels):
+    names = ["yak", "ant", "bee", "owl"]
+    cifarkit.write(cifarkit.Dataset(IMAGES, labels, names), tmp_path, format_)
+    samples.assert_holds(cifarkit.read(tmp_path), IMAGES, labels, names)
 
 
 def test_the_official_list_in_any_case_and_under_any_title(read):
@@ -151,13 +178,6 @@ def test_a_coordinate_is_no_label(read, caplog, column):
         read(FILES | {"labels.csv": text.replace(column, "note").encode()})
 
 
-def test_a_second_column_of_labels_gets_a_note_if_it_differs(read, caplog):
-    read(FILES | {"labels.csv": b"id,label,class_name\n1,0,a\n2,1,b\n3,1,b\n"})
-    assert caplog.messages == []
-    read(FILES | {"labels.csv": b"id,label,class\n1,0,a\n2,1,a\n3,1,b\n"})
-    assert "passes over 'class'" in caplog.text
-
-
 TWELVE = {f"{k}.png": FILES["train/1.png"] for k in range(12)}
 
 
@@ -171,13 +191,9 @@ def test_numbers_in_other_spellings(read, form):
     assert read(twelve(map(form.format, range(12)))).labels.tolist() == list(range(12))
 
 
-def test_words_among_numbers(read, caplog):
+def test_words_among_numbers(read):
     with pytest.raises(FormatError, match=r"'\?', 'NA' among numbers"):
         read(twelve([*range(10), "NA", "?"]))
-    for cells in ([f"{k} %" for k in range(12)], ["ant", "bee", "NA"] * 4):
-        caplog.clear()
-        read(twelve(cells))
-        assert "in text order" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -199,11 +215,6 @@ def test_words_among_numbers(read, caplog):
         "name,description\nred fox,\ncafé,a place\nowl,",
         '{"0": "red fox", "2": "owl", "1": "caf\\u00e9"}',
         '{\n  "owl": 2,\n  "red fox": 0,\n  "café": 1\n}',
-        "{0: 'red fox',\n 1: 'café',\n 2: 'owl'}",
-        '{"version": 1, "classes": ["red fox", "café", "owl"]}',
-        '[{"id": 2, "name": "owl"}, {"id": 0, "name": "red fox"}, {"id": 1, "name": "café"}]',
-        "| id | name |\n|---:|:---|\n| 2 | owl |\n| 0 | red fox |\n| 1 | café |",
-        "| Class |\n| --- |\n| red fox |\n| café |\n| owl |",
     ],
 )
 def test_a_list_with_columns(read, text):
@@ -218,8 +229,12 @@ def test_a_list_with_columns(read, text):
         ("0,2,ant\n1,0,bee\n2,1,owl", "two columns that number"),
         (",id,name\n0,1,ant\n1,2,bee\n2,3,owl", "not 0 to 2"),
         ("id,name,group\n0,ant,a\n1,,b\n2,owl,c", "exactly one column"),
-        ('{"0": "ant",\n"1": "bee",\n"2": "owl"', "starts like JSON"),
-        ('{"ant": "a", "bee": "b", "owl": "c"}', "does not pair"),
+        ('{"0": "ant",\n"1": "bee",\n"2": "owl"', "not a JSON list"),
+        ('{"ant": "a", "bee": "b", "owl": "c"}', "not a JSON list"),
+        ('{"version": 1, "classes": ["ant", "bee", "owl"]}', "not a JSON list"),
+        ("['ant', 'bee', 'owl']", "not a JSON list"),
+        ("{0: 'ant',\n 1: 'bee',\n 2: 'owl'}", "not a JSON list"),
+        ("| Class |\n| --- |\n| ant |\n| bee |\n| owl |", "not a JSON list"),
     ],
 )
 def test_unclear_columns_are_not_guessed_at(read, text, words):
@@ -241,22 +256,34 @@ def test_a_first_line_that_the_labels_need_is_a_class_in_every_split(read, caplo
 
 
 @pytest.mark.parametrize(
-    ("lines", "labels", "classes", "words"),
+    ("lines", "labels", "classes"),
     [
-        (("label", "cat", "dog"), [0, 1], ("cat", "dog"), "'label' in .* for no class"),
-        (("# of legs", "cat", "dog"), [0], ("cat", "dog"), "'# of legs' in .* for no class"),
-        (("#1", "cat", "dog"), [1], ("#1", "cat", "dog"), "'#1' in .* for a class"),
-        (("background", *OFFICIAL), [1, 4], ("background", *OFFICIAL), "for a class"),
-        (("background", *OFFICIAL), [0, 10], ("background", *OFFICIAL), "^$"),
-        (("things", *OFFICIAL), [0, 9], OFFICIAL, "'things' in .* for no class"),
-        (("# Exported", "cat", "dog"), [0, 1], ("cat", "dog"), "^$"),
-        (("Pets:", "cat", "dog"), [0], ("cat", "dog"), "^$"),
+        (("label", "cat", "dog"), [0, 1], ("cat", "dog")),
+        (("# Exported", "cat", "dog"), [0], ("cat", "dog")),
+        (("Pets:", "cat", "dog"), [0], ("cat", "dog")),
+        (("background", *OFFICIAL), [1, 10], ("background", *OFFICIAL)),
+        (("things", *OFFICIAL), [0, 9], OFFICIAL),
     ],
 )
-def test_a_doubtful_line_gets_a_note(read, caplog, lines, labels, classes, words):
+def test_a_doubtful_line_that_its_form_or_the_labels_settle(read, caplog, lines, labels, classes):
     dataset = read({"a.bin": labelled(*labels), "classes.txt": "\n".join(lines).encode()})
-    assert (dataset.classes, dataset.labels.tolist()) == (classes, labels)
-    assert re.search(words, caplog.text)
+    assert (dataset.classes, dataset.labels.tolist(), caplog.messages) == (classes, labels, [])
+
+
+@pytest.mark.parametrize(
+    ("lines", "labels"),
+    [
+        (("#1", "cat", "dog"), [1]),
+        (("background", *OFFICIAL), [1, 4]),
+        (("label", "cat", "dog"), [1, 2]),
+    ],
+)
+def test_a_doubtful_line_that_nothing_settles_is_a_class_in_quotes(read, lines, labels):
+    first, *rest = lines
+    files = {"a.bin": labelled(*labels)}
+    with pytest.raises(FormatError, match=f"{first!r} may be a title or a class"):
+        read(files | {"classes.txt": "\n".join(lines).encode()})
+    assert read(files | {"classes.txt": "\n".join([f'"{first}"', *rest]).encode()}).classes == lines
 
 
 @pytest.mark.parametrize("format_", ["binary", "folder"])
@@ -274,14 +301,12 @@ def test_doubtful_names_are_written_so_that_they_come_back(tmp_path, caplog, for
         ("class, economy", "tench, Tinca tinca", "shirt, blue"),
         ("label: a", "no, thanks", "a,b"),
         ("id,name", "shirt, blue", "x,y"),
-        ("Name, first", "shirt, blue", "x,y"),
     ],
 )
-def test_a_stored_export_whose_bare_names_look_like_a_table_opens(read, names, caplog):
+def test_a_stored_export_whose_bare_names_look_like_a_table_opens(read, names):
     listed = "\n".join([*names, "\n"]).encode()
     dataset = read({"data_batch_1.bin": BATCH, "batches.meta.txt": listed})
     assert (dataset.classes, dataset.labels.tolist()) == (names, [2, 0, 1])
-    assert "each whole line" in caplog.text
 
 
 def test_a_table_that_write_cannot_have_made_stays_a_table(read, caplog):

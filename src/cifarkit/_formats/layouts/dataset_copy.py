@@ -107,5 +107,5 @@ class DatasetCopy(ABC):
         return None
 
     def _is_export(self, name: str, listed: ClassList) -> bool:
-        """Returns whether this list and the rows lie as `write` leaves them: a line is a name."""
+        """Returns whether `write` or another program made this list, so each line is a name."""
         return False

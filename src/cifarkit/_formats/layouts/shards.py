@@ -159,7 +159,8 @@ class Shards(DatasetCopy):
 
     def _is_export(self, name: str, listed: ClassList) -> bool:
         ending = 2 if name == "batches.meta.txt" else 1 if "_label_names." in name else None
-        return self.format == "binary" and listed.ending == ending
+        is_of_tfds = name.endswith("label.labels.txt")
+        return is_of_tfds or (self.format == "binary" and listed.ending == ending)
 
     @cached_property
     def _splits(self) -> dict[str, Claim]:

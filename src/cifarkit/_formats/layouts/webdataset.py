@@ -8,6 +8,7 @@ from cifarkit._formats.layouts import shards
 from cifarkit._formats.layouts.candidate import Candidate, decoded_images
 from cifarkit._formats.layouts.dataset_copy import DatasetCopy, Parts
 from cifarkit._formats.parsing import naming, roles, tables, text
+from cifarkit._formats.parsing.class_list import ClassList
 from cifarkit._formats.parsing.labels import DecodedRows, LabelColumn
 
 Sample = tuple[Candidate, Candidate]  # An image, and the file with its label.
@@ -93,6 +94,9 @@ class WebDataset(DatasetCopy):
                 raise FormatError(f"{item.file.where}: does not hold one label.", REPLACE_IT)
             cells.append(cell)
         return [(LabelColumn.of_cells(self.where, cells), None)]
+
+    def _is_export(self, name: str, listed: ClassList) -> bool:
+        return name == "classnames.txt"
 
     def _samples(self, split: str) -> list[Sample]:
         names = sorted(self._splits[split], key=naming.natural_key)

@@ -165,6 +165,8 @@ def _count_titles(lines: Sequence[str], where: str) -> int:
             return above
     is_of_pandas = lines[1:] and lines[0] == "0" and not lines[1].isdecimal()  # An unnamed column.
     above = 1 if is_of_pandas or (lines[1:] and _is_heading(lines[0])) else 0
+    while above and lines[above + 1 :] and lines[above].endswith(":"):
+        above += 1
     first, *rest = lines[above:] or [""]
     if len(rest) > 1 and first[0].isupper() and not any(name[0].isupper() for name in rest):
         raise _title_or_class(where, first)

@@ -29,8 +29,8 @@ class _Keys(NamedTuple):
 
 def decode(values: Mapping[str, Any], where: str, homes: Homes | None = None) -> list[DecodedRows]:
     """Returns the rows of each split: by the arrays' names or, failing that, by their shapes."""
-    fine_names, coarse_names = class_lists(values, where)
     parts = _by_name(values, homes or {}, where) or _by_shape(values, homes or {}, where)
+    fine_names, coarse_names = class_lists(values, where)
     uses = Counter(keys.split for keys in parts)
     arrays = (key for key, value in values.items() if pixels.are_images(value))
     unlabelled = tuple(key for key in arrays if key not in {keys.images for keys in parts})

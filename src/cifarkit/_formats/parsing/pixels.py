@@ -76,6 +76,8 @@ def _are_triples(rows: Bytes, where: str) -> bool:
     as_triples = sample.reshape(-1, *_TRIPLES).transpose(0, 3, 1, 2)
     if np.array_equal(as_planes, as_triples):
         return False
+    if _is_grey(as_planes) != _is_grey(as_triples):
+        return _is_grey(as_triples)
     of_planes, of_triples = _roughness(as_planes), _roughness(as_triples)
     if (of_planes > _CLEARLY * of_triples).all():
         return True
@@ -88,10 +90,14 @@ def _are_triples(rows: Bytes, where: str) -> bool:
     )
 
 
+def _is_grey(images: Array) -> bool:
+    return bool((images == images[:, :1]).all())
+
+
 def _roughness(images: Array) -> Array:
     """Returns how much neighbouring pixels differ: vertically, and in both directions together.
 
-    The horizontal difference alone misleads: grey RGBRGB rows look smoother when read as planes.
+    The horizontal difference alone misleads: pale RGBRGB rows look smoother when read as planes.
     """
     vertical, horizontal = (np.abs(np.diff(images, axis=axis)).sum() for axis in (2, 3))
     return np.array([vertical, vertical + horizontal])
