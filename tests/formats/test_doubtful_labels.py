@@ -80,8 +80,10 @@ def test_a_file_of_labels_beside_images_that_have_their_own(read):
         (["bird", "cat", "deer", "dog", "frog", "nan"], "'nan' may mark a missing label"),
         (["bird", "cat", "deer", "dog", "frog", "hrose"], "'hrose' is not an official class"),
         (["5%", "10%", "20%"], "'10%' may be a number or a name"),
+        (["ant", "bee", "#REF!"], "'#REF!' may mark a missing label"),
+        (["ant", "bee", "bee."], "'bee' and 'bee.' may be one class or two"),
     ],
-    ids=["NA", "mark", "unknown", "among official", "typo", "numbers"],
+    ids=["NA", "mark", "unknown", "among official", "typo", "numbers", "formula", "full stop"],
 )
 def test_a_doubtful_name_is_a_class_only_by_a_list(read, save, names, doubt):
     labels = np.arange(12) % len(names)

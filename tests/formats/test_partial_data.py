@@ -112,6 +112,21 @@ def test_files_that_are_no_dataset_are_passed_over(read, split):
     assert len(read(SOUND | strays, split)) == 2
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"x_train.npy": npy(IMAGES[:2]), "x_test.npy": npy(IMAGES), "y_test.npy": npy(Y)},
+        {name.replace("images", "test"): file for name, file in FILES.items()}
+        | {"test.csv": table(range(6)), "train/0.png": FILES["images/0.png"]},
+    ],
+    ids=["arrays", "table"],
+)
+def test_the_test_split_does_not_stand_in_for_training_images_with_no_labels(read, files):
+    with pytest.raises(FormatError, match=r"(?s)'train' has no labels.*split="):
+        read(files)
+    samples.assert_holds(read(files, "test"), IMAGES, Y)
+
+
 PARTLY_LABELLED = {
     "array": {"a.npz": samples.npz(x_train=IMAGES, y_train=Y, x_extra=IMAGES[:2])},
     "npy": {"x_train.npy": npy(IMAGES), "y_train.npy": npy(Y), "x_test.npy": npy(IMAGES[:2])},

@@ -65,6 +65,7 @@ def for_read(path: Path, split: str | None, or_unnamed: bool, watch: swap.Watch)
             raise NotFoundError(problem, "Choose one of those, or leave split out.")
         return Choice(copy, [split], left_out)
     splits = copy.labelled_splits() or copy.splits()[:1]
+    _refuse_unlabelled_training_split([copy], splits)
     left_out += [f"{copy.where}: {s!r} has no labels." for s in copy.splits() if s not in splits]
     return Choice(copy, splits, left_out)
 
@@ -88,6 +89,7 @@ def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> tuple[Datase
             if copy not in having and is_unnamed and _opens(copy, errors):
                 errors.append(NotADatasetError(f"{copy.where}: has no split {split!r}."))
         copies = having
+    considered = copies
     if len(copies) > 1:
         copies = [c for c in copies if _holds_data(c, errors)]
     if len(copies) > 1:
@@ -101,10 +103,20 @@ def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> tuple[Datase
     if damaged := [e for e in errors if not isinstance(e, NotADatasetError | NoFilesError)]:
         other = f"If you mean {_described(copies[0], [], split)}, give its path"
         raise FormatError(damaged[0].problem, f"{damaged[0].advice} {other} or move this away.")
+    if split is None:
+        _refuse_unlabelled_training_split(considered, copies[0].splits())
     for stray in errors:
         if not isinstance(stray, UnusableImagesError):
             log.warning("cifarkit passed over %s", stray.problem)
     return copies[0], [e.problem for e in errors if isinstance(e, UnusableImagesError)]
+
+
+def _refuse_unlabelled_training_split(copies: list[DatasetCopy], splits: list[str]) -> None:
+    """Raises if other `splits` would be read in the place of training images with no labels."""
+    for copy in copies:
+        if "train" in copy.splits() and "train" not in copy.labelled_splits() + splits:
+            advice = "Restore them, or name another split with split= (--split)."
+            raise FormatError(f"{copy.where}: the split 'train' has no labels.", advice)
 
 
 def _without_fallbacks(copies: list[DatasetCopy], split: str | None) -> list[DatasetCopy]:

@@ -14,7 +14,6 @@ from cifarkit._formats import export, log, swap
 from cifarkit._formats.choose import for_read
 from cifarkit._formats.layouts.dataset_copy import DatasetCopy
 from cifarkit._formats.parsing import naming
-from cifarkit._formats.walk import abridged_list
 from cifarkit._verify.compare import are_first_batches, compare, official_class_names
 from cifarkit._verify.report import Report
 from cifarkit._workflows import python_export
@@ -44,7 +43,7 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
             )
         pieces = _whole_split(copy, splits[0])
         watch.refuse_changes(copy.where)
-        _report_left_out(copy, left_out, is_error=False)
+        _report_left_out(left_out + copy.left_out(), is_error=False)
         del copy  # It holds the pieces too, which would keep them in memory.
         return _dataset(pieces)
 
@@ -64,7 +63,7 @@ def read_all(
             pieces = _whole_split(copy, each)
             watch.refuse_changes(copy.where)
             yield each, _dataset(pieces)
-        _report_left_out(copy, left_out, is_error=to_convert and split is None)
+        _report_left_out(left_out + copy.left_out(), is_error=to_convert and split is None)
 
 
 def _whole_split(copy: DatasetCopy, split: str) -> list[Rows]:
@@ -73,9 +72,7 @@ def _whole_split(copy: DatasetCopy, split: str) -> list[Rows]:
     return pieces
 
 
-def _report_left_out(copy: DatasetCopy, problems: list[str], *, is_error: bool) -> None:
-    if unlabelled := copy.unlabelled_images():
-        problems = [*problems, f"images that have no labels: {abridged_list(unlabelled)}."]
+def _report_left_out(problems: list[str], *, is_error: bool) -> None:
     if problems and is_error:
         raise FormatError(
             f"The conversion would leave out {problems[0]}",

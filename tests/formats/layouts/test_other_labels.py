@@ -147,7 +147,7 @@ def test_kaggles_folder_after_dive_into_deep_learning(read, caplog):
         files[f"train_valid_test/{'valid' if k < 3 else 'train'}/{name}/{k}.png"] = FILES[k]
     files |= dict.fromkeys(["test/0.png", "train_valid_test/test/unknown/0.png"], FILES[5])
     samples.assert_holds(read(files), IMAGES, NUMBERS)
-    assert "train_valid_test: it repeats the images" in caplog.text
+    assert "train_valid_test: it repeats the ids" in caplog.text
     for split, rows in {
         "train": np.s_[3:],
         "validation": np.s_[:3],

@@ -46,8 +46,8 @@ class DatasetCopy(ABC):
     def labelled_splits(self) -> list[str]:
         return self.splits()
 
-    def unlabelled_images(self) -> list[str]:
-        """Names the images that are in no split, among the files that have been decoded."""
+    def left_out(self) -> list[str]:
+        """Says which images are in no split and why, among the files that have been decoded."""
         return []
 
     def refuse_lost_batches(self, split: str, are_official: Callable[[], bool]) -> None:

@@ -9,7 +9,6 @@ from functools import cached_property
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Rows
-from cifarkit._formats import log
 from cifarkit._formats.layouts.candidate import Candidate, decoded_images, in_folders
 from cifarkit._formats.layouts.dataset_copy import DatasetCopy, Parts
 from cifarkit._formats.layouts.table_join import TableJoin, id_key
@@ -36,10 +35,7 @@ def copies(
             home = naming.above_split(folder, root) if naming.split_of_folder(folder) else folder
             homes[home].append(join)
             used |= {image.item.file.folder for image in join.covered}
-            for top in sorted(join.copies):
-                note = "cifarkit passed over %s: it repeats the images of %s."
-                log.warning(note, top, join.table.where)
-                used |= _below(top, by_folder)
+            used = used.union(*(_below(top, by_folder) for top in join.copies))
     found = [LabelTables(home, joins, items, bool(chosen)) for home, joins in homes.items()]
     return found, [item for item in items if item.kind != "image" or item.file.folder not in used]
 
@@ -80,9 +76,12 @@ class LabelTables(DatasetCopy):
         by_split = sorted(self._by_split.items())
         return {split: (join.table.where for join, _ in rows.values()) for split, rows in by_split}
 
-    def unlabelled_images(self) -> list[str]:
-        listed = {item for rows in self._by_split.values() for item in rows}
-        return [item.file.where for item in self._images if item not in listed]
+    def left_out(self) -> list[str]:
+        repeats = sorted({top for join in self._joins for top in join.copies})
+        problems = [f"{top}: it repeats the ids of other images." for top in repeats]
+        if count := len(self._images) - sum(map(len, self._by_split.values())):
+            problems.append(f"{self.where}: {count:,} images of another split have no labels.")
+        return problems
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         (rows,) = super().rows(split, listed=listed)

@@ -118,10 +118,11 @@ class Shards(DatasetCopy):
             if other != series and naming.split_in(other.stem) == split:
                 log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
         for piece in self._decode(split):
-            self._unlabelled += [f"{key!r} in {piece.labels.where}" for key in piece.unlabelled]
+            where = piece.labels.where
+            self._unlabelled += [f"{where}: {key!r} has no labels." for key in piece.unlabelled]
         return super().rows(split, listed=listed)
 
-    def unlabelled_images(self) -> list[str]:
+    def left_out(self) -> list[str]:
         return list(dict.fromkeys(self._unlabelled))
 
     def refuse_lost_batches(self, split: str, are_official: Callable[[], bool]) -> None:

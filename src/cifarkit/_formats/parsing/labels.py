@@ -15,7 +15,8 @@ from cifarkit._core.rows import Array, Bytes, Ints
 from cifarkit._formats import limits
 from cifarkit._formats.parsing import naming, text
 
-_MISSING = re.compile(r"(?i)\W*(n/?a|nan|null|none|unknown|unlabell?ed|missing)?\W*")
+# The last of these is a spreadsheet's error, such as #REF!.
+_MISSING = re.compile(r"(?i)\W*(n/?a|nan|null|none|unknown|unlabell?ed|missing)?\W*|#\S+[!?]")
 _NUMBER_LIKE = re.compile(r"[\W\d_]+")  # Such as "7", "1.5" or "10 %".
 _LIST_THEM = "list the classes in a classes.txt beside the data."
 
@@ -96,17 +97,22 @@ def refuse_disagreement(columns: Mapping[str, Sequence[str]], where: str) -> Non
     """Raises unless the columns have the same labels, as the same numbers or under other names."""
     key, *others = columns
     for other in others:
-        pairs = {pair for pair in zip(columns[key], columns[other], strict=False) if all(pair)}
-        numbers = [tuple(map(text.whole_number, pair)) for pair in pairs]
-        if all(None not in pair for pair in numbers):
-            agree = all(first == second for first, second in numbers)
-        else:
-            agree = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-        if not agree:
+        if pair := _first_conflict(columns[key], columns[other]):
             raise FormatError(
-                f"{where}: has two sets of labels, {key!r} and {other!r}, which disagree.",
-                "Remove one of them. If it holds superclasses, rename it to coarse_label.",
+                f"{where}: has two sets of labels, {key!r} and {other!r}, which disagree where "
+                f"they have {pair[0]!r} and {pair[1]!r}.",
+                "Correct or remove one. If it holds superclasses, rename it to coarse_label.",
             )
+
+
+def _first_conflict(ours: Sequence[str], theirs: Sequence[str]) -> tuple[str, str] | None:
+    pairs = [pair for pair in dict.fromkeys(zip(ours, theirs, strict=False)) if all(pair)]
+    numbers = {cell: text.whole_number(cell) for pair in pairs for cell in pair}
+    if None not in numbers.values():
+        return next(((a, b) for a, b in pairs if numbers[a] != numbers[b]), None)
+    # A label that is in two distinct pairs goes by two names in the other column.
+    left, right = (Counter(pair[side] for pair in pairs) for side in (0, 1))
+    return next(((a, b) for a, b in reversed(pairs) if left[a] > 1 or right[b] > 1), None)
 
 
 def resolve_labels(
@@ -145,7 +151,7 @@ def _classes_for(label_names: set[str], where: str) -> Names | None:
     _refuse_doubtful_names(label_names, where)
     seen: dict[str, str] = {}
     for name in sorted(label_names):
-        if (twin := seen.setdefault(class_names.plain(name), name)) != name:
+        if (twin := seen.setdefault(class_names.plain(name).strip(".*"), name)) != name:
             problem = f"{where}: the labels {twin!r} and {name!r} may be one class or two."
             raise FormatError(problem, f"Spell them alike, or {_LIST_THEM}")
     return tuple(seen.values())
