@@ -63,6 +63,7 @@ def test_without_a_cache_nothing_is_written_or_read(tiny10, source, cache):
 def test_without_a_cache_pixels_stored_by_column_still_batch(tiny100, tmp_path):
     rows = tiny100.test
     batch = {"data": np.asfortranarray(rows.images.reshape(10, 3072)), **rows.columns("s")}
+    batch["batch_label"] = "a batch"
     samples.folder(tmp_path, tiny100.files("python") | {"test": pickle.dumps(batch)})
     test = cifarkit.load("cifar100", source=tmp_path, cache=False).test
     assert np.array_equal(cifarkit.Loader(test, 10, dtype="uint8").batch(0, 0)[0], rows.images)

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import cifarkit
+import other_tools
 import samples
 from cifarkit._core.known_sets import catalog
 from cifarkit._sources import places
@@ -90,7 +91,9 @@ def test_the_hubs_cache_as_it_links_its_snapshots(tiny10, fallback):
 
 
 @pytest.mark.parametrize("root", [".chainer/dataset", "x"])
-def test_chainers_cache(tiny100, fallback, monkeypatch, root):
+def test_chainers_cache(fallback, monkeypatch, root):
+    monkeypatch.setattr(samples, "pixels", other_tools.pictures)  # Flat noise shows no order.
+    tiny100 = samples.substitute(monkeypatch, "cifar100")
     arrays = {}
     for name, split in (("train", tiny100.train), ("test", tiny100.test)):
         arrays |= {f"{name}_x": split.images.reshape(-1, 3072), f"{name}_y": split.labels}
