@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import cifarkit
@@ -210,6 +211,50 @@ def random_script(seed):
     return pipeline, inputs
 
 
+def mixed_script(seed):
+    """Returns a pipeline of v1 and v2 transforms on tensors, and a function that makes its inputs.
+
+    v1 turns a `tv_tensors.Image` into a plain tensor, and some of v2 then treats it differently.
+    """
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    def by_class(*options):
+        keys = pick(tv_tensors.Image, tv_tensors.Image, torch.Tensor), "others"
+        return {key: pick(*options) for key in keys[: pick(1, 2, 2, 2, 2)]}
+
+    def moving():
+        t, p = pick(v1, v1, v2), pick(0.5, 0.02, 0.98, 1)
+        return pick(
+            lambda: pick(t.RandomHorizontalFlip, t.RandomVerticalFlip, t.RandomInvert)(p),
+            lambda: pick(t.Pad(2), t.CenterCrop(20), t.RandomCrop(16, 2), t.RandomErasing(p)),
+            lambda: v2.Pad(1, by_class(0, 9)),
+        )()
+
+    def converting():
+        return pick(
+            lambda: v2.ToDtype(by_class(torch.float32, torch.uint8, None), pick(True, False)),
+            lambda: v2.ToDtype(by_class(torch.float32, None), pick(True, True, False)),
+            lambda: v2.ToDtype(torch.float32, pick(True, False)),
+            lambda: pick(v2.ToPureTensor, v2.ToImage)(),
+            lambda: pick(v1, v2).ConvertImageDtype(torch.float32),
+        )()
+
+    steps = [pick(v2.ToImage, v2.ToImage, v2.ToImage, v2.PILToTensor)()]
+    for _ in range(rng.integers(1, 3)):
+        steps += [moving() for _ in range(rng.integers(3))]
+        steps += [converting() for _ in range(rng.integers(1, 3))]
+    steps += pick([], [v2.ToPureTensor()], [v2.ToImage()], [pick(v1, v2).Normalize(MEAN, STD)])
+    are_wrapped = pick(False, False, True)
+
+    def inputs():
+        return [*map(v2.ToImage(), pictures(21, 45))] if are_wrapped else pictures(21, 45)
+
+    return pick(v1, v2).Compose(steps), inputs
+
+
 def edit(pipeline, seed):
     """Makes one of the changes that scripts make between epochs."""
     steps = pipeline.transforms
@@ -226,9 +271,9 @@ def edit(pipeline, seed):
         pipeline.transforms = steps[:-1] or steps
 
 
-def trace(seed, wrap=lambda pipeline: pipeline):
+def trace(seed, wrap=lambda pipeline: pipeline, script=random_script):
     """Returns all that happens in a random script, before an edit and after it."""
-    pipeline, inputs = random_script(seed)
+    pipeline, inputs = script(seed)
     transform = wrap(pipeline)
     seed_all(seed)
     found = [outcome(transform, image) for image in inputs()]

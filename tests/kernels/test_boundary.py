@@ -1,6 +1,7 @@
 """The C module refuses what it cannot safely use, and its headers say what Python's tables say."""
 
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,62 @@ def test_one_image_is_checked_too(native, out, row, words):
         cpu.kernel_for(cpu.NO_PROGRAM, FLOATS).render_one(np.empty(out, "f4"), IMAGES, row, 0)
 
 
+def follow(out, engine=None, conversion=FLOATS):
+    kernel = cpu.kernel_for(cpu.NO_PROGRAM, conversion).native
+    return kernel.follow(out, IMAGES[0].transpose(1, 2, 0), engine)
+
+
+@pytest.fixture(params=["tensor", "capsule"])
+def given(request):
+    """Returns a function that hands a tensor to the kernel in one of the two ways."""
+    torch = pytest.importorskip("torch")
+    if request.param == "capsule":
+        return torch.utils.dlpack.to_dlpack
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("this torch lacks DLPack's C API")
+    return lambda tensor: tensor
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_only_a_tensor_of_the_kernels_size_layout_and_type_is_written(native, given, layout, dtype):
+    import torch
+
+    def zeros(shape=(3, 32, 32), dtype=dtype, layout=layout):
+        chw = torch.zeros(shape, dtype=getattr(torch, dtype))
+        return chw if layout == "NCHW" else chw.movedim(0, -1).contiguous().movedim(-1, 0)
+
+    conversion = Conversion(layout, dtype, None, None)
+    assert follow(given(out := zeros()), None, conversion) == 0
+    assert np.array_equal(out, IMAGES[0] / np.float32(1 if dtype == "uint8" else 255))
+
+    others = {"uint8", "int8", "int32", "float16", "float32", "float64"} - {dtype}
+    wrong = [zeros(dtype=each) for each in others]
+    wrong += map(zeros, [(3, 32, 31), (3, 33, 32), (1, 32, 32), (3, 1024), (1, 3, 32, 32)])
+    wrong += [zeros(layout="NCHW" if layout == "NHWC" else "NHWC"), zeros().transpose(1, 2)]
+    wrong += [zeros((3, 1, 1)).expand(3, 32, 32), zeros((3, 32, 64))[..., ::2], zeros((3, 0, 32))]
+    for out in wrong:
+        with pytest.raises(ValueError, match="out must be"):
+            follow(given(out), None, conversion)
+        assert not out.any()
+
+
+def test_no_address_is_taken_on_trust(native):
+    out, engine = np.empty((3, 32, 32), "f4"), np.zeros(629, "u4")
+    assert follow(out, engine) == 0
+    for wrong in (out.ctypes.data, None, out.astype("u1"), out[:2], np.empty((2, 3072), "f4")):
+        with pytest.raises(ValueError, match="must"):
+            follow(wrong, engine)
+
+    draw = cpu.kernel_for(cpu.NO_PROGRAM).native.draw
+    lines = np.empty((1, 0, 9)), Samples(0, 0, np.zeros((1, 3), "u8"))
+    assert draw(*lines, engine) == 0
+    for wrong in (engine.ctypes.data, engine[1:], engine.view("u1"), engine.astype("f4")):
+        for call in (partial(follow, out), partial(draw, *lines)):
+            with pytest.raises((TypeError, ValueError), match=r"bytes-like|the engine must"):
+                call(wrong)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -86,6 +143,7 @@ def test_one_image_is_checked_too(native, out, row, words):
         ({"table": bytes(3 * 255 * 4)}, "tables must"),
         ({"floats": b""}, "tables must"),
         ({"quantiles": bytes(36)}, "quantiles must"),
+        ({"table": np.zeros(3072, "u1")}, "must be bytes"),
         ({"size": (0, 32)}, "size must"),
         ({"target": "abacus"}, "no such target"),
     ],

@@ -97,7 +97,9 @@ def test_any_program_is_refused_or_stays_inside_its_arrays(name):
         state[:3] = rng.integers(2**63, size=3)  # So is the place in the generator.
         try:
             native = cpu.KERNELS[name](program, cpu.BYTES).native
-            native.draw(np.empty((3, sound.longest, WIDTH)), samples(3), state.ctypes.data)
+            native.draw(
+                np.empty((3, sound.longest, WIDTH)), samples(3), state.view(np.uint32)[:629]
+            )
             native.render_one(np.empty((3, 32, 32), np.uint8), DATASET.images, 0, 0)
             outcomes.add("accepted")
         except (ValueError, IndexError) as error:

@@ -9,8 +9,10 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from cifarkit._scripts import run, trial
 from cifarkit.compat.torchvision import explain, fast
 from systems import PILLOW_FUSES
 from unchanged import (
@@ -22,8 +24,12 @@ from unchanged import (
     counted,
     edit,
     installed,
+    mixed_script,
     outcome,
+    outcomes,
     pictures,
+    random_script,
+    same_both_ways,
     seed_all,
     states,
     trace,
@@ -35,16 +41,55 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # torchvision warns of some o
 
 
 @pytest.mark.parametrize("first", range(0, ROUNDS, 20))
-def test_random_scripts(first):
+@pytest.mark.parametrize("script", [random_script, mixed_script])
+def test_random_scripts(script, first):
     with counted() as steps:
         for seed in range(first, first + 20):
-            expected = trace(seed)
+            expected = trace(seed, script=script)
             with installed():
-                assert trace(seed) == expected, seed
+                assert trace(seed, script=script) == expected, seed
             if seed % 4 == 0:
-                assert trace(seed, fast) == expected, seed
+                assert trace(seed, fast, script) == expected, seed
     assert steps[""] > 0.2 * sum(steps.values())
     assert [reason for reason in steps if "cannot read" in reason] == []
+
+
+def floats_for(kind):
+    return v2.ToDtype({kind: torch.float32, "others": None}, scale=True)
+
+
+@pytest.mark.parametrize("kind", [tv_tensors.Image, torch.Tensor])
+@pytest.mark.parametrize("middle", [v1.Pad(4), v2.Pad(4), v2.ToPureTensor()], ids=repr)
+def test_a_conversion_gets_the_class_that_the_transform_before_it_gives(middle, kind):
+    steps = same_both_ways(lambda: v1.Compose([v2.ToImage(), middle, floats_for(kind)]))
+    assert steps == {"": 3 * len(pictures())}
+
+
+def test_a_class_that_varies_is_found_without_the_self_check(monkeypatch):
+    """A flipped image is no `Image`, and so ends as floats from 0 to 255."""
+    monkeypatch.setattr(trial, "remembered", lambda what, find_out: True)
+    end = [floats_for(tv_tensors.Image), v2.ToDtype(torch.float32), v2.ToPureTensor()]
+    same_both_ways(lambda: v1.Compose([v2.ToImage(), v1.RandomHorizontalFlip(), *end]))
+
+
+def test_a_change_of_torchvisions_return_type_is_followed():
+    pipeline = v1.Compose([v2.ToImage(), v1.CenterCrop(20), floats_for(tv_tensors.Image)])
+
+    def before_and_after():
+        before = outcomes(pipeline)
+        with tv_tensors.set_return_type("TVTensor"):
+            return before, outcomes(pipeline)
+
+    expected = before_and_after()
+    assert expected[0] != expected[1]
+    with installed():
+        assert before_and_after() == expected
+
+
+def test_a_torch_without_dlpacks_c_api_is_native_too(monkeypatch):
+    monkeypatch.setattr(run, "_NEEDS_EXPORT", True)
+    steps = same_both_ways(lambda: v1.Compose(usual(v2)["plain"]))
+    assert steps == {"": 5 * len(pictures())}
 
 
 @pytest.mark.parametrize("method", [None, *multiprocessing.get_all_start_methods()])
@@ -113,14 +158,14 @@ def test_angles_whose_sines_differ_between_systems(t, mode):
     steps = [t.RandomRotation((angle, angle), **style) for angle in (45, -45, 135, -135)]
     steps += [t.RandomAffine((45, 45), **style), t.RandomAffine(0, shear=[45] * 4, **style)]
 
-    def outcomes():
+    def of_each_angle():
         seed_all(0)
         pipelines = [t.Compose([step]) for step in steps]
         return [outcome(pipeline, image) for pipeline in pipelines for image in pictures()]
 
-    expected = outcomes()
+    expected = of_each_angle()
     with installed(), counted() as ways:
-        assert outcomes() == expected
+        assert of_each_angle() == expected
     assert (PILLOW_FUSES and mode != "nearest") or ways[""] == len(expected)
 
 

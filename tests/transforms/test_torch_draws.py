@@ -24,7 +24,7 @@ v2 = pytest.importorskip("torchvision.transforms.v2")
 pytest.importorskip("cifarkit._kernels._native")
 
 from cifarkit._transforms.torch_dice import TorchDice  # noqa: E402
-from cifarkit._transforms.torch_generator import STATE_WORDS, address_of  # noqa: E402
+from cifarkit._transforms.torch_generator import STATE_WORDS, engine_of  # noqa: E402
 
 COUNT = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 2000))
 IMAGE = hard_images(20, 27)[11]
@@ -50,7 +50,7 @@ def followed(theirs, given, stage=Stage.BYTES, call=None):
     torch.manual_seed(0)
     for _ in range(COUNT):
         before = torch.Generator().set_state(torch.get_rng_state())
-        done = kernel.native.draw(lines, samples(1), address_of(torch.default_generator))
+        done = kernel.native.draw(lines, samples(1), engine_of(torch.default_generator))
         result = (call or theirs)(given)
         if done is None:
             given_up += 1

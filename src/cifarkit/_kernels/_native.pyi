@@ -11,8 +11,9 @@ GAINS_BY_STREAMING: bool  # Whether this processor writes batches sooner around 
 def watching(entries: tuple[tuple[object, ...], ...], /) -> Callable[[], bool]: ...
 
 # A method returns None if it gave an image up. Otherwise it returns twice the words that it took
-# from torch's generator, plus 1 if its last image had any instruction. `engine` is the address of
-# that generator's words, which the call only reads.
+# from torch's generator, plus 1 if its last image had any instruction. `engine` is that generator's
+# state as uint32, which the call only reads. The `out` of `follow` is an array, a DLPack capsule,
+# or a tensor with DLPack's C API. An output of another size, layout or type is a ValueError.
 class Kernel:
     def __init__(
         self,
@@ -22,7 +23,9 @@ class Kernel:
         output_format: tuple[Any, ...],
         /,
     ) -> None: ...
-    def draw(self, out: Reals, samples: Samples, engine: int = 0, /) -> int | None: ...
+    def draw(
+        self, out: Reals, samples: Samples, engine: memoryview | None = None, /
+    ) -> int | None: ...
     def render(
         self,
         outs: tuple[Array, ...],
@@ -34,4 +37,6 @@ class Kernel:
         /,
     ) -> int | None: ...
     def render_one(self, out: Array, images: Bytes, row: int, seed: int, /) -> int | None: ...
-    def follow(self, out: int, pixels: Bytes | memoryview, engine: int, /) -> int | None: ...
+    def follow(
+        self, out: object, pixels: Bytes | memoryview, engine: memoryview, /
+    ) -> int | None: ...

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import to_dlpack
 
 from cifarkit._core.dataset import digest
 from cifarkit._core.pixels import Normalize
@@ -15,7 +16,7 @@ from cifarkit._core.rows import Array, Bytes
 from cifarkit._kernels import cpu
 from cifarkit._scripts.images import Layout, Picture, picture_of
 from cifarkit._transforms.program import Program, Verb
-from cifarkit._transforms.torch_generator import address_of
+from cifarkit._transforms.torch_generator import engine_of
 
 
 class _Discards(dict[int, Callable[[], object]]):
@@ -29,6 +30,9 @@ class _Discards(dict[int, Callable[[], object]]):
             self[count] = torch.empty(count, dtype=torch.int32).random_
         return self[count]
 
+
+# The kernel checks the tensor that it writes. An older torch has to export each one for that.
+_NEEDS_EXPORT = not hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
 
 _discards = _Discards()
 _lock = threading.Lock()  # Without it, two threads could read the same words, and so draw alike.
@@ -64,14 +68,14 @@ class Run:
     ) -> None:
         self.steps, self._keeps_source = steps, keeps_source
         self.draws = Verb.NEXT_WORD in program.statements[:, 0]
-        self._engine = address_of(torch.default_generator)
+        self._engine = engine_of(torch.default_generator)
         parts = program.statements, program.registers, program.emissions, program.table, table
         self.digest = digest(parts), layout, keeps_source  # Runs that share this do the same.
         self._subclass = None if layout.kind in (Picture, torch.Tensor) else layout.kind
         self._new_tensor: Callable[[], torch.Tensor] | None = None
         if channels_last := layout.kind is Picture:
             self._triples = np.empty((*layout.size, 3), np.uint8)
-            self._address = self._triples.ctypes.data
+            self._triples_buffer = self._triples.data  # The kernel takes this sooner than an array.
         else:
             like = torch.empty_strided((3, *layout.size), layout.strides, dtype=layout.dtype)
             self._new_tensor, channels_last = (
@@ -86,16 +90,16 @@ class Run:
         self,
         pixels: Bytes | memoryview,
         source: Any = None,
-        engine: int = 0,
+        engine: memoryview | None = None,
     ) -> Any:
         """Returns the result, or None if it is left to torchvision. Then nothing has been drawn.
 
-        A trial passes the address of another generator, in an `Aside`.
+        A trial passes the engine of another generator, in an `Aside`.
         """
         out = self._new_tensor() if self._new_tensor else None
-        address = self._address if out is None else out.data_ptr()
+        target = self._triples_buffer if out is None else to_dlpack(out) if _NEEDS_EXPORT else out
         with _lock:
-            done = self._follow(address, pixels, engine or self._engine)
+            done = self._follow(target, pixels, engine or self._engine)
             if done is None:
                 return None
             if done > 1:

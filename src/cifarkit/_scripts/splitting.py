@@ -24,7 +24,7 @@ from cifarkit._transforms.arguments import check_colour
 from cifarkit._transforms.aside import Aside
 from cifarkit._transforms.step import ImageSpec, Stage, Step
 from cifarkit._transforms.torch_dice import TorchDice
-from cifarkit._transforms.torch_generator import address_of
+from cifarkit._transforms.torch_generator import engine_of
 from cifarkit._transforms.translate import checked_extent, mirrored
 
 # Each value that these give depends only on the byte and on its channel.
@@ -63,7 +63,7 @@ def longest_run(steps: Sequence[Any], key: Key) -> tuple[Run, Callable[[], bool]
     """Returns a run that has passed its trial, and a function that tells whether it still holds."""
     if not images.shortcuts_work():
         raise ValueError("this Pillow is built in another way")
-    address_of(torch.default_generator)
+    engine_of(torch.default_generator)
     source = images.example_of(key)
     spec = ImageSpec(*planes_of(source).shape[1:])
     prefixes, reason = [_Prefix((), [source], images.every_byte(key[0]), spec)], None
@@ -135,11 +135,10 @@ def _extended(prefix: _Prefix, step: Any, source: Any) -> _Prefix:
 
 
 def _converted(prefix: _Prefix, step: Any) -> _Prefix:
-    """The step gets a copy of every byte, since it may work in place."""
     spec, is_normalize = prefix.spec, type(step).__name__ == "Normalize"
     if spec.is_overwritten and is_normalize:
         return prefix._replace(drawing=(*prefix.drawing, (mirrored(step), spec)))
-    every_byte, *_ = _outcomes(step, copy.deepcopy(prefix.every_byte), (aside.LOWEST,))
+    every_byte = _converted_table(prefix, step)
     dtype = Layout.of(every_byte).dtype
     if dtype not in ("RGB", torch.uint8, torch.float32):
         raise ValueError(f"it gives {dtype}")
@@ -156,6 +155,24 @@ def _converted(prefix: _Prefix, step: Any) -> _Prefix:
     return prefix._replace(
         every_byte=every_byte, spec=spec, numbers=numbers, keeps_source=keeps_source
     )
+
+
+def _converted_table(prefix: _Prefix, step: Any) -> Any:
+    """Returns what a conversion makes of `prefix.every_byte`.
+
+    That can depend on the class of its input, as for `ToDtype` with a dict, and an earlier
+    transform can change the class: v1's turn a `tv_tensors.Image` into a plain tensor, a flip only
+    if it flips. So the conversion is tried on each class that can arrive, and all must agree.
+    """
+    tables = []
+    for kind in dict.fromkeys(map(type, prefix.results)):
+        table = copy.deepcopy(prefix.every_byte)  # The conversion may work in place.
+        if isinstance(table, torch.Tensor):
+            table = table.as_subclass(kind)
+        tables += _outcomes(step, table, (aside.LOWEST,))
+    if len({(Layout.of(each).dtype, planes_of(each).tobytes()) for each in tables}) > 1:
+        raise ValueError("its result depends on the class of its input, which varies")
+    return tables[0]
 
 
 def _drawn(prefix: _Prefix, step: Any) -> _Prefix:

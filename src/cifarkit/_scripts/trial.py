@@ -10,7 +10,7 @@ import torch
 from cifarkit._scripts.images import Layout, pixels_of, planes_of
 from cifarkit._scripts.run import Run
 from cifarkit._transforms.aside import Aside
-from cifarkit._transforms.torch_generator import address_of
+from cifarkit._transforms.torch_generator import engine_of
 
 _VALUE_BITS = 16
 # Forked workers share this memory with their parent, and so with the workers of later epochs.
@@ -41,7 +41,7 @@ def difference(run: Run, image: Any, state: torch.Tensor) -> str | None:
     ours, theirs = Aside(state), Aside(state)
     pixels, before = pixels_of(image), planes_of(image).tobytes()
     with ours:
-        made = run.apply(pixels, image, address_of(ours.generator))
+        made = run.apply(pixels, image, engine_of(ours.generator))
     if made is None:
         return None
     expected = theirs.applied(run.steps, image)

@@ -4,6 +4,7 @@ It runs for each image, so native/watch.c does the comparing. Nothing is put on 
 """
 
 import gc
+import sys
 from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
@@ -63,7 +64,7 @@ class Watch:
         return watching(tuple(self._entries.values()))
 
     def add_settings(self) -> None:
-        """Adds those of torch that change what every step does."""
+        """Adds the global settings that change what every step does."""
         for name, usual, reason in (
             ("get_default_dtype", torch.float32, "torch's default dtype is not float32"),
             ("_get_default_device", "cpu", "torch's default device is not the CPU"),
@@ -73,6 +74,9 @@ class Watch:
             function = getattr(torch._C, name)
             self._add(_CALL, function, expected=function())
             _require(function() == usual, reason)
+        # `tv_tensors.set_return_type` decides which class a v1 transform passes on.
+        if helpers := sys.modules.get("torchvision.tv_tensors._torch_function_helpers"):
+            self.values.append(self.add_item(vars(helpers), "_TORCHFUNCTION_SUBCLASS"))
 
     def add_step(self, step: object) -> None:
         if not self._add(_TYPE, step, expected=type(step)):

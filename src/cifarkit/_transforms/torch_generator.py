@@ -7,6 +7,7 @@ writes there: torch itself moves the generator on.
 import ctypes
 import struct
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +18,14 @@ _STATE_BYTES, STATE_WORDS = 5056, np.s_[24 : 24 + 8 * _WORDS]  # As `get_state` 
 _MOST_OFFSET = 256
 
 
-def address_of(generator: torch.Generator) -> int:
-    """Raises ValueError if this torch keeps its generator in another way."""
-    return int(generator._cdata) + _offset()
+def engine_of(generator: torch.Generator) -> memoryview:
+    """Returns a read-only view of the generator's live state, which keeps the generator alive.
+
+    Raises ValueError if this torch keeps its generator in another way.
+    """
+    memory: Any = (ctypes.c_char * _ENGINE.size).from_address(generator._cdata + _offset())
+    memory.owner = generator
+    return memoryview(memory).cast("B").cast("I").toreadonly()
 
 
 @cache

@@ -110,6 +110,11 @@ static int take_output(Output *output, const OutputFormat *f, PyObject *out, Hel
     return 1;
 }
 
+static int take_one_output(Output *output, const OutputFormat *f, PyObject *out, Held *held) {
+    return take_output(output, f, out, held) &&
+           (output->count == 1 || refused("out must hold one image"));
+}
+
 static int take_outputs(Job *job, Output *outputs, PyObject *outs, Held *held) {
     Py_ssize_t room = 0;
     for (Py_ssize_t k = 0; k < job->output_count; room += outputs[k++].count)

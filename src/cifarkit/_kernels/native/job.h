@@ -38,7 +38,7 @@ enum { TWISTER_WORDS = 624 };
 
 /* torch's MT19937, as it lies inside a generator. _transforms/torch_generator.py finds it. */
 typedef struct {
-    u64 seed;
+    u32 seed[2];
     int32_t left;
     u8 is_seeded;
     u32 next, words[TWISTER_WORDS];

@@ -4,6 +4,7 @@
 #include <Python.h>
 #include <math.h>
 
+#include "dlpack.h"
 #include "recipe.h"
 #include "workspace.h"
 
@@ -70,10 +71,18 @@ static double apply(void *functions, ptrdiff_t k, double x) {
     return PyErr_Occurred() ? NAN : y;
 }
 
-static Twister twister_at(const Engine *engine, const Kernel *kernel) {
-    if (!engine) return (Twister){0};
+/* Lets the job draw from the state of torch's generator. None leaves it without one. */
+static int take_engine(Job *job, Twister *twister, const Kernel *kernel, PyObject *state,
+                       Held *held) {
+    if (state == Py_None) return 1;
+    const Py_buffer *view = hold(held, state, PyBUF_C_CONTIGUOUS);
+    if (!view) return 0;
+    if (!has_items(view, "IL", 4) || view->len != sizeof(Engine))
+        return refused("the engine must be 629 uint32");
+    const Engine *engine = view->buf;
     const u32 next = engine->left > 1 ? engine->next : TWISTER_WORDS;
-    return (Twister){engine->words, next, 0, apply, kernel->functions};
+    *twister = (Twister){engine->words, next, 0, apply, kernel->functions};
+    return job->twister = twister, 1;
 }
 
 /* Returns None if the job gave up. Otherwise it returns twice the words that it has taken from
@@ -98,13 +107,14 @@ static PyObject *run(Kernel *self, Status (*work)(const Job *, Workspace *), con
 }
 
 static PyObject *kernel_draw(Kernel *self, PyObject *args) {
-    PyObject *out, *samples, *result = NULL;
-    unsigned long long engine = 0;
-    if (!PyArg_ParseTuple(args, "OO!|K", &out, &PyTuple_Type, &samples, &engine)) return NULL;
-    Twister twister = twister_at((const Engine *)(uintptr_t)engine, self);
-    Job job = {.recipe = &self->recipe, .twister = engine ? &twister : NULL};
-    Held held = {(Py_buffer[2]){{0}}, 0};
-    if (take_instructions(&job, out, PyBUF_WRITABLE, &held)) {
+    PyObject *out, *samples, *engine = Py_None, *result = NULL;
+    if (!PyArg_ParseTuple(args, "OO!|O", &out, &PyTuple_Type, &samples, &engine)) return NULL;
+    Twister twister;
+    Job job = {.recipe = &self->recipe};
+    Py_buffer views[3];
+    Held held = {views, 0};
+    if (take_engine(&job, &twister, self, engine, &held) &&
+        take_instructions(&job, out, PyBUF_WRITABLE, &held)) {
         const ptrdiff_t room = job.line_count;
         if (take_samples(&job, samples, &held) &&
             (room == job.line_count || refused("out must have a line for each sample")))
@@ -144,26 +154,27 @@ static PyObject *kernel_render_one(Kernel *self, PyObject *const *args, Py_ssize
     Py_buffer views[2];
     Held held = {views, 0};
     PyObject *result = NULL;
-    if (!PyErr_Occurred() && take_output(&output, &self->recipe.format, args[0], &held) &&
-        (output.count == 1 || refused("out must hold one image")) &&
+    if (!PyErr_Occurred() && take_one_output(&output, &self->recipe.format, args[0], &held) &&
         take_sources(&job, args[1], &held))
         result = run(self, self->target->render, &job);
     let_go(&held);
     return result;
 }
 
-/* A tensor has no buffer, and making one would take as long as the work. So this alone is given
- * addresses, which it has to trust. */
+/* Makes one image with draws from torch's generator, in a buffer or in a tensor. */
 static PyObject *kernel_follow(Kernel *self, PyObject *const *args, Py_ssize_t count) {
     if (count != 3) return PyErr_Format(PyExc_TypeError, "follow takes 3 arguments");
-    const Output output = {PyLong_AsVoidPtr(args[0]), 1};
-    Twister twister = twister_at(PyLong_AsVoidPtr(args[2]), self);
+    const OutputFormat *format = &self->recipe.format;
+    Output output;
+    Twister twister;
     Job job = {.recipe = &self->recipe, .line_count = 1, .rows = &(int64_t){0}, .outputs = &output};
-    job.output_count = 1, job.twister = twister.words ? &twister : NULL;
-    Py_buffer view;
-    Held held = {&view, 0};
+    job.output_count = 1;
+    Py_buffer views[3];
+    Held held = {views, 0};
     PyObject *result = NULL;
-    if (!PyErr_Occurred() && take_pixels(&job, args[1], &held))
+    if (take_pixels(&job, args[1], &held) && take_engine(&job, &twister, self, args[2], &held) &&
+        (PyObject_CheckBuffer(args[0]) ? take_one_output(&output, format, args[0], &held)
+                                       : take_tensor(&output, format, args[0])))
         result = run(self, self->target->render, &job);
     let_go(&held);
     return result;
@@ -201,7 +212,8 @@ PyMODINIT_FUNC PyInit__native(void) {
 #ifdef CAN_BUILD_AVX2
     if (has_avx2()) targets[1] = &avx2_target, streams = gains_by_streaming();
 #endif
-    PyObject *module = PyModule_Create(&definition);
+    exchange_attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+    PyObject *module = exchange_attribute ? PyModule_Create(&definition) : NULL;
     const char *second = targets[1] ? targets[1]->name : NULL;
     if (module && !(add(module, "TARGETS",
                         Py_BuildValue(second ? "(ss)" : "(s)", targets[0]->name, second)) &&

@@ -20,16 +20,31 @@ static int is_sound(const Program *p, ptrdiff_t emission_count) {
     return is_ok;
 }
 
+typedef struct {
+    const void *start;
+    Py_ssize_t size;
+} Bytes;
+
+/* A converter for "O&". "y#" would also take an array, which could change after its check. */
+static int take_bytes(PyObject *object, void *bytes) {
+    if (!PyBytes_Check(object)) return refused("a kernel's arrays must be bytes");
+    *(Bytes *)bytes = (Bytes){PyBytes_AsString(object), PyBytes_Size(object)};
+    return 1;
+}
+
 static int take_program(Program *p, PyObject *parts) {
-    Py_ssize_t sizes[4];
-    if (!PyArg_ParseTuple(parts, "y#iiy#y#y#", &p->statements, &sizes[0], &p->start, &p->longest,
-                          &p->registers, &sizes[1], &p->emissions, &sizes[2], &p->table, &sizes[3]))
+    Bytes statements, registers, emissions, table;
+    if (!PyArg_ParseTuple(parts, "O&iiO&O&O&", take_bytes, &statements, &p->start, &p->longest,
+                          take_bytes, &registers, take_bytes, &emissions, take_bytes, &table))
         return 0;
-    if ((sizes[0] | sizes[1] | sizes[2]) >> 26 || (unsigned)p->longest > MAX_INSTRUCTIONS)
+    if ((statements.size | registers.size | emissions.size) >> 26 ||
+        (unsigned)p->longest > MAX_INSTRUCTIONS)
         return refused("the program is too long");
-    p->statement_count = (int)(sizes[0] / (ptrdiff_t)sizeof(Statement));
-    p->register_count = (int)(sizes[1] / 8), p->table_length = sizes[3] / 8;
-    return is_sound(p, sizes[2] / (4 * WIDTH)) || refused("the program is unsound");
+    p->statements = statements.start, p->registers = registers.start;
+    p->emissions = emissions.start, p->table = table.start;
+    p->statement_count = (int)(statements.size / (ptrdiff_t)sizeof(Statement));
+    p->register_count = (int)(registers.size / 8), p->table_length = table.size / 8;
+    return is_sound(p, emissions.size / (4 * WIDTH)) || refused("the program is unsound");
 }
 
 static int gives_table(const Formula *f, const float *table) {
@@ -62,23 +77,25 @@ static int find_formula(Formula *f, const float *table) {
 static int take_format(Recipe *recipe, PyObject *parts) {
     OutputFormat *f = &recipe->format;
     float *mean = f->formula.mean, *std = f->formula.std;
-    const char *floats, *types = "BHefd";
-    Py_ssize_t sizes[3];
+    const char *types = "BHefd";
+    Bytes table, floats, quantiles;
     int type;
-    if (!PyArg_ParseTuple(parts, "Cy#y#y#(fff)(fff)(ii)p", &type, &f->table, &sizes[0], &floats,
-                          &sizes[1], &recipe->quantiles, &sizes[2], mean, mean + 1, mean + 2, std,
-                          std + 1, std + 2, &f->height, &f->width, &f->channels_last))
+    if (!PyArg_ParseTuple(parts, "CO&O&O&(fff)(fff)(ii)p", &type, take_bytes, &table, take_bytes,
+                          &floats, take_bytes, &quantiles, mean, mean + 1, mean + 2, std, std + 1,
+                          std + 2, &f->height, &f->width, &f->channels_last))
         return 0;
     const char *found = 0 < type && type < 128 ? strchr(types, type) : NULL;
     if (!found) return refused("the type must be one of BHefd");
     f->type = (Type)type, f->size = "\1\2\2\4\10"[found - types];
-    if (sizes[0] != 3 * 256 * f->size || sizes[1] != 3 * 256 * 4)
+    if (table.size != 3 * 256 * f->size || floats.size != 3 * 256 * 4)
         return refused("the tables must have 256 values for each channel");
-    if (sizes[2] && sizes[2] != 4 * QUANTILES) return refused("quantiles must be 65,536 or none");
+    if (quantiles.size && quantiles.size != 4 * QUANTILES)
+        return refused("quantiles must be 65,536 or none");
     if (!is_side(f->height) || !is_side(f->width)) return refused("size must be from 1 to 512");
-    if (!sizes[2]) recipe->quantiles = NULL;
-    f->has_formula = find_formula(&f->formula, (const float *)floats);
+    f->table = table.start, recipe->quantiles = quantiles.size ? quantiles.start : NULL;
+    f->has_formula = find_formula(&f->formula, floats.start);
     recipe->floats = *f;
-    recipe->floats.table = floats, recipe->floats.type = F32, recipe->floats.size = sizeof(float);
+    recipe->floats.table = floats.start, recipe->floats.type = F32;
+    recipe->floats.size = sizeof(float);
     return 1;
 }
