@@ -25,19 +25,7 @@ def check_augment(warner: Warner, augment: object, *, has_default_values: bool) 
     """`has_default_values` tells whether the loader has neither `dtype=` nor `normalize=`."""
     if "torchvision" not in sys.modules or isinstance(augment, Augment | None):
         return
-    entries = entries_of(augment)
-    parts = [*at_any_depth(entries)]
-    if all(part.theirs is None for part in parts):
-        return
-    from cifarkit._batching.differences import Survey
-
-    if found := Survey(entries).found:
-        warner.once(
-            "a loader gives the pixels of torchvision v1 on a PIL image, and this pipeline has "
-            "others: %s. If that is as good, write such a step with cifarkit.transforms. To keep "
-            "torchvision's very pixels, use a DataLoader under `cifarkit run`.",
-            "; ".join(dict.fromkeys(found)),
-        )
+    parts = [*at_any_depth(entries_of(augment))]
     types = [p for p in parts if p.asks_for_uint8 or p.name.startswith(("ToImage", "ToPIL", "PIL"))]
     ends_in_bytes = types and types[-1].name != "ToPILImage"
     if has_default_values and ends_in_bytes and not any(part.gives_floats for part in parts):

@@ -8,6 +8,7 @@ from typing import Any
 
 from cifarkit._core.pixels import Normalize
 from cifarkit._transforms.entry import Entry, at_any_depth, steps_of
+from cifarkit._transforms.on_tensors import check_transforms_on_tensors
 from cifarkit._transforms.original import Original
 from cifarkit._transforms.refusals import UNCHANGED, way_out
 from cifarkit._transforms.step import STEPS, Step, call_text, rebuilt
@@ -22,7 +23,8 @@ _WRAPPERS = ("ToImage", "PILToTensor", "ToPureTensor", "ToPILImage", "Identity")
 
 def translated(given: object) -> tuple[Step, ...]:
     """Returns a flat sequence of steps, or raises a ValueError that names what cannot be done."""
-    return steps_of(entries_of(given))
+    check_transforms_on_tensors(entries := entries_of(given))
+    return steps_of(entries)
 
 
 def entries_of(given: object) -> tuple[Entry, ...]:
