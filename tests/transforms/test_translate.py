@@ -51,7 +51,7 @@ def outcome(augment, **options):
         ),
         *("TrivialAugmentWide(fill=[1, 2, 3])", "AugMix(5, 2, 1, 0.5, False)"),
         *("RandomErasing()", "RandomErasing(0.9, (0.1, 0.2), (1, 2), 'random')"),
-        "RandomErasing(value=(1, 2, 3), inplace=True)",
+        "RandomErasing(value=(1, -2, 3), inplace=True)",
         "RandomApply([RandomInvert(), Compose([RandomEqualize()])], 0.7)",
         "RandomChoice([RandomInvert(), Compose([RandomEqualize(), Pad(0)]), Pad(0)], [1, 1, 1.5])",
         "Compose([RandomInvert(), Normalize([0.5], (0.2, 0.3, 0.4), True), RandomErasing()])",
@@ -134,18 +134,16 @@ def test_erasing_writes_its_value_where_it_stands(order):
 @pytest.mark.parametrize(
     ("around", "options"),
     [
-        (lambda erasing: [erasing], {"normalize": cifarkit.Normalize(MEAN, STD)}),
-        (lambda erasing: [erasing, v1.Normalize(MEAN, STD)], {}),
-        (lambda erasing: [v2.RandomApply([erasing], 1), v2.RandomInvert(1)], {}),
-        (lambda erasing: [v2.RandomErasing(0), erasing], {}),
+        (lambda erasing: [erasing, v1.ToTensor()], {"normalize": cifarkit.Normalize(MEAN, STD)}),
+        (lambda erasing: [erasing, v1.ToTensor(), v1.Normalize(MEAN, STD)], {}),
+        (lambda erasing: [v2.RandomApply([erasing], 1), v2.RandomInvert(1), v1.ToTensor()], {}),
+        (lambda erasing: [v2.RandomErasing(0), erasing, v1.ToTensor()], {}),
     ],
 )
-def test_erasing_with_a_colour_and_no_to_tensor_paints_it(value, around, options):
+def test_erasing_with_a_colour_before_to_tensor_paints_it(value, around, options):
     steps = around(v2.RandomErasing(1, (0.94, 0.94), (1, 1), value))
     ((images, _),) = cifarkit.torch.Loader(DATASET.select([0] * 50), 50, augment=steps, **options)
-    on_bytes = [step for step in steps if not isinstance(step, v1.Normalize)]
-    normalizes = bool(options) or on_bytes != steps
-    theirs = v1.Compose([*on_bytes, v1.ToTensor(), *[v1.Normalize(MEAN, STD)] * normalizes])
+    theirs = v1.Compose([*steps, *[v1.Normalize(MEAN, STD)] * bool(options)])
     torch.manual_seed(0)
     expected = [theirs(pictures()[0]) for _ in range(50)]
     assert {x.numpy().tobytes() for x in images} == {x.numpy().tobytes() for x in expected}
@@ -154,14 +152,13 @@ def test_erasing_with_a_colour_and_no_to_tensor_paints_it(value, around, options
 @pytest.mark.parametrize(
     ("before", "value", "normalize"),
     [
-        ([], 1, None),
-        ([], 2, "imagenet"),
+        ([T.ToTensor()], 2, "imagenet"),
         ([], 1000, None),
         ([T.ToTensor()], 128, None),
         ([T.Normalize(MEAN, STD)], 128, None),
     ],
 )
-def test_erasing_with_what_may_be_a_float_writes_that_float(before, value, normalize):
+def test_erasing_with_a_float_writes_that_float(before, value, normalize):
     steps = [*before, T.RandomErasing(1, (0.94, 0.94), (1, 1), value)]
     ((images, _),) = Loader(DATASET, 50, augment=steps, normalize=normalize)
     assert (images[..., 1:-1, 1:-1] == value).all()

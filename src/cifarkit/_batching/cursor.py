@@ -92,6 +92,11 @@ class Cursor:
         defaults = [field.default for field in fields(cls)]
         return cls(*map(pickled.pop, _PICKLED, defaults))
 
+    @staticmethod
+    def is_at_end_of(pickled: dict[str, Any]) -> bool:
+        """Tells whether a pickle ends with all of those attributes, in the order of `pickled`."""
+        return tuple(pickled)[-len(_PICKLED) :] == _PICKLED
+
     def _move_to(self, position: Position) -> None:
         self.given, self._at_last_batch = position, None
 

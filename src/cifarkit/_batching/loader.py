@@ -18,8 +18,9 @@ from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.dataset import Dataset, check_dataset, same_rows
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalize, Preset
-from cifarkit._transforms.pipeline import Pipeline
+from cifarkit._transforms.pipeline import Pipeline, UnclearScaleError
 from cifarkit._transforms.steps.augment import Augment, as_steps
+from cifarkit._transforms.stored_erasing import upgraded_state, upgraded_steps
 from cifarkit._transforms.translate import translated
 
 Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
@@ -188,6 +189,7 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass continue from there. Other data or settings are a ValueError."""
+        state_dict = upgraded_state(state_dict, self._arguments["augment"], self._conversion)
         loaded = state.position(state_dict, self._settings(), lambda e: self._schedule_of(e).steps)
         self._cursor.load(loaded)
 
@@ -236,7 +238,15 @@ class Loader:
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(pickled if "_arguments" in pickled else pickles.upgraded(pickled))
         self._cursor = Cursor.taken_from(vars(self))
-        self._set_up(self._arguments)
+        try:
+            self._set_up(arguments := self._arguments)
+        except UnclearScaleError:
+            # Commit 495462c pickled only the parts of the position that it had assigned.
+            is_earlier = not Cursor.is_at_end_of(pickled)
+            steps = upgraded_steps(
+                arguments["augment"], self._conversion, is_earlier_release=is_earlier
+            )
+            self._set_up(arguments | {"augment": steps})
 
     def _own_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in self._DERIVED}

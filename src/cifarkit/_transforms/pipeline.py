@@ -26,6 +26,10 @@ _FIXED = ToTensor, Normalize, CenterCrop, Pad, Resize  # The steps that leave no
 Keyed = tuple[Step, tuple[int, int]]
 
 
+class UnclearScaleError(ValueError):
+    """Nothing says on which scale an erasing's value is. `stored_erasing` migrates such pickles."""
+
+
 class View:
     """The compiled steps that make one of a batch's arrays of images.
 
@@ -127,33 +131,38 @@ def _keyed(steps: Sequence[Step], owner: int) -> list[Keyed]:
 
 def _with_conversion(keyed: list[Keyed], conversion: Conversion) -> list[Keyed]:
     """Adds `ToTensor` and `Normalize` where they are not written, before any erasing or mixing."""
-    keyed, numbers = list(keyed), conversion.normalize
-    white = max((1 - mean) / std for mean, std in zip(numbers.mean, numbers.std, strict=True))
-    start = _after_last_painting([step for step, _ in keyed], white)
+    keyed, numbers, start = list(keyed), conversion.normalize, 0
+    if erasing := unclear_erasing([step for step, _ in keyed]):
+        raise UnclearScaleError(
+            f"nothing says whether the value of {erasing} is a uint8 colour or a float: add "
+            "ToTensor() after it for a colour from 0 to 255, or before it (and before any other "
+            "erasing or mixing) for a float"
+        )
     for needed in (ToTensor(), Normalize(numbers.mean, numbers.std)):
         steps = [step for step, _ in keyed]
         if type(needed) in (kinds := [*map(type, steps)]):
             at = kinds.index(type(needed))
         else:
-            keyed.insert(at := _first_to_need_floats(steps, start), (needed, _NOWHERE))
+            keyed.insert(at := first_to_need_floats(steps, start), (needed, _NOWHERE))
         start = at + 1
     return keyed
 
 
-def _after_last_painting(steps: list[Step], white: float) -> int:
-    """Returns the place after the last erasing whose value is a colour, and as a float past white.
+def unclear_erasing(steps: Sequence[Step]) -> RandomErasing | None:
+    """Returns an erasing whose value could be a uint8 colour or a float, if nothing says which.
 
-    One that follows a `Normalize` means a float, whatever its value.
+    A `ToTensor` on either side says so, and so does a `Normalize` before it. 0 is always a float.
     """
-    place = 0
-    for number, step in enumerate(takewhile(lambda step: type(step) is not Normalize, steps), 1):
-        colours = (leaf._colour for leaf in step._leaves() if isinstance(leaf, RandomErasing))
-        if any(colour and max(colour) > max(white, 1) for colour in colours):
-            place = number
-    return place
+    if any(isinstance(step, ToTensor) for step in steps):
+        return None
+    for step in takewhile(lambda step: not isinstance(step, Normalize), steps):
+        for leaf in step._leaves():
+            if isinstance(leaf, RandomErasing) and any(leaf._colour or ()):
+                return leaf
+    return None
 
 
-def _first_to_need_floats(steps: list[Step], start: int) -> int:
+def first_to_need_floats(steps: list[Step], start: int) -> int:
     """Returns the place of that step from `start` on, or else the place after the last."""
     needs = (any(leaf._wants_values for leaf in step._leaves()) for step in steps[start:])
     return start + [*needs, True].index(True)

@@ -23,8 +23,8 @@ _PLACES = ("anywhere", "inside", "fixmatch", "randaugment")
 class RandomErasing(Step):
     """Overwrites a random box with probability `p`, as a rule after normalising.
 
-    It overwrites bytes instead before a `ToTensor`, or with dtype="uint8". With neither, it does so
-    if no `Normalize` comes before it and `value` can only be a colour, as 128 can.
+    Before a `ToTensor`, or with dtype="uint8", `value` is a uint8 colour instead. A value that can
+    be either, such as 2 or 128, needs a `ToTensor` in the pipeline or a `Normalize` before it.
 
     >>> augment = T.RandomErasing(0.25, value="random")
 
