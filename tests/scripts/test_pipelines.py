@@ -42,7 +42,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # torchvision warns of some o
 
 @pytest.mark.parametrize("first", range(0, ROUNDS, 20))
 @pytest.mark.parametrize("script", [random_script, mixed_script])
-def test_random_scripts(script, first):
+def test_random_scripts(script, first, monkeypatch):
+    if script is mixed_script:  # The self-check would hide a fault here, by falling back.
+        monkeypatch.setattr(trial, "remembered", lambda what, find_out: True)
     with counted() as steps:
         for seed in range(first, first + 20):
             expected = trace(seed, script=script)
