@@ -95,7 +95,7 @@ def noisy_labels(dataset: Dataset, kind: str, **where: Unpack[SourceOptions]) ->
     else:
         _need_classes(dataset, entry)
     file = fetch(f"{name}n", f"{entry.title}_human.pt", where)
-    return dataset.with_labels(companion_files.torch_column(file, column)[dataset.ids])
+    return dataset.with_labels(companion_files.torch_column(file, column)[dataset._ids])
 
 
 def soft_labels(dataset: Dataset, **where: Unpack[SourceOptions]) -> Array:
@@ -119,7 +119,7 @@ def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
     for name in (f"{stem}.csv", f"{stem}_test.csv"):
         with fetch("cifair", name, where).open() as stream:
             ids += [int(row["TestID"]) for row in csv.DictReader(io.TextIOWrapper(stream, "utf-8"))]
-    return np.isin(dataset.ids, ids)
+    return np.isin(dataset._ids, ids)
 
 
 def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
@@ -131,7 +131,7 @@ def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
     name = f"{_set_of(dataset, 'test', _SETS)}_mturk.json"
     with fetch("label-errors", name, where).open() as stream:
         ids = [row["id"] for row in json.load(stream) if row["mturk"]["given"] < 3]
-    return np.isin(dataset.ids, ids)
+    return np.isin(dataset._ids, ids)
 
 
 def _set_of(dataset: Dataset, split: str, names: tuple[str, ...]) -> str:

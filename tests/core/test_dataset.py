@@ -180,12 +180,17 @@ def test_an_edit_through_torch_reaches_only_the_array_that_was_edited(train, tin
 
 
 @pytest.mark.filterwarnings("ignore:.*not writable")
-def test_an_edit_of_the_images_reaches_none_of_the_datasets_own_loaders(train, tiny100):
+@pytest.mark.parametrize("name", ["images", "labels", "ids"])
+def test_an_edit_through_torch_reaches_none_of_the_datasets_own_loaders(train, tiny100, name):
     torch = pytest.importorskip("torch")
-    earlier = cifarkit.Loader(train, 50, dtype="uint8")
-    torch.from_numpy(train.images).zero_()
-    for loader in (earlier, cifarkit.Loader(train, 50, dtype="uint8")):
-        assert np.array_equal(loader.batch(0, 0)[0], tiny100.train.images)
+    options = {"dtype": "uint8", "with_ids": True}
+    earlier = cifarkit.Loader(train, 50, **options)
+    items = cifarkit.torch.AugmentedDataset(train, **options)
+    torch.from_numpy(getattr(train, name)).zero_()
+    expected = tiny100.train.images, tiny100.train.labels, np.arange(50)
+    for loader in (earlier, cifarkit.Loader(train, 50, **options)):
+        assert all(map(np.array_equal, loader.batch(0, 0), expected))
+    assert all(map(np.array_equal, items[7], [column[7] for column in expected]))
 
 
 def test_a_notebook_shows_the_true_pixels():

@@ -60,7 +60,7 @@ class ChunkPlanner:
         self.kernels = [cpu.kernel_for(view.program, view.conversion) for view in pipeline.views]
         self._mixer, self._classes = None, 0
         if program := pipeline.views[0].mixing:  # All views mix alike.
-            highest = int(dataset.labels.max(initial=-1))
+            highest = int(dataset._labels.max(initial=-1))
             self._mixer = cpu.kernel_for(program)
             self._classes = pipeline.classes(len(dataset.classes), highest)
 
@@ -68,11 +68,11 @@ class ChunkPlanner:
         """Returns all of the plan's steps."""
         samples, mixing = plan.samples(with_partners=self._mixer is not None), None
         rows = np.ascontiguousarray(samples.rows)
-        ids = sources = self.dataset.ids.take(rows)  # An id is a row of the shared pixels.
+        ids = sources = self.dataset._ids.take(rows)  # An id is a row of the shared pixels.
         if self._mixer:
             steps = np.array(plan.steps, np.int64)  # A batch has its step as its place.
             by_step = self._mixer.draw(Samples.of(samples.seed, samples.epoch, steps, steps))[:, 0]
             size = min(plan.schedule.global_batch_size, plan.schedule.length)
             by_line = by_step[samples.places // size - plan.steps.start]
             samples, ids, mixing = samples.with_mixing(by_line), sources[1::2], by_line[1::2]
-        return Chunk(samples, sources, self.dataset.labels.take(rows), ids, mixing, self._classes)
+        return Chunk(samples, sources, self.dataset._labels.take(rows), ids, mixing, self._classes)

@@ -61,7 +61,7 @@ class Order:
             )
         if sampler is not None and shuffle:
             raise ValueError("a sampler decides the order: pass sampler= or shuffle=True, not both")
-        self._labels, self._shuffle, self._seed = dataset.labels, shuffle, seed
+        self._labels, self._shuffle, self._seed = dataset._labels, shuffle, seed
         self._mixes = mixes
         self.sampler, self.may_vary = sampler, callable(sampler)
         self.is_random = shuffle or sampler is not None

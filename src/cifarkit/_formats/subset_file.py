@@ -28,8 +28,8 @@ def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False)
         "format": FORMAT,
         "fingerprint": _fingerprint(check_dataset(subset)),
         "classes": subset.classes,
-        "ids": subset.ids.tolist(),
-        "labels": subset.labels.tolist(),
+        "ids": subset._ids.tolist(),
+        "labels": subset._labels.tolist(),
     }
     if os.path.lexists(target) and not overwrite:
         raise CifarError(f"{target}: exists.", "Pass overwrite=True, or choose another path.")
@@ -64,10 +64,10 @@ def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
             advice = "Give that split of cifarkit.load(), which takes your own copy as source=."
             problem = f"{drawn_from}, not {parent!r}."
             raise IntegrityError(problem, advice if expected["origin"] else _GIVE_IT)
-        if not np.isin(ids, parent.ids).all():
+        if not np.isin(ids, parent._ids).all():
             raise IntegrityError(f"{drawn_from}, and {parent!r} lacks some of its rows.", _GIVE_IT)
-        order = np.argsort(parent.ids)
-        subset = parent.select(order[np.searchsorted(parent.ids[order], ids)])
+        order = np.argsort(parent._ids)
+        subset = parent.select(order[np.searchsorted(parent._ids[order], ids)])
         subset = subset.with_labels(content["labels"], content["classes"])
     if _fingerprint(subset) != expected:
         problem = f"{drawn_from}, but gives other images, labels or classes than were saved."

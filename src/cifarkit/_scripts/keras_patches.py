@@ -12,7 +12,7 @@ from typing import Any
 
 from cifarkit._core.rows import Bytes
 from cifarkit._published.editions import EDITIONS
-from cifarkit._workflows.load import load
+from cifarkit._workflows.load import load_checked
 
 
 def patches(module: ModuleType) -> Iterator[tuple[object, str, Callable[..., Any]]]:
@@ -25,7 +25,7 @@ def patches(module: ModuleType) -> Iterator[tuple[object, str, Callable[..., Any
 def _batch(name: str, fpath: str, label_key: str = "labels") -> tuple[Bytes, list[int]]:
     file = Path(fpath).name
     split, files = next(each for each in EDITIONS[name].batches.items() if file in each[1])
-    dataset = getattr(load(name), split)
+    dataset = getattr(load_checked(name), split)
     dataset = dataset.coarse() if label_key == "coarse_labels" else dataset
     start, size = files.index(file), len(dataset) // len(files)
     rows = slice(start * size, (start + 1) * size)
