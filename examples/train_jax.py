@@ -41,7 +41,9 @@ def main() -> None:
     train, test = cifarkit.load(args.name)
     options = {"batch_size": 128, "layout": "NHWC", "normalize": "standard"}
     augment = cifarkit.Augment(shift=4, flip=True)
-    training = cifarkit.Loader(train, shuffle=True, augment=augment, drop_last=True, **options)
+    training = cifarkit.Loader(
+        train, shuffle=True, seed=0, augment=augment, drop_last=True, **options
+    )
     testing = cifarkit.Loader(test, pad_last=True, **options)
 
     optimizer = optax.adam(optax.cosine_onecycle_schedule(args.epochs * len(training), 5e-3))

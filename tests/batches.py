@@ -21,7 +21,7 @@ STORED_STEPS = [  # The examples in stored/ were made with these.
 
 
 def training(dataset=DATASET, batch_size=8, kind=Loader, **options):
-    usual = {"shuffle": True, "augment": Augment(shift=4, flip=True), "with_ids": True}
+    usual = {"shuffle": True, "seed": 0, "augment": Augment(shift=4, flip=True), "with_ids": True}
     return kind(dataset, batch_size, **usual | options)
 
 

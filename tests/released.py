@@ -141,11 +141,16 @@ def augmented_dataset(synthetic, name):
     return cifarkit.torch.AugmentedDataset(rows(synthetic), augment=STEPS[name], with_ids=True)
 
 
+def alone(dataset, index):
+    """Returns a lone item as it was pinned. With mixing, that is a batch of one: no partner."""
+    return dataset.__getitems__([index])[0] if dataset._loader._pipeline.mixers else dataset[index]
+
+
 def fetched(dataset):
     """Returns a dataset's items under one seed: one by one, and then as a DataLoader asks."""
     import torch
 
     torch.manual_seed(5)
-    items = [dataset[k] for k in (3, 3, -1, *range(12))]
+    items = [alone(dataset, k) for k in (3, 3, -1, *range(12))]
     items += dataset.__getitems__([7, 7, *range(20, 30)])
     return [*items, (torch.get_rng_state(),)]

@@ -31,7 +31,6 @@ MINE = samples.dataset()
         (lambda: cifarkit.Loader(MINE, 2).replace(num_workers=0), "threads="),
         (lambda: cifarkit.Loader(MINE, 2, generator=None), "pass seed="),
         (lambda: cifarkit.Loader(MINE, 2, device="cuda"), "use cifarkit.torch.Loader"),
-        (lambda: cifarkit.Loader(MINE, 2, seed=None), "seed=secrets.randbits(64)"),
         (lambda: cifarkit.Loader(MINE, 2, shufle=True), "unexpected keyword argument 'shufle'"),
     ],
 )

@@ -56,7 +56,9 @@ def test_a_pickled_augmented_dataset(kernel):
     dataset = stored("augmented-dataset-with-views", "pickles-2")
     for each in (dataset, pickle.loads(pickle.dumps(dataset))):
         torch.manual_seed(5)
-        assert digest([each[1], *each.__getitems__([0, 1, 2])]) == "8b9065699da56dc7"
+        assert (
+            digest([released.alone(each, 1), *each.__getitems__([0, 1, 2])]) == "8b9065699da56dc7"
+        )
         assert each.note == "mine"
 
 

@@ -27,7 +27,7 @@ from cifarkit._verify.report import Report
 from cifarkit._workflows.convert import read, verify, write
 from cifarkit._workflows.load import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Augment",

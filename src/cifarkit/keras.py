@@ -10,6 +10,7 @@ except ModuleNotFoundError as error:
     error.add_note("cifarkit.keras needs Keras 3, and a backend that KERAS_BACKEND names")
     raise
 
+from cifarkit._batching import ranks
 from cifarkit._batching.loader import Loader
 from cifarkit._core.rows import PAD_LABEL
 
@@ -19,26 +20,42 @@ __all__ = ["dataset"]
 def dataset(loader: Loader) -> keras.utils.PyDataset:
     """Returns a `PyDataset`. Each sweep through its batches is an epoch of the loader's.
 
-    Most models need `layout="NHWC"`. With `pad_last`, batches have sample weights, which are 0 for
-    the padding. Keras applies them to `weighted_metrics`, and not to `metrics`.
+    Unless the loader was given a `layout`, the images have the one that Keras is set to. One
+    process gets no padding. On several ranks, batches with `pad_last` have sample weights, which
+    are 0 for the padding.
 
-    >>> len(cifarkit.keras.dataset(cifarkit.Loader(train, 500, layout="NHWC")))
+    >>> len(cifarkit.keras.dataset(cifarkit.Loader(train, 500)))
     20
     """
     if not isinstance(loader, Loader):
         raise ValueError(
             f"loader must be a cifarkit.Loader, not {type(loader).__name__}: "
-            "use cifarkit.Loader(dataset, batch_size, layout='NHWC')"
+            "use cifarkit.Loader(dataset, batch_size)"
         )
-    mode = keras.config.image_data_format()
-    wanted = "NHWC" if mode == "channels_last" else "NCHW"
-    if (layout := loader._arguments["layout"]) not in (wanted, "flat"):
-        loader._warner.once(
-            'Keras is in %s mode, and this loader gives layout="%s", so a layer takes a side of '
-            'the image for its channels. Pass layout="%s".',
-            *(mode, layout, wanted),
+    if ranks.count() > loader._schedule().world_size == 1 and not loader._seed.is_final:
+        raise ValueError(
+            "Keras divides a loader's batches among its processes, so they must all shuffle "
+            "alike: pass the same seed= to the loader in every process"
         )
-    return _Batches(loader)
+    return _Batches(loader, _changes_for_keras(loader))
+
+
+def _changes_for_keras(loader: Loader) -> dict[str, Any]:
+    """Returns the arguments for `replace` that give the loader's batches as Keras needs them."""
+    arguments = loader._arguments
+    changes: dict[str, Any] = {}
+    if arguments["layout"] is None and keras.config.image_data_format() == "channels_last":
+        if arguments["transform"] is not None:
+            raise ValueError(
+                'say which layout the loader\'s transform= takes: pass layout="NHWC", which Keras '
+                'expects, or layout="NCHW" if the transform or the model moves the channels'
+            )
+        changes["layout"] = "NHWC"
+        if arguments.get("channels_last"):
+            changes["channels_last"] = False
+    if arguments["pad_last"] and loader._schedule().world_size == 1:
+        changes["pad_last"] = False  # Keras's metrics and `predict` would count the padding.
+    return changes
 
 
 class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
@@ -48,9 +65,12 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
     sweep ends when all of its steps have been fetched, or when Keras starts over.
     """
 
-    def __init__(self, loader: Loader) -> None:
+    _adapted: Loader | None = None  # Makes the batches, if they differ from the loader's own.
+
+    def __init__(self, loader: Loader, changes: dict[str, Any]) -> None:
         super().__init__()
-        self._loader = loader
+        self._loader = loader  # This keeps the epoch and the seed, which the user may still set.
+        self._adapted = loader.replace(**changes) if changes else None
         self._keras_epochs = 0
         self._fetched: dict[int, int] = {}  # In this sweep: each step, and in which Keras epoch.
 
@@ -70,8 +90,9 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         if 1 < self._fetched.get(step, 0) < self._keras_epochs:
             self._end_sweep()
         self._fetched[step] = self._keras_epochs
-        images, labels, *_ = self._loader.batch(self._loader._cursor.next_pass.epoch, step)
-        if not self._loader._base_schedule.pad_last:
+        source = self._source()
+        images, labels, *_ = source.batch(self._loader._cursor.next_pass.epoch, step)
+        if not source._base_schedule.pad_last:
             return images, labels
         if labels.ndim > 1:  # Soft labels are all 0 for the padding.
             return images, labels, np.asarray(labels.any(1), np.float32)
@@ -86,6 +107,13 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         # A step that was fetched before any of Keras's epochs has 0, and does not count.
         if sum(epoch > 0 for epoch in self._fetched.values()) == len(self):
             self._end_sweep()
+
+    def _source(self) -> Loader:
+        if self._adapted is None:
+            return self._loader
+        if self._adapted.seed != self._loader.seed:  # The loader has loaded a state.
+            self._adapted = self._adapted.replace(seed=self._loader.seed)
+        return self._adapted
 
     def _end_sweep(self) -> None:
         self._loader.set_epoch(self._loader._cursor.next_pass.epoch + 1)

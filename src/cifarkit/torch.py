@@ -1,6 +1,7 @@
 """Gives the same batches as tensors: from a loader of its own, or inside a `DataLoader`."""
 
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +16,7 @@ except ModuleNotFoundError as error:
     error.add_note("cifarkit.torch needs PyTorch: pip install torch")
     raise
 
-from cifarkit._batching import loader, state
+from cifarkit._batching import loader, ranks, state
 from cifarkit._batching.arguments import answering
 from cifarkit._batching.device import usable
 from cifarkit._batching.items import ItemBuilder
@@ -25,10 +26,13 @@ from cifarkit._batching.tensors import Route, TensorBuilder
 from cifarkit._cache.entry import default_root
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import TORCHVISION_FIELDS, Dataset
-from cifarkit._core.pixels import DTYPES, Layout, Normalize, Preset
+from cifarkit._core.pixels import DTYPES, Layout, Normalization
 from cifarkit._transforms.steps.augment import Augment
 
 __all__ = ["AugmentedDataset", "Loader"]
+
+_ITEM_SETTINGS = {"augment", "normalize", "layout", "dtype", "with_ids", "keys", "labels"}
+_ITEM_SETTINGS |= {*TORCHVISION_FIELDS}
 
 try:
     torch.from_numpy(np.empty(0))
@@ -47,6 +51,8 @@ class Loader(loader.Loader):
     torch.bfloat16
 
     Args:
+        seed: by default drawn from torch's global RNG, so `torch.manual_seed` decides it. In a
+            `torch.distributed` group, all ranks take rank 0's.
         dtype: also "bfloat16", or a `torch.dtype`.
         rank, world_size: by default those of `torch.distributed`. They are looked up for each
             pass, so the loader may be older than the process group.
@@ -57,7 +63,7 @@ class Loader(loader.Loader):
     """
 
     _DTYPES = (*DTYPES, "bfloat16")
-    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_ranks", "_tensors", "drop_last"}
+    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_ranks", "_tensors"}
 
     @answering
     def __init__(
@@ -66,11 +72,11 @@ class Loader(loader.Loader):
         batch_size: int,
         *,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         augment: object = None,
-        normalize: Preset | Normalize | None = None,
-        layout: Layout = "NCHW",
-        dtype: DTypeLike | torch.dtype = "float32",
+        normalize: Normalization = None,
+        layout: Layout | None = None,
+        dtype: DTypeLike | torch.dtype | None = None,
         drop_last: bool = False,
         pad_last: bool = False,
         with_ids: bool = False,
@@ -94,7 +100,7 @@ class Loader(loader.Loader):
         """Asks nothing of this machine's devices and ranks, so that a pickle opens anywhere."""
         layout, dtype = arguments["layout"], arguments["dtype"]
         self._channels_last = check_bool("channels_last", arguments["channels_last"])
-        if self._channels_last and layout != "NCHW":
+        if self._channels_last and layout not in (None, "NCHW"):
             raise ValueError(
                 f"channels_last keeps the shape of layout='NCHW': leave out layout={layout!r}"
             )
@@ -113,7 +119,7 @@ class Loader(loader.Loader):
     batch_sampler = None  # Lightning expects one wherever there is a `sampler`.
     num_workers = 0  # It starts no processes.
 
-    @cached_property  # Unlike a property, this lets a script assign to it.
+    @property
     def drop_last(self) -> bool:
         return self._base_schedule.drop_last
 
@@ -127,12 +133,43 @@ class Loader(loader.Loader):
         return super()._settings() | ({"layout": "NCHW"} if self._channels_last else {})
 
     def _schedule(self) -> Schedule:
-        return replace(self._base_schedule, **_ranks(*self._ranks))
+        return replace(super()._schedule(), **_ranks(*self._ranks))
+
+    def _random_below(self, limit: int) -> int:
+        return int(torch.randint(limit, (), device="cpu"))
+
+    def _check_ranks(self) -> None:
+        rank, world_size = self._ranks
+        if world_size is not None:
+            if rank is None and world_size > 1 and not ranks.torch_distributed():
+                raise ValueError(
+                    f"world_size={world_size} needs rank=, or a torch.distributed group"
+                )
+        elif ranks.torch_distributed():
+            self._check_default_sharing(self._schedule())
+        else:
+            super()._check_ranks()
+
+    def _check_default_sharing(self, schedule: Schedule) -> None:
+        """Refuses the cases in which dividing the images among the group would be a surprise."""
+        if (count := schedule.world_size) == 1:
+            return
+        if ranks.uses_accelerate():
+            raise ValueError(
+                f"Accelerate cannot tell that this loader divides its images among the {count} "
+                f"ranks, so a prepared scheduler would run {count} times too fast. Prepare a "
+                "DataLoader over a cifarkit.torch.AugmentedDataset instead. Or pass "
+                f"world_size={count}, and prepare neither the loader nor the scheduler"
+            )
+        is_for_training = self._order.is_random or schedule.drop_last or schedule.chained_steps
+        if not (is_for_training or schedule.pad_last):
+            raise ValueError(
+                f"this process is one of {count} ranks, so say which images it is to get. Pass "
+                "world_size=1 for all of them, as from a DataLoader. Or pass pad_last=True for "
+                "this rank's share, and add up the results of all ranks"
+            )
 
     def _batches(self, plan: Plan) -> Iterator[loader.Batch]:
-        rank, world_size = self._ranks
-        if rank is None and world_size not in (None, 1) and not _has_process_group():
-            raise ValueError(f"world_size={world_size} needs rank=, or a torch.distributed group")
         for views, labels, ids in self._tensors.batches(plan):
             if self._channels_last:
                 views = [view.permute(0, 3, 1, 2) for view in views]
@@ -143,7 +180,19 @@ class _Sampler:
     """Offers what Lightning and most distributed scripts use of a `DataLoader`'s sampler."""
 
     def __init__(self, of: Loader) -> None:
-        self._loader, self.set_epoch = of, of.set_epoch
+        self._loader = of
+
+    def set_epoch(self, epoch: int) -> None:
+        before = len(self._loader)
+        self._loader.set_epoch(epoch)
+        uses_lightning = "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules
+        if uses_lightning and len(self._loader) > before:
+            raise ValueError(
+                f"epoch {epoch} has {len(self._loader):,} batches, and Lightning would stop after "
+                f"{before:,}. Give all epochs one length. Or pass the Trainer "
+                "reload_dataloaders_every_n_epochs=1, and call loader.set_epoch(self.current_epoch)"
+                " in train_dataloader(). In a loop of your own, call loader.set_epoch"
+            )
 
     def __len__(self) -> int:
         schedule = self._loader._schedule_of(self._loader._cursor.current_epoch)
@@ -155,7 +204,8 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
 
     Items are `(image, label)`. Each owns its memory, and takes a few microseconds even if it is
     asked for alone. The draws come from torch's generator, so `manual_seed` and worker seeds govern
-    them. With mixing, an image's partner is the previous one of its batch.
+    them. With mixing, an image's partner is the previous one of its batch. An item that is fetched
+    alone, as it is inside a `ConcatDataset`, gets a random partner.
 
     >>> items = AugmentedDataset(train, augment=cifarkit.Augment(shift=4, flip=True))
     >>> images, labels = next(iter(torch.utils.data.DataLoader(items, 128)))
@@ -170,16 +220,17 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         dataset: Dataset,
         *,
         augment: object = None,
-        normalize: Preset | Normalize | None = None,
+        normalize: Normalization = None,
         layout: Layout = "NCHW",
-        dtype: DTypeLike | torch.dtype = "float32",
+        dtype: DTypeLike | torch.dtype | None = None,
         with_ids: bool = False,
         keys: Sequence[str] | None = None,
     ) -> None:
         if isinstance(augment, Augment) and augment != Augment():
             augment = [augment]  # In a list it draws by place, so a row twice is augmented twice.
         options = {"normalize": normalize, "layout": layout, "dtype": dtype, "with_ids": with_ids}
-        self._loader = Loader(dataset, 1, augment=augment, world_size=1, threads=1, **options)  # type: ignore[arg-type]
+        options |= {"seed": 0, "world_size": 1, "threads": 1}  # Each request brings its own seed.
+        self._loader = Loader(dataset, 1, augment=augment, **options)  # type: ignore[arg-type]
         if self._loader._pipeline.alternates:
             raise ValueError("flip='alternate' needs the epochs of a Loader: use flip=True here")
         names = tuple(keys) if isinstance(keys, tuple | list) else ()
@@ -203,7 +254,7 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
             )
         if type(self).__getitems__ is not AugmentedDataset.__getitems__:
             return self.__getitems__([index])[0]
-        item = self._builder.one(operator.index(index))
+        item = self._builder.one(operator.index(index), self)
         return dict(zip(self._keys, item, strict=True)) if self._keys else item
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
@@ -222,9 +273,12 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return {name: value for name, value in vars(self).items() if name != "_builder"}
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("augment", "normalize", *TORCHVISION_FIELDS) and "_loader" in vars(self):
-            self._loader._warner.once(
-                f"assigning to an AugmentedDataset's {name} changes no item. Make a new one."
+        # A subclass may use these names in a __getitem__ of its own.
+        is_plain = type(self).__getitem__ is AugmentedDataset.__getitem__
+        if is_plain and name in _ITEM_SETTINGS and "_loader" in vars(self):
+            raise AttributeError(
+                f"assigning to an AugmentedDataset's {name} would change no item: make a new "
+                "AugmentedDataset with other arguments, or from dataset.with_labels(labels)"
             )
         super().__setattr__(name, value)
 
@@ -232,13 +286,9 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return f"<AugmentedDataset of {self.dataset!r}>"
 
 
-def _has_process_group() -> bool:
-    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
-
-
 def _ranks(rank: int | None, world_size: int | None) -> dict[str, Any]:
     """Fills in what was not given. `world_size=1` alone is enough to get all of the rows."""
-    joined = _has_process_group()
+    joined = ranks.torch_distributed() is not None
     if world_size is None:
         world_size = torch.distributed.get_world_size() if joined else 1
     if rank is None:

@@ -81,7 +81,6 @@ def test_transform_gets_the_images_in_order_and_in_the_callers_thread():
         (20, False, [8, 8, 4]),
         (20, True, [8, 8]),
         (16, False, [8, 8]),
-        (3, True, []),
         (0, False, []),
     ],
 )
@@ -247,7 +246,7 @@ def test_a_hundred_idle_clients_cost_about_what_one_does_and_the_last_frees_it()
         {"batch_size": 0},
         {"batch_size": 8.0},
         {"seed": -1},
-        {"seed": None},
+        {"seed": 0.5},
         {"augment": True},
         {"threads": 0},
         {"layout": "CHW"},

@@ -38,7 +38,9 @@ ORDERS = [
 
 
 def ordered(dataset=TAIL, batch_size=12, **options):
-    return Loader(dataset, batch_size, **{"augment": EVERYTHING, "with_ids": True} | options)
+    return Loader(
+        dataset, batch_size, **{"seed": 0, "augment": EVERYTHING, "with_ids": True} | options
+    )
 
 
 def ids_of(loader):

@@ -21,6 +21,8 @@ def test_the_ranks_together_are_the_single_process(last):
             with pytest.raises(ValueError, match=r"drop_last=True.*pad_last=True"):
                 ranks(rows, batch_size, world_size)
             continue
+        if "drop_last" in last and 0 < rows < batch_size * world_size:
+            continue
         (single,) = ranks(rows, batch_size * world_size, 1, **last)
         expected = list(single)
         for rank, loader in enumerate(ranks(rows, batch_size, world_size, **last)):

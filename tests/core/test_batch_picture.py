@@ -46,9 +46,9 @@ def test_captions_name_classes_shares_and_padding():
     assert batch_picture._captions(np.array([2, -100]), 2, None) == ["2", "padding"]
 
 
-def test_a_forgotten_normalize_is_named(few, caplog):
-    grid(*few.arrays(normalize="standard"))
-    assert "Give grid() the normalize=" in caplog.text
+def test_a_forgotten_normalize_is_refused(few):
+    with pytest.raises(ValueError, match=r"Give grid\(\) the normalize="):
+        grid(*few.arrays(normalize="standard"))
 
 
 @pytest.mark.parametrize(

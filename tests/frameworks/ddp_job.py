@@ -12,7 +12,7 @@ world_size = int(os.environ.get("WORLD_SIZE", "1"))
 options = {"batch_size": 12 // world_size, "dtype": "float64", "layout": "flat", "with_ids": True}
 # Before the process group exists, as with Lightning's `fit(model, loader)`.
 training = cifarkit.torch.Loader(
-    DATASET, shuffle=True, augment=EVERYTHING, drop_last=True, **options
+    DATASET, shuffle=True, seed=0, augment=EVERYTHING, drop_last=True, **options
 )
 
 torch.manual_seed(0)

@@ -1,7 +1,6 @@
 """Runs under torchrun. Saves what Fabric does with our dataset, and with an ordinary one."""
 
 import json
-import logging.handlers
 from pathlib import Path
 
 import lightning
@@ -26,15 +25,4 @@ found = {
     "ordinary": run(TensorDataset(*map(torch.from_numpy, columns))),
     "ours": run(cifarkit.torch.AugmentedDataset(DATASET, with_ids=True)),
 }
-
-# Of these loaders, only the first has overlooked the process group.
-logging.getLogger("cifarkit").addHandler(log := logging.handlers.BufferingHandler(9))
-for loader in [
-    cifarkit.Loader(DATASET, 4),
-    cifarkit.Loader(DATASET, 4, world_size=1),
-    cifarkit.Loader(DATASET, 4, rank=fabric.global_rank, world_size=2),
-    cifarkit.torch.Loader(DATASET, 4),
-]:
-    list(loader), list(loader)
-found["warnings"] = [record.getMessage() for record in log.buffer]
 Path(f"rank-{fabric.global_rank}.json").write_text(json.dumps(found))

@@ -94,7 +94,7 @@ def test_a_row_twice_in_a_batch_is_augmented_twice():
     assert len({image.numpy().tobytes() for image, _ in items}) == 8
 
 
-def test_what_cannot_work_is_refused_or_warned_of(caplog):
+def test_what_cannot_work_is_refused():
     with pytest.raises(ValueError, match="flip=True"):
         AugmentedDataset(DATASET, augment=Augment(flip="alternate"))
     for keys in ["xy", ("x",), ("x", "x"), ("x", "y", "z")]:
@@ -107,9 +107,47 @@ def test_what_cannot_work_is_refused_or_warned_of(caplog):
         data[:3]
     with pytest.raises(TypeError, match="WeightedRandomSampler"):
         next(iter(DataLoader(data, 4, sampler=cifarkit.samplers.Balanced())))
-    assert np.allclose(data[0][1], np.eye(3)[DATASET.labels[0]])
-    data.targets = [0] * 50
-    assert ["not mixed" in caplog.text, "changes no item" in caplog.text] == [True, True]
+    for name in ("targets", "transform", "augment", "dtype"):
+        with pytest.raises(AttributeError, match="with_labels"):
+            setattr(data, name, None)
+
+
+def one_class_each(augment):
+    """Image k is all of one grey, 5 * k, and has label k."""
+    images = np.arange(0, 250, 5, dtype=np.uint8).repeat(3072).reshape(50, 3, 32, 32)
+    return AugmentedDataset(
+        cifarkit.Dataset(images, range(50), map(str, range(50))), augment=augment
+    )
+
+
+@pytest.mark.parametrize("mixing", [T.MixUp(alpha=9), T.CutMix(alpha=9)], ids=str)
+def test_a_lone_item_is_mixed_with_a_random_partner(mixing):
+    data = one_class_each(mixing)
+    torch.manual_seed(0)
+    ((images, labels),) = DataLoader(data + data, 100)
+    own = labels[torch.arange(100), torch.arange(100) % 50]
+    assert ((own > 0) & (own < 1)).all()
+    partners = labels.scatter(1, torch.arange(100)[:, None] % 50, 0).argmax(1)
+    assert len(set(partners.tolist())) > 30
+    torch.testing.assert_close(images.mean((1, 2, 3)), labels @ torch.arange(0, 250, 5.0) / 255)
+    torch.manual_seed(0)
+    assert torch.equal(next(iter(DataLoader(data + data, 100)))[0], images)
+
+
+def test_a_lone_items_partner_comes_from_its_own_subset():
+    subset, data = torch.utils.data.Subset, one_class_each(T.MixUp(alpha=9))
+    part = subset(subset(data, range(10, 30)), [0, 5, 19])
+    labels = torch.stack([(part + part)[k % 6][1] for k in range(60)])
+    assert labels.sum(0).nonzero().ravel().tolist() == [10, 15, 29]
+    assert (labels.count_nonzero(1) == 2).all()
+    with pytest.raises(ValueError, match=r"outside this Subset.*dataset.select"):
+        subset(data + data, [1, 2])[0]
+
+
+def test_random_containers_of_fixed_transforms_draw_for_each_item():
+    data = AugmentedDataset(DATASET, augment=T.RandomApply([T.CenterCrop(20), T.Pad(6)]))
+    torch.manual_seed(0)
+    assert len({data[0][0].sum().item() for _ in range(20)}) == 2
 
 
 @needs("accelerate")
@@ -180,9 +218,6 @@ def test_fabric_on_two_ranks_does_as_with_an_ordinary_dataset():
     first, second = (found["ours"]["ids"] for found in ranks)
     assert sorted(first[:25] + second[:25]) == list(range(50))
     assert first[:25] != first[25:]
-    for found in ranks:
-        assert len(found["warnings"]) == 1
-        assert "each of the 2 ranks gets the same batches" in found["warnings"][0]
 
 
 @needs("opacus")

@@ -1,6 +1,5 @@
 """The loader under torchrun, Lightning, JAX and Keras, and the examples."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -26,39 +25,6 @@ def test_three_ranks_under_torchrun_train_and_evaluate_as_one_process():
         assert rank["alone"] == 50
         for name in ("weights", "totals"):
             torch.testing.assert_close(rank[name], single[name], rtol=1e-10, atol=1e-12)
-
-
-@needs("torch")
-def test_ranks_that_order_the_rows_by_other_seeds_get_one_warning():
-    torchrun(Path(__file__).with_name("seeds_job.py"), 2)
-    first, second = (json.loads(Path(f"said-{rank}.json").read_text()) for rank in (0, 1))
-    said = {name: both for name in first if (both := first[name] + second[name])}
-    assert list(said) == ["older than the group", "plus the rank", "a sampler", "numpy"]
-    for (message,) in said.values():
-        assert "All ranks must share the seed" in message
-
-
-@needs("torch")
-def test_a_store_that_fails_costs_no_batch():
-    def job():
-        import torch.distributed as dist
-
-        import cifarkit
-        from batches import digest, training
-
-        class Gone(dist.Store):
-            def add(self, key, value):
-                asked.append(key)
-                raise RuntimeError("Broken pipe")
-
-        asked = []
-        dist.is_initialized, dist.get_world_size, dist.get_rank = lambda: True, lambda: 2, lambda: 1
-        dist.distributed_c10d._get_default_store = Gone
-        loader = training(kind=cifarkit.torch.Loader)
-        return [digest(loader), digest(loader)], len(asked)
-
-    expected = training(rank=1, world_size=2)
-    assert apart(job) == [[digest(expected), digest(expected)], 1]
 
 
 @needs("lightning")
@@ -89,7 +55,8 @@ def test_lightning_fits_and_resumes_from_any_checkpoint():
 
         def fit(*callbacks, checkpoint=None):
             model = Model()
-            loaders = [training(batch_size=20, kind=cifarkit.torch.Loader) for _ in range(2)]
+            seed = None if checkpoint else 0  # A checkpoint brings its seed.
+            loaders = [training(batch_size=20, kind=cifarkit.torch.Loader, seed=seed) for _ in "ab"]
             options = {"accelerator": "cpu", "logger": False, "num_sanity_val_steps": 0}
             options |= {"callbacks": list(callbacks), "enable_checkpointing": bool(callbacks)}
             trainer = lightning.Trainer(max_epochs=3, enable_progress_bar=False, **options)
@@ -111,7 +78,7 @@ def test_lightning_fits_and_resumes_from_any_checkpoint():
 
 
 @needs("torch")
-def test_scripts_can_read_what_they_read_of_a_dataloader(caplog):
+def test_scripts_can_read_what_they_read_of_a_dataloader():
     loaders = [
         training(kind=cifarkit.torch.Loader, **options)
         for options in ({}, {"drop_last": True, "rank": 2, "world_size": 3}, {"steps": 100})
@@ -120,9 +87,8 @@ def test_scripts_can_read_what_they_read_of_a_dataloader(caplog):
     assert found == [(50, False, 0), (16, True, 0), (800, False, 0)]
     loaders[0].num_workers = 4
     assert loaders[0].replace(transform=lambda x: x * 1j).batch(0, 0)[0].is_complex()
-    assert not caplog.records
-    loaders[0].drop_last = True
-    assert "replace(drop_last=" in caplog.text
+    with pytest.raises(AttributeError, match=r"replace\(drop_last="):
+        loaders[0].drop_last = True
     assert loaders[1].replace(drop_last=False, pad_last=True).drop_last is False
     with pytest.raises(ValueError, match="device must be"):
         loaders[0].replace(device="gpu")
@@ -170,7 +136,7 @@ def test_jax_compiles_once_and_its_arrays_outlive_later_batches():
 @pytest.mark.parametrize(
     "backend", [pytest.param(name, marks=needs("keras", name)) for name in ("jax", "torch")]
 )
-def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
+def test_keras_gets_the_loaders_epochs_and_counts_no_padding(backend):
     def job():
         import keras
         import numpy as np
@@ -183,12 +149,13 @@ def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
             layers = [keras.layers.Flatten(), keras.layers.Dense(len(DATASET.classes), "softmax")]
             network = keras.Sequential([keras.Input((32, 32, 3)), *layers])
             loss = "sparse_categorical_crossentropy"
-            network.compile(keras.optimizers.SGD(0.002), loss, weighted_metrics=["accuracy", loss])
+            network.compile(keras.optimizers.SGD(0.002), loss, metrics=["accuracy", loss])
             return network
 
         fitted, stepped = model(), model()
-        loader, twin = training(layout="NHWC"), training(layout="NHWC")
+        loader, twin = training(seed=None), training(layout="NHWC")
         batches = cifarkit.keras.dataset(loader)
+        loader.load_state_dict(training().state_dict())
         loader.set_epoch(4)
         twin.set_epoch(4)
         for epochs in (2, 1):
@@ -199,7 +166,7 @@ def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
         gap = np.abs(fitted.get_weights()[0] - stepped.get_weights()[0]).max()
 
         def scores(**options):
-            data = cifarkit.keras.dataset(cifarkit.Loader(DATASET, 16, layout="NHWC", **options))
+            data = cifarkit.keras.dataset(cifarkit.Loader(DATASET, 16, **options))
             return fitted.evaluate(data, verbose=0)[1:], len(fitted.predict(data, verbose=0))
 
         plain = fitted.evaluate(*DATASET.arrays("NHWC"), verbose=0)[1:]
@@ -209,34 +176,80 @@ def test_keras_gets_the_loaders_epochs_and_gives_padding_no_weight(backend):
     assert gap < 1e-6
     assert epoch == 9
     assert unpadded == [pytest.approx(plain, 1e-5), len(DATASET)]
-    assert padded == [pytest.approx(plain, 1e-5), 64]
+    assert padded == [pytest.approx(plain, 1e-5), len(DATASET)]
 
 
 @needs("keras", "torch")
-def test_keras_names_a_layout_that_its_layers_would_misread():
+def test_an_omitted_layout_follows_keras():
     def job():
-        import logging
-
         import keras
+        import pytest
+
+        import cifarkit
+        from batches import DATASET
+        from cifarkit._batching import ranks
+
+        def batches(**options):
+            return cifarkit.keras.dataset(cifarkit.torch.Loader(DATASET, 8, **options))
+
+        with pytest.raises(ValueError, match="say which layout"):
+            batches(transform=abs)
+        weights = batches(pad_last=True, rank=1, world_size=2)[3][2].tolist()
+        shapes = []
+        for mode in ("channels_last", "channels_first"):
+            keras.config.set_image_data_format(mode)
+            options = [{}, {"channels_last": True}, {"layout": "NCHW"}, {"layout": "NHWC"}]
+            shapes.append([batches(**each)[0][0].shape[1] for each in options])
+        ranks.count = lambda: 2
+        with pytest.raises(ValueError, match="same seed= to the loader in every process"):
+            batches(shuffle=True, world_size=1)
+        return shapes, weights
+
+    shapes, weights = apart(job, KERAS_BACKEND="torch")
+    assert shapes == [[32, 32, 3, 32], [3, 3, 3, 32]]
+    assert weights == [1] + [0] * 7
+
+
+@needs("lightning")
+def test_lightning_follows_growing_epochs_or_is_refused():
+    def job():
+        import lightning
+        import pytest
+        import torch
 
         import cifarkit
         from batches import DATASET
 
-        said, listener = [], logging.Handler()
-        listener.emit = lambda record: said.append([mode, options, record.getMessage()[-14:]])
-        logging.getLogger("cifarkit").addHandler(listener)
-        for mode in ("channels_last", "channels_first"):
-            keras.config.set_image_data_format(mode)
-            for options in ({}, {"layout": "NHWC"}, {"layout": "flat"}, {"channels_last": True}):
-                loader = cifarkit.torch.Loader(DATASET, 8, **options)
-                cifarkit.keras.dataset(loader), cifarkit.keras.dataset(loader)
-        return said
+        def growing():
+            return cifarkit.torch.Loader(DATASET, 5, sampler=lambda epoch: range(10 * (epoch + 1)))
 
-    assert apart(job, KERAS_BACKEND="torch") == [
-        ["channels_last", {}, 'layout="NHWC".'],
-        ["channels_last", {"channels_last": True}, 'layout="NHWC".'],
-        ["channels_first", {"layout": "NHWC"}, 'layout="NCHW".'],
-    ]
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight, self.seen = torch.nn.Parameter(torch.zeros(())), [0, 0, 0]
+
+            def train_dataloader(self):
+                (loader := growing()).set_epoch(self.current_epoch)
+                return loader
+
+            def training_step(self, batch):
+                self.seen[self.current_epoch] += len(batch[1])
+                return self.weight * batch[0].mean()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.1)
+
+        def fit(**options):
+            options |= {"logger": False, "enable_checkpointing": False, "accelerator": "cpu"}
+            trainer = lightning.Trainer(max_epochs=3, enable_progress_bar=False, **options)
+            trainer.fit(model := Model())
+            return model.seen
+
+        with pytest.raises(ValueError, match="reload_dataloaders_every_n_epochs=1"):
+            fit()
+        return fit(reload_dataloaders_every_n_epochs=1)
+
+    assert apart(job) == [10, 20, 30]
 
 
 @needs("keras", "jax")

@@ -144,7 +144,7 @@ def test_an_image_is_mixed_with_the_previous_row_as_its_label_is():
 
 
 def test_num_classes_sets_the_width_and_a_lone_row_is_its_own_partner():
-    ((images, labels),) = Loader(DATASET.select([3]), 8, augment=T.CutMix(num_classes=12))
+    ((images, labels),) = Loader(DATASET.select([3]), 8, seed=0, augment=T.CutMix(num_classes=12))
     assert np.array_equal(images, DATASET.select([3]).arrays()[0])
     np.testing.assert_allclose(labels, np.eye(12)[DATASET.labels[3:4]], 1e-6)
 
@@ -199,7 +199,7 @@ def test_a_random_step_that_holds_a_flip_beside_an_erasing(kernel, dtype, monkey
     monkeypatch.setattr(cpu, "IN_USE", kernel)
     either = T.RandomChoice([T.RandomHorizontalFlip(1), T.RandomErasing(1, value=2)])
     steps = [T.ToTensor(), either, T.Normalize(0.5, 0.25)]
-    ((images, _),) = Loader(DATASET, 50, augment=steps, dtype=dtype)
+    ((images, _),) = Loader(DATASET, 50, seed=0, augment=steps, dtype=dtype)
     plain = DATASET.arrays(dtype=dtype, normalize=cifarkit.Normalize(0.5, 0.25))[0]
     erased = (images == 6).any(axis=(1, 2, 3))
     assert 10 < erased.sum() < 40
@@ -299,7 +299,7 @@ def test_jax_and_keras_take_views_and_soft_labels():
         data = cifarkit.load("synthetic", cache=False).test.select(slice(500))
         steps = [T.Views(T.RandomHorizontalFlip(), T.Resize(8)), T.MixUp(alpha=0.1)]
         batches = cifarkit.Loader(
-            data, 64, shuffle=True, augment=steps, layout="NHWC", pad_last=True
+            data, 64, shuffle=True, seed=0, augment=steps, layout="NHWC", pad_last=True
         )
         total = jax.jit(lambda views, labels: labels.sum() + 0 * views[1].sum())
         rows = sum(float(total(*batch)) for batch in batches)
@@ -310,6 +310,6 @@ def test_jax_and_keras_take_views_and_soft_labels():
         model.compile("adam", "categorical_crossentropy")
         dataset = cifarkit.keras.dataset(batches)
         losses = model.fit(dataset, epochs=8, verbose=0).history["loss"]
-        return round(rows), losses[-1] < losses[0], dataset[7][2].tolist()
+        return round(rows), losses[-1] < losses[0], len(dataset[7][1])
 
-    assert apart(train, KERAS_BACKEND="jax") == [500, True, [1] * 52 + [0] * 12]
+    assert apart(train, KERAS_BACKEND="jax") == [500, True, 52]

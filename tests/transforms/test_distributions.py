@@ -293,7 +293,7 @@ def test_timms_policy(right, wrong):
 
 def test_erasing_noise_is_standard_normal_and_never_repeats():
     step = T.RandomErasing(1, (0.9, 0.9), (1, 1), "random")
-    ((images, _),) = Loader(DATASET, 50, augment=step)
+    ((images, _),) = Loader(DATASET, 50, seed=0, augment=step)
     noise = images[:, :, 2:30, 2:30].reshape(50, -1)
     assert stats.kstest(noise.ravel(), "norm").pvalue > 1e-3
     assert stats.kstest(noise.ravel(), "norm", (0, 1.05)).pvalue < 1e-6

@@ -40,19 +40,19 @@ def holding_itself(wrap):
 @pytest.mark.parametrize("module", ["cifarkit.transforms", "torchvision.transforms"])
 def test_what_is_too_large_is_refused(make, words, module):
     with pytest.raises(ValueError, match=words):
-        Loader(DATASET, 8, augment=make(pytest.importorskip(module)))
+        Loader(DATASET, 8, seed=0, augment=make(pytest.importorskip(module)))
 
 
 @pytest.mark.parametrize("name", ["Compose", "RandomApply"])
 def test_one_of_torchvisions_that_holds_itself(name):
     kind = getattr(pytest.importorskip("torchvision.transforms"), name)
     with pytest.raises(ValueError, match="holds itself"):
-        Loader(DATASET, 8, augment=holding_itself(kind))
+        Loader(DATASET, 8, seed=0, augment=holding_itself(kind))
 
 
 def test_what_is_just_within_the_limits_runs():
     def images(augment):
-        return Loader(DATASET, 50, augment=augment, dtype="uint8").batch(0, 0)[0]
+        return Loader(DATASET, 50, seed=0, augment=augment, dtype="uint8").batch(0, 0)[0]
 
     mirror = T.RandomHorizontalFlip(1)
     assert np.array_equal(images([mirror] * 256), DATASET.images)

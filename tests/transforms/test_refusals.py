@@ -21,7 +21,7 @@ FLOATS = [v1.ToTensor(), v1.Normalize(MEAN, STD)]
 
 def refusal(steps):
     with pytest.raises(ValueError, match="`cifarkit run`") as caught:
-        Loader(DATASET, 8, augment=steps)
+        Loader(DATASET, 8, seed=0, augment=steps)
     return str(caught.value)
 
 
@@ -31,7 +31,7 @@ def own(name):
 
 def gaps(ours, theirs):
     """The differences between our batch and torchvision's, in bytes."""
-    ((images, _),) = Loader(DATASET, 50, augment=ours)
+    ((images, _),) = Loader(DATASET, 50, seed=0, augment=ours)
     pictures = map(Image.fromarray, DATASET.images.transpose(0, 2, 3, 1))
     expected = np.stack([*map(v1.Compose(theirs), pictures)])
     has_normalize = any(isinstance(step, v1.Normalize) for step in theirs)
@@ -124,12 +124,12 @@ def test_going_back_to_bytes_is_refused_at_any_depth(back, nest):
     inner = nest([back, v1.RandomHorizontalFlip()])
     for floats in (v1.ToTensor(), T.Compose([v1.ToTensor()])):
         assert f"{type(back).__name__} would turn floats back" in refusal([floats, inner])
-    assert len(Loader(DATASET, 8, augment=[inner, v1.ToTensor()])) == 7
+    assert len(Loader(DATASET, 8, seed=0, augment=[inner, v1.ToTensor()])) == 7
 
 
 def test_one_views_floats_are_not_anothers():
     view = [v1.ToPILImage(), v1.RandomInvert(), v1.ToTensor()]
-    loaders = [Loader(DATASET, 8, augment=T.Views(v, v)) for v in (view, view[1:2])]
+    loaders = [Loader(DATASET, 8, seed=0, augment=T.Views(v, v)) for v in (view, view[1:2])]
     assert digest(loaders[0]) == digest(loaders[1])
 
 
@@ -137,8 +137,8 @@ def test_a_pipeline_under_fast_is_taken_as_it_is():
     from cifarkit.compat.torchvision import fast
 
     steps = v1.Compose([v1.RandomInvert()])
-    assert digest(Loader(DATASET, 8, augment=fast(steps))) == digest(
-        Loader(DATASET, 8, augment=steps)
+    assert digest(Loader(DATASET, 8, seed=0, augment=fast(steps))) == digest(
+        Loader(DATASET, 8, seed=0, augment=steps)
     )
 
 
@@ -146,6 +146,6 @@ def test_a_pipeline_under_fast_is_taken_as_it_is():
 @pytest.mark.parametrize("name", ["Resize", "RandomResizedCrop"])
 def test_the_default_antialias_of_older_torchvisions_is_accepted(module, name):
     step = getattr(module, name)(24)
-    expected = digest(Loader(DATASET, 8, augment=step))
+    expected = digest(Loader(DATASET, 8, seed=0, augment=step))
     step.antialias = "warn"
-    assert digest(Loader(DATASET, 8, augment=step)) == expected
+    assert digest(Loader(DATASET, 8, seed=0, augment=step)) == expected

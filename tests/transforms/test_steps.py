@@ -39,7 +39,7 @@ def typed(text):
 
 
 def batches(augment, **options):
-    return digest(Loader(DATASET.select(np.s_[:6]), 4, augment=augment, **options))
+    return digest(Loader(DATASET.select(np.s_[:6]), 4, seed=0, augment=augment, **options))
 
 
 @pytest.mark.parametrize("text", TYPED)
@@ -202,7 +202,7 @@ def test_a_value_that_is_not_finite_is_refused(text, value):
 )
 def test_a_pipeline_that_cannot_be_done_is_refused_by_the_loader(text, options, words):
     with pytest.raises(ValueError, match=words):
-        Loader(DATASET, 8, augment=typed(text), **options)
+        Loader(DATASET, 8, seed=0, augment=typed(text), **options)
 
 
 def test_a_subclass_is_not_taken_for_its_parent():
@@ -217,4 +217,4 @@ def test_a_subclass_is_not_taken_for_its_parent():
     with pytest.raises(ValueError, match="Mine is a subclass of RandomCrop"):
         Mine(32)
     with pytest.raises(ValueError, match="OwnConstructor, a subclass of Compose"):
-        Loader(DATASET, 8, augment=OwnConstructor())
+        Loader(DATASET, 8, seed=0, augment=OwnConstructor())

@@ -20,7 +20,7 @@ MEAN, STD = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
 
 
 def outcome(augment, **options):
-    loader = Loader(DATASET, 25, augment=augment, **options)
+    loader = Loader(DATASET, 25, seed=0, augment=augment, **options)
     return digest(loader), loader.state_dict()
 
 
@@ -113,7 +113,7 @@ def pictures():
 )
 def test_the_floats_are_torchvisions(steps):
     transform = v1.Compose(steps)
-    ((images, _),) = cifarkit.torch.Loader(DATASET, 50, augment=transform)
+    ((images, _),) = cifarkit.torch.Loader(DATASET, 50, seed=0, augment=transform)
     assert torch.equal(images, torch.stack([transform(picture) for picture in pictures()]))
 
 
@@ -124,7 +124,7 @@ def test_erasing_writes_its_value_where_it_stands(order):
     """A box of 31 x 31 has four places, so each image is one of four of torchvision's."""
     erasing = v2.RandomErasing(1, (0.94, 0.94), (1, 1), (3, 2, 1))
     steps = [[erasing, v1.ToTensor(), v1.Normalize(MEAN, STD)][k] for k in order]
-    ((images, _),) = cifarkit.torch.Loader(DATASET.select([0] * 50), 50, augment=steps)
+    ((images, _),) = cifarkit.torch.Loader(DATASET.select([0] * 50), 50, seed=0, augment=steps)
     torch.manual_seed(0)
     expected = [v1.Compose(steps)(pictures()[0]) for _ in range(50)]
     assert {x.numpy().tobytes() for x in images} == {x.numpy().tobytes() for x in expected}
@@ -142,7 +142,9 @@ def test_erasing_writes_its_value_where_it_stands(order):
 )
 def test_erasing_with_a_colour_before_to_tensor_paints_it(value, around, options):
     steps = around(v2.RandomErasing(1, (0.94, 0.94), (1, 1), value))
-    ((images, _),) = cifarkit.torch.Loader(DATASET.select([0] * 50), 50, augment=steps, **options)
+    ((images, _),) = cifarkit.torch.Loader(
+        DATASET.select([0] * 50), 50, seed=0, augment=steps, **options
+    )
     theirs = v1.Compose([*steps, *[v1.Normalize(MEAN, STD)] * bool(options)])
     torch.manual_seed(0)
     expected = [theirs(pictures()[0]) for _ in range(50)]
@@ -160,7 +162,7 @@ def test_erasing_with_a_colour_before_to_tensor_paints_it(value, around, options
 )
 def test_erasing_with_a_float_writes_that_float(before, value, normalize):
     steps = [*before, T.RandomErasing(1, (0.94, 0.94), (1, 1), value)]
-    ((images, _),) = Loader(DATASET, 50, augment=steps, normalize=normalize)
+    ((images, _),) = Loader(DATASET, 50, seed=0, augment=steps, normalize=normalize)
     assert (images[..., 1:-1, 1:-1] == value).all()
 
 
@@ -168,8 +170,10 @@ def test_erasing_with_a_float_writes_that_float(before, value, normalize):
 def test_given_the_draws_mixed_batches_are_torchvisions(name, monkeypatch):
     before = [T.RandomCrop((20, 30)), T.Normalize(MEAN, STD), T.RandomErasing()]
     options = {"shuffle": True, "seed": 3}
-    plain = cifarkit.torch.Loader(DATASET, 8, augment=before, **options)
-    mixed = cifarkit.torch.Loader(DATASET, 8, augment=[*before, getattr(T, name)()], **options)
+    plain = cifarkit.torch.Loader(DATASET, 8, seed=0, augment=before, **options)
+    mixed = cifarkit.torch.Loader(
+        DATASET, 8, seed=0, augment=[*before, getattr(T, name)()], **options
+    )
     their_step = getattr(v2, name)(num_classes=len(DATASET.classes))
     for step, (unmixed, ours) in enumerate(zip(plain, mixed, strict=True)):
         chunk = mixed._host.planner.chunk(mixed._plan(0, slice(step, step + 1)))
@@ -219,26 +223,22 @@ def edited(step, **attributes):
 )
 def test_what_cannot_be_done_is_named(step, words):
     with pytest.raises(ValueError, match=words):
-        Loader(DATASET, 8, augment=v1.Compose([step]))
+        Loader(DATASET, 8, seed=0, augment=v1.Compose([step]))
 
 
 def test_a_loader_keeps_no_object_of_torchvisions():
     transform = v1.Compose([v1.RandomCrop(32, padding=4), v1.ToTensor()])
-    loader = cifarkit.torch.Loader(DATASET, 25, augment=transform)
+    loader = cifarkit.torch.Loader(DATASET, 25, seed=0, augment=transform)
     expected = outcome(transform)[0]
     transform.transforms.clear()
     assert b"torchvision" not in pickle.dumps(loader)
     assert digest(pickle.loads(pickle.dumps(loader))) == expected
 
 
-def test_a_transform_that_clips_normalised_images_is_named_once(caplog):
+def test_a_policy_that_clips_normalised_images_is_refused():
     torch.manual_seed(0)
     policy = v2.TrivialAugmentWide()
-    options = {"normalize": "imagenet", "transform": lambda x: torch.stack([policy(i) for i in x])}
-    list(cifarkit.torch.Loader(DATASET, 25, **options))
-    assert caplog.text.count("transform= runs after normalising") == 1
-    assert "as augment=" in caplog.text
-    caplog.clear()
-    list(cifarkit.torch.Loader(DATASET, 25, normalize="imagenet", transform=v2.Resize(40)))
-    list(cifarkit.torch.Loader(DATASET, 25, transform=options["transform"]))
-    assert not caplog.text
+    options = {"transform": lambda x: torch.stack([policy(i) for i in x])}
+    with pytest.raises(ValueError, match=r"runs after normalising.*as augment="):
+        list(cifarkit.torch.Loader(DATASET, 25, normalize=T.Normalize(0.6, 0.2), **options))
+    assert len(list(cifarkit.torch.Loader(DATASET, 25, **options))) == 2

@@ -5,9 +5,6 @@ from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from typing import ParamSpec
 
-from cifarkit._core.arguments import check_int
-from cifarkit._core.hashing import MAX_FIELD
-
 P = ParamSpec("P")
 
 _INSTEAD = {
@@ -44,11 +41,14 @@ def refuse_foreign(given: Iterable[str], known: Collection[str]) -> None:
         raise TypeError(" ".join(f"This loader has no {n}=: {_INSTEAD[n]}." for n in foreign))
 
 
-def check_seed(seed: object) -> int:
-    if seed is None:
-        raise ValueError(
-            "seed must be a whole number, not None, since no global generator reaches a loader. "
-            "Leave it out for 0, or pass seed=secrets.randbits(64) for other batches in each run. "
-            "All ranks need the same seed"
-        )
-    return check_int("seed", seed, 0, MAX_FIELD)
+def refuse_assignment(name: str, settings: Collection[str]) -> None:
+    """Raises AttributeError if assigning to a loader's attribute was meant to change batches."""
+    if name in settings:
+        advice = f"write loader = loader.replace({name}=...)"
+    elif name == "epoch":
+        advice = "call loader.set_epoch(epoch)"
+    elif name in ("batch_sampler", "collate_fn", "generator"):
+        advice = f"with loader = loader.replace(...), {_INSTEAD[name]}"
+    else:
+        return
+    raise AttributeError(f"assigning to a loader's {name} would change no batch: {advice}")

@@ -60,6 +60,14 @@ class Cursor:
         self._move_to(self.next_pass)
         self.chosen_epoch = self.current_epoch = epoch
 
+    def would_repeat(self, epoch: int) -> bool:
+        """Tells whether a loop that chooses 0, 1, 2, ... has already run through this epoch.
+
+        That happens when it cycles the loader within each of its own epochs. One batch of the
+        epoch does not count, since that is a look at a sample.
+        """
+        return self.chosen_epoch == epoch - 1 and self.reached[:2] > (epoch, 1)
+
     def load(self, position: Position) -> None:
         self._move_to(position)
         self.next_pass = self.loaded = position

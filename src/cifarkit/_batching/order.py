@@ -49,7 +49,7 @@ class Order:
     """
 
     def __init__(
-        self, dataset: Dataset, shuffle: bool, sampler: AnySampler | None, seed: int, mixes: bool
+        self, dataset: Dataset, shuffle: bool, sampler: AnySampler | None, mixes: bool
     ) -> None:
         if isinstance(sampler, type) or not (
             isinstance(sampler, Sampler | None) or callable(sampler)
@@ -61,13 +61,13 @@ class Order:
             )
         if sampler is not None and shuffle:
             raise ValueError("a sampler decides the order: pass sampler= or shuffle=True, not both")
-        self._labels, self._shuffle, self._seed = dataset._labels, shuffle, seed
-        self._mixes = mixes
+        self._labels, self._shuffle, self._mixes = dataset._labels, shuffle, mixes
         self.sampler, self.may_vary = sampler, callable(sampler)
         self.is_random = shuffle or sampler is not None
         self.is_seeded = shuffle or isinstance(sampler, Sampler)
         self.forget()
-        self._first = None if sampler is None else self.of_pass(0)
+        # No seed changes the length of a pass, or anything that a function gives.
+        self._first = None if sampler is None else self.of_pass(seed=0, number=0)
         self.rows = len(dataset if self._first is None else self._first)
 
     @cached_property
@@ -81,20 +81,20 @@ class Order:
 
     def forget(self) -> None:
         """Makes the next request ask the sampler again."""
-        self._latest: tuple[int, Ints] | None = None
+        self._latest: tuple[tuple[int, int], Ints] | None = None
 
-    def of_pass(self, number: int) -> Ints:
-        latest = self._latest
-        if latest is None or latest[0] != number:
-            latest = self._latest = number, self._made(number)
+    def of_pass(self, seed: int, number: int) -> Ints:
+        key, latest = (seed if self.is_seeded else 0, number), self._latest
+        if latest is None or latest[0] != key:
+            latest = self._latest = key, self._made(seed, number)
         return latest[1]
 
-    def chained(self, start: int, places: Ints) -> tuple[Ints, Words]:
+    def chained(self, seed: int, start: int, places: Ints) -> tuple[Ints, Words]:
         """Returns the row and the pass at each place after `start`, in the chain of all passes."""
         first, offset = divmod(start + int(places.min()), self.rows)
         places = places + (offset - places.min())
         later = places // self.rows
-        passes = [self.of_pass(first + k) for k in range(later.max() + 1)]
+        passes = [self.of_pass(seed, first + k) for k in range(later.max() + 1)]
         if others := set(map(len, passes)) - {self.rows}:
             raise ValueError(
                 f"with steps=, the sampler must give as many positions each time as at first, "
@@ -103,15 +103,15 @@ class Order:
         numbers = later.view(np.uint64) + np.uint64(first & MAX_FIELD)
         return (np.concatenate(passes) if passes[1:] else passes[0]).take(places), numbers
 
-    def _made(self, number: int) -> Ints:
+    def _made(self, seed: int, number: int) -> Ints:
         count = len(self._labels)
         if isinstance(self.sampler, Sampler):
-            positions = self.sampler._positions(self._labels, self._seed, number)
+            positions = self.sampler._positions(self._labels, seed, number)
             return self.sampler._for_mixing(positions) if self._mixes else positions
         if self.sampler is not None:
             return _checked(self.sampler(number), count, f"sampler({number})")
         if self._shuffle:
-            return hashing.permutation(count, self._seed, number, Purpose.SHUFFLE)
+            return hashing.permutation(count, seed, number, Purpose.SHUFFLE)
         return np.arange(count)
 
 

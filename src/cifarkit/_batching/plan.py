@@ -66,11 +66,24 @@ class Schedule:
         full, rest = divmod(self.length, self.global_batch_size)
         return full + (rest > 0 and not self.drop_last)
 
+    @property
+    def passes_per_epoch(self) -> float:
+        """Returns how often an epoch goes through the rows, which without `steps=` is once."""
+        return self.length / self.rows if self.chained_steps else 1
+
+    def refuse_dropping_everything(self) -> None:
+        if self.rows and not self.steps:
+            raise ValueError(
+                f"drop_last=True would drop all {self.rows:,} images, since they do not fill a "
+                f"batch of {self.global_batch_size:,}. Leave it out, or pass steps= to fill "
+                "batches by going through the images several times"
+            )
+
     def plan(self, epoch: int, order: Order) -> "Plan":
         """Returns the whole epoch."""
         if self.chained_steps:
             return Plan(self, epoch, order, range(self.steps))
-        positions = order.of_pass(epoch)
+        positions = order.of_pass(self.seed, epoch)
         schedule = self if len(positions) == self.rows else replace(self, rows=len(positions))
         return Plan(schedule, epoch, positions, range(schedule.steps))
 
@@ -102,6 +115,6 @@ class Plan(NamedTuple):
             partners = np.where(places % size, places, np.minimum(places + size, rows)) - 1
             places = np.stack([partners, places], axis=1).ravel()
         if isinstance(self.order, Order):
-            positions, passes = self.order.chained(self.epoch * rows, places)
+            positions, passes = self.order.chained(schedule.seed, self.epoch * rows, places)
             return Samples.of(schedule.seed, self.epoch, places, positions, passes)
         return Samples.of(schedule.seed, self.epoch, places, self.order.take(places))

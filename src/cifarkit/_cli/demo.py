@@ -49,7 +49,7 @@ def _pack(path: Path) -> None:
 
 def _images_per_second(train: Dataset) -> float:
     augment = Augment(shift=4, flip=True)
-    loader = Loader(train, 512, shuffle=True, augment=augment, normalize="standard")
+    loader = Loader(train, 512, shuffle=True, seed=0, augment=augment, normalize="standard")
     start, images = perf_counter(), 0
     while (elapsed := perf_counter() - start) < 0.5:
         images += sum(len(labels) for _, labels in loader)

@@ -1,6 +1,5 @@
 """Draws a batch as a picture, whatever its layout, type and normalisation."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from cifarkit._core.grid import Card, picture_of
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.pixels import Normalize, Preset, resolve
+from cifarkit._core.pixels import Normalization, Normalize, resolve
 from cifarkit._core.rows import PAD_LABEL, Array, Bytes
 
 if TYPE_CHECKING:
@@ -17,14 +16,12 @@ if TYPE_CHECKING:
 
 _MOST_IMAGES, _MOST_PIXELS = 4096, 2**26
 
-_log = logging.getLogger("cifarkit")
-
 
 def grid(
     images: Any,
     labels: Any = None,
     classes: Sequence[str] | None = None,
-    normalize: Preset | Normalize | None = None,
+    normalize: Normalization = None,
 ) -> "Image":
     """Returns a batch as a PIL image, with each row under its label.
 
@@ -94,10 +91,9 @@ def _bytes(planes: Array, numbers: Normalize) -> Bytes:
     outside = ~((values >= -2) & (values <= 257))  # 16-bit types round by a grey level or two.
     # Erasing with noise leaves a few such values, and a wrong `normalize` many.
     if np.count_nonzero(outside) > 0.05 * outside.size:
-        _log.warning(
-            "cifarkit: %.0f%% of the values lie beyond black or white, and are clipped. "
-            "Give grid() the normalize= that the images have had.",
-            100 * outside.mean(),
+        raise ValueError(
+            f"{outside.mean():.0%} of the values lie beyond black or white. Give grid() the "
+            "normalize= that the images have had, or clip them yourself"
         )
     shown: Bytes = np.nan_to_num(values).clip(0, 255).astype(np.uint8)
     return shown

@@ -24,7 +24,7 @@ from cifarkit._core.errors import shortage_reported
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile, CachedPixels
-from cifarkit._core.pixels import Conversion, Layout, Normalize, Preset
+from cifarkit._core.pixels import Conversion, Layout, Normalization
 from cifarkit._core.rows import Array, Bytes, Ints, Rows
 
 # Scripts assign to these to change what a torchvision dataset gives.
@@ -168,7 +168,7 @@ class Dataset:
         self,
         layout: Layout = "NCHW",
         dtype: DTypeLike = "float32",
-        normalize: Preset | Normalize | None = None,
+        normalize: Normalization = None,
     ) -> tuple[Array, Ints]:
         """Returns the images and labels as new, writable arrays.
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,9 +26,8 @@ CHUNK = 64  # Images converted at once, so that the temporaries stay in the proc
 _EVERY_BYTE = np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))
 
 
-class _HasImages(Protocol):
-    @property
-    def images(self) -> Bytes: ...
+class HasImages(Protocol):
+    def _pixels(self) -> Bytes: ...
 
 
 @dataclass(frozen=True, init=False)
@@ -52,9 +51,9 @@ class Normalize:
             raise ValueError(f"mean must be on the 0-1 scale, not {mean!r}: divide by 255")
 
     @classmethod
-    def of(cls, dataset: _HasImages) -> Normalize:
+    def of(cls, dataset: HasImages) -> Normalize:
         """Measures the mean and deviation of each channel, over all of the dataset's pixels."""
-        images = dataset.images
+        images = dataset._pixels()
         if not len(images):
             raise ValueError("an empty dataset has no mean")
         count = len(images) * SIDE * SIDE
@@ -85,7 +84,21 @@ def _channels(name: str, value: object) -> Channels:
     return red, green, blue
 
 
-def resolve(normalize: Preset | Normalize | None, entry: CatalogEntry | None) -> Normalize:
+class _NormalizeTransform(Protocol):
+    """The `Normalize` of `cifarkit.transforms` or of torchvision."""
+
+    mean: Any
+    std: Any
+
+
+Normalization = Preset | Normalize | _NormalizeTransform | None  # What `normalize=` takes.
+
+
+def resolve(normalize: Normalization, entry: CatalogEntry | None) -> Normalize:
+    """Returns the mean and deviation that a `normalize=` argument stands for."""
+    kind = type(normalize)  # A subclass may compute something else, so only these types count.
+    if kind.__name__ == "Normalize" and kind.__module__.startswith(("cifarkit.", "torchvision.")):
+        return Normalize(vars(normalize)["mean"], vars(normalize)["std"])
     match normalize:
         case Normalize():
             return normalize
@@ -104,7 +117,7 @@ def resolve(normalize: Preset | Normalize | None, entry: CatalogEntry | None) ->
             return Normalize(*(entry.standard if normalize == "standard" else entry.legacy))
     raise ValueError(
         "normalize must be one of None, 'standard', 'legacy', 'symmetric', 'imagenet' "
-        f"or a cifarkit.Normalize(mean, std), not {normalize!r}"
+        f"or a Normalize(mean, std) from cifarkit or torchvision, not {normalize!r}"
     )
 
 
@@ -124,7 +137,7 @@ class Conversion:
         self,
         layout: Layout,
         dtype: DTypeLike,
-        normalize: Preset | Normalize | None,
+        normalize: Normalization,
         entry: CatalogEntry | None,
         dtypes: Sequence[str] = DTYPES,
     ) -> None:

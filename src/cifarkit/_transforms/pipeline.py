@@ -10,7 +10,8 @@ from cifarkit._core.rows import SIDE
 from cifarkit._transforms.dice import CounterDice
 from cifarkit._transforms.program import INPUTS, Input
 from cifarkit._transforms.step import ImageSpec, Step
-from cifarkit._transforms.steps.augment import Augment, Shift, as_steps
+from cifarkit._transforms.steps.augment import Shift
+from cifarkit._transforms.steps.colour import RandomGrayscale
 from cifarkit._transforms.steps.containers import PerImage, RandomChoice, Views
 from cifarkit._transforms.steps.erasing import RandomErasing
 from cifarkit._transforms.steps.geometry import CenterCrop, Pad, Resize
@@ -95,10 +96,7 @@ class Pipeline:
         self.mixers = [leaf for leaf in leaves if isinstance(leaf, MixUp)]
         self.calls_python = any(isinstance(leaf, PerImage) for leaf in leaves)
         self.alternates = any(isinstance(s, Shift) and s.flip == "alternate" for s in leaves)
-        self.is_random = not all(
-            isinstance(leaf, _FIXED) or leaf in as_steps(Augment(), scheme_1=True)
-            for leaf in leaves
-        )
+        self.is_random = any(map(_is_random, every_step))
         self.views = [
             View(_keyed(shared, _SHARED) + _keyed([*some, *rest], owner), conversion)
             for owner, some in enumerate(own or [()], _FIRST_VIEW)
@@ -116,6 +114,14 @@ class Pipeline:
                 f"not {' and '.join(map(str, sorted(counts)))}: leave it out"
             )
         return counts.pop()
+
+
+def _is_random(step: Step) -> bool:
+    if isinstance(step, Shift):
+        return bool(step.shift or step.flip)
+    if isinstance(step, RandomGrayscale):  # torchvision's Grayscale(3) becomes one with p=1.
+        return step.p != 1
+    return not isinstance(step, _FIXED)
 
 
 def _keyed(steps: Sequence[Step], owner: int) -> list[Keyed]:

@@ -45,6 +45,14 @@ def entries_of(given: object) -> tuple[Entry, ...]:
     return tuple(entries)
 
 
+def ends_in_uint8(given: object) -> bool:
+    """Tells whether torchvision would give uint8 tensors, as it does after `PILToTensor`."""
+    parts = [*at_any_depth(entries_of(given))]
+    casts = [p for p in parts if p.asks_for_uint8 or p.name.startswith(("ToImage", "ToPIL", "PIL"))]
+    is_tensor = bool(casts) and casts[-1].name != "ToPILImage"
+    return is_tensor and not any(part.gives_floats for part in parts)
+
+
 def mirrored(theirs: Any) -> Step:
     """Returns the step that, with `TorchDice`, makes the very draws of one of torchvision's."""
     checked_extent(theirs)

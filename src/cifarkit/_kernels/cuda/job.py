@@ -94,7 +94,7 @@ def prepare_view(task: Task) -> PreparedView:
         layout=_layout(draws, ops, used),
     )
     is_bytes = conversion.type_name == "uint8"
-    inputs = {
+    inputs: dict[str, list[Array]] = {
         "rows": [draws.rows.astype(np.int64, copy=False)],
         "instructions": [draws.instructions],
         "table": [conversion.table.astype(np.float32) if is_bytes else conversion.float_table],

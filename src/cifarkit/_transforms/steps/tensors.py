@@ -41,6 +41,12 @@ class Normalize(Step):
         self._numbers = pixels.Normalize(as_tuple("mean", mean, 1, 3), as_tuple("std", std, 1, 3))
         self.mean, self.std = self._numbers.mean, self._numbers.std
 
+    @classmethod
+    def of(cls, dataset: pixels.HasImages) -> "Normalize":
+        """Measures the mean and deviation of each channel, as `cifarkit.Normalize.of` does."""
+        measured = pixels.Normalize.of(dataset)
+        return cls(measured.mean, measured.std)
+
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
         need_floats(self, spec)
         if spec.stage == Stage.NORMALIZED:
