@@ -25,18 +25,18 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
-    torch.manual_seed(0)
     train, test = cifarkit.load(args.name)
     few = cifarkit.subsets.per_class(train, args.labels_per_class)
     options = {"normalize": "standard", "channels_last": True, "device": args.device}
     # With steps=, the short loader and the long one give the same number of full batches.
     labelled = cifarkit.torch.Loader(
-        few, 32, shuffle=True, steps=args.steps, augment=WEAK, **options
+        few, 32, shuffle=True, seed=0, steps=args.steps, augment=WEAK, **options
     )
     unlabelled = labelled.replace(
-        dataset=train, batch_size=96, seed=None, augment=T.Views(WEAK, STRONG)
+        dataset=train, batch_size=96, seed=1, augment=T.Views(WEAK, STRONG)
     )
 
+    torch.manual_seed(0)
     model = network(len(train.classes)).to(args.device)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
     rate = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, args.steps)

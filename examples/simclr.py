@@ -46,12 +46,12 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
-    torch.manual_seed(0)
     train, test = cifarkit.load(args.name)
     options = {"normalize": "standard", "channels_last": True, "device": args.device}
     plain = [cifarkit.torch.Loader(split, 128, **options) for split in (train, test)]
-    pairs = plain[0].replace(shuffle=True, steps=args.steps, augment=T.Views(VIEW, VIEW))
+    pairs = plain[0].replace(shuffle=True, seed=0, steps=args.steps, augment=T.Views(VIEW, VIEW))
 
+    torch.manual_seed(0)
     encoder = network(256)
     model = nn.Sequential(encoder, nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, 64))
     model.to(args.device)

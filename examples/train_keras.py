@@ -13,13 +13,13 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=4)
     args = parser.parse_args()
 
-    keras.utils.set_random_seed(0)
     train, test = cifarkit.load(args.name)
     options = {"batch_size": 128, "normalize": "standard"}
     augment = cifarkit.Augment(shift=4, flip=True)
-    training = cifarkit.Loader(train, shuffle=True, augment=augment, **options)
+    training = cifarkit.Loader(train, shuffle=True, seed=0, augment=augment, **options)
     testing = cifarkit.Loader(test, **options)
 
+    keras.utils.set_random_seed(0)
     convolutions = [keras.layers.Conv2D(n, 3, 2, "same", activation="relu") for n in (16, 32, 64)]
     head = [keras.layers.Flatten(), keras.layers.Dense(len(train.classes))]
     model = keras.Sequential([keras.Input((32, 32, 3)), *convolutions, *head])

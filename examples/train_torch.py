@@ -43,13 +43,13 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
-    torch.manual_seed(0)
     train, test = cifarkit.load(args.name)
     options = {"normalize": "standard", "channels_last": True, "device": args.device}
     augment = cifarkit.Augment(shift=4, flip=True)
-    training = cifarkit.torch.Loader(train, 128, shuffle=True, augment=augment, **options)
+    training = cifarkit.torch.Loader(train, 128, shuffle=True, seed=0, augment=augment, **options)
     testing = cifarkit.torch.Loader(test, 128, **options)
 
+    torch.manual_seed(0)
     model = network(len(train.classes)).to(args.device)
     fit(model, training, args.epochs)
     print(f"test accuracy {accuracy(model, testing):.4f}")

@@ -31,6 +31,16 @@ def each_loader(suffix=""):
     return pytest.mark.parametrize(("kind", "name"), cases)
 
 
+def resume(loader, state):
+    """Loads the state, and follows the error's advice where the releases erased differently."""
+    try:
+        loader.load_state_dict(state)
+    except ValueError as error:
+        if 'load state | {"augment": loader.state_dict()["augment"]}' not in str(error):
+            raise
+        loader.load_state_dict(state | {"augment": loader.state_dict()["augment"]})
+
+
 @pytest.fixture(scope="module")
 def folder_with_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
@@ -81,7 +91,7 @@ def test_a_loaders_first_epoch(opened, kind, name):
 @each_loader()
 def test_a_state_resumes_in_the_pickled_loader(opened, kind, name):
     loader = opened(f"{kind}-loaders")[name]
-    loader.load_state_dict(STATES[kind][name])
+    resume(loader, STATES[kind][name])
     assert digest(loader) == DIGESTS[kind][name]["resumed"]
 
 
@@ -100,10 +110,7 @@ def test_a_state_resumes_after_the_changelogs_upgrade_steps(synthetic, kind, nam
         # This release wrote these values as uint8, which the state alone cannot tell.
         settings |= {"augment": [settings["augment"], T.ToTensor()]}
     loader = released_3.loader(loader_class, synthetic.test, settings)
-    state = STATES[kind][name]
-    if "erasing" in name:
-        state = state | {"augment": loader.state_dict()["augment"]}
-    loader.load_state_dict(state)
+    resume(loader, STATES[kind][name])
     assert digest(loader) == DIGESTS[kind][name]["resumed"]
 
 

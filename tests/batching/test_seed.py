@@ -73,7 +73,7 @@ def test_the_seed_is_drawn_once_and_kept(framework):
     copies = [pickle.loads(pickle.dumps(loader)), loader.replace(batch_size=5)]
     assert [(each.seed, bits(each)) for each in copies] == [(loader.seed, bits(loader))] * 2
     assert draw() == expected
-    assert loader.replace(seed=None).seed != loader.seed
+    assert loader.replace(seed=None).seed != loader.replace(seed=None).seed
     assert loader.replace(seed=4).seed == 4
 
 

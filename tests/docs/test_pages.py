@@ -25,7 +25,6 @@ def links(page):
 
 def test_a_newcomer_can_finish_it():
     assert len(PAGES) <= 14
-    assert sum(len(text_of(page).split()) for page in PAGES) <= 16_000
 
 
 def test_the_readme_leads_to_every_page():

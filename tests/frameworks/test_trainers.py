@@ -55,7 +55,8 @@ def test_lightning_fits_and_resumes_from_any_checkpoint():
 
         def fit(*callbacks, checkpoint=None):
             model = Model()
-            seed = None if checkpoint else 0  # A checkpoint brings its seed.
+            # Lightning loads the state, and so the seed, only of a checkpoint that a step saved.
+            seed = None if checkpoint and "end" not in checkpoint.name else 0
             loaders = [training(batch_size=20, kind=cifarkit.torch.Loader, seed=seed) for _ in "ab"]
             options = {"accelerator": "cpu", "logger": False, "num_sanity_val_steps": 0}
             options |= {"callbacks": list(callbacks), "enable_checkpointing": bool(callbacks)}

@@ -35,7 +35,10 @@ each_pipeline = pytest.mark.parametrize("augment", PIPELINES.values(), ids=PIPEL
 
 def loader(augment, batch_size=12, dataset=DATASET, kind=Loader, **options):
     return kind(
-        dataset, batch_size, augment=augment, **{"shuffle": True, "with_ids": True} | options
+        dataset,
+        batch_size,
+        augment=augment,
+        **{"shuffle": True, "seed": 0, "with_ids": True} | options,
     )
 
 
@@ -62,6 +65,8 @@ def test_the_ranks_together_are_the_single_process(augment, last, rows, world_si
     dataset = DATASET.select(np.s_[:rows])
     if rows == 37 and not last:
         dataset = DATASET.select(np.s_[:41])
+    if rows == 5 and "drop_last" in last:
+        dataset = DATASET.select(np.s_[:17])
     expected = list(loader(augment, 12, dataset, **last))
     for rank in range(world_size):
         mine = loader(augment, 12 // world_size, dataset, rank=rank, world_size=world_size, **last)

@@ -170,10 +170,8 @@ def test_erasing_with_a_float_writes_that_float(before, value, normalize):
 def test_given_the_draws_mixed_batches_are_torchvisions(name, monkeypatch):
     before = [T.RandomCrop((20, 30)), T.Normalize(MEAN, STD), T.RandomErasing()]
     options = {"shuffle": True, "seed": 3}
-    plain = cifarkit.torch.Loader(DATASET, 8, seed=0, augment=before, **options)
-    mixed = cifarkit.torch.Loader(
-        DATASET, 8, seed=0, augment=[*before, getattr(T, name)()], **options
-    )
+    plain = cifarkit.torch.Loader(DATASET, 8, augment=before, **options)
+    mixed = cifarkit.torch.Loader(DATASET, 8, augment=[*before, getattr(T, name)()], **options)
     their_step = getattr(v2, name)(num_classes=len(DATASET.classes))
     for step, (unmixed, ours) in enumerate(zip(plain, mixed, strict=True)):
         chunk = mixed._host.planner.chunk(mixed._plan(0, slice(step, step + 1)))

@@ -107,7 +107,8 @@ class Loader:
         if "seed" not in kept:
             self._seed = Seed()
         if "augment" not in kept:
-            self._augment_ends_in_uint8 = augment is not None and ends_in_uint8(augment)
+            is_pipeline = not isinstance(augment, Augment | None)
+            self._augment_ends_in_uint8 = is_pipeline and ends_in_uint8(augment)
         self._set_up(arguments)
         if "transform" not in kept or "batch_size" not in kept:
             self._must_check_transform = True
