@@ -75,9 +75,9 @@ class BuildWithZig(build_ext):
             self.copy_file(str(built), str(target))
 
 
-native = Path("src/cifarkit/_kernels/native")
+native = Path("src/cifarkit/_batches/kernels/native")
 kernel = Extension(
-    "cifarkit._kernels._native",
+    "cifarkit._batches.kernels._native",
     sources=sorted(map(str, native.glob("*.c"))),
     depends=sorted(map(str, native.rglob("*.h"))),
     extra_compile_args=[*EXACT, *FAST],

@@ -43,7 +43,7 @@ def ours(
     augment: dict[str, Any] | None = None,
     **options: Any,
 ) -> Opener:
-    from cifarkit._kernels import cpu
+    from cifarkit._batches.kernels import cpu
 
     cpu.IN_USE = kernel or cpu.IN_USE
     make = cifarkit.torch.Loader if "device" in options else cifarkit.Loader

@@ -48,7 +48,7 @@ def views(name: str) -> int:
 
 
 def ours(name: str, train: cifarkit.Dataset, size: int, threads: int = 1, kernel: str = "") -> Pass:
-    from cifarkit._kernels import cpu
+    from cifarkit._batches.kernels import cpu
 
     cpu.IN_USE = kernel or cpu.IN_USE
     view = compose(name, cifarkit.transforms)

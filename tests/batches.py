@@ -7,7 +7,7 @@ import numpy as np
 import samples
 from cifarkit import Augment, Loader
 from cifarkit import transforms as T
-from cifarkit._transforms.instructions import Op
+from cifarkit._batches.transforms.instructions import Op
 
 DATASET = samples.dataset(50)
 LARGER = DATASET.select(np.arange(1700) % 50)  # Enough for several threads to have work.
@@ -34,9 +34,9 @@ def augment_draws(loader, epoch=0):
     table = np.zeros((len(samples.rows), 8), np.int64)
     table[:, ROW] = samples.rows
     for lines in loader._host.planner.kernels[0].draw(samples).swapaxes(0, 1):
-        places, boxes = lines[:, 0] == Op.PLACE, np.isin(lines[:, 0], (Op.PAINT, Op.ERASE))
+        places, boxes = lines[:, 0] == Op.CROP_PAD, np.isin(lines[:, 0], (Op.PAINT, Op.ERASE))
         table[np.ix_(places, [DY, DX])] = lines[places, 3:5]
-        table[:, FLIP] |= lines[:, 0] == Op.MIRROR
+        table[:, FLIP] |= lines[:, 0] == Op.HFLIP
         table[np.ix_(boxes, [TOP, LEFT, BOTTOM, RIGHT])] = lines[boxes, 1:5]
     return table
 

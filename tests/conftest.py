@@ -14,7 +14,7 @@ import hosts
 import samples
 from cifarkit._core import cache_roots
 from cifarkit._core.known_sets import catalog
-from cifarkit._verify import index
+from cifarkit._reading.verify import index
 
 
 def only_loopback(event, args):

@@ -6,12 +6,12 @@ import numpy as np
 
 from cifarkit import Augment
 from cifarkit import transforms as T
-from cifarkit._kernels import cpu
-from cifarkit._transforms.dice import CounterDice
-from cifarkit._transforms.instructions import Op
-from cifarkit._transforms.program import Samples
-from cifarkit._transforms.step import ImageSpec
-from cifarkit._transforms.writer import Writer
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import Op
+from cifarkit._batches.transforms.program import Samples
+from cifarkit._batches.transforms.program_builder import ProgramBuilder
+from cifarkit._batches.transforms.rng import CounterRng
+from cifarkit._batches.transforms.step import ImageSpec
 
 FILTERS = ["nearest", "bilinear", "bicubic"]
 MODES = ["constant", "edge", "reflect", "symmetric"]
@@ -37,21 +37,21 @@ def samples(count, seed=0):
 
 
 def program_of(step, spec):
-    out = Writer()
-    step._draw(out, CounterDice(out, 0), spec)
+    out = ProgramBuilder()
+    step._draw(out, CounterRng(out, 0), spec)
     return out.finished()
 
 
 def drawn(count, write, seed=0):
-    """An array for each of the numbers that `write` makes with a step's dice."""
-    out = Writer()
-    for number in write(CounterDice(out, 0)):
+    """An array for each of the numbers that `write` makes with a step's rng."""
+    out = ProgramBuilder()
+    for number in write(CounterRng(out, 0)):
         out.emit(Op.BRIGHTNESS, number)
     return cpu.kernel_for(out.finished()).draw(samples(count, seed))[..., 1].T
 
 
 def uniforms(count, *ranges):
-    return drawn(count, lambda dice: [dice.uniform(*each) for each in ranges])
+    return drawn(count, lambda rng: [rng.uniform(*each) for each in ranges])
 
 
 def instructions(step, count, size=(32, 32), seed=0, **spec):

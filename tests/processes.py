@@ -24,7 +24,7 @@ samples.substitute(types.SimpleNamespace(setitem=dict.__setitem__), "cifar10")
 """
 
 # A child that does this first sits out a stall, however long other children take to start.
-PATIENT = "from cifarkit._download import speed; speed.PATIENCE = 600"
+PATIENT = "from cifarkit._fetching.download import speed; speed.PATIENCE = 600"
 
 # File systems, as `flock` shows them.
 LOCKS = {
@@ -49,7 +49,7 @@ print(*(hashlib.sha256(split.images).hexdigest() for split in splits))
 
 _FILL = """
 import cifarkit
-from cifarkit._workflows.published import fill_root
+from cifarkit._fetching.torchvision_root import fill_root
 splits = cifarkit.load("cifar10")
 print("ready", flush=True); input()
 print(len(list(fill_root("cifar10", {root!r}, splits).glob("[!.]*atch*"))))

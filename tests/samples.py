@@ -16,9 +16,9 @@ from PIL import Image
 import cifarkit
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import Rows
-from cifarkit._published import pickler, remake
-from cifarkit._published.editions import EDITIONS as PUBLISHED
-from cifarkit._verify import index
+from cifarkit._reading.published import pickler, remake
+from cifarkit._reading.published.editions import EDITIONS as PUBLISHED
+from cifarkit._reading.verify import index
 
 EDITIONS = ["binary", "python", "parquet"]
 ALL_EDITIONS = [*EDITIONS, "matlab", "npz", "folder"]

@@ -7,7 +7,7 @@ import pytest
 
 import cifarkit
 import samples
-from cifarkit._download import retries, speed
+from cifarkit._fetching.download import retries, speed
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import samples
 from cifarkit import DownloadError, FormatError, IntegrityError, NotFoundError, companions
 from cifarkit._cli.main import main
 from cifarkit._core.known_sets.companions import COMPANIONS
-from cifarkit._download import retries
+from cifarkit._fetching.download import retries
 from hosts import Answer
 from systems import needs_flock
 
@@ -192,7 +192,7 @@ def test_a_download_with_any_member_wrong_is_not_kept(mirror, files, cache, dama
 
 
 def test_a_cut_download_resumes_and_is_moved_not_copied(mirror, cache, monkeypatch):
-    monkeypatch.setattr("cifarkit._cache.companion_entry.CompanionEntry._copy", None)
+    monkeypatch.setattr("cifarkit._fetching.cache.companion_entry.CompanionEntry._copy", None)
     mirror.script = [Answer(cut=2_000_000)]
     assert len(fog()) == 10
     assert mirror.starts == [0, 2_000_000 - 1024]

@@ -19,7 +19,7 @@ def test_import_loads_no_third_party_package_but_numpy(module):
 
 def test_without_the_compiled_kernel_numpy_takes_over():
     done = python(
-        "import sys; sys.modules['cifarkit._kernels._native'] = None\n"
+        "import sys; sys.modules['cifarkit._batches.kernels._native'] = None\n"
         "from cifarkit._cli.main import main; main(['demo'])"
     )
     assert ["kernel", "numpy"] in [line.split() for line in done.stdout.splitlines()]
@@ -35,6 +35,6 @@ def test_the_suite_cannot_reach_a_host():
 
 def test_every_step_is_known_to_a_program_that_imports_only_cifarkit():
     python(
-        "import cifarkit; from cifarkit._transforms.step import STEPS; known = set(STEPS)\n"
+        "import cifarkit; from cifarkit._batches.transforms.step import STEPS; known = set(STEPS)\n"
         "import cifarkit.transforms; assert known == set(STEPS), set(STEPS) - known"
     )

@@ -13,7 +13,7 @@ import cifarkit
 import other_tools
 import samples
 from cifarkit import Dataset, verify
-from cifarkit._verify import index
+from cifarkit._reading.verify import index
 from official import HASHES, hashes, load_apart, need_training_split
 
 

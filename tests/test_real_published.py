@@ -10,8 +10,8 @@ import pytest
 import cifarkit
 import processes
 from cifarkit._cli.main import main
-from cifarkit._published.editions import EDITIONS
-from cifarkit._workflows.published import fill_root
+from cifarkit._fetching.torchvision_root import fill_root
+from cifarkit._reading.published.editions import EDITIONS
 from official import need_training_split
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import released
-from cifarkit._kernels import cpu
-from cifarkit._transforms.step import STEPS, as_json
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.step import STEPS, as_json
 from pipelines import digest
 from test_stored_pickles import stored
 

@@ -1,6 +1,5 @@
 """The pickles in stored/ must open for good. The first release wrote those in pickles-1."""
 
-import importlib
 import pickle
 import shutil
 from pathlib import Path
@@ -16,23 +15,9 @@ from systems import not_on_windows
 
 STORED = Path(__file__).with_name("stored")
 
-# Released pickles name these private modules. `_cache/manifest.py` has the last as an alias.
-NAMED_IN_PICKLES = [
-    *(f"_core.{name}" for name in ("dataset", "errors", "mapped", "pixels", "rows")),
-    *(f"_batching.{name}" for name in ("host", "loader", "memory", "plan", "state")),
-    *("_transforms.step", "_transforms.steps.augment", "_verify.report"),
-    *("_formats.export", "_formats.limits", "_store.manifest"),
-    pytest.param("_scripts.fast", marks=needs("torchvision")),
-]
-
 
 def stored(name, folder="pickles-1"):
     return pickle.loads((STORED / f"{folder}/{name}.pickle").read_bytes())
-
-
-@pytest.mark.parametrize("name", NAMED_IN_PICKLES)
-def test_the_modules_that_pickles_name_stay(name):
-    assert importlib.import_module(f"cifarkit.{name}")
 
 
 def test_a_selection(synthetic):

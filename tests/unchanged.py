@@ -12,7 +12,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import cifarkit
-from cifarkit._scripts.tally import tally
+from cifarkit._speedup.stats import tally
 from pipelines import FILTERS, MODES, hard_images
 
 MEAN, STD = (0.49, 0.48, 0.45), (0.25, 0.24, 0.26)

@@ -11,8 +11,8 @@ import pickle
 import sys
 from pathlib import Path
 
-from cifarkit._published import file_names
-from cifarkit._published.editions import EDITIONS
+from cifarkit._reading.published import file_names
+from cifarkit._reading.published.editions import EDITIONS
 
 
 def names_in(batch: Path, sha256: str) -> list[bytes]:

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import cifarkit
-from cifarkit._verify import index
+from cifarkit._reading.verify import index
 
 
 def encoded(dataset: cifarkit.Dataset) -> bytes:

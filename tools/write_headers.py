@@ -8,12 +8,12 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
+from cifarkit._batches.kernels.cuda import job
+from cifarkit._batches.transforms import instructions, program
+from cifarkit._batches.transforms.instructions import BOUNDS, Op, Operand
 from cifarkit._core.rows import SIDE
-from cifarkit._kernels.cuda import job
-from cifarkit._transforms import instructions, program
-from cifarkit._transforms.instructions import BOUNDS, Op, Operand
 
-KERNELS = Path(__file__).parent.parent / "src/cifarkit/_kernels"
+KERNELS = Path(__file__).parent.parent / "src/cifarkit/_batches/kernels"
 _C_TYPES = {ctypes.c_int: "int", ctypes.c_double: "double", job.Layout: "Layout"}
 
 
@@ -29,13 +29,13 @@ def _tables() -> str:
     operands = "".join(f"\\{op.operand:d}" for op in Op)
     sized = " || ".join(f"(op) == {op.name}" for op in Op if "height" in op.kinds)
     return _file(
-        "_transforms/instructions.py and program.py",
+        "_batches/transforms/instructions.py and program.py",
         _enum(f"{name} = {value}" for name, value in limits.items()),
         _enum(map(str.upper, instructions.FILTERS)),
         _enum(map(str.upper, instructions.PADDING_MODES)),
         _enum(f"ON_{operand.name}" for operand in Operand),
         _enum([*Op.__members__, "OPS"]),
-        _enum([*program.Verb.__members__, "VERBS"]),
+        _enum([*program.ScalarOp.__members__, "VERBS"]),
         _enum([*(f"IN_{each.name}" for each in program.Input), f"INPUTS = {program.INPUTS}"]),
         f'#define OPERAND_OF(op) ("{operands}"[op])',
         f"#define HAS_SIZE(op) ({sized})",

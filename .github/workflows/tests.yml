@@ -26,4 +26,4 @@ jobs:
         run: python -m venv .venv && .venv\Scripts\pip install -e ".[test]" && .venv\Scripts\pytest
       - name: Check that the C kernel was built, since its tests would skip
         shell: bash
-        run: .venv/${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}/python -c "import cifarkit._kernels._native"
+        run: .venv/${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}/python -c "import cifarkit._batches.kernels._native"

@@ -74,9 +74,9 @@ def _reported(program: str, command: list[str], environment: dict[str, str]) -> 
         environment["CIFARKIT_REPORT"] = folder
         hooks.pass_on(environment)
         status = _waited_for(program, command, environment)
-        from cifarkit._scripts import report, tally
+        from cifarkit._speedup import report, stats
 
-        print(report.of_run(tally.total(Path(folder))), file=sys.stderr, flush=True)
+        print(report.of_run(stats.total(Path(folder))), file=sys.stderr, flush=True)
     return status
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")  # noqa: PTH100, PTH118, PTH120
-_TORCHVISION, _KERAS = "cifarkit._scripts.torchvision_patches", "cifarkit._scripts.keras_patches"
+_TORCHVISION, _KERAS = "cifarkit._speedup.torchvision_patches", "cifarkit._speedup.keras_patches"
 # The modules to patch, each with the module whose `patches` says how.
 _PATCHERS = {
     "torchvision": _TORCHVISION,

@@ -11,7 +11,8 @@ The examples in the docstrings follow these lines:
 import importlib as _importlib
 from types import ModuleType as _Module
 
-from cifarkit._batching.loader import Loader
+from cifarkit._batches.loader.loader import Loader
+from cifarkit._batches.transforms.steps.augment import Augment
 from cifarkit._core.batch_picture import grid
 from cifarkit._core.dataset import Dataset, Splits, concat
 from cifarkit._core.errors import (
@@ -22,10 +23,10 @@ from cifarkit._core.errors import (
     NotFoundError,
 )
 from cifarkit._core.pixels import Normalize
-from cifarkit._transforms.steps.augment import Augment
-from cifarkit._verify.report import Report
-from cifarkit._workflows.convert import read, verify, write
-from cifarkit._workflows.load import load
+from cifarkit._fetching.load import load
+from cifarkit._reading.convert import read, verify, write
+from cifarkit._reading.verify.report import Report
+from cifarkit._stored import old_names as _old_names
 
 __version__ = "0.2.0"
 
@@ -48,6 +49,8 @@ __all__ = [
     "verify",
     "write",
 ]
+
+_old_names.register()
 
 
 def load_ipython_extension(shell: object) -> None:

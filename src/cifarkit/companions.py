@@ -14,9 +14,9 @@ import numpy as np
 from cifarkit._core.arguments import check_int, one_of
 from cifarkit._core.dataset import Dataset, check_dataset, verified_dataset
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import Array, Mask
-from cifarkit._formats import companion_files
-from cifarkit._workflows.fetch_companion import SourceOptions, fetch
+from cifarkit._core.rows import Array, BoolArray
+from cifarkit._fetching.fetch_companion import SourceOptions, fetch
+from cifarkit._reading.formats import companion_files
 
 __all__ = [
     "CORRUPTIONS",
@@ -108,7 +108,7 @@ def soft_labels(dataset: Dataset, **where: Unpack[SourceOptions]) -> Array:
     return companion_files.array(fetch("cifar10h", "cifar10h-probs.npy", where)).astype(np.float32)
 
 
-def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
+def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
     """Returns True for each row that has a near-duplicate in either split, according to ciFAIR.
 
     >>> test = cifarkit.load("cifar10").test
@@ -122,7 +122,7 @@ def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
     return np.isin(dataset._ids, ids)
 
 
-def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> Mask:
+def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
     """Returns True for each test row whose official label got fewer than 3 of 5 people's votes.
 
     >>> test = cifarkit.load("cifar10").test

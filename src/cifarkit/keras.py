@@ -10,8 +10,8 @@ except ModuleNotFoundError as error:
     error.add_note("cifarkit.keras needs Keras 3, and a backend that KERAS_BACKEND names")
     raise
 
-from cifarkit._batching import ranks
-from cifarkit._batching.loader import Loader
+from cifarkit._batches.loader import ranks
+from cifarkit._batches.loader.loader import Loader
 from cifarkit._core.rows import PAD_LABEL
 
 __all__ = ["dataset"]

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cifarkit._batching.order import Sampler
+from cifarkit._batches.loader.order import Sampler
 from cifarkit._core import hashing
 from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset import digest
 from cifarkit._core.hashing import Purpose
-from cifarkit._core.rows import Array, Ints
+from cifarkit._core.rows import Array, Int64Array
 
 __all__ = ["Balanced", "Repeated", "Weighted"]
 
@@ -38,7 +38,7 @@ class Balanced(Sampler):
     def __post_init__(self) -> None:
         vars(self)["num_samples"] = _checked_length(self.num_samples)
 
-    def _positions(self, labels: Ints, seed: int, number: int) -> Ints:
+    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if not len(labels):
             raise ValueError(f"{self} needs a dataset with at least one row")
         shuffled = hashing.permutation(len(labels), seed, number, Purpose.SAMPLE)
@@ -48,7 +48,7 @@ class Balanced(Sampler):
         turns = hashing.permutation(self.num_samples or len(labels), seed, number, Purpose.SHUFFLE)
         rounds, seats = turns // len(counts), turns % len(counts)
         classes = hashing.permutation(len(counts), seed, number, Purpose.SAMPLE_CLASS)[seats]
-        positions: Ints = by_class[starts[classes] + rounds % counts[classes]]
+        positions: Int64Array = by_class[starts[classes] + rounds % counts[classes]]
         return positions
 
 
@@ -89,7 +89,7 @@ class Weighted(Sampler):
     def _described(self) -> dict[str, Any]:
         return super()._described() | {"weights": digest([self.weights])}
 
-    def _positions(self, labels: Ints, seed: int, number: int) -> Ints:
+    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if len(self.weights) != len(labels):
             raise ValueError(
                 f"weights must be {len(labels):,} numbers, one for each row, not "
@@ -123,14 +123,14 @@ class Repeated(Sampler):
         times = check_int("times", self.times, 1, _MOST_SAMPLES)
         vars(self).update(times=times, num_samples=_checked_length(self.num_samples))
 
-    def _positions(self, labels: Ints, seed: int, number: int) -> Ints:
+    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         length = check_int(
             "num_samples", self.num_samples or len(labels), 0, self.times * len(labels)
         )
         shuffled = hashing.permutation(len(labels), seed, number, Purpose.SHUFFLE)
         return shuffled[np.arange(length) // self.times]
 
-    def _for_mixing(self, positions: Ints) -> Ints:
+    def _for_mixing(self, positions: Int64Array) -> Int64Array:
         whole = len(positions) - len(positions) % (2 * self.times)
         in_turns = positions[:whole].reshape(-1, 2, self.times).transpose(0, 2, 1)
         return np.concatenate([in_turns.ravel(), positions[whole:]])

@@ -16,18 +16,18 @@ except ModuleNotFoundError as error:
     error.add_note("cifarkit.torch needs PyTorch: pip install torch")
     raise
 
-from cifarkit._batching import loader, ranks, state
-from cifarkit._batching.arguments import answering
-from cifarkit._batching.device import usable
-from cifarkit._batching.items import ItemBuilder
-from cifarkit._batching.order import AnySampler
-from cifarkit._batching.plan import Plan, Schedule
-from cifarkit._batching.tensors import Route, TensorBuilder
-from cifarkit._cache.entry import default_root
+from cifarkit._batches.loader import loader, ranks, state
+from cifarkit._batches.loader.arguments import refusing_dataloader_arguments
+from cifarkit._batches.loader.device import usable
+from cifarkit._batches.loader.items import ItemBuilder
+from cifarkit._batches.loader.order import AnySampler
+from cifarkit._batches.loader.plan import Plan, Schedule
+from cifarkit._batches.loader.tensors import Route, TensorBuilder
+from cifarkit._batches.transforms.steps.augment import Augment
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import TORCHVISION_FIELDS, Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalization
-from cifarkit._transforms.steps.augment import Augment
+from cifarkit._fetching.cache.entry import default_root
 
 __all__ = ["AugmentedDataset", "Loader"]
 
@@ -65,7 +65,7 @@ class Loader(loader.Loader):
     _DTYPES = (*DTYPES, "bfloat16")
     _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_ranks", "_tensors"}
 
-    @answering
+    @refusing_dataloader_arguments
     def __init__(
         self,
         dataset: Dataset,

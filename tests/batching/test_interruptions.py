@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from batches import LARGER, training
-from cifarkit._batching.host import HostBuilder
+from cifarkit._batches.loader.host import HostBuilder
 from cifarkit._core.system.threads import _workers
 from processes import apart, needs, until
 
@@ -66,7 +66,7 @@ def test_all_of_2000_interrupts_reach_the_caller(kind):
 
         import cifarkit
         from batches import LARGER, digest, training
-        from cifarkit._batching import host
+        from cifarkit._batches.loader import host
         from cifarkit._core.system.threads import _workers
         from processes import until
 
@@ -103,7 +103,7 @@ def test_a_forked_child_finishes_its_parents_pass():
 
         from batches import LARGER, digest, training
         from cifarkit import transforms as T
-        from cifarkit._batching import host
+        from cifarkit._batches.loader import host
 
         host._JOB //= 2  # So that jobs are under way at the fork.
         found = set()

@@ -13,7 +13,7 @@ import samples
 from batches import DATASET, LARGER, bits, digest, report, training
 from cifarkit import Augment, Loader, Normalize
 from cifarkit import transforms as T
-from cifarkit._kernels import cpu
+from cifarkit._batches.kernels import cpu
 from processes import apart
 
 

@@ -12,9 +12,9 @@ import pytest
 import cifarkit
 import samples
 from cifarkit import IntegrityError
-from cifarkit._cache import permissions
 from cifarkit._cli.main import main
 from cifarkit._core import mapped
+from cifarkit._fetching.cache import permissions
 from cifarkit.compat import chainer, keras
 from cifarkit.compat.torchvision import CIFAR10
 from processes import needs, python

@@ -16,8 +16,8 @@ import cifarkit
 import processes
 import samples
 from cifarkit import CifarError, IntegrityError
-from cifarkit._cache import workspace
 from cifarkit._cli.main import main
+from cifarkit._fetching.cache import workspace
 from hosts import Answer
 from processes import LOCKS, TINY10
 from systems import IS_WINDOWS, needs_modes, needs_signals
@@ -109,7 +109,7 @@ def test_a_holder_that_lives_is_waited_for(tiny10, host, monkeypatch, busy):
     host.script = [Answer(503, headers={"Retry-After": 1.2})] * busy
     host.usual = Answer(rate=None if busy else host.size / 5)
     # Only the waits that the host asks for: a third back-off can, by chance, outlast the patience.
-    no_back_off = "from cifarkit._download import retries; retries._BACK_OFF = 0"
+    no_back_off = "from cifarkit._fetching.download import retries; retries._BACK_OFF = 0"
     with processes.loading(1, TINY10, no_back_off):
         processes.until(lambda: host.asked)
         tiny10.assert_is(load())

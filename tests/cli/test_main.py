@@ -10,9 +10,9 @@ from PIL import Image
 
 import cifarkit
 import samples
+from cifarkit._batches.kernels import cpu
 from cifarkit._cli.main import main
 from cifarkit._cli.recipes import RECIPES
-from cifarkit._kernels import cpu
 
 
 @pytest.fixture

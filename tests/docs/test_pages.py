@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cifarkit._core.known_sets import catalog
-from cifarkit._workflows.load import _by_hand
+from cifarkit._fetching.load import _by_hand
 from manual import BLOCK, PAGES, ROOT, pages_with, text_of
 
 

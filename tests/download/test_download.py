@@ -14,7 +14,7 @@ import hosts
 import processes
 import samples
 from cifarkit import DownloadError, FormatError, IntegrityError
-from cifarkit._download import download
+from cifarkit._fetching.download import download
 from hosts import Answer
 from systems import IS_WINDOWS
 

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from cifarkit._download import speed
-from cifarkit._download.errors import PostponedError, StallError
+from cifarkit._fetching.download import speed
+from cifarkit._fetching.download.errors import PostponedError, StallError
 
 SIZE = 170_000_000
 

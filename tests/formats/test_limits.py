@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 
 import samples
 from cifarkit import FormatError, NotFoundError
-from cifarkit._formats import limits
+from cifarkit._reading.formats import limits
 
 HUGE = 3073 * 1_000_000
 PIXELS = samples.png(samples.pixels(1)[0])

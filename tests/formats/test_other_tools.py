@@ -12,7 +12,7 @@ import other_tools
 import samples
 from cifarkit import CifarError, FormatError, NotFoundError
 from cifarkit._cli.main import main
-from cifarkit._formats import limits
+from cifarkit._reading.formats import limits
 from systems import symlink
 
 ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", "20"))

@@ -14,7 +14,7 @@ import other_tools
 import samples
 from cifarkit import CifarError, FormatError
 from cifarkit._core.system import renames
-from cifarkit._formats.parsing import naming
+from cifarkit._reading.formats.parsing import naming
 
 FORMATS = ["binary", "python", "parquet", "folder", "npz"]
 CHANGES = ["rename", "replace", "mkdir", "rmdir", "unlink"]

@@ -12,7 +12,7 @@ from torch import distributed
 
 import cifarkit
 from batches import DATASET
-from cifarkit._batching import peers
+from cifarkit._batches.loader import peers
 
 rank, found = int(os.environ["RANK"]), {}
 

@@ -188,7 +188,7 @@ def test_an_omitted_layout_follows_keras():
 
         import cifarkit
         from batches import DATASET
-        from cifarkit._batching import ranks
+        from cifarkit._batches.loader import ranks
 
         def batches(**options):
             return cifarkit.keras.dataset(cifarkit.torch.Loader(DATASET, 8, **options))

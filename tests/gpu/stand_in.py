@@ -20,8 +20,8 @@ from weakref import WeakValueDictionary
 
 import torch
 
-from cifarkit._kernels.cuda import check, driver, uploads
-from cifarkit._kernels.cuda.job import POINTERS, Job
+from cifarkit._batches.kernels.cuda import check, driver, uploads
+from cifarkit._batches.kernels.cuda.job import POINTERS, Job
 
 COMPILER = os.environ.get("CXX", "c++")
 _clock = count(1)
@@ -29,7 +29,7 @@ _clock = count(1)
 
 def build(path, *flags):
     """Compiles stand_in.cpp to a library. CXXFLAGS can add a sanitiser."""
-    includes = [f"-I{files('cifarkit._kernels') / name}" for name in ("cuda", "native")]
+    includes = [f"-I{files('cifarkit._batches.kernels') / name}" for name in ("cuda", "native")]
     options = ["-std=c++20", "-O1", "-ffp-contract=off", "-shared", "-fPIC", "-pthread", *flags]
     options += shlex.split(os.environ.get("CXXFLAGS", ""))
     source = Path(__file__).with_suffix(".cpp")

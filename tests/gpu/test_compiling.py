@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from cifarkit._kernels.cuda import compiler, driver
-from cifarkit._kernels.cuda.job import Job, Layout
+from cifarkit._batches.kernels.cuda import compiler, driver
+from cifarkit._batches.kernels.cuda.job import Job, Layout
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 

@@ -15,9 +15,9 @@ from processes import apart
 
 torch = pytest.importorskip("torch")
 
-from cifarkit._batching import gpu as builder  # noqa: E402
-from cifarkit._kernels.cuda import binaries, check, compiler  # noqa: E402
-from cifarkit._transforms.instructions import Op  # noqa: E402
+from cifarkit._batches.kernels.cuda import binaries, check, compiler  # noqa: E402
+from cifarkit._batches.loader import gpu as builder  # noqa: E402
+from cifarkit._batches.transforms.instructions import Op  # noqa: E402
 from gpu.comparing import assert_as_on_the_cpu, described, loader, tensors_of  # noqa: E402
 
 STEPS = [T.Views(T.TrivialAugmentWide(), T.Resize(96)), T.MixUp()]
@@ -297,7 +297,7 @@ def test_cuda_bindings_reach_the_driver(build_stand_in):
         from cuda.bindings import driver
 
         from batches import DATASET
-        from cifarkit._kernels.cuda.driver import Kernel, KernelError
+        from cifarkit._batches.kernels.cuda.driver import Kernel, KernelError
         from gpu.comparing import assert_as_on_the_cpu
         from gpu.stand_in import StandIn
 
@@ -305,7 +305,7 @@ def test_cuda_bindings_reach_the_driver(build_stand_in):
         with pytest.raises(KernelError, match="driver cannot be started"):
             Kernel(b"", 0)
         library = ctypes.CDLL(path)
-        patch.setattr("cifarkit._kernels.cuda.driver.THREADS", 3)
+        patch.setattr("cifarkit._batches.kernels.cuda.driver.THREADS", 3)
         StandIn(patch)
         with ThreadPoolExecutor(1) as new_thread:  # This has no context.
             new_thread.submit(assert_as_on_the_cpu, DATASET).result()

@@ -11,13 +11,13 @@ import pytest
 import cifarkit
 from cifarkit import Augment, samplers
 from cifarkit import transforms as T
-from cifarkit._kernels import cpu
+from cifarkit._batches.kernels import cpu
 from pipelines import PINNED, hard_images, random_pipeline
 
 torch = pytest.importorskip("torch")
 
-from cifarkit._batching import gpu as builder  # noqa: E402
-from cifarkit._kernels.cuda import driver, run  # noqa: E402
+from cifarkit._batches.kernels.cuda import driver, run  # noqa: E402
+from cifarkit._batches.loader import gpu as builder  # noqa: E402
 from gpu.comparing import assert_as_on_the_cpu  # noqa: E402
 
 DTYPES = ["uint8", "float16", "bfloat16", "float32", "float64"]

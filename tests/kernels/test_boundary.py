@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import samples
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import Op
+from cifarkit._batches.transforms.program import Samples
 from cifarkit._core.pixels import Conversion
-from cifarkit._kernels import cpu
-from cifarkit._transforms.instructions import Op
-from cifarkit._transforms.program import Samples
 
 IMAGES = samples.pixels(5)
 FLOATS = Conversion("NCHW", "float32", None, None)
@@ -19,7 +19,7 @@ FLOATS = Conversion("NCHW", "float32", None, None)
 
 @pytest.fixture
 def native():
-    return pytest.importorskip("cifarkit._kernels._native")
+    return pytest.importorskip("cifarkit._batches.kernels._native")
 
 
 def test_the_headers_are_up_to_date():

@@ -8,15 +8,15 @@ import samples
 from batches import DATASET
 from cifarkit import Loader, Normalize
 from cifarkit import transforms as T
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op, Operand
+from cifarkit._batches.transforms.step import ImageSpec, Stage
 from cifarkit._core.pixels import DTYPES, Conversion
-from cifarkit._kernels import cpu
-from cifarkit._transforms.instructions import WIDTH, Draws, Op, Operand
-from cifarkit._transforms.step import ImageSpec, Stage
 from pipelines import digest, hard_images, program_of, random_pipeline
 
 IMAGES = samples.pixels(5)
 COMPILED = ["c-portable", "c-avx2"]
-NATIVE = "cifarkit._kernels._native"
+NATIVE = "cifarkit._batches.kernels._native"
 BYTES = Conversion("NCHW", "uint8", None, None)
 FLOATS = Conversion("NCHW", "float32", None, None)
 NOISY = program_of(T.RandomErasing(value="random"), ImageSpec(32, 32, Stage.TENSOR))
@@ -51,7 +51,7 @@ def shifted(plan, reflect=False, on_bytes=True):
     op, lines = Op.PAINT if on_bytes else Op.ERASE, []
     for _, dy, dx, flip, top, bottom, left, right in plan:
         box = op * (bottom > 0), top, left, bottom, right
-        lines.append(filled((Op.PLACE, 32, 32, dy, dx, 2 * reflect), (flip * Op.MIRROR,), box))
+        lines.append(filled((Op.CROP_PAD, 32, 32, dy, dx, 2 * reflect), (flip * Op.HFLIP,), box))
     return Draws(np.array(plan)[:, 0].copy(), np.array(lines))
 
 
@@ -172,7 +172,7 @@ def test_16_bit_values_are_rounded_to_the_nearest_at_every_size(name, dtype):
 
 
 SOUND = [
-    (Op.PLACE, 32, 32, -4, 4, 0, 0),
+    (Op.CROP_PAD, 32, 32, -4, 4, 0, 0),
     (Op.RESIZE, 32, 32, 2, 2, 30, 30, 1),
     (Op.WARP, 2, 0, 1, 0.5, 0, 0, 1, 0),
     (Op.TONE, 0, 0, 8, 256),
@@ -204,22 +204,22 @@ def test_a_number_out_of_range_is_refused(name, line):
     "draws",
     [
         alone((len(Op),)),
-        alone((Op.PLACE, 32, 31, 0, 0, 0, 0)),
-        alone((Op.PLACE, 513, 32, 0, 0, 0, 0), (Op.PLACE, 32, 32, 0, 0, 0, 0)),
+        alone((Op.CROP_PAD, 32, 31, 0, 0, 0, 0)),
+        alone((Op.CROP_PAD, 513, 32, 0, 0, 0, 0), (Op.CROP_PAD, 32, 32, 0, 0, 0, 0)),
         *[
             alone((Op.RESIZE, 32, 32, *box, 1))
             for box in [(0, 0, 33, 9), (5, 5, 5, 9), (0, 9, 9, 8)]
         ],
-        alone((Op.PLACE, 8, 8, 0, 0, 0, 0), (Op.RESIZE, 32, 32, 0, 0, 9, 8, 1)),
+        alone((Op.CROP_PAD, 8, 8, 0, 0, 0, 0), (Op.RESIZE, 32, 32, 0, 0, 9, 8, 1)),
         alone((Op.BLUR, 32, 0, 0.5)),
         *[alone((op, 0, 0, 32, 33, 0, 0, 0)) for op in (Op.PAINT, Op.ERASE, Op.NOISE)],
         alone((Op.SUM_END,)),
-        alone((Op.PLACE, 8, 8, 0, 0, 0, 0), (Op.SUM_START, 1), SOUND[0], (Op.SUM_ADD, 1)),
+        alone((Op.CROP_PAD, 8, 8, 0, 0, 0, 0), (Op.SUM_START, 1), SOUND[0], (Op.SUM_ADD, 1)),
         alone((Op.MIXUP, 0.5)),
         alone((Op.MIXUP, 0.5), (Op.MIXUP, 0.5), paired=True),
         alone((Op.CUTMIX, 0.5, 0, 0, 33, 9), paired=True),
-        alone((Op.ERASE,), (Op.MIRROR,)),
-        alone(SOUND[0], (Op.ERASE,), (Op.MIRROR,)),
+        alone((Op.ERASE,), (Op.HFLIP,)),
+        alone(SOUND[0], (Op.ERASE,), (Op.HFLIP,)),
         alone((Op.CALL, 0, 0)),
         *[alone()._replace(rows=np.array([row])) for row in (-1, 5, 2**62)],
     ],
@@ -234,7 +234,7 @@ def test_any_instructions_are_refused_or_stay_inside_their_buffers(name):
     """Under the sanitisers, this finds any access that the kernel's own checks let through."""
     rng, accepted = np.random.default_rng(0), 0
     odd = [0, 0.5, 1, 2, 3, 7, 31, 32, 33, 255.5, 511, 512, -1, -0.5, -2048, 2048, 2**20, -(2**20)]
-    back = (Op.PLACE, 32, 32, 0, 0, 0, 0)
+    back = (Op.CROP_PAD, 32, 32, 0, 0, 0, 0)
     for _ in range(20 * ROUNDS):
         lines = [list(SOUND[k]) for k in sorted(rng.integers(len(SOUND), size=3))]
         for line in lines:

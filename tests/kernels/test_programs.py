@@ -8,14 +8,14 @@ import pytest
 from batches import DATASET
 from cifarkit import Loader
 from cifarkit import transforms as T
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import WIDTH, Op
+from cifarkit._batches.transforms.program import Input, ScalarOp
+from cifarkit._batches.transforms.program_builder import ProgramBuilder, equal, look_up
+from cifarkit._batches.transforms.rng import CounterRng
+from cifarkit._batches.transforms.step import ImageSpec
 from cifarkit._core import hashing
 from cifarkit._core.pixels import Conversion
-from cifarkit._kernels import cpu
-from cifarkit._transforms.dice import CounterDice
-from cifarkit._transforms.instructions import WIDTH, Op
-from cifarkit._transforms.program import Input, Verb
-from cifarkit._transforms.step import ImageSpec
-from cifarkit._transforms.writer import Writer, equal, look_up
 from pipelines import program_of, random_pipeline, samples
 
 ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 60))
@@ -30,11 +30,11 @@ def drawn_by_each(program, given):
     return first
 
 
-@pytest.mark.parametrize("verb", [verb for verb in Verb if verb < Verb.AS_WORD], ids=repr)
+@pytest.mark.parametrize("verb", [verb for verb in ScalarOp if verb < ScalarOp.AS_WORD], ids=repr)
 def test_arithmetic_is_numpys(verb):
-    out = Writer()
-    dice, table = CounterDice(out), np.array(NUMBERS[: 10 if verb is Verb.LDEXP else None])
-    operands = [look_up(table, dice.below(len(table))) for _ in range(verb.arity)]
+    out = ProgramBuilder()
+    rng, table = CounterRng(out), np.array(NUMBERS[: 10 if verb is ScalarOp.LDEXP else None])
+    operands = [look_up(table, rng.below(len(table))) for _ in range(verb.arity)]
     out.emit(Op.NORMALIZE, out.statement(verb, *operands), *operands)
     _, result, *given = drawn_by_each(out.finished(), samples(3000))[:, 0].T
     with np.errstate(all="ignore"):
@@ -42,28 +42,28 @@ def test_arithmetic_is_numpys(verb):
 
 
 def test_words_are_those_of_scheme_2():
-    out = Writer()
-    out.emit(Op.NORMALIZE, CounterDice(out, 4, 5).part(6).below(1000))
+    out = ProgramBuilder()
+    out.emit(Op.NORMALIZE, CounterRng(out, 4, 5).part(6).below(1000))
     fields = 2**64 - 1, 0, hashing.Purpose.TRANSFORM, 4, 5, 6, hashing.MAX_FIELD - 1
     found = drawn_by_each(out.finished(), samples(50, seed=2**64 - 1))[:, 0, 1]
     assert found.tolist() == hashing.below(1000, 50, *fields).tolist()
 
 
 def test_each_image_takes_its_own_way_through_loops_and_cases():
-    out = Writer()
-    dice = CounterDice(out)
-    rounds, chosen = dice.below(5), dice.below(3)
+    out = ProgramBuilder()
+    rng = CounterRng(out)
+    rounds, chosen = rng.below(5), rng.below(3)
     count, until = out.loop()
     until(equal(count, rounds))
     for number in out.cases(chosen, 3):
         for _ in range(number):
             out.emit(Op.HUE, count, rounds, chosen)
-    out.emit(Op.FLIP, out.statement(Verb.IS_ODD, out.input(Input.ROW)), 0, chosen)
+    out.emit(Op.VFLIP, out.statement(ScalarOp.IS_ODD, out.input(Input.ROW)), 0, chosen)
     program = out.finished()
     assert program.longest == 3
     for row, line in enumerate(drawn_by_each(program, samples(200))):
         number = int(line[0, 3])
-        assert line[:, 0].tolist() == [Op.HUE] * number + [Op.FLIP] + [Op.SKIP] * (2 - number)
+        assert line[:, 0].tolist() == [Op.HUE] * number + [Op.VFLIP] + [Op.SKIP] * (2 - number)
         assert line[:number, 1].tolist() == line[:number, 2].tolist()
         assert line[number, 1] == row % 2
 
@@ -80,7 +80,15 @@ def test_any_program_is_refused_or_stays_inside_its_arrays(name):
     """Under the sanitisers, this finds any access that the checks let through."""
     sound = program_of(T.Compose([T.RandomAffine(9), T.RandAugment()]), ImageSpec(32, 32))
     rng, outcomes, state = np.random.default_rng(0), set(), np.zeros(700, np.uint64)
-    odd = [-1, 0, 1, 2**31 - 1, len(sound.registers), len(sound.statements), *range(len(Verb) + 1)]
+    odd = [
+        -1,
+        0,
+        1,
+        2**31 - 1,
+        len(sound.registers),
+        len(sound.statements),
+        *range(len(ScalarOp) + 1),
+    ]
     for _ in range(30 * ROUNDS):
         statements, emissions = sound.statements.copy(), sound.emissions.copy()
         registers = sound.registers.copy()
@@ -90,7 +98,7 @@ def test_any_program_is_refused_or_stays_inside_its_arrays(name):
             (registers, [np.nan, 1e300, -9]),
         ]:
             array.flat[rng.integers(array.size, size=rng.integers(2))] = rng.choice(values)
-        jumps = np.flatnonzero(statements[:, 0] == Verb.JUMP_UNLESS)
+        jumps = np.flatnonzero(statements[:, 0] == ScalarOp.JUMP_UNLESS)
         if (statements[jumps, 1] <= jumps).any():
             continue  # It might never end.
         program = sound._replace(statements=statements, emissions=emissions, registers=registers)

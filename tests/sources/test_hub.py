@@ -10,9 +10,9 @@ import hosts
 import samples
 from cifarkit import CifarError, DownloadError, NotFoundError
 from cifarkit._core.known_sets import catalog
-from cifarkit._download import speed
-from cifarkit._download.logins import netrc_login
-from cifarkit._sources import places
+from cifarkit._fetching.download import speed
+from cifarkit._fetching.download.logins import netrc_login
+from cifarkit._fetching.sources import places
 from hosts import Answer
 
 TOKEN = "hf_s3cret"

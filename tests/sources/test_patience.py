@@ -6,9 +6,9 @@ import pytest
 
 import cifarkit
 from cifarkit import DownloadError
-from cifarkit._cache import entry as cache_entry
-from cifarkit._download import retries
-from cifarkit._download.retries import pause as real_pause
+from cifarkit._fetching.cache import entry as cache_entry
+from cifarkit._fetching.download import retries
+from cifarkit._fetching.download.retries import pause as real_pause
 from hosts import Answer
 
 CUT = Answer(cut=50_000)

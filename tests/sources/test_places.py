@@ -6,7 +6,7 @@ import cifarkit
 import other_tools
 import samples
 from cifarkit._core.known_sets import catalog
-from cifarkit._sources import places
+from cifarkit._fetching.sources import places
 from systems import not_on_windows, symlink
 
 

@@ -13,8 +13,8 @@ import cifarkit
 from batches import DATASET, LARGER
 from cifarkit import Augment, Loader
 from cifarkit import transforms as T
-from cifarkit._batching import host
-from cifarkit._kernels import cpu
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.loader import host
 from pipelines import PINNED, digest, random_pipeline, simclr
 from processes import apart, needs
 

@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 from PIL import __version__ as pillow_version
 
 from cifarkit import transforms as T
-from cifarkit._kernels import cpu
-from cifarkit._transforms.instructions import Draws, Op
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import Draws, Op
 from pipelines import FILTERS, MODES, apply, drawn, hard_images, instructions, uniforms
 from systems import PILLOW_FUSES, needs_unfused_pillow, not_on_windows
 
@@ -131,7 +131,7 @@ def test_random_crop(images, mode, size, padding, monkeypatch):
         return their_step(image)
 
     check(
-        step, images, cropped, *drawn(len(images), lambda dice: map(dice.below, spares)).astype(int)
+        step, images, cropped, *drawn(len(images), lambda rng: map(rng.below, spares)).astype(int)
     )
 
 

@@ -10,9 +10,9 @@ from PIL import Image
 from batches import DATASET
 from cifarkit import Loader
 from cifarkit import transforms as T
-from cifarkit._kernels import cpu
-from cifarkit._transforms.instructions import Op
-from cifarkit._transforms.step import Stage
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import Op
+from cifarkit._batches.transforms.step import Stage
 from pipelines import apply, drawn, hard_images, instructions
 from systems import needs_unfused_pillow
 
@@ -301,9 +301,9 @@ def test_erasing_noise_is_standard_normal_and_never_repeats():
 
 
 def test_the_parts_and_calls_of_dice_are_independent():
-    def write(dice):
-        parts = dice, dice, dice.part(0), dice.part(1), dice.part(0).part(0)
-        return [*(part.unit() for part in parts), dice.dirichlet(1, 2)[0]]
+    def write(rng):
+        parts = rng, rng, rng.part(0), rng.part(1), rng.part(0).part(0)
+        return [*(part.unit() for part in parts), rng.dirichlet(1, 2)[0]]
 
     columns = [*drawn(50_000, write), drawn(50_000, write, seed=1)[0]]
     columns += [np.roll(columns[0], 1)]

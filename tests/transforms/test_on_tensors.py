@@ -9,7 +9,7 @@ from PIL import Image
 import cifarkit
 from cifarkit import Loader
 from cifarkit import transforms as T
-from cifarkit._transforms.on_tensors import ROUNDING
+from cifarkit._batches.transforms.on_tensors import ROUNDING
 from pipelines import digest
 
 torch = pytest.importorskip("torch")

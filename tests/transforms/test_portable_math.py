@@ -4,7 +4,7 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from cifarkit._transforms import portable_math
+from cifarkit._batches.transforms import portable_math
 
 X = np.random.default_rng(0).uniform(-1, 1, 20_000)
 

@@ -9,22 +9,22 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
-from cifarkit._kernels import cpu
-from cifarkit._transforms.instructions import WIDTH, Draws, Op
-from cifarkit._transforms.program import Verb
-from cifarkit._transforms.step import ImageSpec, Stage
-from cifarkit._transforms.translate import mirrored
-from cifarkit._transforms.writer import Writer
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op
+from cifarkit._batches.transforms.program import ScalarOp
+from cifarkit._batches.transforms.program_builder import ProgramBuilder
+from cifarkit._batches.transforms.step import ImageSpec, Stage
+from cifarkit._batches.transforms.translate import from_torchvision
 from pipelines import hard_images, samples
 from systems import PILLOW_FUSES
 
 torch = pytest.importorskip("torch")
 v1 = pytest.importorskip("torchvision.transforms")
 v2 = pytest.importorskip("torchvision.transforms.v2")
-pytest.importorskip("cifarkit._kernels._native")
+pytest.importorskip("cifarkit._batches.kernels._native")
 
-from cifarkit._transforms.torch_dice import TorchDice  # noqa: E402
-from cifarkit._transforms.torch_generator import STATE_WORDS, engine_of  # noqa: E402
+from cifarkit._speedup.torch_generator import STATE_WORDS, engine_of  # noqa: E402
+from cifarkit._speedup.torch_rng import TorchRng  # noqa: E402
 
 COUNT = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 2000))
 IMAGE = hard_images(20, 27)[11]
@@ -43,8 +43,8 @@ def made(text, version):
 
 def followed(theirs, given, stage=Stage.BYTES, call=None):
     """Yields our instructions for each image, a kernel for them, and then torchvision's result."""
-    step, out, spec = mirrored(theirs), Writer(), ImageSpec(*IMAGE.shape[1:], stage)
-    step._draw(out, TorchDice(out), spec)
+    step, out, spec = from_torchvision(theirs), ProgramBuilder(), ImageSpec(*IMAGE.shape[1:], stage)
+    step._draw(out, TorchRng(out), spec)
     kernel = cpu.kernel_for(out.finished(), cpu.BYTES.with_size(step._output_spec(spec).size))
     lines, given_up = np.empty((1, kernel.program.longest, WIDTH)), 0
     torch.manual_seed(0)
@@ -57,7 +57,7 @@ def followed(theirs, given, stage=Stage.BYTES, call=None):
             continue
         torch.empty(done // 2, dtype=torch.int32).random_(generator=before)
         # After the words comes a spare normal number, which the kernel keeps itself.
-        end = STATE_WORDS.stop if Verb.NEXT_NORMAL in kernel.program.statements[:, 0] else None
+        end = STATE_WORDS.stop if ScalarOp.NEXT_NORMAL in kernel.program.statements[:, 0] else None
         assert torch.equal(before.get_state()[:end], torch.get_rng_state()[:end])
         yield lines[0, lines[0, :, 0] != Op.SKIP], kernel, result
     assert given_up <= 2

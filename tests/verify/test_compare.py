@@ -6,7 +6,7 @@ import pytest
 import cifarkit
 import samples
 from cifarkit import Dataset, verify
-from cifarkit._verify import index
+from cifarkit._reading.verify import index
 
 COUNTS = ("missing", "altered", "relabelled", "duplicated", "leaked")
 

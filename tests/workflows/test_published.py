@@ -12,9 +12,9 @@ import cifarkit
 import processes
 import samples
 from cifarkit import CifarError, IntegrityError
-from cifarkit._cache import workspace
-from cifarkit._published import remake
-from cifarkit._workflows.published import fill_root
+from cifarkit._fetching.cache import workspace
+from cifarkit._fetching.torchvision_root import fill_root
+from cifarkit._reading.published import remake
 from systems import needs_signals, symlink
 
 FOLDER = "cifar-10-batches-py"

@@ -2,10 +2,6 @@
 
 from pathlib import Path
 
-from cifarkit._cache.companion_entry import CompanionEntry
-from cifarkit._cache.dataset_entry import DatasetEntry
-from cifarkit._cache.entry import CacheEntry
-from cifarkit._cache.manifest import NewerFormatError
 from cifarkit._core.cache_roots import default_root
 from cifarkit._core.errors import (
     CifarError,
@@ -16,7 +12,11 @@ from cifarkit._core.errors import (
 )
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.companions import COMPANIONS, Companion
-from cifarkit._workflows.fetch_companion import check_hashes
+from cifarkit._fetching.cache.companion_entry import CompanionEntry
+from cifarkit._fetching.cache.dataset_entry import DatasetEntry
+from cifarkit._fetching.cache.entry import CacheEntry
+from cifarkit._fetching.cache.manifest import NewerFormatError
+from cifarkit._fetching.fetch_companion import check_hashes
 
 NAMES = (*catalog.ENTRIES, *COMPANIONS)
 

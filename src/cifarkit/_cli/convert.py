@@ -8,9 +8,9 @@ import cifarkit
 from cifarkit._core.arguments import one_of
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import catalog
-from cifarkit._formats.export import FILE_WRITERS
-from cifarkit._formats.parsing import naming
-from cifarkit._workflows.convert import read_all, write_all
+from cifarkit._reading.convert import read_all, write_all
+from cifarkit._reading.formats.export import FILE_WRITERS
+from cifarkit._reading.formats.parsing import naming
 
 
 def verify(path: str, split: str | None) -> dict[str, object]:

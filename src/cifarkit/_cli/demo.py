@@ -6,9 +6,9 @@ from pathlib import Path
 from time import perf_counter
 
 from cifarkit import Augment, Dataset, Loader, load, write
+from cifarkit._batches.kernels import cpu
 from cifarkit._cli.show import augmented, picture_path, save
 from cifarkit._core.dataset import class_grid
-from cifarkit._kernels import cpu
 
 
 def demo(output: Path | None) -> dict[str, object]:

@@ -1,16 +1,16 @@
 """Implements `cifarkit info` and `cifarkit download`."""
 
 from cifarkit import __version__
-from cifarkit._cache.dataset_entry import DatasetEntry
+from cifarkit._batches.kernels import cpu
 from cifarkit._cli.cache import NAMES, describe
 from cifarkit._core.arguments import check_path
 from cifarkit._core.cache_roots import default_root
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.companions import COMPANIONS
-from cifarkit._kernels import cpu
-from cifarkit._workflows.fetch_companion import fetch
-from cifarkit._workflows.load import load_checked
-from cifarkit._workflows.published import download_to
+from cifarkit._fetching.cache.dataset_entry import DatasetEntry
+from cifarkit._fetching.fetch_companion import fetch
+from cifarkit._fetching.load import load_checked
+from cifarkit._fetching.torchvision_root import download_to
 
 
 def info(name: str | None) -> dict[str, object]:

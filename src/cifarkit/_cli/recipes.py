@@ -6,7 +6,7 @@ import numpy as np
 
 from cifarkit import Dataset, Loader
 from cifarkit import transforms as T
-from cifarkit._core.rows import Bytes
+from cifarkit._core.rows import Uint8Array
 
 _DRAWS = 6  # The changed images beside each original.
 
@@ -51,7 +51,9 @@ RECIPES: dict[str, Callable[[], object]] = {
 }
 
 
-def strips(dataset: Dataset, augment: object, seed: int, draws: int = _DRAWS) -> list[list[Bytes]]:
+def strips(
+    dataset: Dataset, augment: object, seed: int, draws: int = _DRAWS
+) -> list[list[Uint8Array]]:
     """Returns each image, followed by what a loader makes of it in a few epochs, view by view."""
     loader = Loader(dataset, len(dataset), seed=seed, augment=augment, normalize="standard")
     numbers = loader._conversion.normalize

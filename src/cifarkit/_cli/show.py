@@ -10,7 +10,7 @@ from cifarkit._cli import recipes
 from cifarkit._core import grid
 from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset import class_grid
-from cifarkit._core.errors import cause_of
+from cifarkit._core.errors import error_summary
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.known_sets import catalog
 
@@ -78,7 +78,7 @@ def save(png: bytes, path: Path) -> str:
     try:
         path.write_bytes(png)
     except OSError as error:
-        problem = f"{path}: cannot be written: {cause_of(error)}."
+        problem = f"{path}: cannot be written: {error_summary(error)}."
         raise CifarError(problem, "Choose another place with --output.") from error
     return str(path)
 

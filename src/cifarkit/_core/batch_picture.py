@@ -9,7 +9,7 @@ import numpy as np
 from cifarkit._core.grid import Card, picture_of
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.pixels import Normalization, Normalize, resolve
-from cifarkit._core.rows import PAD_LABEL, Array, Bytes
+from cifarkit._core.rows import PAD_LABEL, Array, Uint8Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -84,7 +84,7 @@ def _entry(normalize: object, classes: Sequence[str] | None) -> catalog.CatalogE
     return fits[0]
 
 
-def _bytes(planes: Array, numbers: Normalize) -> Bytes:
+def _bytes(planes: Array, numbers: Normalize) -> Uint8Array:
     if planes.dtype == np.uint8:
         return planes
     values = numbers._undone(planes)
@@ -95,7 +95,7 @@ def _bytes(planes: Array, numbers: Normalize) -> Bytes:
             f"{outside.mean():.0%} of the values lie beyond black or white. Give grid() the "
             "normalize= that the images have had, or clip them yourself"
         )
-    shown: Bytes = np.nan_to_num(values).clip(0, 255).astype(np.uint8)
+    shown: Uint8Array = np.nan_to_num(values).clip(0, 255).astype(np.uint8)
     return shown
 
 

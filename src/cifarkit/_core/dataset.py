@@ -25,7 +25,7 @@ from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile, CachedPixels
 from cifarkit._core.pixels import Conversion, Layout, Normalization
-from cifarkit._core.rows import Array, Bytes, Ints, Rows
+from cifarkit._core.rows import Array, Int64Array, Rows, Uint8Array
 
 # Scripts assign to these to change what a torchvision dataset gives.
 TORCHVISION_FIELDS = ("data", "targets", "transform", "target_transform")
@@ -35,7 +35,7 @@ class Block:
     """Holds all the pixels of one split, which every selection from it shares."""
 
     def __init__(
-        self, pixels: Bytes | ArrayFile, origin: str | None, stored: Rows | None = None
+        self, pixels: Uint8Array | ArrayFile, origin: str | None, stored: Rows | None = None
     ) -> None:
         self._given = pixels  # `stored` has this very array, so a pickle holds it only once.
         self._pixels = CachedPixels(pixels) if isinstance(pixels, ArrayFile) else _frozen(pixels)
@@ -43,7 +43,7 @@ class Block:
         self.origin = origin
 
     @property
-    def images(self) -> Bytes:
+    def images(self) -> Uint8Array:
         """Returns the shared pixels, which no user may get. Cached ones are checked first."""
         pixels = self._pixels
         return pixels.checked().array if isinstance(pixels, CachedPixels) else pixels
@@ -53,7 +53,7 @@ class Block:
         if isinstance(self._pixels, CachedPixels):
             self._pixels.checked()
 
-    def private_images(self) -> Bytes:
+    def private_images(self) -> Uint8Array:
         """Returns a copy of the pixels. That of cached ones uses no memory until it is edited."""
         if isinstance(self._pixels, CachedPixels):
             with shortage_reported(self._pixels.file.path):
@@ -84,15 +84,17 @@ class Dataset:
     """
 
     _block: Block
-    _ids: Ints
-    _labels: Ints
+    _ids: Int64Array
+    _labels: Int64Array
     _classes: tuple[str, ...]
 
     def __init__(self, images: ArrayLike, labels: ArrayLike, classes: Iterable[str]) -> None:
         block = Block(checked_images(images), origin=None)
         self._set(block, np.arange(len(block.images)), labels, classes)
 
-    def _set(self, block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]) -> None:
+    def _set(
+        self, block: Block, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]
+    ) -> None:
         self._block = block
         self._ids = _frozen(ids.astype(np.int64, copy=False))
         self._classes = checked_classes(classes)
@@ -102,7 +104,7 @@ class Dataset:
     # array. cifarkit's own code reads `_pixels()`, `_labels` and `_ids`, which no edit can reach.
 
     @property
-    def images(self) -> Bytes:
+    def images(self) -> Uint8Array:
         """Returns uint8 (N, 3, 32, 32), read-only. Unless it is a whole cached split, it is a copy.
 
         The copy is made on first use, and kept.
@@ -110,10 +112,10 @@ class Dataset:
         return self._public_images
 
     @cached_property
-    def _public_images(self) -> Bytes:
+    def _public_images(self) -> Uint8Array:
         return _frozen(self._block.private_images() if self._is_whole() else self._pixels())
 
-    def _pixels(self) -> Bytes:
+    def _pixels(self) -> Uint8Array:
         """Returns the images for cifarkit's own use. A whole split's are not copied."""
         return self._block.images if self._is_whole() else self._block.images[self._ids]
 
@@ -121,12 +123,12 @@ class Dataset:
         return np.array_equal(self._ids, np.arange(len(self._block.images)))
 
     @property
-    def labels(self) -> Ints:
+    def labels(self) -> Int64Array:
         """Returns the labels as int64 (N,), read-only."""
         return self._public_labels
 
     @cached_property
-    def _public_labels(self) -> Ints:
+    def _public_labels(self) -> Int64Array:
         return _frozen(self._labels.copy())
 
     @property
@@ -134,12 +136,12 @@ class Dataset:
         return self._classes
 
     @property
-    def ids(self) -> Ints:
+    def ids(self) -> Int64Array:
         """Returns each row's number in the split that it came from, as int64 (N,), read-only."""
         return self._public_ids
 
     @cached_property
-    def _public_ids(self) -> Ints:
+    def _public_ids(self) -> Int64Array:
         return _frozen(self._ids.copy())
 
     @property
@@ -153,7 +155,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._ids)
 
-    def __getitem__(self, row: SupportsIndex) -> tuple[Bytes, int]:
+    def __getitem__(self, row: SupportsIndex) -> tuple[Uint8Array, int]:
         """Returns a writable copy of one image, and its label."""
         try:
             row = operator.index(row)
@@ -161,7 +163,7 @@ class Dataset:
             raise TypeError("a Dataset takes one row number: use select() for several") from None
         return self._block.images[self._ids[row]].copy(), int(self._labels[row])
 
-    def __iter__(self) -> Iterator[tuple[Bytes, int]]:
+    def __iter__(self) -> Iterator[tuple[Uint8Array, int]]:
         return (self[row] for row in range(len(self)))
 
     def arrays(
@@ -169,7 +171,7 @@ class Dataset:
         layout: Layout = "NCHW",
         dtype: DTypeLike = "float32",
         normalize: Normalization = None,
-    ) -> tuple[Array, Ints]:
+    ) -> tuple[Array, Int64Array]:
         """Returns the images and labels as new, writable arrays.
 
         Args:
@@ -231,7 +233,7 @@ class Dataset:
         held = strata.sample(self._labels[first_rows], count, seed, Purpose.SPLIT)[image_of_row]
         return self.select(~held), self.select(held)
 
-    def _distinct_images(self) -> tuple[Ints, Ints]:
+    def _distinct_images(self) -> tuple[Int64Array, Int64Array]:
         """Returns the first row of each different image, and each row's position in that list.
 
         With an origin, the ids identify the images. Without one, the pixels are compared.
@@ -257,7 +259,7 @@ class Dataset:
             )
         return self.with_labels(*coarse)
 
-    def _coarse(self) -> tuple[Ints, tuple[str, ...]] | None:
+    def _coarse(self) -> tuple[Int64Array, tuple[str, ...]] | None:
         stored = self._block.stored
         if stored is not None and stored.coarse is not None and stored.classes == self._classes:
             # A relabelled row gets its new class's superclass, if the file gives that class one.
@@ -384,7 +386,7 @@ def class_grid(dataset: Dataset, title: str) -> bytes:
     return grid.by_class(title, lambda row: dataset[row][0], dataset._labels, dataset.classes)
 
 
-def verified_dataset(origin: str, images: Bytes | ArrayFile, labels: Array) -> Dataset:
+def verified_dataset(origin: str, images: Uint8Array | ArrayFile, labels: Array) -> Dataset:
     """Builds the dataset for verified rows. Only this function gives a dataset an origin."""
     block = Block(images, origin)
     return _assemble(block, np.arange(len(labels)), labels, catalog.of_origin(origin).classes)
@@ -403,7 +405,7 @@ def as_rows(dataset: Dataset) -> Rows:
     return Rows(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
 
 
-def _assemble(block: Block, ids: Ints, labels: ArrayLike, classes: Iterable[str]) -> Dataset:
+def _assemble(block: Block, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]) -> Dataset:
     dataset = Dataset.__new__(Dataset)
     dataset._set(block, ids, labels, classes)
     return dataset

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Set
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Bytes, Ints
+from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Int64Array, Uint8Array
 
 
-def checked_images(images: ArrayLike) -> Bytes:
+def checked_images(images: ArrayLike) -> Uint8Array:
     array = np.asarray(images)
     if array.dtype != np.uint8:
         raise ValueError(f"images must be uint8, from 0 to 255, not {array.dtype}")
@@ -28,7 +28,7 @@ def checked_classes(classes: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
-def checked_labels(labels: ArrayLike, rows: int, classes: int) -> Ints:
+def checked_labels(labels: ArrayLike, rows: int, classes: int) -> Int64Array:
     array = np.asarray(labels)
     if array.shape not in [(rows,), (rows, 1)] or (rows and array.dtype.kind not in "iu"):
         raise ValueError(

@@ -57,7 +57,7 @@ CLOSE_IT = "It is in use. Close each program that has it open or loaded, and try
 _DENIED, _SHARING_ERRORS = 5, (32, 33, 1224)  # As Windows numbers them.
 
 
-def cause_of(error: Exception) -> str:
+def error_summary(error: Exception) -> str:
     """Returns another library's message for a failure, tidied to end one of our sentences."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(text.split()).rstrip(".")
@@ -82,11 +82,11 @@ def shortage_reported(where: object) -> Iterator[None]:
         raise
     except (MemoryError, OSError) as error:
         if _lacks_memory(error):
-            problem = f"{where}: the process has too little memory for it: {cause_of(error)}."
+            problem = f"{where}: the process has too little memory for it: {error_summary(error)}."
             advice = "Free some memory, or raise the process's limit (`ulimit -v`)."
             raise OutOfMemoryError(problem, advice) from error
         if _lacks_handles(error):
-            problem = f"{where}: the process has run out of file handles: {cause_of(error)}."
+            problem = f"{where}: the process has run out of file handles: {error_summary(error)}."
             advice = "Close some files, or raise the process's limit (`ulimit -n`)."
             raise CifarError(problem, advice) from error
         raise
@@ -101,7 +101,7 @@ def failed_write_reported(where: object) -> Iterator[None]:
     except CifarError:  # Some are OSErrors too.
         raise
     except OSError as error:
-        problem = f"{where}: cannot be written: {cause_of(error)}."
+        problem = f"{where}: cannot be written: {error_summary(error)}."
         advice = CLOSE_IT if is_in_use(error) else "Choose a writable place with room for it."
         raise CifarError(problem, advice) from error
 

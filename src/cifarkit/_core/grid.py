@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cifarkit._core.rows import SIDE, Bytes, Ints
+from cifarkit._core.rows import SIDE, Int64Array, Uint8Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -23,11 +23,11 @@ class Card(NamedTuple):
     """Holds a caption and the strip of images below it."""
 
     caption: str
-    images: Sequence[Bytes]
+    images: Sequence[Uint8Array]
 
 
 def by_class(
-    title: str, image_at: Callable[[int], Bytes], labels: Ints, classes: Sequence[str]
+    title: str, image_at: Callable[[int], Uint8Array], labels: Int64Array, classes: Sequence[str]
 ) -> bytes:
     """Draws the first few images of each class that is present."""
     present = np.unique(labels)
@@ -36,7 +36,7 @@ def by_class(
     return draw(title, [Card(f"{k} {classes[k]}", [*map(image_at, rows[k])]) for k in rows])
 
 
-def by_row(title: str, images: Iterable[Bytes], captions: Iterable[str]) -> bytes:
+def by_row(title: str, images: Iterable[Uint8Array], captions: Iterable[str]) -> bytes:
     """Draws every image under its caption."""
     return draw(title, [Card(c, [image]) for image, c in zip(images, captions, strict=True)])
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cifarkit._core.rows import Ints
+from cifarkit._core.rows import Int64Array
 
-Words = NDArray[np.uint64]
+Uint64Array = NDArray[np.uint64]
 
 MAX_FIELD = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -35,7 +35,7 @@ class Purpose(enum.IntEnum):
     SAMPLE_CLASS = 15
 
 
-def words(rows: int | Ints, *fields: int) -> Words:
+def words(rows: int | Int64Array, *fields: int) -> Uint64Array:
     """Returns a distinct 64-bit word for each row. An int `rows` means rows 0 to `rows` - 1.
 
     The fields (seed, epoch, purpose) give the start of a SplitMix64 sequence, indexed by row.
@@ -43,7 +43,7 @@ def words(rows: int | Ints, *fields: int) -> Words:
     return sequence(np.arange(rows) if isinstance(rows, int) else rows, _start(fields))
 
 
-def sequence(places: Ints, start: int | Words) -> Words:
+def sequence(places: Int64Array, start: int | Uint64Array) -> Uint64Array:
     """Returns the words at these places of the SplitMix64 sequence with that start."""
     x = places.astype(np.int64, copy=False).view(np.uint64) * np.uint64(_GOLDEN)
     x += np.asarray(start, np.uint64)
@@ -55,12 +55,12 @@ def sequence(places: Ints, start: int | Words) -> Words:
     return x
 
 
-def below(limit: int, rows: int | Ints, *fields: int) -> Ints:
+def below(limit: int, rows: int | Int64Array, *fields: int) -> Int64Array:
     """Draws a number from 0 to `limit` - 1 for each row."""
     return scaled(words(rows, *fields), limit)
 
 
-def scaled(x: Words, limit: int | Ints) -> Ints:
+def scaled(x: Uint64Array, limit: int | Int64Array) -> Int64Array:
     """Turns words, in place, into numbers below `limit`, uneven by at most `limit` / 2**32."""
     x >>= np.uint64(32)
     x *= np.asarray(limit, np.int64).view(np.uint64)
@@ -68,7 +68,7 @@ def scaled(x: Words, limit: int | Ints) -> Ints:
     return x.view(np.int64)
 
 
-def permutation(count: int, *fields: int) -> Ints:
+def permutation(count: int, *fields: int) -> Int64Array:
     """Returns the rows 0 to `count` - 1, shuffled by sorting their `words`."""
     # With the row in a word's lowest bits, a sort does the work of an argsort in a third of the
     # time. The two agree unless two words tie in all their other bits.

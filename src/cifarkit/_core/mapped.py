@@ -16,11 +16,11 @@ from cifarkit._core.cache_roots import known_roots
 from cifarkit._core.errors import (
     IntegrityError,
     NotFoundError,
-    cause_of,
+    error_summary,
     raise_if_shortage,
     shortage_reported,
 )
-from cifarkit._core.rows import Bytes, sha256
+from cifarkit._core.rows import Uint8Array, sha256
 from cifarkit._core.system.change_time import change_time
 
 Stamp = tuple[int, int]  # A file's size and modification time.
@@ -37,7 +37,7 @@ def stamp(path: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def crc32(array: Bytes, start: int = 0) -> int:
+def crc32(array: Uint8Array, start: int = 0) -> int:
     """Returns the CRC-32 of a contiguous array. `start` is that of any bytes that come before."""
     from zlib_ng import zlib_ng
 
@@ -60,11 +60,11 @@ class OpenArray:
         """Returns False if the file has been cut short. Reading past its end kills the process."""
         return self.status().st_size >= self._offset + self.array.size
 
-    def copy_on_write(self) -> Bytes:
+    def copy_on_write(self) -> Uint8Array:
         """Maps the file again. A write to this map reaches neither the file nor another map."""
         return self._map(mmap.ACCESS_COPY)
 
-    def _map(self, access: int) -> Bytes:
+    def _map(self, access: int) -> Uint8Array:
         pages = mmap.mmap(self._stream.fileno(), 0, access=access)
         flat = np.frombuffer(pages, np.uint8, math.prod(self._shape), self._offset)
         return flat.reshape(self._shape)
@@ -90,7 +90,7 @@ class ArrayFile:
                 opened = self._open()
             except Exception as error:  # A damaged header fails in whichever way its parser does.
                 raise_if_shortage(error)
-                problem = f"{self.path}: cannot be mapped: {cause_of(error)}."
+                problem = f"{self.path}: cannot be mapped: {error_summary(error)}."
                 raise IntegrityError(problem, _REBUILD) from error
         if opened is None:
             raise self.damage_error()

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from cifarkit._core.arguments import one_of
 from cifarkit._core.known_sets.catalog import CatalogEntry, Channels
-from cifarkit._core.rows import SIDE, Array, Bytes
+from cifarkit._core.rows import SIDE, Array, Uint8Array
 
 Layout = Literal["NCHW", "NHWC", "flat"]
 Preset = Literal["standard", "legacy", "symmetric", "imagenet"]
@@ -27,7 +27,7 @@ _EVERY_BYTE = np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))
 
 
 class HasImages(Protocol):
-    def _pixels(self) -> Bytes: ...
+    def _pixels(self) -> Uint8Array: ...
 
 
 @dataclass(frozen=True, init=False)
@@ -167,11 +167,11 @@ class Conversion:
             vars(other).pop(cached, None)
         return other
 
-    def values(self, planes: Bytes) -> Array:
+    def values(self, planes: Uint8Array) -> Array:
         """Converts each byte of (..., 3, height, width)."""
         return planes if self.type_name == "uint8" else self.rounded(self.floats(planes))
 
-    def floats(self, planes: Bytes, out: Array | None = None) -> Array:
+    def floats(self, planes: Uint8Array, out: Array | None = None) -> Array:
         """Returns the values before they are rounded: as float32, unless the type is float64."""
         real = np.float64 if self.type_name == "float64" else np.float32
         x: Array = np.divide(planes, real(255), out, dtype=real)
@@ -201,7 +201,7 @@ class Conversion:
             return out.reshape(-1, *self.shape).transpose(0, 3, 1, 2)
         return out.reshape(-1, 3, *self.size)
 
-    def apply(self, images: Bytes) -> Array:
+    def apply(self, images: Uint8Array) -> Array:
         """Returns the converted images as a new C-contiguous array."""
         out = np.empty((len(images), *self.shape), self.dtype)
         planes = self.planes(out)

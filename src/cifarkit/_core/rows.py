@@ -13,9 +13,9 @@ IMAGE_BYTES = 3 * SIDE * SIDE
 PAD_LABEL = -100  # The label of an image that only fills a batch: PyTorch's `ignore_index`.
 
 Array = NDArray[Any]
-Bytes = NDArray[np.uint8]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+Uint8Array = NDArray[np.uint8]
+Int64Array = NDArray[np.int64]
+BoolArray = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Rows:
     """Holds rows in their stored order. The shapes are right, but the content is unchecked."""
 
     where: str
-    images: Bytes  # (N, 3, 32, 32)
-    labels: Ints  # (N,)
-    coarse: Ints | None = None  # (N,), superclasses
+    images: Uint8Array  # (N, 3, 32, 32)
+    labels: Int64Array  # (N,)
+    coarse: Int64Array | None = None  # (N,), superclasses
     classes: tuple[str, ...] = ()  # Empty where the labels come with no names.
     coarse_classes: tuple[str, ...] = ()
     lossy: str | None = None  # The type of the image files, if it loses detail.
@@ -38,7 +38,7 @@ class Rows:
         return replace(self, images=self.images[rows], labels=self.labels[rows], coarse=coarse)
 
 
-def joined_images(pieces: list[Rows]) -> Bytes:
+def joined_images(pieces: list[Rows]) -> Uint8Array:
     """Joins the pieces' images, and empties the list as it goes, so pixels are not held twice."""
     if len(pieces) == 1:
         return np.ascontiguousarray(pieces.pop().images)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from cifarkit._core.dataset import Dataset
-from cifarkit._scripts import official
+from cifarkit._speedup import official
 
 __all__ = ["CIFAR10", "CIFAR100", "explain", "fast"]
 
@@ -33,7 +33,7 @@ except ImportError:
         return image, _transformed(dataset.target_transform, dataset.targets[index])
 
 else:
-    from cifarkit._scripts.calls import __getitem__ as _item_of
+    from cifarkit._speedup.calls import __getitem__ as _item_of
 
 _OFFICIAL = {"cifar10": official.files_of(_Their10), "cifar100": official.files_of(_Their100)}
 
@@ -138,7 +138,7 @@ def fast(transform: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not callable(transform):
         raise ValueError(f"transform must be a torchvision pipeline, not {transform!r:.80}")
-    from cifarkit._scripts.fast import Fast
+    from cifarkit._speedup.fast import Fast
 
     return Fast(transform)
 
@@ -154,7 +154,7 @@ def explain(transform: Callable[..., Any]) -> str:
     GaussianBlur  no      its bytes vary with the processor
     ToTensor      yes
     """
-    from cifarkit._scripts.fast import explained
+    from cifarkit._speedup.fast import explained
 
     return explained(fast(transform))
 

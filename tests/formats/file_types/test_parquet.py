@@ -12,7 +12,7 @@ from PIL import Image
 import cifarkit
 import samples
 from cifarkit import FormatError
-from cifarkit._formats.parsing import images
+from cifarkit._reading.formats.parsing import images
 from other_tools import example, pictures
 
 IMAGES = samples.pixels(600)

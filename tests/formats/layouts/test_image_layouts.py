@@ -11,7 +11,7 @@ from PIL import Image, ImageFile
 import cifarkit
 import samples
 from cifarkit import FormatError
-from cifarkit._formats.parsing import images
+from cifarkit._reading.formats.parsing import images
 from systems import symlink
 
 IMAGES = samples.pixels(12)

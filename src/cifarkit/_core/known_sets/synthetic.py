@@ -12,7 +12,7 @@ import numpy as np
 from cifarkit._core import hashing
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Bytes, Rows
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Rows, Uint8Array
 
 # Whether a point is inside: x is its distance from the shape's vertical axis, y points down, and
 # both are 100 at the edge of the shape's square.
@@ -43,12 +43,12 @@ def generate(entry: CatalogEntry, split: str) -> Rows:
     return Rows(f"{entry.name}/{split}", images, labels)
 
 
-def _scenes(shape: Callable[[Array, Array], Array], count: int, key: tuple[int, ...]) -> Bytes:
+def _scenes(shape: Callable[[Array, Array], Array], count: int, key: tuple[int, ...]) -> Uint8Array:
     def pick(trait: int, low: int, high: int) -> Array:
         drawn = low + hashing.below(high - low + 1, count, *key, trait)
         return drawn.astype(np.int32).reshape(count, 1, 1, 1)
 
-    def colour(rgb: tuple[int, int, int]) -> Bytes:
+    def colour(rgb: tuple[int, int, int]) -> Uint8Array:
         return np.array(rgb, np.uint8).reshape(3, 1, 1)
 
     rows, columns = np.indices((SIDE, SIDE), np.int32, sparse=True)
@@ -61,5 +61,5 @@ def _scenes(shape: Callable[[Array, Array], Array], count: int, key: tuple[int, 
     scenes = np.where((rows - 3) ** 2 + (columns - 4) ** 2 < 7, colour(_SUN), scenes)
     scenes = np.where(shape(x, y) & (x <= 100) & (abs(y) <= 100), ink, scenes)
     grain = hashing.words(count * IMAGE_BYTES // 8, *key, 6).astype("<u8").view(np.uint8) >> 4
-    noisy: Bytes = scenes + grain.reshape(scenes.shape)
+    noisy: Uint8Array = scenes + grain.reshape(scenes.shape)
     return noisy

@@ -16,7 +16,7 @@ from cifarkit._core.errors import (
     CifarError,
     FormatError,
     NotFoundError,
-    cause_of,
+    error_summary,
     raise_if_shortage,
 )
 from cifarkit._core.rows import Array
@@ -181,7 +181,7 @@ def unreadable_error(path: Path, error: OSError) -> NotFoundError:
             "Restore what it leads to, or delete the link.",
         )
     return NotFoundError(
-        f"{path}: cannot be read: {cause_of(error)}.",
+        f"{path}: cannot be read: {error_summary(error)}.",
         "Check that it is an ordinary file or folder, and that you may read it.",
     )
 

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import numpy as np
 
-from cifarkit._core.errors import CifarError, cause_of
+from cifarkit._core.errors import CifarError, error_summary
 
 
 def require_pyarrow() -> None:
@@ -18,7 +18,6 @@ def require_pyarrow() -> None:
                 "The newest pyarrow needs NumPy 2. Run `pip install 'numpy>=2'`, "
                 "or keep this NumPy and run `pip install 'pyarrow<21'`."
             )
-        problem = (
-            f"Parquet and Arrow files need pyarrow, which cannot be imported: {cause_of(error)}."
-        )
+        cause = error_summary(error)
+        problem = f"Parquet and Arrow files need pyarrow, which cannot be imported: {cause}."
         raise CifarError(problem, advice) from error

@@ -15,7 +15,7 @@ T = TypeVar("T")
 _PAUSES = 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7  # In seconds.
 
 
-def patiently(call: Callable[[], T]) -> T:
+def retry_while_in_use(call: Callable[[], T]) -> T:
     for pause in _PAUSES:
         try:
             return call()
@@ -25,11 +25,11 @@ def patiently(call: Callable[[], T]) -> T:
 
 
 def rename(source: Path, target: Path) -> Path:
-    return patiently(lambda: source.rename(target))
+    return retry_while_in_use(lambda: source.rename(target))
 
 
 def replace(source: Path, target: Path) -> Path:
-    return patiently(lambda: source.replace(target))
+    return retry_while_in_use(lambda: source.replace(target))
 
 
 def rename_all(moves: Iterable[tuple[Path, Path]]) -> None:

@@ -45,7 +45,7 @@ def map_ahead(
     items, process = iter(items), os.getpid()
     pending: deque[_Task[R]] = deque()  # The tasks whose results the consumer has not had.
     unclaimed: deque[_Task[R]] = deque()
-    crew = _Crew(unclaimed, threads - 1)
+    crew = _Workers(unclaimed, threads - 1)
     try:
         while os.getpid() == process:
             for item in islice(items, (ahead or threads + 2) - len(pending)):
@@ -88,7 +88,7 @@ class _Task(Generic[R]):
         return self._value
 
 
-class _Crew:
+class _Workers:
     """Runs tasks from a deque on its own threads, until that deque is freed.
 
     Attributes:
@@ -126,7 +126,7 @@ def _held_lock() -> _thread.LockType:
     return lock
 
 
-_workers: dict[int, _Crew] = {}  # The crew of each live worker, by the thread's identifier.
+_workers: dict[int, _Workers] = {}  # The crew of each live worker, by the thread's identifier.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_workers.clear)
 

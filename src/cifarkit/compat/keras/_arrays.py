@@ -5,7 +5,7 @@ import sys
 
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.rows import Array
-from cifarkit._sources.local import keras_home
+from cifarkit._fetching.sources.local import keras_home
 
 Pair = tuple[Array, Array]
 

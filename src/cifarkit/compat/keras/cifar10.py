@@ -1,6 +1,6 @@
 """Replaces `keras.datasets.cifar10`."""
 
-from cifarkit._workflows.load import load_checked
+from cifarkit._fetching.load import load_checked
 from cifarkit.compat.keras._arrays import Pair, pair
 
 __all__ = ["load_data"]

@@ -1,7 +1,7 @@
 """Replaces `keras.datasets.cifar100`."""
 
 from cifarkit._core.arguments import one_of
-from cifarkit._workflows.load import load_checked
+from cifarkit._fetching.load import load_checked
 from cifarkit.compat.keras._arrays import Pair, pair
 
 __all__ = ["load_data"]

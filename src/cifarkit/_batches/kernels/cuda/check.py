@@ -1,0 +1,105 @@
+"""Gives out the kernel for a GPU, once it has made the CPU's bits there."""
+
+import threading
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.kernels.cuda import binaries, driver, uploads
+from cifarkit._batches.kernels.cuda.compiler import KernelError, MissingPackageError
+from cifarkit._batches.kernels.cuda.job import Task, prepare_view
+from cifarkit._batches.kernels.cuda.run import Run
+from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
+from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op, Operand
+from cifarkit._core.pixels import Conversion, Layout
+from cifarkit._core.rows import IMAGE_SHAPE, SIDE
+
+_Line = tuple[Op, *tuple[float, ...]]
+
+# Each of these lists is for one image, so that no instruction can hide another's mistake.
+_SAMPLES: list[Sequence[_Line]] = [
+    *[[(Op.CROP_PAD, SIDE, SIDE, -3, 4, mode, 0x102030)] for mode in range(4)],
+    *[[(Op.RESIZE, SIDE, SIDE, 2, 5, 29, 24, kind)] for kind in range(3)],
+    *[[(Op.WARP, kind, 0x405060, 0.9, 0.3, -2.5, -0.3, 1.1, 3.7)] for kind in range(3)],
+    [(Op.WARP, 0, 0, 1.3, 0, -4.2, 0, 0.7, 1.9)],
+    *[[(op,)] for op in (Op.HFLIP, Op.VFLIP, Op.AUTOCONTRAST, Op.EQUALIZE)],
+    # With a round factor, a multiplication that is fused with an addition changes many bytes.
+    *[[(op, 1.1)] for op in (Op.BRIGHTNESS, Op.SATURATION, Op.CONTRAST, Op.SHARPNESS)],
+    [(Op.TONE, 40, 100, 6, 170)],
+    [(Op.HUE, 77)],
+    [(Op.BLUR, 2, 3, 0.7)],
+    [(Op.PAINT, 3, 9, 20, 14, 0x708090)],
+    [(Op.SUM_START, 0.3), (Op.VFLIP,), (Op.SUM_ADD, 0.7), (Op.SUM_END,)],
+    [(Op.ERASE, 3, 9, 20, 14, 0.1, -2, 1e-6)],
+    [(Op.NOISE, 3, 9, 20, 14, 2**52 + 1)],
+    [(Op.NORMALIZE, 0.1, 0.2, 0.3, 0.7, 0.6, 0.9)],
+    [(Op.MIXUP, 0.3)],
+    [(Op.CUTMIX, 0.9, 3, 9, 20, 14)],
+]
+# Each of these is a view of them. The last is too large for shared memory.
+_FORMS: list[tuple[str, Layout, tuple[int, int]]] = [
+    ("uint8", "NHWC", (SIDE, SIDE)),
+    ("float32", "NCHW", (SIDE, SIDE)),
+    ("float64", "NHWC", (SIDE, SIDE)),
+    ("bfloat16", "NCHW", (21, 27)),
+    ("float16", "NHWC", (48, 40)),
+]
+
+_checking = threading.Lock()
+
+
+def checked_kernel(device: torch.device, cache_root: binaries.CacheRoot) -> driver.Kernel | str:
+    """Returns the kernel, or else why it cannot be used. A process tries once for each GPU."""
+    with _checking:
+        return _outcome(device, cache_root)
+
+
+@cache
+def _outcome(device: torch.device, cache_root: binaries.CacheRoot) -> driver.Kernel | str:
+    try:
+        major, minor = torch.cuda.get_device_capability(device)
+        kernel = driver.Kernel(binaries.binary_for(10 * major + minor, cache_root), device.index)
+        _compare_with_the_cpu(kernel, device)
+    except MissingPackageError as error:
+        release = (torch.version.cuda or "13").split(".")[0]
+        return f'{error}. To get the GPU\'s kernel: pip install "cuda-bindings[all]=={release}.*"'
+    except KernelError as error:
+        return str(error)
+    return kernel
+
+
+def _compare_with_the_cpu(kernel: driver.Kernel, device: torch.device) -> None:
+    """Makes one batch that has every instruction in every type, and waits for it."""
+    count = len(_SAMPLES)
+    images = np.random.default_rng(0).integers(9, 240, (count + 1, *IMAGE_SHAPE), np.uint8)
+    tasks, labels, ids = [_task(*form) for form in _FORMS], np.arange(count), -np.arange(count)
+    prepared = [*map(prepare_view, tasks)]
+    run = Run(kernel, device, uploads.pixels(images, device), prepared, labels, ids)
+    views, *others = run.batch(0, count)
+    found = [pinned_like(each).copy_(each, non_blocking=True) for each in (*views, *others)]
+    expected = [np.empty((count, *to.shape), to.dtype) for _, to, _ in tasks]
+    for out, (draws, to, _) in zip(expected, tasks, strict=True):
+        cpu.Kernel(cpu.NO_PROGRAM, to).render([out], images, draws)
+    torch.cuda.current_stream(device).record_event().synchronize()
+
+    names = [*(f"{name} images" for name, _, _ in _FORMS), "labels", "ids"]
+    for name, got, wanted in zip(names, found, [*expected, labels, ids], strict=True):
+        if not torch.equal(got.view(torch.uint8), as_tensor(wanted).view(torch.uint8)):
+            raise KernelError(f"the GPU's kernel made other {name} than the CPU's in a trial")
+
+
+def _task(type_name: str, layout: Layout, size: tuple[int, int]) -> Task:
+    is_bytes = type_name == "uint8"
+    resized = [] if size == (SIDE, SIDE) else [(Op.RESIZE, *size, 0, 0, SIDE, SIDE, 2)]
+    instructions = np.zeros((2 * len(_SAMPLES), 1 + max(map(len, _SAMPLES)), WIDTH))
+    for line, sample in enumerate(each for own in _SAMPLES for each in ([], own)):
+        on_bytes = [each for each in sample if each[0].operand == Operand.BYTES]
+        on_values = [] if is_bytes else sample[len(on_bytes) :]
+        for k, numbers in enumerate([*on_bytes, *resized, *on_values]):
+            instructions[line, k, : len(numbers)] = numbers
+    rows = (np.arange(len(instructions)) + 1) // 2  # Each image's partner is the one before it.
+    conversion = Conversion(layout, type_name, None if is_bytes else "imagenet", None, [type_name])
+    return Task(Draws(rows, instructions, paired=True), conversion.with_size(size))

@@ -1,0 +1,129 @@
+"""Describes one view's draws to the kernel. tools/write_headers.py writes job.cuh from this."""
+
+from ctypes import Structure, c_double, c_int, c_void_p
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op
+from cifarkit._batches.transforms.portable_math import normal_quantiles
+from cifarkit._core.pixels import Conversion
+from cifarkit._core.rows import SIDE, Array
+
+TYPES = ("uint8", "float16", "bfloat16", "float32", "float64")
+_HISTOGRAM_BYTES = 4096  # This is enough for colour.cuh's three.
+_HAS_SIZE = np.array(["height" in op.kinds for op in Op])  # Whether each gives a new image size.
+
+
+def _fields(kind: type, names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Layout(Structure):
+    """Where each part of a block's workspace starts, in bytes. An unused part is empty."""
+
+    _fields_ = (
+        ("lines", c_int),  # The image's instructions, after its partner's if it has one.
+        ("numbers", c_int),  # An operation's own weights, tallies or lists.
+        *_fields(c_int, "first second"),  # Two images, which take turns as an operation's result.
+        ("spare", c_int),  # What lies between the two passes of a resize or a blur.
+        *_fields(c_int, "aside sum"),  # SUM_START's image, and the weighted sum.
+        ("partner", c_int),  # The partner's finished bytes.
+        ("size", c_int),
+    )
+
+
+# The addresses in a job, and the type that each one points to.
+POINTERS = {
+    "images": "const unsigned char",  # (any, 3, SIDE, SIDE)
+    "rows": "const long long",
+    "instructions": "const double",  # (line_count, longest, WIDTH)
+    "table": "const void",  # Each byte's value, as float or for FLOAT64 as double.
+    "quantiles": "const float",  # These are there if an instruction is NOISE.
+    "labels": "const unsigned",  # Each image has `label_words` of them.
+    "ids": "const long long",
+    "out_images": "void",
+    "out_labels": "unsigned",
+    "out_ids": "long long",
+    "scratch": "unsigned char",  # A workspace for each block, or null to work in shared memory.
+}
+
+
+class Job(Structure):
+    """What a launch is given. All but the outputs and the last two serve a whole run of batches."""
+
+    _fields_ = (
+        *((name, c_void_p) for name in POINTERS),
+        ("padding", c_double * 3),  # The values of the images that have no line.
+        *_fields(c_int, "line_count longest paired label_words type height width channels_last"),
+        ("layout", Layout),
+        *_fields(c_int, "start count"),  # The batch's images among those of the run.
+    )
+
+
+class Task(NamedTuple):
+    """All that decides one view of some batches."""
+
+    draws: Draws
+    conversion: Conversion
+    padding: tuple[float, ...] = (0, 0, 0)  # The values of the images after those of the draws.
+
+
+class PreparedView(NamedTuple):
+    """A task in the kernel's terms, before anything has been uploaded."""
+
+    job: Job  # Its pointers are not set yet.
+    inputs: dict[str, list[Array]]  # The arrays to upload, by the name of their pointer.
+    conversion: Conversion
+
+
+def prepare_view(task: Task) -> PreparedView:
+    draws, conversion, padding = task
+    ops = draws.instructions[..., 0].astype(np.uint8)
+    used = ops.tobytes()  # Bytes are quick to search.
+    job = Job(
+        padding=padding,
+        line_count=len(draws.rows),
+        longest=ops.shape[1],
+        paired=draws.paired,
+        type=TYPES.index(conversion.type_name),
+        height=conversion.size[0],
+        width=conversion.size[1],
+        channels_last=conversion.channels_last,
+        layout=_layout(draws, ops, used),
+    )
+    is_bytes = conversion.type_name == "uint8"
+    inputs: dict[str, list[Array]] = {
+        "rows": [draws.rows.astype(np.int64, copy=False)],
+        "instructions": [draws.instructions],
+        "table": [conversion.table.astype(np.float32) if is_bytes else conversion.float_table],
+        "quantiles": [normal_quantiles()] if Op.NOISE in used else [],
+    }
+    return PreparedView(job, inputs, conversion)
+
+
+def _layout(draws: Draws, ops: Array, used: bytes) -> Layout:
+    """Returns a workspace that is large enough for any of these lines."""
+    sized = np.flatnonzero(_HAS_SIZE.take(ops))
+    height, width = (draws.instructions.reshape(-1).take(sized * WIDTH + k) for k in (1, 2))
+    image = 3 * int((height * width).max(initial=SIDE * SIDE))
+    side = int(max(height.max(initial=SIDE), width.max(initial=SIDE)))
+    parts = {
+        "lines": 8 * WIDTH * ops.shape[1] << draws.paired,
+        # A resize needs at most four numbers for each pixel of an axis before, and four after.
+        "numbers": max(_HISTOGRAM_BYTES, 4 * 8 * side),
+        "first": image,
+        "second": image,
+        "spare": 4 * image if Op.BLUR in used else image if Op.RESIZE in used else 0,
+        "aside": image if Op.SUM_START in used else 0,
+        "sum": 4 * image if Op.SUM_START in used else 0,
+        "partner": image if draws.paired else 0,
+    }
+    starts = accumulate(map(aligned, parts.values()), initial=0)
+    return Layout(**dict(zip([*parts, "size"], starts, strict=True)))
+
+
+def aligned(size: int) -> int:
+    """Rounds a number of bytes up, so that any type can come next."""
+    return -(-size // 16) * 16

@@ -1,0 +1,71 @@
+"""Makes consecutive batches on a GPU: one upload for all of them, and one launch a view."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from cifarkit._batches.kernels.cuda import uploads
+from cifarkit._batches.kernels.cuda.driver import Kernel
+from cifarkit._batches.kernels.cuda.job import Job, PreparedView
+from cifarkit._core.rows import Array, Int64Array
+
+Batch = tuple[list[Tensor], Tensor, Tensor]  # The views, the labels and the ids.
+
+_MOST_SHARED_BYTES = 47 * 1024  # Every GPU gives a block this much shared memory, unasked.
+_MOST_SCRATCH_BYTES = 2**28
+
+
+class Run:
+    """Holds the draws, labels and ids of some images on a GPU. It is for one thread at a time."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        device: torch.device,
+        images: uploads.Upload,
+        views: Sequence[PreparedView],
+        labels: Array,
+        ids: Int64Array,
+    ) -> None:
+        self._kernel, self._device, self._images, self._count = kernel, device, images, len(ids)
+        self._label_shape, self._label_type = labels.shape[1:], getattr(torch, labels.dtype.name)
+        groups = [[labels], [ids], *(group for view in views for group in view.inputs.values())]
+        self._inputs, (labels_at, ids_at, *addresses) = uploads.packed(groups, device)
+
+        self._views: list[tuple[Job, tuple[int, ...], torch.dtype]] = []
+        for job, names, conversion in views:
+            for name in names:
+                setattr(job, name, addresses.pop(0))
+            job.images, job.labels, job.ids = images.address, labels_at, ids_at
+            job.label_words = labels[:1].nbytes // 4
+            self._views.append((job, conversion.shape, getattr(torch, conversion.type_name)))
+
+    def batch(self, start: int, size: int) -> Batch:
+        """Returns `size` images from `start` on, or the rest. The host does not wait for them."""
+        count, device = min(size, self._count - start), self._device
+        stream = torch.cuda.current_stream(device)
+        self._images.share_with(stream)
+        self._inputs.share_with(stream)
+        # The kernel copies these two, since a slice would keep the whole run's memory alive.
+        labels = torch.empty((count, *self._label_shape), dtype=self._label_type, device=device)
+        ids = torch.empty(count, dtype=torch.int64, device=device)
+        views = []
+        for job, shape, dtype in self._views:
+            views.append(out := torch.empty((count, *shape), dtype=dtype, device=device))
+            job.start, job.count = start, count
+            job.out_images, job.out_labels = out.data_ptr(), labels.data_ptr()
+            job.out_ids = ids.data_ptr()
+            self._launch(job, stream.cuda_stream)
+        return views, labels, ids
+
+    def _launch(self, job: Job, stream: int) -> None:
+        if (size := job.layout.size) <= _MOST_SHARED_BYTES:
+            self._kernel.launch(job, job.count, size, stream)
+            return
+        # Large images are worked on in the GPU's main memory. PyTorch lends this to nothing but
+        # later work on the same stream, so it can be let go at once.
+        blocks = min(job.count, _MOST_SCRATCH_BYTES // size)
+        scratch = torch.empty(blocks * size, dtype=torch.uint8, device=self._device)
+        job.scratch = scratch.data_ptr()
+        self._kernel.launch(job, blocks, 0, stream)

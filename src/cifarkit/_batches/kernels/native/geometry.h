@@ -1,0 +1,199 @@
+/* The operations that move pixels: crops, flips and warps. */
+#pragma once
+#include "loops.h"
+
+static inline u64 reversed(u64 x) { /* Compilers make this one instruction. */
+    x = (x & 0x00FF00FF00FF00FF) << 8 | (x >> 8 & 0x00FF00FF00FF00FF);
+    x = (x & 0x0000FFFF0000FFFF) << 16 | (x >> 16 & 0x0000FFFF0000FFFF);
+    return x << 32 | x >> 32;
+}
+
+/* Columns of the output that are neighbours in the source, in order (+1) or mirrored (-1). */
+typedef struct {
+    int start, end, step;
+} Run;
+
+/* Returns the run through the middle column, or an empty one if it is too short to copy in words.
+ */
+static Run middle_run(const int *columns, int width) {
+    Run run = {width / 2, width / 2 + 1,
+               width < 8 ? 0 : columns[width / 2] - columns[width / 2 - 1]};
+    if (abs(run.step) != 1 || columns[run.start] < 0) return (Run){0, 0, 0};
+    for (; run.start && columns[run.start - 1] >= 0; run.start--)
+        if (columns[run.start] - columns[run.start - 1] != run.step) break;
+    for (; run.end < width && columns[run.end] >= 0; run.end++)
+        if (columns[run.end] - columns[run.end - 1] != run.step) break;
+    return run.end - run.start < 8 ? (Run){0, 0, 0} : run;
+}
+
+/* Copies a run in all three planes, which are `to_plane` and `from_plane` bytes apart. */
+SPECIALIZED void copy_run(u8 *to, size_t to_plane, const u8 *from, size_t from_plane, int count,
+                          int step) {
+    for (int x = 0; x < count; x += 8) {
+        const int at = least(x, count - 8); /* The last word may overlap the one before. */
+        for (size_t c = 0; c < 3; c++) {
+            u64 word;
+            memcpy(&word, from + c * from_plane + (step > 0 ? at : -at - 7), 8);
+            word = step > 0 ? word : reversed(word);
+            memcpy(to + c * to_plane + at, &word, 8);
+        }
+    }
+}
+
+/* Makes out[y][x] = in[lines[y]][columns[x]], or the colour where either is -1. */
+static void pick(u8 *restrict out, int height, int width, Image in, const int *lines,
+                 const int *columns, double colour) {
+    if (FAST(pick, out, height, width, in, lines, columns, colour)) return;
+    const size_t after = (size_t)height * width, before = (size_t)pixels_of(in);
+    const Run run = middle_run(columns, width);
+    int others[MAX_SIDE], count = 0; /* the columns that are neither in the run nor filled */
+    for (int x = 0; x < width; x++)
+        if (columns[x] >= 0 && (x < run.start || x >= run.end)) others[count++] = x;
+    for (int c = 0; c < 3; c++) memset(out + c * after, channel_of(colour, c), after);
+    for (int y = 0; y < height; y++, out += width) {
+        if (lines[y] < 0) continue;
+        const u8 *line = in.bytes + lines[y] * in.width;
+        if (run.step > 0)
+            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start,
+                     1);
+        else if (run.step < 0)
+            copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start,
+                     -1);
+        for (int k = 0; k < count; k++)
+            for (size_t c = 0; c < 3; c++)
+                out[c * after + others[k]] = line[c * before + columns[others[k]]];
+    }
+}
+
+/* Lists what shows along an axis, from position `first` on. `backwards` reverses the list. */
+static void list_padded(int *list, int count, int first, int length, int mode, int backwards) {
+    const int start = backwards ? first + count - 1 : first, step = backwards ? -1 : 1;
+    for (int i = 0; i < count; i++) {
+        const int at = start + i * step;
+        list[i] = (unsigned)at < (unsigned)length ? at : -1;
+    }
+    if (mode == CONSTANT) return;
+    int i = 0; /* Only the two ends can be outside. */
+    for (; i < count && list[i] < 0; i++) list[i] = padded(start + i * step, length, mode);
+    for (int k = count - 1; k > i && list[k] < 0; k--)
+        list[k] = padded(start + k * step, length, mode);
+}
+
+static void move(u8 *out, Image in, const double *a, int mirrors, int flips) {
+    int lines[MAX_SIDE], columns[MAX_SIDE];
+    const int height = (int)a[0], width = (int)a[1], mode = (int)a[4];
+    list_padded(lines, height, (int)a[2], in.height, mode, flips);
+    list_padded(columns, width, (int)a[3], in.width, mode, mirrors);
+    pick(out, height, width, in, lines, columns, a[5]);
+}
+
+INSTRUCTION(crop_pad) { move(out, in, a, (int)a[MIRRORS], 0); }
+INSTRUCTION(hflip) { move(out, in, (const double[WIDTH]){in.height, in.width}, 1, 0); }
+INSTRUCTION(vflip) { move(out, in, (const double[WIDTH]){in.height, in.width}, 0, 1); }
+
+/* ---- Warps work on pixels as words, 0x00BBGGRR, so that one load fetches all three channels. ----
+ */
+
+static void to_words(u32 *restrict words, const u8 *restrict planes, int n) {
+    for (int i = FAST(to_words, words, planes, n); i < n; i++)
+        words[i] = planes[i] | (u32)planes[n + i] << 8 | (u32)planes[2 * n + i] << 16;
+}
+
+static void to_planes(u8 *restrict planes, const u32 *restrict words, int n) {
+    for (int i = FAST(to_planes, planes, words, n); i < n; i++)
+        for (int c = 0; c < 3; c++) planes[c * n + i] = (u8)(words[i] >> 8 * c);
+}
+
+static void warp_nearest(u32 *restrict out, const u32 *restrict words, Image in, const double *m) {
+    const u32 height = (u32)in.height, width = (u32)in.width;
+    const u32 x_step = fixed(m[0]), x_line = fixed(m[1]), y_step = fixed(m[3]),
+              y_line = fixed(m[4]);
+    u32 x_start = fixed_start(m), y_start = fixed_start(m + 3);
+    for (u32 *at = out; at < out + height * width;
+         at += width, x_start += x_line, y_start += y_line)
+        for (u32 i = 0, x = x_start, y = y_start; i < width; i++, x += x_step, y += y_step) {
+            const int column = (int)(x >> 16), line = (int)(y >> 16);
+            const int is_in = (column < in.width) & (line < in.height);
+            at[i] = (u32)(is_in ? line * in.width + column : in.height * in.width);
+        }
+    for (u32 i = 0; i < height * width; i++) out[i] = words[out[i]];
+}
+
+/* A target's own Sample may hold all three channels. This holds one, so there are three turns. */
+#ifndef HAS_SAMPLE
+typedef double Sample;
+enum { TURNS = 3 };
+static inline Sample sample_of(u32 word, int turn) { return word >> 8 * turn & 255; }
+static inline u32 word_of(Sample x, int turn) { return (u32)clamped((int)x) << 8 * turn; }
+#endif
+
+/* A whole position needs no neighbours, and a shear or a shift has one along an axis. */
+SPECIALIZED Sample along_line(const u32 *line, const int *x, double t, int turn, int filter) {
+    const Sample q = sample_of(line[x[1]], turn);
+    if (t == 0) return q;
+    const Sample r = sample_of(line[x[2]], turn);
+    if (filter == BILINEAR) return LINEAR(q, r, t);
+    const Sample p = sample_of(line[x[0]], turn), s = sample_of(line[x[3]], turn);
+    return CUBIC(p, q, r, s, t);
+}
+
+SPECIALIZED u32 interpolated(const u32 *words, Image in, double x, double y, int filter) {
+    const int left = (int)x - (x < 0), top = (int)y - (y < 0); /* Neither is below -0.5. */
+    const double dx = x - left, dy = y - top;
+    int columns[4];
+    const u32 *lines[4];
+    for (int k = 0; k < 4; k++) {
+        columns[k] = least(most(left - 1 + k, 0), in.width - 1);
+        lines[k] = words + least(most(top - 1 + k, 0), in.height - 1) * in.width;
+    }
+    u32 word = 0;
+    for (int turn = 0; turn < TURNS; turn++) {
+        Sample q = along_line(lines[1], columns, dx, turn, filter);
+        if (dy != 0) {
+            const Sample r = along_line(lines[2], columns, dx, turn, filter);
+            if (filter == BILINEAR)
+                q = LINEAR(q, r, dy);
+            else {
+                const Sample p = along_line(lines[0], columns, dx, turn, filter);
+                const Sample s = along_line(lines[3], columns, dx, turn, filter);
+                q = CUBIC(p, q, r, s, dy);
+            }
+        }
+        word |= word_of(q, turn);
+    }
+    return word;
+}
+
+SPECIALIZED void warp_smoothly(u32 *out, const u32 *words, Image in, const double *m, int filter) {
+    for (int line = 0; line < in.height; line++)
+        for (int column = 0; column < in.width; column++) {
+            const double x = position(m, line, column), y = position(m + 3, line, column);
+            const int is_in = x >= 0 && x < in.width && y >= 0 && y < in.height;
+            *out++ =
+                is_in ? interpolated(words, in, x - 0.5, y - 0.5, filter) : words[pixels_of(in)];
+        }
+}
+
+INSTRUCTION(warp) {
+    const int filter = (int)a[0], n = pixels_of(in);
+    const double *m = a + 2;
+    const int is_shift = m[0] == 1 && m[4] == 1 && m[2] == (int)m[2] && m[5] == (int)m[5];
+    if (m[1] == 0 && m[3] == 0 && (filter == NEAREST || is_shift)) {
+        int lines[MAX_SIDE], columns[MAX_SIDE];
+        list_scaled(lines, in.height, m[5], m[4], in.height);
+        list_scaled(columns, in.width, m[2], m[0], in.width);
+        pick(out, in.height, in.width, in, lines, columns, a[1]);
+        return;
+    }
+    if (filter == NEAREST && FAST(shear, out, in, m, a[1])) return;
+    u32 *words = w->words, *warped = words + n + 1;
+    to_words(words, in.bytes, n);
+    words[n] = channel_of(a[1], 0) | (u32)channel_of(a[1], 1) << 8 | (u32)channel_of(a[1], 2) << 16;
+    if (filter == NEAREST)
+        warp_nearest(warped, words, in, m);
+    else if (filter == BILINEAR)
+        warp_smoothly(warped, words, in, m, BILINEAR);
+    else
+        warp_smoothly(warped, words, in, m, BICUBIC);
+    to_planes(out, warped, n);
+}

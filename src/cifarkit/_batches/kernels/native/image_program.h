@@ -1,0 +1,84 @@
+/* Gets one image's instructions, and checks them. Nothing after this has to check anything. */
+#pragma once
+#include "workspace.h"
+
+static const struct {
+    int box;
+    double low[WIDTH - 1], high[WIDTH - 1];
+} SIGNATURE_OF[OPS] = {SIGNATURES};
+
+/* Tells whether the box lies in the image, and has at least `least_side` pixels each way. */
+static int is_inside(Box box, int least_side, int height, int width) {
+    return box.top + least_side <= box.bottom && box.bottom <= height &&
+           box.left + least_side <= box.right && box.right <= width;
+}
+
+static inline int is_in_range(const Instruction *it) {
+    if (!(it->op >= 1 && it->op < OPS)) return 0;
+    const double *low = SIGNATURE_OF[(int)it->op].low, *high = SIGNATURE_OF[(int)it->op].high;
+    int64_t is_in = 1;
+    for (int k = 0; k < WIDTH - 1; k++) is_in &= (low[k] <= it->a[k]) & (it->a[k] <= high[k]);
+    return (int)is_in;
+}
+
+/* Returns whether the instructions fit together, and fills in what follows from them. A crop or a
+ * resize can mirror at no cost, so it takes over a HFLIP that comes next. */
+static int check(ImageProgram *p, const Job *job) {
+    const OutputFormat *format = &job->recipe->format;
+    int height = p->height = job->sources.height, width = p->width = job->sources.width;
+    int sum_height = 0, sum_width = 0, kept = 0;
+    p->byte_count = 0, p->mix = -1;
+    for (const Instruction *it = p->list; it < p->list + p->count; it++) {
+        if (!is_in_range(it)) return 0;
+        const int op = (int)it->op, box = SIGNATURE_OF[op].box;
+        const double *a = it->a;
+        if (op == HFLIP && kept) {
+            Instruction *before = &p->list[kept - 1];
+            if (before->op == CROP_PAD || before->op == RESIZE) {
+                before->a[MIRRORS] = 1 - before->a[MIRRORS];
+                continue;
+            }
+        }
+        int fits = box < 0 || is_inside(box_at(a + box), op == RESIZE, height, width);
+        switch (OPERAND_OF(op)) {
+        case ON_BYTES: fits &= p->byte_count++ == kept; break;
+        case ON_PAIR: fits &= job->paired && p->mix < 0, p->mix = kept; /* fall through */
+        case ON_VALUES: fits &= format->type != U8 && (format->type != F64 || op == ERASE); break;
+        default: fits = 0;
+        }
+        switch (op) {
+        case BLUR: fits &= a[0] < height && a[1] < width; break;
+        case SUM_START: sum_height = height, sum_width = width; break;
+        case SUM_ADD:
+        case SUM_END: fits &= sum_height == height && sum_width == width; break;
+        case NOISE: fits &= job->recipe->quantiles != NULL;
+        }
+        if (!fits) return 0;
+        if (HAS_SIZE(op)) height = (int)a[0], width = (int)a[1];
+        p->height = most(p->height, height), p->width = most(p->width, width);
+        if (it != p->list + kept) p->list[kept] = *it;
+        kept++;
+    }
+    p->count = kept, p->mix = p->mix < 0 ? kept : p->mix;
+    return 0 <= p->row && p->row < job->sources.count && height == format->height &&
+           width == format->width;
+}
+
+/* The instructions are copied, so that no other thread can change them after the check. */
+static int get_program(ImageProgram *p, const Job *job, ptrdiff_t line, const Workspace *w) {
+    const ptrdiff_t longest = job->instructions ? job->longest : job->recipe->program.longest;
+    const Instruction *given = job->instructions ? job->instructions + line * longest
+                                                 : w->drawn + (line & (w->lanes - 1)) * longest;
+    p->row = job->rows[line], p->count = 0;
+    for (int k = 0; k < longest; k++) {
+        p->list[p->count] = given[k];
+        p->count += p->list[p->count].op != SKIP;
+    }
+    return check(p, job);
+}
+
+/* Tells whether two programs make the same image up to where they are mixed. */
+static int same_before_mixing(const ImageProgram *a, const ImageProgram *b) {
+    return a->row == b->row && a->mix == b->mix &&
+           !memcmp(a->list, b->list, (size_t)a->mix * sizeof *a->list);
+}

@@ -1,0 +1,115 @@
+/* Executes a job's instructions, one image after another. reference/ defines the result.
+ *
+ * A CIFAR image stays in the first-level cache from its source to its output. There are no threads
+ * and no state here. Each target includes this once, and is named by defining TARGET and NAME.
+ */
+#include "colour.h"
+#include "draws.h"
+#include "enlarge.h"
+#include "image_program.h"
+#include "sources.h"
+#include "values.h"
+
+/* Returns the image after the program's first `count` instructions. */
+static Image make_bytes(const Job *job, const ImageProgram *p, int count, Workspace *w) {
+    Image in = source_image(&job->sources, p->row, w);
+    for (const Instruction *it = p->list; it < p->list + count; it++) {
+        if (it->op == RESIZE) in = in_workspace(in, w);
+        u8 *out = w->images[in.bytes == w->images[0]];
+        switch ((int)it->op) {
+#define EXECUTE(OP, function)                                                                      \
+    case OP: function(out, in, it->a, w); break;
+            EACH_ON_BYTES(EXECUTE)
+        }
+        in.bytes = out;
+        if (HAS_SIZE(it->op)) in.height = (int)it->a[0], in.width = (int)it->a[1];
+    }
+    return in;
+}
+
+/* Applies the instructions from `first` up to `end` to values of this format. */
+static void change_values(char *values, const ImageProgram *p, int first, int end,
+                          const OutputFormat *format, const Recipe *recipe) {
+    for (const Instruction *it = p->list + first; it < p->list + end; it++)
+        if (it->op == ERASE)
+            erase(values, it->a, format);
+        else if (it->op == NOISE)
+            noise((float *)values, it->a, format, recipe->quantiles);
+        else
+            normalize((float *)values, it->a, format);
+}
+
+/* Writes the values as they are before any mixing: to the output itself, or else as float32. */
+static void make_values(char *out, int is_output, const Job *job, const ImageProgram *p,
+                        Workspace *w) {
+    const OutputFormat *format = is_output ? &job->recipe->format : &job->recipe->floats;
+    const int streams = is_output && job->streams, others = p->count - p->byte_count;
+    const Writing to = {out, format, w->next, streams && !others};
+
+    /* One erasing, or else the last instruction on bytes, may be done during the conversion. */
+    const Instruction *end = p->list + p->byte_count;
+    const int erases = streams && others == 1;
+    if (p->byte_count && can_enlarge(end - 1, format))
+        enlarge(&to, make_bytes(job, p, p->byte_count - 1, w), end[-1].a, w);
+    else if (erases || p->byte_count != 1 || p->list->op != CROP_PAD ||
+             !FAST(crop, &to, source_image(&job->sources, p->row, w), p->list->a)) {
+        const u8 *bytes = make_bytes(job, p, p->byte_count, w).bytes;
+        if (erases && FAST(convert_and_erase, &to, bytes, end->a, w)) return;
+        convert(&to, bytes);
+    }
+    change_values(out, p, p->byte_count, p->mix, format, job->recipe);
+}
+
+/* Tells whether the values are made in the workspace as float32, and not straight in the output. */
+static int goes_through_floats(const ImageProgram *p) {
+    for (int k = p->byte_count; k < p->count; k++)
+        if (p->list[k].op != ERASE) return 1;
+    return 0;
+}
+
+static Status make_image(char *out, const Job *job, ptrdiff_t line, Workspace *w) {
+    const Recipe *recipe = job->recipe;
+    Unmixed *own = &w->unmixed[!w->previous], *previous = &w->unmixed[w->previous];
+    const ImageProgram *p = &own->program;
+    if (!get_program(&own->program, job, line, w)) return OUT_OF_RANGE;
+    w->has_instructions = p->count > 0;
+    const int mixes = p->mix < p->count;
+    if (mixes && !get_program(&w->partner, job, line - 1, w)) return OUT_OF_RANGE;
+    const ImageProgram *other = mixes ? &w->partner : p;
+    if (!reserve(w, most(p->height, other->height), most(p->width, other->width)))
+        return OUT_OF_MEMORY;
+    const ptrdiff_t after = line + 1 + job->paired;
+    w->next = after < job->line_count ? start_of(&job->sources, job->rows[after]) : NULL;
+
+    if (!goes_through_floats(p)) return make_values(out, 1, job, p, w), DONE;
+    float *values = own->values;
+    make_values((char *)values, 0, job, p, w);
+    if (mixes) {
+        if (!same_before_mixing(other, &previous->program))
+            make_values((char *)previous->values, 0, job, other, w);
+        mix(values = w->mixed, own->values, previous->values, &p->list[p->mix], &recipe->floats);
+        change_values((char *)values, p, p->mix + 1, p->count, &recipe->floats, recipe);
+        w->previous = !w->previous;
+    }
+    store(&(Writing){out, &recipe->format, NULL, job->streams}, values);
+    return DONE;
+}
+
+static Status render(const Job *job, Workspace *w) {
+    const OutputFormat *format = &job->recipe->format;
+    const size_t size = 3 * (size_t)format->height * format->width * format->size;
+    w->failed = 0, w->unmixed[w->previous].program.row = -1;
+    ptrdiff_t line = 0;
+    Status status = job->instructions ? DONE : begin_draws(job, w);
+    for (const Output *out = job->outputs; out < job->outputs + job->output_count; out++)
+        for (ptrdiff_t k = 0; k < out->count && status == DONE; k++, line += 1 + job->paired) {
+            if (!job->instructions && !(line & (w->lanes - 1)))
+                status = draw_block(w->drawn, job, line, w);
+            if (status == DONE)
+                status = make_image(out->start + k * size, job, line + job->paired, w);
+        }
+    if (job->streams) (void)FAST(finish_streaming, );
+    return w->failed ? OUT_OF_MEMORY : status;
+}
+
+const Target TARGET = {NAME, draw, render};

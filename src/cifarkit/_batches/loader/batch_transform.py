@@ -1,0 +1,88 @@
+"""Refuses a `transform=` that was meant for single images, and so belongs in `augment=`.
+
+`transform=` gets a whole batch, after normalising. torchvision's random transforms then draw once
+for all of its images, and its colour transforms clip the negative values.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from cifarkit._batches.transforms.translate import (
+    checked_size_and_depth,
+    flattened,
+    torchvision_version,
+)
+
+# With p=1, these leave nothing to chance.
+_ONE_COIN = {
+    *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomGrayscale", "RandomInvert"),
+    *("RandomPosterize", "RandomSolarize", "RandomAutocontrast", "RandomEqualize"),
+    *("RandomAdjustSharpness", "RandomApply"),
+}
+# These draw from the ranges in these attributes, and from nothing else.
+_RANGES = {"GaussianBlur": "sigma", "JPEG": "quality", "RandomRotation": "degrees"}
+# The name of every other step that draws once for all that it gets starts with one of these.
+_RANDOM = ("Rand", "ColorJitter", "ScaleJitter", "Elastic", "AugMix", "AutoAug", "TrivialAug")
+
+
+def refuse_random_transforms(transform: object) -> None:
+    """Raises ValueError if `transform` is, or holds, one of torchvision's random transforms."""
+    try:
+        checked_size_and_depth(transform)
+    except ValueError:  # It may hold itself.
+        return
+    if names := dict.fromkeys(_random_steps(transform)):
+        raise ValueError(
+            f"transform= gets a whole batch, so all of its images would share one draw of "
+            f"{', '.join(names)}. Pass the pipeline as augment=, which draws for each image. If "
+            "one draw for a batch is meant, wrap it: transform=lambda images: pipeline(images)"
+        )
+
+
+def apply_unless_clipping(transform: Callable[[Any], Any], images: Any) -> Any:
+    """Returns `transform(images)`, or raises ValueError if that clips negative values to 0."""
+    before = _shares(images)  # This comes first, as the transform may work in place.
+    result = transform(images)
+    after = _shares(result)
+    if len(before) == len(after) and any(map(_is_clipped, before, after)):
+        raise ValueError(
+            "transform= runs after normalising, and it has clipped the negative values to 0. "
+            "torchvision's colour transforms do that, since they expect values from 0 to 1. Pass "
+            "those as augment=, or normalise at the end of transform= and nowhere else"
+        )
+    return result
+
+
+def _is_clipped(before: tuple[float, float], after: tuple[float, float]) -> bool:
+    """Erasing leaves some negative values in a dark image, and rescaling makes few zeros."""
+    (negative_before, _), (negative, zero) = before, after
+    return negative_before > 0.5 and negative == 0 and negative_before / 2 < zero < 1
+
+
+def _shares(images: Any) -> list[tuple[float, float]]:
+    """Returns the share of negative values and that of zeros in each image, or [] if unsure."""
+    views = images if isinstance(images, tuple | list) else [images]
+    # A transform may return anything. Reading a GPU's values would make the host wait for it.
+    with suppress(Exception):
+        if all(str(getattr(view, "device", "cpu")) == "cpu" for view in views):
+            rows = [view.reshape(len(view), -1) for view in views]
+            negative = [((row < 0).sum(1) / row.shape[1]).tolist() for row in rows]
+            zero = [((row == 0).sum(1) / row.shape[1]).tolist() for row in rows]
+            # With several views, the one with the fewest negative values stands for the image.
+            by_view = (zip(*each, strict=True) for each in zip(negative, zero, strict=True))
+            return [*map(min, zip(*by_view, strict=True))]
+    return []
+
+
+def _random_steps(pipeline: Any) -> Iterator[str]:
+    for step in filter(torchvision_version, flattened(pipeline)):
+        name, p = type(step).__name__, getattr(step, "p", None)
+        p = p if isinstance(p, int | float) else None  # That of `RandomChoice` is its weights.
+        if p == 0:
+            continue
+        if name in _RANGES:
+            is_random = len(set(getattr(step, _RANGES[name]))) > 1
+        else:
+            is_random = name.startswith(_RANDOM) and not (p == 1 and name in _ONE_COIN)
+        yield from [name] if is_random else _random_steps(getattr(step, "transforms", []))

@@ -1,0 +1,78 @@
+"""Works out all that a plan's batches need besides pixels, for whichever processor builds them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.loader.plan import PAD_ID, Plan
+from cifarkit._batches.transforms.instructions import Float64Array
+from cifarkit._batches.transforms.pipeline import Pipeline
+from cifarkit._batches.transforms.program import Samples
+from cifarkit._batches.transforms.steps.mixing import soft_labels
+from cifarkit._core.dataset import Dataset
+from cifarkit._core.rows import PAD_LABEL, Array, Int64Array
+
+CHUNK_SIZE = 8192  # Images. The cost of each NumPy call or upload is then small beside its work.
+
+
+class Chunk(NamedTuple):
+    """Some consecutive batches. With mixing, an image has two lines: its partner's and its own."""
+
+    samples: Samples
+    sources: Int64Array  # Each line's row of the dataset's block.
+    labels: Int64Array  # One for each line.
+    ids: Int64Array  # One for each real image.
+    mixing: Float64Array | None  # Each real image's instruction for that, if the pipeline mixes.
+    classes: int  # The width of the soft labels.
+
+    def lines(self, start: int, count: int) -> tuple[Int64Array, Samples]:
+        """Returns the sources and the samples of so many images."""
+        each = 1 if self.mixing is None else 2
+        lines = slice(each * start, each * (start + count))
+        return self.sources[lines], self.samples.part(lines)
+
+    def labels_and_ids(self, start: int, size: int, padded: bool) -> tuple[Array, Int64Array]:
+        """Returns new arrays for `size` images from `start` on, or unless `padded` for the rest."""
+        stop = start + size
+        ids = self.ids[start:stop].copy()
+        if self.mixing is None:
+            labels: Array = self.labels[start:stop].copy()
+        else:
+            pairs = self.labels[2 * start : 2 * stop]
+            labels = soft_labels(pairs, self.mixing[start:stop], self.classes)
+        if missing := padded and size - len(ids):
+            filler = np.full((missing, *labels.shape[1:]), 0 if labels.ndim > 1 else PAD_LABEL)
+            labels = np.concatenate([labels, filler], dtype=labels.dtype)
+            ids = np.concatenate([ids, np.full(missing, PAD_ID)])
+        return labels, ids
+
+
+class ChunkPlanner:
+    """Makes one pipeline's chunks of one dataset.
+
+    Attributes:
+        kernels: the CPU's for each view.
+    """
+
+    def __init__(self, dataset: Dataset, pipeline: Pipeline) -> None:
+        self.dataset, self.pipeline = dataset, pipeline
+        self.kernels = [cpu.kernel_for(view.program, view.conversion) for view in pipeline.views]
+        self._mixer, self._classes = None, 0
+        if program := pipeline.views[0].mixing:  # All views mix alike.
+            highest = int(dataset._labels.max(initial=-1))
+            self._mixer = cpu.kernel_for(program)
+            self._classes = pipeline.classes(len(dataset.classes), highest)
+
+    def chunk(self, plan: Plan) -> Chunk:
+        """Returns all of the plan's steps."""
+        samples, mixing = plan.samples(with_partners=self._mixer is not None), None
+        rows = np.ascontiguousarray(samples.rows)
+        ids = sources = self.dataset._ids.take(rows)  # An id is a row of the shared pixels.
+        if self._mixer:
+            steps = np.array(plan.steps, np.int64)  # A batch has its step as its place.
+            by_step = self._mixer.draw(Samples.of(samples.seed, samples.epoch, steps, steps))[:, 0]
+            size = min(plan.schedule.global_batch_size, plan.schedule.length)
+            by_line = by_step[samples.places // size - plan.steps.start]
+            samples, ids, mixing = samples.with_mixing(by_line), sources[1::2], by_line[1::2]
+        return Chunk(samples, sources, self.dataset._labels.take(rows), ids, mixing, self._classes)

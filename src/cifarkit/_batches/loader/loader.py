@@ -1,0 +1,403 @@
+"""The loader, whose batches are a pure function of dataset, settings, seed, epoch and step."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cifarkit._batches.loader import ranks, state
+from cifarkit._batches.loader.arguments import (
+    refuse_assignment,
+    refuse_foreign,
+    refusing_dataloader_arguments,
+)
+from cifarkit._batches.loader.batch_transform import apply_unless_clipping, refuse_random_transforms
+from cifarkit._batches.loader.cursor import Cursor
+from cifarkit._batches.loader.host import HostBuilder
+from cifarkit._batches.loader.order import AnySampler, Order
+from cifarkit._batches.loader.peers import Peers
+from cifarkit._batches.loader.plan import Plan, Schedule
+from cifarkit._batches.loader.seed import DRAWN_SEED_LIMIT, Seed
+from cifarkit._batches.loader.state import Position
+from cifarkit._batches.transforms.pipeline import Pipeline, UnclearScaleError
+from cifarkit._batches.transforms.steps.augment import Augment, as_steps
+from cifarkit._batches.transforms.translate import ends_in_uint8, translate_pipeline
+from cifarkit._core.arguments import check_bool, check_int
+from cifarkit._core.dataset import Dataset, check_dataset, same_rows
+from cifarkit._core.hashing import MAX_FIELD
+from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalization
+from cifarkit._stored import loaders
+from cifarkit._stored.erasing import upgraded_state, upgraded_steps
+
+Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
+
+
+class Loader:
+    """Iterates over `(images, labels)` batches, each of which is the caller's own.
+
+    Every pass is a new epoch, even after a `break`. A pass begins with its first batch.
+
+    >>> loader = cifarkit.Loader(train, 128, shuffle=True, normalize="standard")
+    >>> images, labels = next(iter(loader))
+    >>> images.shape, labels.shape
+    ((128, 3, 32, 32), (128,))
+
+    Args:
+        dataset: the rows to draw from.
+        batch_size: rows in a batch, on each rank. The last one may be shorter.
+        shuffle: a new order in each epoch.
+        sampler: decides the order instead. It is one of `cifarkit.samplers`, or a function from the
+            epoch to positions in the dataset.
+        steps: makes an epoch this many full batches. They are cut from one endless chain of passes
+            over the rows, which goes on across epochs.
+        seed: decides the order and the augmentation, together with the epoch. By default a loader
+            that needs one draws it from NumPy's global RNG. Ranks must share it.
+        augment: an `Augment`, or one or more steps from `cifarkit.transforms` or torchvision.
+            With `Views` the images are a tuple, and with mixing the labels are soft.
+        normalize: as for `Dataset.arrays`.
+        layout: as for `Dataset.arrays`. By default "NCHW", or what Keras expects in
+            `cifarkit.keras.dataset`.
+        dtype: as for `Dataset.arrays`. By default "float32", or "uint8" if `augment` ends in uint8
+            tensors, as it does with torchvision's `PILToTensor`.
+        drop_last: leave out a short last batch.
+        pad_last: fill it up with black images, whose label is -100 and whose id is -1.
+        with_ids: batches are `(images, labels, ids)`. `Dataset.select_ids` takes those ids.
+        rank, world_size: this loader takes every `world_size`-th row of each global batch.
+        threads: how many build batches, yours included. With more than 1 they work ahead of you.
+            None chooses. The batches are the same either way.
+        transform: takes each batch's images and returns new ones. It runs in your thread, **after
+            normalising**. torchvision's transforms belong in `augment`.
+    """
+
+    _DTYPES: ClassVar[tuple[str, ...]] = DTYPES
+    # The attributes that are not pickled as they are: those that `_set_up` derives from the
+    # arguments, and the objects whose content `__getstate__` stores.
+    _DERIVED: ClassVar[set[str]] = {
+        *("_dataset", "_order", "_base_schedule", "_conversion", "_pipeline", "_host"),
+        *("_cursor", "_seed"),
+    }
+    _augment_ends_in_uint8 = False
+    _must_check_transform = False  # Whether the next batch is the first for a new `transform`.
+
+    @refusing_dataloader_arguments
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int | None = None,
+        augment: object = None,
+        normalize: Normalization = None,
+        layout: Layout | None = None,
+        dtype: DTypeLike | None = None,
+        drop_last: bool = False,
+        pad_last: bool = False,
+        with_ids: bool = False,
+        rank: int = 0,
+        world_size: int | None = None,
+        threads: int | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        sampler: AnySampler | None = None,
+        steps: int | None = None,
+    ) -> None:
+        self._create({name: value for name, value in locals().items() if name != "self"})
+
+    def _create(self, arguments: dict[str, Any], kept: Collection[str] = ()) -> None:
+        """Sets up a new loader. `kept` names the arguments that `replace` has not changed."""
+        self._cursor, augment = Cursor(), arguments["augment"]
+        if "seed" not in kept:
+            self._seed = Seed()
+        if "augment" not in kept:
+            is_pipeline = not isinstance(augment, Augment | None)
+            self._augment_ends_in_uint8 = is_pipeline and ends_in_uint8(augment)
+        self._set_up(arguments)
+        if "transform" not in kept or "batch_size" not in kept:
+            self._must_check_transform = True
+            if self.batch_size > 1:
+                refuse_random_transforms(arguments["transform"])
+        if self._seed.value is None and self._needs_seed:
+            self._draw_seed()
+
+    def _set_up(self, arguments: dict[str, Any]) -> None:
+        """Checks the constructor's arguments, and builds the loader's inside from them."""
+        given = SimpleNamespace(**arguments)
+        augment = Augment() if given.augment is None else given.augment
+        augment = augment if isinstance(augment, Augment) else translate_pipeline(augment)
+        if not (given.transform is None or callable(given.transform)):
+            raise ValueError(f"transform must be None or a function, not {given.transform!r}")
+        # These keep the translated steps, which no later edit of the caller's list can reach.
+        self._arguments: dict[str, Any] = arguments | {"augment": augment}
+        self._dataset = check_dataset(given.dataset)
+        shuffle = check_bool("shuffle", given.shuffle)
+        if given.seed is not None:
+            self._seed = Seed(check_int("seed", given.seed, 0, MAX_FIELD))
+        layout: Layout = "NCHW" if given.layout is None else given.layout
+        dtype = given.dtype
+        if dtype is None:
+            dtype = (
+                "uint8" if self._augment_ends_in_uint8 and given.normalize is None else "float32"
+            )
+        entry = self._dataset._block.entry
+        self._conversion = Conversion(layout, dtype, given.normalize, entry, self._DTYPES)
+        check_bool("with_ids", given.with_ids)
+        threads = None if given.threads is None else check_int("threads", given.threads, 1)
+        if isinstance(augment, Augment):
+            augment = as_steps(augment, scheme_1=given.sampler is None)
+        self._pipeline = Pipeline(augment, self._conversion, normalizes=given.normalize is not None)
+        self._order = Order(self._dataset, shuffle, given.sampler, bool(self._pipeline.mixers))
+        self._base_schedule = Schedule(
+            rows=self._order.rows,
+            batch_size=given.batch_size,
+            shuffle=shuffle,
+            seed=0,  # `_schedule` puts in the seed that is in use.
+            drop_last=given.drop_last,
+            pad_last=given.pad_last,
+            rank=given.rank,
+            world_size=1 if given.world_size is None else given.world_size,
+            chained_steps=given.steps,
+        )
+        self._host = HostBuilder(self._dataset, self._pipeline, threads)
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        return self._base_schedule.batch_size
+
+    @property
+    def seed(self) -> int | None:
+        """Returns the seed in use, or None if none was given and the loader needs none."""
+        self._agree_on_seed()
+        return self._seed.value if self._needs_seed else self._arguments["seed"]
+
+    def __len__(self) -> int:
+        """Returns the number of batches in an epoch, which is the same on every rank.
+
+        If a function gives epochs of several lengths, it is that of the latest begun or chosen.
+        """
+        return self._schedule_of(self._cursor.current_epoch).steps
+
+    def __iter__(self) -> Iterator[Batch]:
+        # A generator, so a bare iter() uses up no epoch. Trainers call it to see if they can.
+        epoch, first, counted_in = self._cursor.next_pass
+        self._check_ranks()
+        self._agree_on_seed()
+        size = self._schedule().global_batch_size
+        if first:
+            state.refuse_other({"global_batch_size": counted_in}, {"global_batch_size": size})
+        if self._order.may_vary:
+            self._order.forget()
+        plan = self._plan(epoch, slice(first, None))
+        plan.schedule.refuse_dropping_everything()
+        peers = Peers(self._settings()) if ranks.can_reach(plan.schedule.world_size) else None
+        if peers:
+            peers.announce_epoch()
+        this_pass = self._cursor.begin(size)
+        for step, batch in enumerate(self._batches(plan), first + 1):
+            if peers and (self._order.is_random or plan.schedule.chained_steps):
+                seed = plan.schedule.seed if self._order.is_seeded else 0
+                peers.check_order(seed, epoch, step, is_last=step == plan.steps.stop)
+            batch = self._finish(batch)
+            self._cursor.give(Position(epoch, step, size), plan.steps, this_pass)
+            yield batch
+        self._cursor.end(plan.steps)
+        if peers and self._arguments["world_size"] is None:
+            peers.check_company()
+
+    def batch(self, epoch: int, step: int) -> Batch:
+        """Returns the batch that a pass gives at that step of that epoch, and disturbs no pass."""
+        self._check_ranks()
+        self._agree_on_seed()
+        plan = self._plan(check_int("epoch", epoch, 0, MAX_FIELD), slice(None))
+        if not plan.steps:
+            raise ValueError(f"there is no batch of {self.batch_size:,} in {self._dataset!r}")
+        step = check_int("step", step, 0, len(plan.steps) - 1)
+        (batch,) = self._batches(plan._replace(steps=range(step, step + 1)))
+        return self._finish(batch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the epoch of the next pass. If it is that of a loaded state, the step is kept."""
+        epoch = check_int("epoch", epoch, 0, MAX_FIELD)
+        if self._is_random and self._cursor.would_repeat(epoch):
+            raise ValueError(
+                f"set_epoch({epoch}) would repeat batches: every loop over a loader is an epoch, "
+                f"and this one has run several since set_epoch({epoch - 1}). To cycle a short "
+                "loader, pass steps= with the number of batches that an epoch needs. For an extra "
+                f"loop, such as an evaluation, call set_epoch({epoch - 1}) again before it"
+            )
+        self._cursor.choose(epoch)
+
+    def state_dict(self) -> state.State:
+        """Returns the place after the last batch that you were given, and the settings, as JSON."""
+        self._agree_on_seed()
+        position = self._cursor.reached._asdict()
+        return self._settings() | {key: each for key, each in position.items() if each is not None}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next pass continue from there. Other data or settings are a ValueError.
+
+        A loader that was given no `seed` takes the state's.
+        """
+        state_dict = upgraded_state(state_dict, self._arguments["augment"], self._conversion)
+        expected = self._settings()
+        if self._arguments["seed"] is None and isinstance(state_dict, Mapping):
+            expected["seed"] = check_int("seed", state_dict.get("seed", 0), 0, MAX_FIELD)
+        loaded = state.position(state_dict, expected, lambda e: self._schedule_of(e).steps)
+        self._cursor.load(loaded)
+        self._seed = Seed(expected["seed"])
+
+    def replace(self, **changes: Any) -> Self:
+        """Returns a loader with these arguments changed, at the position that `state_dict` gives.
+
+        In mid-epoch, it goes on after as many rows of its own order as this one has given. With a
+        dataset of other rows, it starts that epoch. It keeps the seed, even one that was drawn.
+        """
+        refuse_foreign(changes, self._arguments)
+        if unknown := [name for name in changes if name not in self._arguments]:
+            raise TypeError(f"replace() takes the loader's arguments, and not {unknown[0]!r}")
+        other = object.__new__(type(self))
+        vars(other).update(self._own_attributes())
+        if ranks.can_reach(self._schedule().world_size):
+            self._agree_on_seed()
+        other._seed = Seed(self._seed.value, self._seed.is_final) if self._needs_seed else Seed()
+        other._create(self._arguments | changes, kept=self._arguments.keys() - changes)
+        place = self._same_place_in(other)
+        is_last = place.step > 0 and place.step == other._schedule_of(place.epoch).steps
+        is_alike = other._schedule() == self._schedule()
+        other._cursor = self._cursor.carried_to(place, is_last=is_last, is_alike=is_alike)
+        if place.epoch and other._starts_behind(self):
+            if other._arguments["seed"] is not None:
+                raise ValueError(
+                    "the new loader would repeat batches that this one has given, because with "
+                    "steps= a shorter epoch starts earlier in the data: pass a new seed= as well"
+                )
+            other._draw_seed()
+        return other
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # A subclass may keep an argument under its own name, or use the name in its own __iter__.
+        arguments = vars(self).get("_arguments")
+        is_unchanged = arguments and name in arguments and value is arguments[name]
+        if arguments and not is_unchanged and type(self).__iter__ is Loader.__iter__:
+            refuse_assignment(name, arguments)
+        super().__setattr__(name, value)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError(
+            "a cifarkit loader takes the place of a DataLoader, and does not go inside one: "
+            "iterate over it, or call batch(epoch, step)"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Loader: {len(self):,} batches of {self.batch_size:,} from {self._dataset!r}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        seed = {"_drawn_seed": (self._seed.value, self._seed.is_final)}
+        return self._own_attributes() | self._cursor.pickled() | seed
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        vars(self).update(pickled if "_arguments" in pickled else loaders.upgraded(pickled))
+        self._cursor = Cursor.taken_from(vars(self))
+        self._seed = Seed(*vars(self).pop("_drawn_seed", ()))
+        try:
+            self._set_up(arguments := self._arguments)
+        except UnclearScaleError:
+            # Commit 495462c pickled only the parts of the position that it had assigned.
+            is_earlier = not Cursor.is_at_end_of(pickled)
+            steps = upgraded_steps(
+                arguments["augment"], self._conversion, is_earlier_release=is_earlier
+            )
+            self._set_up(arguments | {"augment": steps})
+
+    def _own_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self._DERIVED}
+
+    @property
+    def _needs_seed(self) -> bool:
+        return self._order.is_seeded or self._pipeline.is_random
+
+    @property
+    def _is_random(self) -> bool:
+        """Tells whether one epoch may differ from another."""
+        return self._order.is_random or self._pipeline.is_random
+
+    def _draw_seed(self) -> None:
+        self._seed = Seed(self._random_below(DRAWN_SEED_LIMIT), is_final=False)
+        self._seed.offer(self._schedule().world_size, self._settings)
+
+    def _agree_on_seed(self) -> None:
+        if not self._seed.is_final:
+            self._seed.agree(self._schedule().world_size, self._settings)
+
+    def _starts_behind(self, old: "Loader") -> bool:
+        """Tells whether this loader's epochs start at passes over the data that `old` has given."""
+        new_schedule, old_schedule = self._schedule(), old._schedule()
+        return (
+            self._needs_seed
+            and new_schedule.seed == old_schedule.seed
+            and new_schedule.passes_per_epoch < old_schedule.passes_per_epoch
+            and same_rows(self._dataset, old._dataset)
+        )
+
+    def _same_place_in(self, other: "Loader") -> Position:
+        """Returns this loader's position, counted in the other's batches."""
+        epoch, step, size = self._cursor.reached
+        if not (step and size and same_rows(self._dataset, other._dataset)):
+            return Position(epoch, 0)
+        old, new = self._schedule_of(epoch), other._schedule_of(epoch)
+        steps, rest = divmod(step * size, new.global_batch_size)
+        if (step, size) == (old.steps, old.global_batch_size):
+            steps = new.steps
+        elif rest or steps > new.steps:
+            raise ValueError(
+                f"this loader has given {step * size:,} rows of epoch {epoch}, and no batch of "
+                "the new one starts there: call set_epoch() first, to begin an epoch"
+            )
+        return Position(epoch, steps, new.global_batch_size)
+
+    def _settings(self) -> state.State:
+        decisive = self._schedule(), self._order, self._arguments["augment"], self._conversion
+        return state.settings(self._dataset, *decisive)
+
+    def _schedule_of(self, epoch: int) -> Schedule:
+        return self._plan(epoch, slice(0)).schedule if self._order.may_vary else self._schedule()
+
+    def _plan(self, epoch: int, steps: slice) -> Plan:
+        plan = self._schedule().plan(epoch, self._order)
+        return plan._replace(steps=plan.steps[steps])
+
+    def _schedule(self) -> Schedule:
+        return replace(self._base_schedule, seed=self._seed.value or 0)
+
+    def _finish(self, batch: Batch) -> Batch:
+        views, labels, ids = batch
+        images = tuple(views) if self._pipeline.gives_tuples else views[0]
+        transform = self._arguments["transform"]
+        if transform is not None and self._must_check_transform:
+            images, self._must_check_transform = apply_unless_clipping(transform, images), False
+        elif transform is not None:
+            images = transform(images)
+        return (images, labels, ids) if self._arguments["with_ids"] else (images, labels)
+
+    # cifarkit.torch replaces the rest, and extends `_create`, `_set_up`, `_settings`, `_schedule`.
+
+    def _random_below(self, limit: int) -> int:
+        return int(np.random.randint(limit, dtype=np.int64))
+
+    def _check_ranks(self) -> None:
+        """Raises ValueError unless it is clear how the ranks, if any, are to share the images."""
+        if self._arguments["world_size"] is None and (count := ranks.count()) > 1:
+            raise ValueError(
+                f"each of the {count} ranks would get the same images from this loader. Pass rank= "
+                "and world_size= to divide them, or world_size=1 if every rank is to get them all"
+            )
+
+    def _batches(self, plan: Plan) -> Iterator[Batch]:
+        """Yields the list of views, the labels and the ids of each of the plan's steps."""
+        return self._host.batches(plan)

@@ -1,0 +1,127 @@
+"""Gives the rows of each pass over a dataset: in turn, shuffled, or as a sampler chooses."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cifarkit._core import hashing
+from cifarkit._core.dataset import Dataset, digest
+from cifarkit._core.hashing import MAX_FIELD, Purpose, Uint64Array
+from cifarkit._core.rows import Int64Array
+
+
+class Sampler:
+    """Is the base of the classes in `cifarkit.samplers`."""
+
+    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
+        """Returns the rows of that pass, for a dataset with these labels."""
+        raise NotImplementedError
+
+    def _for_mixing(self, positions: Int64Array) -> Int64Array:
+        """Returns a pass in the order for a pipeline that mixes each row with the previous one."""
+        return positions
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            f"{type(self).__name__} is for the sampler= of a cifarkit loader. A DataLoader takes "
+            "torch's samplers, such as WeightedRandomSampler"
+        )
+
+    def _described(self) -> dict[str, Any]:
+        """Returns what a saved state records."""
+        return {"name": type(self).__name__, **vars(self)}
+
+
+AnySampler = Sampler | Callable[[int], ArrayLike]
+
+
+class Order:
+    """Numbers the passes from 0. Without `steps=`, each epoch is the pass of that number.
+
+    Attributes:
+        is_random: whether passes may differ.
+        is_seeded: whether the seed decides them.
+        may_vary: whether they may differ in length, as those of a function may.
+        rows: the length of the first pass.
+    """
+
+    def __init__(
+        self, dataset: Dataset, shuffle: bool, sampler: AnySampler | None, mixes: bool
+    ) -> None:
+        if isinstance(sampler, type) or not (
+            isinstance(sampler, Sampler | None) or callable(sampler)
+        ):
+            raise ValueError(
+                "sampler must be None, cifarkit.samplers.Balanced(), Weighted(weights), "
+                f"Repeated(times), or a function from the epoch to positions, not {sampler!r:.80}. "
+                "For a fixed list of rows, use dataset.select(rows). Ranks need no sampler"
+            )
+        if sampler is not None and shuffle:
+            raise ValueError("a sampler decides the order: pass sampler= or shuffle=True, not both")
+        self._labels, self._shuffle, self._mixes = dataset._labels, shuffle, mixes
+        self.sampler, self.may_vary = sampler, callable(sampler)
+        self.is_random = shuffle or sampler is not None
+        self.is_seeded = shuffle or isinstance(sampler, Sampler)
+        self.forget()
+        # No seed changes the length of a pass, or anything that a function gives.
+        self._first = None if sampler is None else self.of_pass(seed=0, number=0)
+        self.rows = len(dataset if self._first is None else self._first)
+
+    @cached_property
+    def described(self) -> dict[str, Any] | None:
+        """Returns what a saved state records. A function is known by its first pass."""
+        if isinstance(self.sampler, Sampler):
+            return self.sampler._described()
+        if self._first is None:
+            return None
+        return {"name": "function", "first_pass": digest([self._first.astype("<i8")])}
+
+    def forget(self) -> None:
+        """Makes the next request ask the sampler again."""
+        self._latest: tuple[tuple[int, int], Int64Array] | None = None
+
+    def of_pass(self, seed: int, number: int) -> Int64Array:
+        key, latest = (seed if self.is_seeded else 0, number), self._latest
+        if latest is None or latest[0] != key:
+            latest = self._latest = key, self._made(seed, number)
+        return latest[1]
+
+    def chained(self, seed: int, start: int, places: Int64Array) -> tuple[Int64Array, Uint64Array]:
+        """Returns the row and the pass at each place after `start`, in the chain of all passes."""
+        first, offset = divmod(start + int(places.min()), self.rows)
+        places = places + (offset - places.min())
+        later = places // self.rows
+        passes = [self.of_pass(seed, first + k) for k in range(later.max() + 1)]
+        if others := set(map(len, passes)) - {self.rows}:
+            raise ValueError(
+                f"with steps=, the sampler must give as many positions each time as at first, "
+                f"{self.rows:,}, not {others.pop():,}"
+            )
+        numbers = later.view(np.uint64) + np.uint64(first & MAX_FIELD)
+        return (np.concatenate(passes) if passes[1:] else passes[0]).take(places), numbers
+
+    def _made(self, seed: int, number: int) -> Int64Array:
+        count = len(self._labels)
+        if isinstance(self.sampler, Sampler):
+            positions = self.sampler._positions(self._labels, seed, number)
+            return self.sampler._for_mixing(positions) if self._mixes else positions
+        if self.sampler is not None:
+            return _checked(self.sampler(number), count, f"sampler({number})")
+        if self._shuffle:
+            return hashing.permutation(count, seed, number, Purpose.SHUFFLE)
+        return np.arange(count)
+
+
+def _checked(given: ArrayLike, count: int, call: str) -> Int64Array:
+    positions = np.asarray(given)
+    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+        raise ValueError(f"{call} must return a list or array of whole numbers, not {given!r:.80}")
+    if (wrong := positions[(positions < 0) | (positions >= count)]).size:
+        raise ValueError(
+            f"{call} must return positions from 0 to {count - 1}, not {wrong[0]}. "
+            "They count this dataset's rows, and are not its ids"
+        )
+    return positions.astype(np.int64)

@@ -1,0 +1,124 @@
+"""Decides which rows come when, and which of them are this rank's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cifarkit._batches.loader.order import Order
+from cifarkit._batches.transforms.program import Samples
+from cifarkit._batches.transforms.steps.augment import (
+    Augment as Augment,  # Pickles look for it here.
+)
+from cifarkit._core.arguments import check_bool, check_int
+from cifarkit._core.rows import Int64Array
+
+PAD_ID = -1  # The id of a black image that fills the last batch.
+MAX_STEPS = 2**32
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Holds every setting that decides a plan."""
+
+    rows: int  # The length of one pass over the rows. A sampler can change it.
+    batch_size: int
+    shuffle: bool
+    seed: int
+    drop_last: bool
+    pad_last: bool
+    rank: int
+    world_size: int
+    chained_steps: int | None = None  # This is `steps=`.
+
+    def __post_init__(self) -> None:
+        world_size = check_int("world_size", self.world_size, 1)
+        vars(self).update(
+            batch_size=check_int("batch_size", self.batch_size, 1),
+            drop_last=check_bool("drop_last", self.drop_last),
+            pad_last=check_bool("pad_last", self.pad_last),
+            rank=check_int("rank", self.rank, 0, world_size - 1),
+            world_size=world_size,
+        )
+        if self.drop_last and self.pad_last:
+            raise ValueError("choose drop_last (for training) or pad_last (to evaluate), not both")
+        if self.chained_steps is not None:
+            vars(self)["chained_steps"] = check_int("steps", self.chained_steps, 1, MAX_STEPS)
+            if not self.rows:
+                raise ValueError("steps= needs at least one row to fill its batches from")
+        rest = self.length % self.global_batch_size
+        if 0 < rest < world_size and not (self.drop_last or self.pad_last):
+            raise ValueError(
+                f"the last batch has only {rest} of the {self.rows:,} rows for {world_size} ranks: "
+                "pass drop_last=True (for training) or pad_last=True (to evaluate)"
+            )
+
+    @property
+    def global_batch_size(self) -> int:
+        return self.batch_size * self.world_size
+
+    @property
+    def length(self) -> int:
+        """Returns the number of places in an epoch's order, for all ranks together."""
+        return self.chained_steps * self.global_batch_size if self.chained_steps else self.rows
+
+    @property
+    def steps(self) -> int:
+        full, rest = divmod(self.length, self.global_batch_size)
+        return full + (rest > 0 and not self.drop_last)
+
+    @property
+    def passes_per_epoch(self) -> float:
+        """Returns how often an epoch goes through the rows, which without `steps=` is once."""
+        return self.length / self.rows if self.chained_steps else 1
+
+    def refuse_dropping_everything(self) -> None:
+        if self.rows and not self.steps:
+            raise ValueError(
+                f"drop_last=True would drop all {self.rows:,} images, since they do not fill a "
+                f"batch of {self.global_batch_size:,}. Leave it out, or pass steps= to fill "
+                "batches by going through the images several times"
+            )
+
+    def plan(self, epoch: int, order: Order) -> "Plan":
+        """Returns the whole epoch."""
+        if self.chained_steps:
+            return Plan(self, epoch, order, range(self.steps))
+        positions = order.of_pass(self.seed, epoch)
+        schedule = self if len(positions) == self.rows else replace(self, rows=len(positions))
+        return Plan(schedule, epoch, positions, range(schedule.steps))
+
+
+class Plan(NamedTuple):
+    """Some consecutive steps of one epoch."""
+
+    schedule: Schedule
+    epoch: int
+    order: (
+        Int64Array | Order
+    )  # The epoch's rows for all ranks, or with `steps=` the source of passes.
+    steps: range
+
+    def parts(self, steps: int) -> Iterator["Plan"]:
+        """Yields the same steps, so many at a time."""
+        for first in range(0, len(self.steps), steps):
+            yield self._replace(steps=self.steps[first : first + steps])
+
+    def samples(self, *, with_partners: bool = False) -> Samples:
+        """Returns this rank's real rows in these steps. Padding is not among them.
+
+        `with_partners` puts before each the previous row of its global batch, or for the first row
+        the last.
+        """
+        schedule, rows = self.schedule, self.schedule.length
+        size = min(schedule.global_batch_size, rows)
+        first, end = self.steps.start * size, min(self.steps.stop * size, rows)
+        places = np.arange(first + schedule.rank, end, schedule.world_size)
+        if with_partners:
+            partners = np.where(places % size, places, np.minimum(places + size, rows)) - 1
+            places = np.stack([partners, places], axis=1).ravel()
+        if isinstance(self.order, Order):
+            positions, passes = self.order.chained(schedule.seed, self.epoch * rows, places)
+            return Samples.of(schedule.seed, self.epoch, places, positions, passes)
+        return Samples.of(schedule.seed, self.epoch, places, self.order.take(places))

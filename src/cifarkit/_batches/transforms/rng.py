@@ -1,0 +1,167 @@
+"""Writes a step's random draws. These rng make each a pure function of the sample and its use."""
+
+from copy import copy
+from functools import reduce
+from itertools import accumulate, permutations
+from types import ModuleType
+from typing import Protocol, Self
+
+from cifarkit._batches.transforms import portable_math
+from cifarkit._batches.transforms.program import Input, ScalarOp
+from cifarkit._batches.transforms.program_builder import (
+    Number,
+    ProgramBuilder,
+    computed,
+    look_up,
+    maximum,
+    rint,
+    to_float32,
+)
+from cifarkit._core.hashing import Purpose
+
+
+class Rng(Protocol):
+    """A source of draws: `CounterRng` for a loader, or `TorchRng` to follow torchvision.
+
+    A step draws in torchvision's order, which is all that matters to the second. To the first, a
+    draw is known by its part and by the number of the call that wrote it, whether it runs or not.
+    """
+
+    math: ModuleType  # `portable_math` or `machine_math`, for angles.
+
+    def part(self, number: Number) -> Self:
+        """Returns independent rng for a part of the step, such as one attempt."""
+
+    def reserved(self) -> Self:
+        """Takes the next call's number now, for one draw that is made later."""
+
+    def below(self, limit: Number) -> Number:
+        """Returns one of 0 to `limit` - 1."""
+
+    def unit(self) -> Number:
+        """Returns a number from 0 up to, but not including, 1."""
+
+    def is_under(self, unit: Number, p: Number) -> Number:
+        """Compares a draw from `unit` with a probability."""
+
+    def chance(self, p: Number) -> Number:
+        return self.is_under(self.unit(), p)
+
+    def uniform(self, low: float, high: float) -> Number:
+        """Returns a float32 number between the two."""
+
+    def log_uniform(self, low: float, high: float) -> Number: ...
+
+    def rounded(self, side: Number) -> Number:
+        """Returns the nearest whole number to a side that comes from `log_uniform`."""
+
+    def normal(self) -> Number: ...
+
+    def seed(self, values: Number = 0) -> Number:
+        """Returns a whole number of 53 bits, from which a kernel makes so many values of noise."""
+
+    def choice(self, weights: tuple[float, ...]) -> Number:
+        """Returns the place of one of the weights."""
+
+    def shuffled(self, count: int, kept: list[int]) -> list[Number]:
+        """Returns some of the numbers below `count`, in a random order."""
+
+    def dirichlet(self, alpha: float, count: int) -> list[Number]:
+        """Returns shares that add up to 1. With two, each is Beta(alpha, alpha)."""
+
+
+class CounterRng(Rng):
+    """Draws by scheme 2, which docs/repeating.md specifies. `path` names the step."""
+
+    math = portable_math
+
+    def __init__(self, out: ProgramBuilder, *path: int) -> None:
+        self._out, self._calls = out, 0
+        self._key = key_of(out, out.input(Input.EPOCH), Purpose.TRANSFORM, *path)
+
+    def part(self, number: Number) -> Self:
+        part = copy(self)
+        part._key, part._calls = _absorbed(self._key, number), 0
+        return part
+
+    def reserved(self) -> Self:
+        reserved = copy(self)
+        self._calls += 1
+        return reserved
+
+    def below(self, limit: Number) -> Number:
+        return computed(ScalarOp.BELOW, self._next()._key, self._out.input(Input.PLACE), limit)
+
+    def seed(self, values: Number = 0) -> Number:
+        return computed(ScalarOp.BITS, self._next()._key, self._out.input(Input.PLACE))
+
+    def unit(self) -> Number:
+        return self.seed() * 2.0**-53
+
+    def is_under(self, unit: Number, p: Number) -> Number:
+        return unit < p
+
+    def chance(self, p: Number) -> Number:
+        rng = self.reserved()
+        return 1 if p == 1 else rng.seed() < p * 2.0**53
+
+    def uniform(self, low: float, high: float) -> Number:
+        rng = self.reserved()
+        return to_float32(low if low == high else rng.unit() * (high - low) + low)
+
+    def log_uniform(self, low: float, high: float) -> Number:
+        return portable_math.exp(self.uniform(portable_math.log(low), portable_math.log(high)))
+
+    def rounded(self, side: Number) -> Number:
+        return rint(side)
+
+    def normal(self) -> Number:
+        return look_up(portable_math.normal_quantiles(), self.below(2**16))
+
+    def choice(self, weights: tuple[float, ...]) -> Number:
+        *ends, total = accumulate(weights)
+        unit = self.unit()
+        return sum(end / total <= unit for end in ends)
+
+    def shuffled(self, count: int, kept: list[int]) -> list[Number]:
+        orders = list(permutations(kept))
+        chosen = self.below(len(orders))
+        return [look_up(column, chosen) for column in zip(*orders, strict=True)]
+
+    def dirichlet(self, alpha: float, count: int) -> list[Number]:
+        rng = self._next()
+        logs = [rng.part(k)._log_gamma(alpha) for k in range(count)]
+        highest = reduce(maximum, logs)
+        weights = [portable_math.exp(log - highest) for log in logs]
+        total = sum(weights)
+        return [weight / total for weight in weights]
+
+    def _next(self) -> Self:
+        """Returns the next call's own part. Counting down keeps it apart from the step's parts."""
+        self._calls += 1
+        return self.part(-1 - self._calls)
+
+    def _log_gamma(self, alpha: float) -> Number:
+        """Returns the logarithm of a Gamma(alpha) draw, by Marsaglia and Tsang's method.
+
+        For a small alpha, the draws themselves could all round to 0.
+        """
+        log, d = portable_math.log, alpha + 2 / 3
+        boost = log(1 - self.unit()) / alpha  # This turns Gamma(alpha + 1) into Gamma(alpha).
+        attempt, until = self._out.loop()
+        rng = self.part(attempt)
+        x = rng.normal()
+        root = maximum(1 + x / computed(ScalarOp.SQRT, 9 * d), 1e-50)
+        log_cube = 3 * log(root)
+        until(log(1 - rng.unit()) < x * x / 2 + d * (1 - root * root * root + log_cube))
+        return boost + log_cube
+
+
+def key_of(out: ProgramBuilder, epoch: Number, *fields: int) -> Number:
+    """Returns the key for the seed, an epoch that is a word, and these further fields."""
+    seeded = computed(ScalarOp.ABSORB, 0, out.input(Input.SEED))
+    return reduce(_absorbed, fields, computed(ScalarOp.ABSORB, seeded, epoch))
+
+
+def _absorbed(key: Number, field: Number) -> Number:
+    return computed(ScalarOp.ABSORB, key, key.writer.statement(ScalarOp.AS_WORD, field))

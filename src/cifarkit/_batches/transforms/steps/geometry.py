@@ -1,0 +1,264 @@
+"""The steps that crop, pad, flip and resize. Their arguments and draws are torchvision's."""
+
+from collections.abc import Sequence
+
+from cifarkit._batches.transforms.arguments import (
+    Colour,
+    as_tuple,
+    check_colour,
+    check_filter,
+    check_probability,
+    check_range,
+    check_size,
+)
+from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
+from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, PADDING_MODES, Op, packed
+from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, where
+from cifarkit._batches.transforms.rng import Rng
+from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
+from cifarkit._core.arguments import check_bool, check_int, one_of
+
+Sides = int | Sequence[int]
+Fill = float | Sequence[float] | None
+
+
+class RandomHorizontalFlip(Step):
+    """Swaps left and right with probability `p`.
+
+    >>> augment = T.RandomHorizontalFlip()
+    """
+
+    _op = Op.HFLIP
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = check_probability(p)
+
+    def _last_stage(self, spec: ImageSpec) -> Stage:
+        return Stage.NORMALIZED
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        out.emit(rng.chance(self.p) * self._op)
+
+
+class RandomVerticalFlip(RandomHorizontalFlip):
+    """Swaps top and bottom with probability `p`.
+
+    >>> augment = T.RandomVerticalFlip()
+    """
+
+    _op = Op.VFLIP
+
+
+class Pad(Step):
+    """Adds a border.
+
+    >>> augment = T.Pad(4, padding_mode="reflect")
+
+    Args:
+        padding: its width on all sides, or (left and right, top and bottom), or (left, top, right,
+            bottom).
+        fill: its colour, from 0 to 255, if the mode is "constant".
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+    """
+
+    def __init__(self, padding: Sides, fill: Fill = 0, padding_mode: str = "constant") -> None:
+        self.padding, self.fill = _check_padding(padding), check_colour("fill", fill)
+        self.padding_mode = one_of("padding_mode", padding_mode, PADDING_MODES)
+
+    def _last_stage(self, spec: ImageSpec) -> Stage:
+        return last_stage_of_padding(any(self.padding), self.padding_mode, self.fill)
+
+    def _size_after(self, spec: ImageSpec) -> tuple[int, int]:
+        left, top, right, bottom = self.padding
+        return top + spec.height + bottom, left + spec.width + right
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        corner = -self.padding[1], -self.padding[0]
+        place(out, self._size_after(spec), *corner, self.padding_mode, self.fill)
+
+
+class RandomCrop(Step):
+    """Pads as `Pad` does, and then cuts out `size`, a side or (height, width), at a random place.
+
+    With `pad_if_needed`, an image that is still too small gets what it lacks on both sides.
+
+    >>> augment = T.RandomCrop(32, padding=4)
+    """
+
+    def __init__(
+        self,
+        size: Sides,
+        padding: Sides | None = None,
+        pad_if_needed: bool = False,
+        fill: Fill = 0,
+        padding_mode: str = "constant",
+    ) -> None:
+        self.size = check_size("size", size)
+        self.padding = _check_padding(0 if padding is None else padding)
+        self.pad_if_needed = check_bool("pad_if_needed", pad_if_needed)
+        self.fill = check_colour("fill", fill)
+        self.padding_mode = one_of("padding_mode", padding_mode, PADDING_MODES)
+        self._pad = Pad(self.padding, self.fill, self.padding_mode)
+
+    def _last_stage(self, spec: ImageSpec) -> Stage:
+        pads = any(self.padding) or self.size[0] > spec.height or self.size[1] > spec.width
+        return last_stage_of_padding(pads, self.padding_mode, self.fill)
+
+    def _size_after(self, spec: ImageSpec) -> tuple[int, int]:
+        height, width = self._pad._size_after(spec)
+        if height < self.size[0] or width < self.size[1]:
+            if not self.pad_if_needed:
+                raise ValueError(
+                    f"{self} is larger than the padded image, which is {height} x {width}: "
+                    "add padding, or pass pad_if_needed=True"
+                )
+            self._pad._output_spec(spec)
+        return self.size
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        (left, top, _, _), padded = self.padding, self._pad._size_after(spec)
+        spare = [have - want for have, want in zip(padded, self.size, strict=True)]
+        if min(spare) < 0:
+            if self._version != 2:  # The second border reflects the first. v2 adds them as one.
+                self._pad._draw(out, rng, spec)
+                top = left = 0
+            top, left = top + max(-spare[0], 0), left + max(-spare[1], 0)
+        # With no room to move, v1 draws for neither axis or for both, and v2 decides for each.
+        draws = {0: [True] * 2, 1: [any(spare)] * 2, 2: [*map(bool, spare)]}[self._version]
+        y, x = (rng.below(abs(spare[k]) + 1) if draws[k] else 0 for k in (0, 1))
+        if self._version != 2 or any(draws) or padded != spec.size:
+            place(out, self.size, y - top, x - left, self.padding_mode, self.fill)
+
+
+class CenterCrop(Step):
+    """Cuts out the middle, of a side or (height, width). A smaller image gets a black border.
+
+    >>> augment = T.CenterCrop(24)
+    """
+
+    def __init__(self, size: Sides) -> None:
+        self.size = check_size("size", size)
+
+    def _last_stage(self, spec: ImageSpec) -> Stage:
+        return last_stage_of_padding(self.size[0] > spec.height or self.size[1] > spec.width)
+
+    def _size_after(self, spec: ImageSpec) -> tuple[int, int]:
+        return self.size
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        spares = spec.height - self.size[0], spec.width - self.size[1]
+        top, left = (round(spare / 2) if spare > 0 else -(-spare // 2) for spare in spares)
+        place(out, self.size, top, left)
+
+
+class Resize(Step):
+    """Resizes to (height, width), or so that the shorter side is `size`, as Pillow does.
+
+    >>> augment = T.Resize(224, "bicubic")
+
+    Args:
+        interpolation: "nearest", "bilinear" or "bicubic".
+        max_size: a limit for the longer side, where `size` is one number.
+    """
+
+    def __init__(
+        self,
+        size: Sides,
+        interpolation: object = "bilinear",
+        max_size: int | None = None,
+        antialias: bool | None = True,
+    ) -> None:
+        self.size = check_size("size", size)[: len(as_tuple("size", size, 1, 2))]
+        self.interpolation = check_filter(interpolation)
+        if max_size is not None:
+            if len(self.size) == 2:
+                raise ValueError("max_size needs a size of one number")
+            max_size = check_int("max_size", max_size, self.size[0] + 1)
+        self.max_size = max_size
+        _check_antialias(antialias)
+
+    def _output_spec(self, spec: ImageSpec) -> ImageSpec:
+        return spec if self._size_after(spec) == spec.size else super()._output_spec(spec)
+
+    def _size_after(self, spec: ImageSpec) -> tuple[int, int]:
+        if len(self.size) == 2:
+            return self.size[0], self.size[1]
+        short, long = self.size[0], int(self.size[0] * max(spec.size) / min(spec.size))
+        if self.max_size and long > self.max_size:
+            short, long = int(self.max_size * short / long), self.max_size
+        return (long, short) if spec.width <= spec.height else (short, long)
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        if (size := self._size_after(spec)) != spec.size:
+            out.emit(Op.RESIZE, *size, 0, 0, *spec.size, FILTERS.index(self.interpolation))
+
+
+class RandomResizedCrop(Step):
+    """Cuts out a random box, and resizes it to `size`.
+
+    >>> augment = T.RandomResizedCrop(32, scale=(0.2, 1))
+
+    Args:
+        scale: the range of the box's share of the area.
+        ratio: the range of its width over its height.
+    """
+
+    def __init__(
+        self,
+        size: Sides,
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: object = "bilinear",
+        antialias: bool | None = True,
+    ) -> None:
+        self.size, self.scale = check_size("size", size), check_range("scale", scale, 0, 1000)
+        self.ratio = check_range("ratio", ratio, 1 / MAX_RATIO, MAX_RATIO)
+        self.interpolation = check_filter(interpolation)
+        _check_antialias(antialias)
+
+    def _size_after(self, spec: ImageSpec) -> tuple[int, int]:
+        return self.size
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        height, width = spec.size
+        fits, wide, high = fitting_box(out, rng, spec, self.scale, self.ratio, (width, height))
+        with out.when(fits):
+            top, left = rng.below(height + 1 - high), rng.below(width + 1 - wide)
+        # If none fits, it is the largest box in the middle whose ratio is in the range.
+        most_high = max(1, min(height, round(width / self.ratio[0])))
+        most_wide = max(1, min(width, round(height * self.ratio[1])))
+        top, high = where(fits, top, (height - most_high) // 2), where(fits, high, most_high)
+        left, wide = where(fits, left, (width - most_wide) // 2), where(fits, wide, most_wide)
+        box = top, left, top + high, left + wide
+        out.emit(Op.RESIZE, *self.size, *box, FILTERS.index(self.interpolation))
+
+
+def place(
+    out: ProgramBuilder,
+    size: tuple[int, int],
+    top: Number,
+    left: Number,
+    mode: str = "constant",
+    fill: Colour = (0, 0, 0),
+) -> None:
+    out.emit(Op.CROP_PAD, *size, top, left, PADDING_MODES.index(mode), packed(fill))
+
+
+def last_stage_of_padding(pads: bool, mode: str = "constant", fill: Colour = (0, 0, 0)) -> Stage:
+    """Moving pixels commutes with any conversion, and a black border only with `ToTensor`."""
+    if not pads or mode != "constant":
+        return Stage.NORMALIZED
+    return Stage.BYTES if any(fill) else Stage.TENSOR
+
+
+def _check_padding(padding: object) -> tuple[int, int, int, int]:
+    sides = [
+        check_int("padding", side, 0, MAX_SIDE) for side in as_tuple("padding", padding, 1, 2, 4)
+    ]
+    left, top, right, bottom = (sides * 4)[:4]
+    return left, top, right, bottom
+
+
+def _check_antialias(antialias: object) -> None:
+    if antialias not in (True, None, "warn"):  # The last is the default in torchvision 0.16.
+        raise ValueError("antialias must be True, as it always is for a PIL image: leave it out")

@@ -1,0 +1,82 @@
+"""The steps that mix each image with the previous one of its batch. They draw once a batch."""
+
+import numpy as np
+
+from cifarkit._batches.transforms.instructions import Float64Array, Op
+from cifarkit._batches.transforms.program_builder import (
+    ProgramBuilder,
+    floor,
+    maximum,
+    minimum,
+    sqrt,
+    to_float32,
+)
+from cifarkit._batches.transforms.rng import Rng
+from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
+from cifarkit._batches.transforms.steps.tensors import need_floats
+from cifarkit._core.arguments import check_int, check_number
+from cifarkit._core.rows import Array, Int64Array
+
+
+class MixUp(Step):
+    """Blends each image with its partner (arXiv 1710.09412). Labels become float32 (N, classes).
+
+    >>> augment = T.MixUp(alpha=0.2)
+
+    Args:
+        alpha: the image's own share is drawn from Beta(alpha, alpha).
+        num_classes: by default, the number of the dataset's classes.
+    """
+
+    _wants_values = True
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        num_classes: int | None = None,
+        labels_getter: object = "default",
+    ) -> None:
+        if labels_getter != "default":
+            raise ValueError("the loader knows its labels: leave out labels_getter")
+        self.alpha = check_number("alpha", alpha, 1e-6, 1e6)
+        self.num_classes = None if num_classes is None else check_int("num_classes", num_classes, 1)
+
+    def _output_spec(self, spec: ImageSpec) -> ImageSpec:
+        need_floats(self, spec)
+        if spec.stage == Stage.BYTES:
+            raise ValueError(f"{self} works on floats: move it after ToTensor")
+        return spec._replace(is_overwritten=True)
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        out.emit(Op.MIXUP, to_float32(rng.dirichlet(self.alpha, 2)[0]))
+
+
+class CutMix(MixUp):
+    """Pastes a box from each image's partner (arXiv 1905.04899). The arguments are `MixUp`'s.
+
+    The labels are mixed by the box's area, after it has been clipped at the edge.
+
+    >>> augment = T.CutMix(alpha=1.0)
+    """
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        own, other = rng.dirichlet(self.alpha, 2)
+        half = sqrt(1 - own if self._version else other) / 2
+        spans = {}
+        for axis in (1, 0) if self._version else (0, 1):
+            length = spec.size[axis]
+            centre, reach = rng.below(length), floor(half * length)
+            spans[axis] = maximum(centre - reach, 0), minimum(centre + reach, length)
+        (top, bottom), (left, right) = spans[0], spans[1]
+        share = 1 - (bottom - top) * (right - left) / (spec.height * spec.width)
+        out.emit(Op.CUTMIX, share, top, left, bottom, right)
+
+
+def soft_labels(labels: Int64Array, mixing: Float64Array, classes: int) -> Array:
+    """Returns the mixed labels, given each paired line's label and each image's instruction."""
+    shares = np.where(mixing[:, 0] == Op.SKIP, 1, mixing[:, 1])
+    soft, outputs = np.zeros((len(shares), classes), np.float32), np.arange(len(shares))
+    soft[outputs, labels[::2]] = 1 - shares
+    soft[outputs, labels[1::2]] += shares.astype(np.float32)
+    return soft

@@ -1,0 +1,219 @@
+"""The operations that a policy chooses from, and the table in which a program looks them up."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from itertools import product
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from cifarkit._batches.transforms.arguments import (
+    MAX_FACTOR,
+    Colour,
+    check_colour,
+    check_filters,
+    check_numbers,
+    check_probability,
+)
+from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, WIDTH, Op, packed
+from cifarkit._batches.transforms.program_builder import (
+    Number,
+    ProgramBuilder,
+    equal,
+    look_up,
+    trunc,
+    where,
+)
+from cifarkit._batches.transforms.rng import Rng
+from cifarkit._batches.transforms.step import ImageSpec, Step
+from cifarkit._batches.transforms.steps.erasing import square
+from cifarkit._batches.transforms.steps.geometry import Fill
+from cifarkit._batches.transforms.steps.warps import MAX_DEGREES, rotation
+from cifarkit._core.arguments import check_bool, check_number, one_of
+
+
+class _Kind(NamedTuple):
+    """How an operation of one name becomes an instruction."""
+
+    instruction: tuple[float, ...]
+    column: int = 0  # Where in the instruction the magnitude goes. 0 means that there is none.
+    bounds: tuple[float, float] = (0, 0)
+    neutral: float | None = None  # The magnitude that changes nothing, if it has two directions.
+    sign: int = 1
+
+
+_WARP = Op.WARP, 0, 0, 1, 0, 0, 0, 1, 0
+_FACTORS = 0, MAX_FACTOR
+_KINDS = {
+    "Identity": _Kind((Op.SKIP,)),
+    "ShearX": _Kind(_WARP, 4, (-30, 30), 0),
+    "ShearY": _Kind(_WARP, 6, (-30, 30), 0),
+    "TranslateX": _Kind(_WARP, 5, (-10_000, 10_000), 0, sign=-1),
+    "TranslateY": _Kind(_WARP, 8, (-10_000, 10_000), 0, sign=-1),
+    "Rotate": _Kind(_WARP, 3, (-MAX_DEGREES, MAX_DEGREES), 0),
+    "Brightness": _Kind((Op.BRIGHTNESS,), 1, _FACTORS, 1),
+    "Color": _Kind((Op.SATURATION,), 1, _FACTORS, 1),
+    "Contrast": _Kind((Op.CONTRAST,), 1, _FACTORS, 1),
+    "Sharpness": _Kind((Op.SHARPNESS,), 1, _FACTORS, 1),
+    "Posterize": _Kind((Op.TONE, 0, 0, 8, 256), 3, (0, 8)),
+    "Solarize": _Kind((Op.TONE, 0, 0, 8, 256), 4, (0, 256)),
+    "SolarizeAdd": _Kind((Op.TONE, 0, 128, 8, 256), 1, (-255, 255), 0),
+    "AddThenSolarize": _Kind((Op.TONE, 0, 256, 8, 128), 1, (-255, 255), 0),
+    "Invert": _Kind((Op.TONE, 0, 0, 8, 0)),
+    "AutoContrast": _Kind((Op.AUTOCONTRAST,)),
+    "Equalize": _Kind((Op.EQUALIZE,)),
+    "Cutout": _Kind((Op.PAINT,), 1, (0, MAX_SIDE)),
+}
+
+
+class Operation(Step):
+    """One entry of a `Policy`. docs/transforms.md lists the names, and their magnitudes' meaning.
+
+    >>> augment = T.Policy([T.Operation("Rotate", 0, 30, signed=True)])
+
+    Args:
+        magnitude: one number, or a list of numbers to choose from evenly.
+        to: makes it a range, which runs from `magnitude` at level 0 to this at level 1.
+        p: the probability that it is applied, once it has been chosen.
+        signed: half of the time, go the other way: -x, or 2 - x for a factor.
+        whole: cut the fraction off `magnitude`, and go towards `to` in whole steps only.
+        relative: a translation is a share of the image's side, and not a number of pixels.
+        interpolation, fill: these replace the policy's own.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        magnitude: float | Sequence[float] | None = None,
+        to: float | None = None,
+        *,
+        p: float = 1.0,
+        signed: bool = False,
+        whole: bool = False,
+        relative: bool = False,
+        interpolation: object = None,
+        fill: Fill = None,
+    ) -> None:
+        kind = self._kind = _KINDS[one_of("name", name, _KINDS)]
+        self.name, self.p = name, check_probability(p)
+        self.signed, self.whole = check_bool("signed", signed), check_bool("whole", whole)
+        self.relative = check_bool("relative", relative)
+        if (magnitude is None) != (kind.column == 0) or (magnitude is None and to is not None):
+            raise ValueError(f"{name} {'needs a' if kind.column else 'takes no'} magnitude")
+        if (signed and kind.neutral is None) or (relative and "Translate" not in name):
+            raise ValueError(f"{name} cannot be {'relative' if relative else 'signed'}")
+        bounds = (-10, 10) if relative else (0, 2) if signed and kind.neutral else kind.bounds
+        self.magnitude = (
+            None if magnitude is None else check_numbers("magnitude", magnitude, *bounds)
+        )
+        self.to = None if to is None else check_number("to", to, *bounds)
+        self.interpolation = None if interpolation is None else check_filters(interpolation)
+        self.fill = None if fill is None else check_colour("fill", fill)
+
+    def _output_spec(self, spec: ImageSpec) -> ImageSpec:
+        raise ValueError(f"{self} is an entry of a policy: write Policy([{self}])")
+
+
+class _Variant(NamedTuple):
+    """One way to apply an operation: with one filter, one of its magnitudes and one direction.
+
+    At a level, the magnitude is `start` + `span` * level * `unit`. So for the backward direction of
+    `Operation("TranslateX", 0.1, 0.5, signed=True, relative=True)` on 32 pixels, `start` is 3.2,
+    `span` is 0.4 and `unit` is 32, and the result goes into column 5 of a `WARP`.
+    """
+
+    column: int
+    start: float
+    span: float
+    unit: int
+    whole: bool  # Whether the way from `start` is cut to a whole number.
+    rotates: bool
+
+
+class OperationTable:
+    """A policy's entries for one size of image.
+
+    Attributes:
+        operations: those of all entries, one entry after another.
+        counts: how many variants each of them has.
+    """
+
+    def __init__(
+        self,
+        entries: Sequence[Sequence[Operation]],
+        filters: Sequence[str],
+        fill: Colour,
+        spec: ImageSpec,
+        math: ModuleType,
+    ) -> None:
+        self._spec, self._math = spec, math
+        self.operations = [op for entry in entries for op in entry]
+        self.has_ranges = any(op.to is not None for op in self.operations)
+        self._lengths = np.array([*map(len, entries)])
+        by_operation = [[*_variants(op, filters, fill, spec)] for op in self.operations]
+        self.counts = np.array([*map(len, by_operation)])
+        instructions, variants = zip(*(each for some in by_operation for each in some), strict=True)
+        self._instructions, self._variants = np.transpose(instructions), np.transpose(variants)
+        self._columns = {variant.column for variant in variants} - {0}
+        self._rotates = any(variant.rotates for variant in variants)
+        self._has_cutouts = Op.PAINT in self._instructions[0]
+        if not self.has_ranges:  # Then every instruction is known now.
+            self._instructions = np.array(self._at_level(np.arange(len(variants)), 0, None))
+
+    def operations_of(self, out: ProgramBuilder, entry: Number) -> Iterator[Number]:
+        """Yields each of the entry's operations. A loop's body runs only if there is one."""
+        first = look_up(self._lengths.cumsum() - self._lengths, entry)
+        for k in range(self._lengths.max()):
+            with out.when(k < self._lengths.min() or k < look_up(self._lengths, entry)):
+                yield first + k
+
+    def emit(
+        self, out: ProgramBuilder, rng: Rng, op: Number, variant: Number, level: Number = 0
+    ) -> None:
+        row = look_up(self.counts.cumsum() - self.counts, op) + variant
+        if self.has_ranges:
+            numbers = self._at_level(row, level, out)
+        else:
+            numbers = [look_up(column, row) for column in self._instructions]
+        if self._has_cutouts:
+            with out.when(is_cutout := equal(numbers[0], Op.PAINT)):
+                box = square(rng.part(0), self._spec, numbers[1], "randaugment")
+            numbers[1:5] = map(where, [is_cutout] * 4, box, numbers[1:5])
+        out.emit(*numbers)
+
+    def _at_level(self, row: Number, level: Number, out: ProgramBuilder | None) -> list[Number]:
+        """Returns the instruction of a row that `out` draws, or else those of an array of rows."""
+        numbers = [look_up(column, row) for column in self._instructions]
+        variant = _Variant._make(look_up(field, row) for field in self._variants)
+        way = variant.span * level * variant.unit
+        magnitude = variant.start + where(variant.whole, trunc(way), way)
+        for column in self._columns:
+            numbers[column] = where(equal(variant.column, column), magnitude, numbers[column])
+        if self._rotates:
+            with out.when(variant.rotates) if out else nullcontext():
+                matrix = rotation(magnitude, self._spec, self._math)
+            numbers[3:] = map(where, [variant.rotates] * 6, matrix, numbers[3:])
+        return numbers
+
+
+def _variants(
+    op: Operation, filters: Sequence[str], fill: Colour, spec: ImageSpec
+) -> Iterator[tuple[list[float], _Variant]]:
+    """Yields each variant, after its instruction as that is without the magnitude."""
+    kind, colour = op._kind, packed(op.fill or fill)
+    numbers = [*kind.instruction, *[0] * WIDTH][:WIDTH]
+    is_warp = numbers[0] == Op.WARP
+    if is_warp or numbers[0] == Op.PAINT:
+        numbers[2 if is_warp else 5] = colour
+    unit = spec.size[op.name == "TranslateX"] if op.relative else 1
+    names = op.interpolation or filters if is_warp else [None]
+    directions = (1, -1) if op.signed else (1,)
+    for name, magnitude, direction in product(names, op.magnitude or [0], directions):
+        start = math.trunc(magnitude * unit) if op.whole else magnitude * unit
+        start = start if direction > 0 else 2 * (kind.neutral or 0) - start
+        span = 0 if op.to is None else (op.to - magnitude) * direction
+        way = start * kind.sign, span * kind.sign, unit, op.whole
+        instruction = [numbers[0], FILTERS.index(name), *numbers[2:]] if name else numbers
+        yield instruction, _Variant(kind.column, *way, op.name == "Rotate")

@@ -1,0 +1,63 @@
+"""The steps that mark where bytes become floats, and where those are normalised."""
+
+from collections.abc import Sequence
+
+from cifarkit._batches.transforms.arguments import as_tuple
+from cifarkit._batches.transforms.instructions import Op
+from cifarkit._batches.transforms.program_builder import ProgramBuilder
+from cifarkit._batches.transforms.rng import Rng
+from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
+from cifarkit._core import pixels
+
+
+class ToTensor(Step):
+    """Turns bytes into x / 255. It may be left out, since a loader with a float dtype does that.
+
+    >>> augment = [T.ToTensor(), T.Normalize(0.5, 0.5)]
+    """
+
+    def __init__(self) -> None:
+        pass
+
+    def _output_spec(self, spec: ImageSpec) -> ImageSpec:
+        need_floats(self, spec)
+        return spec._replace(stage=max(spec.stage, Stage.TENSOR))
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        pass
+
+
+class Normalize(Step):
+    """Gives (x - mean) / std, where x runs from 0 to 1. It takes the place of `normalize=`.
+
+    >>> augment = T.Normalize((0.49, 0.48, 0.45), (0.25, 0.24, 0.26))
+    """
+
+    _wants_values = True
+
+    def __init__(
+        self, mean: float | Sequence[float], std: float | Sequence[float], inplace: bool = False
+    ) -> None:
+        self._numbers = pixels.Normalize(as_tuple("mean", mean, 1, 3), as_tuple("std", std, 1, 3))
+        self.mean, self.std = self._numbers.mean, self._numbers.std
+
+    @classmethod
+    def of(cls, dataset: pixels.HasImages) -> "Normalize":
+        """Measures the mean and deviation of each channel, as `cifarkit.Normalize.of` does."""
+        measured = pixels.Normalize.of(dataset)
+        return cls(measured.mean, measured.std)
+
+    def _output_spec(self, spec: ImageSpec) -> ImageSpec:
+        need_floats(self, spec)
+        if spec.stage == Stage.NORMALIZED:
+            raise ValueError(f"{self} would normalise a second time: keep one Normalize")
+        return spec._replace(stage=Stage.NORMALIZED, normalize=self._numbers)
+
+    def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
+        if spec.is_overwritten:  # Otherwise the kernel normalises as it converts the bytes.
+            out.emit(Op.NORMALIZE, *self.mean, *self.std)
+
+
+def need_floats(step: Step, spec: ImageSpec) -> None:
+    if spec.stays_bytes:
+        raise ValueError(f"{step} gives floats: leave it out, or choose a float dtype")

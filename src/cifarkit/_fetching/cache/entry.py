@@ -1,0 +1,108 @@
+"""Chooses the cache, and defines `CacheEntry`: one set's folder, filled under a lock."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import TypeVar
+
+from cifarkit._core.arguments import is_path
+from cifarkit._core.cache_roots import default_root as default_root
+from cifarkit._core.errors import CLOSE_IT, CifarError, error_summary, is_in_use, shortage_reported
+from cifarkit._core.system.files import full_path
+from cifarkit._fetching.cache.manifest import Manifest
+from cifarkit._fetching.cache.workspace import Workspace, sizes
+
+T = TypeVar("T")
+
+ELSEWHERE = (
+    "Set CIFARKIT_CACHE or cache= to a writable folder with 400 MB free (3 GB for CIFAR-C). "
+    "All but a download of CIFAR-C also work with cache=False."
+)
+
+
+def root_for(cache: bool | str | os.PathLike[str]) -> Path | None:
+    """Returns the folder that the `cache=` argument selects, or None for no cache."""
+    if isinstance(cache, bool):
+        return default_root() if cache else None
+    if not is_path(cache):
+        raise ValueError(f"cache must be True, False or a folder, not {cache!r}")
+    return full_path(cache)
+
+
+class CacheEntry(ABC):
+    def __init__(self, root: Path, name: str, files: Collection[str]) -> None:
+        # The suffix keeps clear of a user's own cifar10 folder in the same place.
+        self.folder = root / f"{name}.cifarkit"
+        self.workspace = Workspace(self.folder, files)
+        self._last_heartbeat = monotonic()
+
+    @abstractmethod
+    def has_arrived(self) -> bool:
+        """Returns whether the wanted data is in the cache now, whichever process put it there."""
+
+    def heartbeat(self) -> None:
+        """Tells waiting processes that a download is alive, and raises if the set has arrived."""
+        if monotonic() - self._last_heartbeat > 1:
+            self.workspace.touch_lock()
+            if self.has_arrived():
+                raise CifarError(f"{self.folder}: was filled by another process.", "Load it again.")
+            self._last_heartbeat = monotonic()
+
+    def get_or_fill(
+        self, get: Callable[[], T | None], fill: Callable[[], T], await_download: bool, warn: bool
+    ) -> T:
+        """Returns what `get` finds in the entry, or else what `fill` puts there, under the lock.
+
+        With `await_download`, it waits for a holder of the lock that is downloading. With `warn`,
+        waiting is logged as a warning.
+        """
+        if found := get():
+            self.workspace.sweep_after_killed_writer()
+            return found
+        timeouts = self.workspace.wait_timeouts(await_download=await_download, warn=warn)
+        with self.workspace.locked(timeouts):
+            try:
+                found = get() or fill()  # The lock's last holder may have done the work.
+            except CifarError:
+                if not (found := get()):  # A process that had no lock may have been quicker.
+                    raise
+            if self.has_arrived():  # If a local file was used instead, keep partial downloads.
+                self.workspace.sweep()
+        return found
+
+    def size(self) -> int:
+        return sum(sizes(self.workspace.files(self.folder)).values())
+
+    def remove(self) -> None:
+        """Deletes only what cifarkit wrote: all the entry's files or none, and its leftovers."""
+        if self.folder.is_symlink():
+            raise CifarError(
+                f"{self.folder}: is a link, which cifarkit did not make, and has left alone.",
+                "Delete the link, or remove the set in the cache that it leads to.",
+            )
+        Manifest.read(self.folder)  # Refuses a newer format.
+        if not self.folder.parent.is_dir():
+            return
+        with self.workspace.locked() as free:
+            if not free:
+                problem = f"{self.folder}: another process is writing it."
+                raise CifarError(problem, "Stop that process, or let it finish.")
+            try:
+                self.workspace.discard(self.folder)
+            except OSError as error:
+                if is_in_use(error):
+                    raise CifarError(f"{self.folder}: cannot be removed.", CLOSE_IT) from error
+                raise
+            self.workspace.sweep()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            with shortage_reported(self.folder):
+                yield
+        except OSError as error:
+            problem = f"{self.folder.parent}: cannot write the cache: {error_summary(error)}."
+            raise CifarError(problem, CLOSE_IT if is_in_use(error) else ELSEWHERE) from error

@@ -1,0 +1,190 @@
+"""Fetches one URL to its end, over as many requests as that takes."""
+
+import math
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, TYPE_CHECKING
+
+from cifarkit._core.errors import DownloadError
+from cifarkit._core.system.files import DownloadedFile, File
+from cifarkit._core.system.progress import with_progress_bar
+from cifarkit._fetching.cache.entry import CacheEntry
+from cifarkit._fetching.cache.workspace import Workspace
+from cifarkit._fetching.download import speed
+from cifarkit._fetching.download.access import Access
+from cifarkit._fetching.download.errors import HostError, PostponedError, TransientError
+from cifarkit._fetching.download.part_file import PartFile
+from cifarkit._fetching.download.retries import Retries
+from cifarkit._fetching.download.urls import without_secrets
+
+if TYPE_CHECKING:
+    from cifarkit._fetching.download.request import Reply
+
+_OVERLAP = 1024  # Bytes fetched twice and compared, since not every server tells of a change.
+
+
+@dataclass(frozen=True)
+class DownloadOptions:
+    workspace: Workspace | None  # None keeps the bytes in memory.
+    expected: int  # Roughly how many bytes a copy has.
+    progress: bool
+    heartbeat: Callable[[], None]  # Called often during a download, which it can end by raising.
+
+    @classmethod
+    def of(cls, cache: CacheEntry | None, expected: int, progress: bool) -> "DownloadOptions":
+        workspace, heartbeat = (cache.workspace, cache.heartbeat) if cache else (None, lambda: None)
+        return cls(workspace, expected, progress, heartbeat)
+
+    @property
+    def cap(self) -> int:
+        return 2 * self.expected + 1_000_000
+
+
+class Download:
+    def __init__(
+        self, url: str, access: Access, options: DownloadOptions, has_delivered: bool
+    ) -> None:
+        """Takes, in `has_delivered`, whether this host has just sent another file of the copy."""
+        self._url, self._access = url, access
+        self._where = without_secrets(url)
+        self._options = options
+        self._part = PartFile.claim(options.workspace, self._where) if options.workspace else None
+        self._is_resumed = self._part is not None
+        self._may_refetch = True
+        self._end_assumed = False  # With no size given, a cut connection looks like the end.
+        self._last_end = 0
+        self._retries = Retries(self._length, has_delivered)
+
+    @property
+    def has_delivered(self) -> bool:
+        return self._retries.has_delivered
+
+    def finish(self, best_other_eta: float) -> File:
+        """Returns the whole file. After a `PostponedError`, another call resumes the download."""
+        monitor = speed.SpeedMonitor(best_other_eta, self._access.timeout)
+        while not (self._part and self._part.size is not None and self._length >= self._part.size):
+            self._retries.wait(self._options.heartbeat)
+            try:
+                self._request_rest(monitor)
+            except HostError as error:
+                wait = self._retries.schedule(error, self._length)
+                if self._retries.is_last_resort:
+                    raise PostponedError(error.problem, math.inf) from None
+                monitor.before_retry(error, wait)
+        self._retries.note_progress(self._length)
+        file, path = self._part.file, self._part.path
+        return DownloadedFile(self._where, lambda: _rewound(file), self._length, part=path)
+
+    def prepare_refetch(self) -> bool:
+        """Handles a file that failed to verify, and returns whether `finish` is worth repeating.
+
+        It is if the transfer, not the host's file, may be at fault: the file may have been cut
+        short, joined from several requests, or shared with another process.
+        """
+        assert self._part
+        self._part.file.seek(0, os.SEEK_END)
+        if self._end_assumed and self._length > self._last_end:
+            self._part.size, self._last_end = None, self._length
+            return True
+        again = self._may_refetch and (self._is_resumed or self._part.is_taken)
+        self._may_refetch = False
+        self._discard()
+        return again
+
+    def close(self) -> None:
+        if self._part:
+            self._part.close()
+
+    def _discard(self) -> None:
+        if self._part:
+            self._part.delete()
+            self._retries.restart()
+        self._part = None
+
+    @property
+    def _length(self) -> int:
+        return self._part.length if self._part else 0
+
+    def _request_rest(self, monitor: speed.SpeedMonitor) -> None:
+        # Imported late because it is slow to import, and urllib3 opens a socket as it loads.
+        from cifarkit._fetching.download import request
+
+        self._options.heartbeat()
+        part = self._part
+        tail = part.tail(_OVERLAP) if part else b""
+        start = self._length - len(tail)
+        with request.get(self._url, start, self._access, self._options.heartbeat) as reply:
+            self._check_size(reply.size or 0, reply.where)
+            remaining = (reply.size or self._options.expected) - (reply.start or 0)
+            body = monitor.watch(reply.body, remaining, reply.where)
+            head = _read_at_least(_OVERLAP, body)
+            overlaps = reply.start == start and head.startswith(tail)
+            if reply.start == 0:
+                part = self._start_over(reply, head)
+            elif part and part.matches(reply.version, reply.size) and overlaps:
+                head = head[len(tail) :]
+            else:
+                self._discard()  # The file has changed, so the next request asks for all of it.
+                return
+            self._is_resumed = reply.start != 0
+            part.size = reply.size if part.size is None else part.size
+            self._append(part, chain([head], body), reply.where)
+
+    def _start_over(self, reply: "Reply", head: bytes) -> PartFile:
+        # Check before discarding anything: a hotel's login page must not cost an hour's download.
+        if _is_web_page(head, reply.content_type):
+            raise DownloadError(
+                f"{reply.where}: a web page arrived instead of the file, "
+                "such as a login, block or error page."
+            )
+        is_short = len(head) < _OVERLAP or (reply.size is not None and reply.size < speed.STALL)
+        if is_short and self._length > speed.STALL:
+            raise TransientError(f"{reply.where}: a short message arrived instead of the file.")
+        self._discard()
+        self._part = PartFile.new(self._options.workspace, self._where, reply.version, reply.size)
+        return self._part
+
+    def _append(self, part: PartFile, chunks: Iterator[bytes], where: str) -> None:
+        label = f"Downloading {posixpath.basename(self._where)}"
+        show = self._options.progress
+        with with_progress_bar(part.file, "write", part.size, label, show, done=part.length) as out:
+            for chunk in chunks:
+                self._check_size(part.length + len(chunk), where)
+                out.write(chunk)
+                part.file.flush()  # So that a killed process loses nothing that has arrived.
+                self._options.heartbeat()
+        self._end_assumed = part.size is None
+        if part.size is None:
+            part.size = part.length
+        elif part.length < part.size:
+            raise TransientError(f"{where}: the download was cut short.")
+
+    def _check_size(self, size: int, where: str) -> None:
+        if size > self._options.cap:
+            self._discard()
+            raise DownloadError(
+                f"{where}: the file is far larger than expected, "
+                f"over the cap of {self._options.cap / 1e6:,.0f} MB."
+            )
+
+
+def _read_at_least(count: int, body: Iterator[bytes]) -> bytes:
+    head = b""
+    while len(head) < count and (chunk := next(body, b"")):
+        head += chunk
+    return head
+
+
+def _is_web_page(head: bytes, content_type: str) -> bool:
+    """Returns whether the body is a web page. Its bytes outweigh Content-Type, which often errs."""
+    is_markup = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+    return is_markup or ("html" in content_type.lower() and b"\0" not in head)
+
+
+def _rewound(file: IO[bytes]) -> nullcontext[IO[bytes]]:
+    file.seek(0)
+    return nullcontext(file)

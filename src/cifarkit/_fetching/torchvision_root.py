@@ -1,0 +1,129 @@
+"""Fills a folder with the published python edition, as torchvision's `download=True` does.
+
+Files are written in a draft folder and checked before they get their names. As in the cache, the
+lock only saves work: each process succeeds without it.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from cifarkit._core.dataset import Splits, as_rows
+from cifarkit._core.errors import IntegrityError, failed_write_reported
+from cifarkit._core.system import renames
+from cifarkit._core.system.files import CHUNK, File, full_path, open_durable
+from cifarkit._fetching.cache.workspace import Workspace
+from cifarkit._fetching.load import load_checked
+from cifarkit._reading.published import remake
+from cifarkit._reading.published.editions import EDITIONS, Edition
+
+
+def fill_root(name: str, root: str | os.PathLike[str], splits: Splits) -> Path:
+    """Adds the published files that `root` lacks, and returns their folder.
+
+    A file that is there already is neither read nor replaced.
+
+    Raises:
+        CifarError: the files cannot be written, or `splits` is not the official data.
+    """
+    edition = _edition(name)
+    folder = full_path(root) / edition.folder
+    if _missing(edition, folder):
+        with failed_write_reported(folder):
+            _fill(edition, folder, splits)
+    _tidy(edition, folder)
+    return folder
+
+
+def download_to(name: str, root: Path, source: str | None) -> Path:
+    """Does the same after checking the files that are there, and loads the set only if need be."""
+    edition = _edition(name)
+    folder = root / edition.folder
+    if wrong := _wrong(edition, folder):
+        raise IntegrityError(
+            "\n".join(f"{path}: is not the published file: its hash differs." for path in wrong),
+            "Nothing was changed. Move or delete what differs, or choose another folder.",
+        )
+    if source is not None or _missing(edition, folder):
+        return fill_root(name, root, load_checked(name, source=source))
+    _tidy(edition, folder)
+    return folder
+
+
+def _edition(name: str) -> Edition:
+    if name not in EDITIONS:
+        raise ValueError(
+            f"{name} has no published python edition: only {' and '.join(EDITIONS)} do"
+        )
+    return EDITIONS[name]
+
+
+def _missing(edition: Edition, folder: Path) -> list[str]:
+    return [file for file in edition.sha256 if not os.path.lexists(folder / file)]
+
+
+def _wrong(edition: Edition, folder: Path) -> list[Path]:
+    present = (folder / file for file in edition.sha256 if os.path.lexists(folder / file))
+    return [path for path in present if _sha256(path) != edition.sha256[path.name]]
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with File.on_disk(path).open() as stream:
+        while chunk := stream.read(CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _workspaces(edition: Edition, folder: Path) -> tuple[Workspace, Workspace]:
+    """Returns the workspace beside the folder, and the one inside it."""
+    names = [*edition.sha256, *edition.strays]
+    return Workspace(folder, names), Workspace(folder / folder.name, names)
+
+
+def _fill(edition: Edition, folder: Path, splits: Splits) -> None:
+    with suppress(FileExistsError):
+        folder.parent.mkdir(parents=True)
+    beside, inside = _workspaces(edition, folder)
+    workspace = inside if os.path.lexists(folder) else beside  # It may be on a disk of its own.
+    with workspace.locked(workspace.wait_timeouts(await_download=True, warn=False)):
+        try:
+            _add_missing(edition, folder, splits, workspace)
+        except OSError:  # A quicker process swept our draft, or those of killed ones fill the disk.
+            workspace.sweep_drafts()
+            _add_missing(edition, folder, splits, workspace)
+        beside.sweep_drafts()
+        inside.sweep_drafts()
+
+
+def _add_missing(edition: Edition, folder: Path, splits: Splits, workspace: Workspace) -> None:
+    if not (missing := _missing(edition, folder)):
+        return
+    rows = {split: as_rows(dataset) for split, dataset in splits._asdict().items()}
+    with workspace.draft() as draft:
+        for file, content in edition.strays.items():
+            (draft / file).write_bytes(content)
+        for file in missing:
+            with open_durable(draft / file) as out:
+                out.writelines(remake.content(edition, file, rows))
+            workspace.touch_lock()
+        if not os.path.lexists(folder):  # Scripts take the folder as a sign that all is there.
+            with suppress(OSError):
+                renames.rename(draft, folder)
+        for file in (*edition.strays, *missing):
+            _add(draft / file, folder / file)
+
+
+def _add(draft: Path, target: Path) -> None:
+    """Gives a file its name, unless that is taken. Unlike a rename, a link never replaces."""
+    try:
+        target.hardlink_to(draft)
+    except OSError:
+        if not os.path.lexists(target):  # Some file systems have no hard links.
+            renames.rename(draft, target)
+
+
+def _tidy(edition: Edition, folder: Path) -> None:
+    for workspace in _workspaces(edition, folder):
+        workspace.sweep_after_killed_writer()

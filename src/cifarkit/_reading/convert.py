@@ -1,0 +1,177 @@
+"""Implements `read`, `write` and `verify`, for any data in a CIFAR format, official or not."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from cifarkit._core.arguments import check_path, one_of
+from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
+from cifarkit._core.errors import FormatError, shortage_reported
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.rows import Int64Array, Rows, joined_images
+from cifarkit._reading import python_export
+from cifarkit._reading.formats import export, log, swap
+from cifarkit._reading.formats.choose import for_read
+from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
+from cifarkit._reading.formats.parsing import naming
+from cifarkit._reading.verify.compare import are_first_batches, compare, official_class_names
+from cifarkit._reading.verify.report import Report
+
+
+def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
+    """Reads one split of any data in a CIFAR format, in stored order, unverified and uncached.
+
+    >>> cifarkit.write(test, "copy.npz", "npz", split="test")
+    >>> len(cifarkit.read("copy.npz"))
+    2000
+
+    Args:
+        path: a file, a folder or an archive. docs/reading.md lists the formats.
+        split: such as "train" or "test". It may be left out where the path holds only one.
+
+    Raises:
+        CifarError: the data is not there, is ambiguous, or has a row that cannot be read.
+    """
+    source, watch = check_path("path", path), swap.Watch()
+    with shortage_reported(source), watch.blamed_first():
+        copy, splits, left_out = for_read(source, split, or_unnamed=False, watch=watch)
+        if len(splits) > 1:
+            raise FormatError(
+                f"{copy.where}: holds the splits {', '.join(map(repr, splits))}.",
+                "Choose one with split= (--split).",
+            )
+        pieces = _whole_split(copy, splits[0])
+        watch.refuse_changes(copy.where)
+        _report_left_out(left_out + copy.left_out(), is_error=False)
+        del copy  # It holds the pieces too, which would keep them in memory.
+        return _dataset(pieces)
+
+
+def read_all(
+    path: str | os.PathLike[str], split: str | None, *, to_convert: bool = False
+) -> Iterator[tuple[str, Dataset]]:
+    """Yields `split`, or else every split that has labels.
+
+    With `to_convert`, `split` may name data that is in no split. If it is None, all images in the
+    path are meant, and so it is an error that some cannot be read.
+    """
+    source, watch = check_path("path", path), swap.Watch()
+    with shortage_reported(source), watch.blamed_first():
+        copy, splits, left_out = for_read(source, split, to_convert, watch)
+        for each in splits:
+            pieces = _whole_split(copy, each)
+            watch.refuse_changes(copy.where)
+            yield each, _dataset(pieces)
+        _report_left_out(left_out + copy.left_out(), is_error=to_convert and split is None)
+
+
+def _whole_split(copy: DatasetCopy, split: str) -> list[Rows]:
+    pieces = copy.rows(split)
+    copy.refuse_lost_batches(split, lambda: are_first_batches(pieces))
+    return pieces
+
+
+def _report_left_out(problems: list[str], *, is_error: bool) -> None:
+    if problems and is_error:
+        raise FormatError(
+            f"The conversion would leave out {problems[0]}",
+            "To convert the labelled images without them, name each split in turn with --split.",
+        )
+    for problem in problems:
+        log.warning("cifarkit passed over %s", problem)
+
+
+def verify(dataset: Dataset) -> Report:
+    """Reports whether this is an official split, or how it differs. It needs no official copy.
+
+    >>> cifarkit.verify(test.select(slice(None, None, -1))).verdict
+    'reordered'
+    """
+    if not isinstance(dataset, Dataset):
+        given = type(dataset).__name__
+        raise ValueError(f"verify takes one Dataset, such as read(path), not a {given}")
+    with shortage_reported(repr(dataset)):
+        return compare([as_rows(dataset)])
+
+
+def write(
+    data: Dataset | Splits,
+    path: str | os.PathLike[str],
+    format: str = "parquet",  # noqa: A002
+    split: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Saves images, labels, coarse labels and class names. All of it appears, or nothing does.
+
+    >>> cifarkit.write(test.select(slice(100)), "pictures", format="folder")
+
+    Args:
+        data: one `Dataset`, or both splits.
+        path: a folder; or a file, for "npz" and for one dataset's Parquet if it ends in .parquet.
+        format: "binary", "python", "parquet", "folder" or "npz". In the first two, an official
+            split comes out as the published files, byte for byte.
+        split: what to save one `Dataset` as: "train", "validation" or "test". By default, it is the
+            split of the data's `origin`. Data with no origin is saved as "train", and needs
+            `split` to overwrite anything.
+        overwrite: whether to replace that file, or that split in that folder.
+
+    Raises:
+        CifarError: it exists, cannot be written, or has a label that the format cannot hold.
+    """
+    if split is not None:
+        one_of("split", split, naming.SPLITS)
+    if isinstance(data, Dataset):
+        write_all({split or _default_split(data, overwrite): data}, path, format, overwrite)
+        return
+    is_pair = isinstance(data, tuple) and len(data) == 2
+    if not (is_pair and all(isinstance(dataset, Dataset) for dataset in data)):
+        raise ValueError(f"data must be a Dataset or Splits, not a {type(data).__name__}")
+    if list(map(_split_of_origin, data)) == ["test", "train"]:
+        raise ValueError("the test split comes first in data: write (train, test)")
+    write_all(dict(zip(Splits._fields, data, strict=True)), path, format, overwrite)
+
+
+def _default_split(dataset: Dataset, overwrite: bool) -> str:
+    if overwrite and dataset.origin is None:
+        raise ValueError(
+            f"{dataset!r} has no origin to tell which split it should overwrite: "
+            'add split="train", split="validation" or split="test"'
+        )
+    return _split_of_origin(dataset) or "train"
+
+
+def _split_of_origin(dataset: Dataset) -> str | None:
+    if dataset.origin is None:
+        return None
+    # The companion sets, such as "cifar10.1/v6", are all test sets.
+    return "train" if dataset.origin.endswith("/train") else "test"
+
+
+def write_all(
+    splits: Mapping[str, Dataset], path: str | os.PathLike[str], format_: str, overwrite: bool
+) -> None:
+    target = check_path("path", path)
+    one_of("format", format_, export.FORMATS)
+    if (named := target.suffix[1:]) in export.FILE_WRITERS and named != format_:
+        raise ValueError(f"a path that ends in .{named} needs format={named!r}, not {format_!r}")
+    if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
+        raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
+    with shortage_reported(target):
+        rows = {split: as_rows(dataset) for split, dataset in splits.items()}
+        writer = python_export.writer_for(rows, target, overwrite) if format_ == "python" else None
+        export.export(rows, target, format_, overwrite, writer)
+
+
+def _dataset(pieces: list[Rows]) -> Dataset:
+    def named(labels: Int64Array, listed: tuple[str, ...]) -> tuple[str, ...]:
+        names = listed or official_class_names(pieces, labels)
+        return names or class_names.numbered(labels.max(initial=0) + 1)
+
+    labels = np.concatenate([piece.labels for piece in pieces])
+    columns = [piece.coarse for piece in pieces if piece.coarse is not None]
+    coarse = np.concatenate(columns) if columns else None
+    names = named(labels, pieces[0].classes)
+    coarse_names = () if coarse is None else named(coarse, pieces[0].coarse_classes)
+    where, lossy = pieces[0].where, next((piece.lossy for piece in pieces if piece.lossy), None)
+    return from_rows(Rows(where, joined_images(pieces), labels, coarse, names, coarse_names, lossy))

@@ -1,0 +1,90 @@
+"""Finds a companion set's file by name, alone or in a tar, and reads arrays from a verified one."""
+
+import io
+import math
+import os
+import posixpath
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+
+from cifarkit._core.errors import REPLACE_IT, FormatError, NotFoundError, error_summary
+from cifarkit._core.known_sets.companions import Companion
+from cifarkit._core.rows import SIDE, Array, Uint8Array
+from cifarkit._core.system.files import File, not_found_error
+from cifarkit._reading.formats.file_types import npy, torch
+from cifarkit._reading.formats.limits import Budget
+
+_REPORT_IT = "This is a fault in cifarkit: please report it."
+
+
+def candidates(path: Path, companion: Companion, name: str) -> Iterator[File]:
+    """Yields what may be the named file: the path, its sibling, or files up to two folders down."""
+    if not os.path.lexists(path):
+        raise not_found_error(path)
+    tar = companion.files[0].name if companion.members else None
+    if not os.path.isdir(path):  # noqa: PTH112
+        found = [path.with_name(name) if path.name in companion.contents else path]
+    else:
+        found, names = [], [name, tar] if tar else [name]
+        for below in ("", "*/", "*/*/"):
+            with suppress(OSError):
+                found += [p for each in names for p in sorted(path.glob(below + each))]
+        found.sort(key=lambda each: each.parent.name != companion.title)  # Both sets have fog.npy.
+        if not found:
+            raise NotFoundError(f"{path}: holds no {name}{f' or {tar}' if tar else ''}.")
+    for each in found:
+        file = File.on_disk(each)
+        yield member(file, name) if tar and each.suffix != ".npy" else file
+
+
+def member(tar: File, name: str) -> File:
+    return File(f"{tar.where}/{name}", partial(_opened_member, tar, name), tar.size)
+
+
+@contextmanager
+def _opened_member(tar: File, name: str) -> Iterator[IO[bytes]]:
+    with tar.open() as stream:
+        try:
+            with tarfile.open(fileobj=stream) as archive:
+                for info in archive:
+                    if info.isfile() and posixpath.basename(info.name) == name:
+                        yield cast("IO[bytes]", archive.extractfile(info))
+                        return
+        except (tarfile.TarError, EOFError, zlib.error) as error:
+            problem = f"{tar.where}: is not a whole tar archive: {error_summary(error)[:200]}."
+            raise FormatError(problem, REPLACE_IT) from error
+    raise NotFoundError(f"{tar.where}: holds no {name}.", REPLACE_IT)
+
+
+def array(file: File, rows: range | None = None) -> Array:
+    """Reads a .npy file, or only these rows of it."""
+    with file.open() as stream:
+        (count, *shape), fortran, dtype = npy.header(stream)
+        rows = range(count) if rows is None else rows
+        if rows.stop > count or (fortran and len(rows) < count):
+            raise FormatError(f"{file.where}: does not have rows {rows} in one piece.", _REPORT_IT)
+        size = math.prod(shape) * dtype.itemsize
+        stream.seek(rows.start * size, io.SEEK_CUR)
+        flat = np.frombuffer(stream.read(len(rows) * size), dtype)
+    return flat.reshape((len(rows), *shape), order="F" if fortran else "C")
+
+
+def images(file: File, rows: range | None = None) -> Uint8Array:
+    """Reads a .npy file of RGB triples, and returns its images as colour planes."""
+    pixels = array(file, rows)
+    if pixels.dtype != np.uint8 or pixels.shape[1:] != (SIDE, SIDE, 3):
+        raise FormatError(f"{file.where}: holds {pixels.dtype} {pixels.shape}.", _REPORT_IT)
+    return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+
+
+def torch_column(file: File, key: str) -> Array:
+    """Reads one array from a dict that `torch.save` wrote."""
+    with file.open() as stream:
+        return np.asarray(torch.load(stream, file, Budget())[key])

@@ -1,0 +1,160 @@
+"""Writes splits in a format, so that the whole result appears or nothing does."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from cifarkit._core.errors import CifarError, FormatError, failed_write_reported
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._core.rows import Rows
+from cifarkit._core.system import renames
+from cifarkit._core.system.files import open_durable
+from cifarkit._reading.formats import swap
+from cifarkit._reading.formats.file_types import FILE_TYPES
+from cifarkit._reading.formats.file_types.record import FolderWriter
+from cifarkit._reading.formats.layouts import class_folders, sniff
+from cifarkit._reading.formats.parsing import naming
+
+_FOLDER_WRITERS = {name: t.folder_writer for name, t in FILE_TYPES.items() if t.folder_writer}
+_FOLDER_WRITERS["folder"] = class_folders.WRITER
+FILE_WRITERS = {name: t.write_file for name, t in FILE_TYPES.items() if t.write_file}
+FORMATS = tuple(_FOLDER_WRITERS | FILE_WRITERS)
+_Splits = Mapping[str, Rows]
+
+
+class ExistsError(CifarError, FileExistsError):
+    def __init__(self, problem: str, advice: str = "") -> None:
+        advice = advice or "Pass overwrite=True (--overwrite), or choose another path."
+        super().__init__(problem, advice)
+
+
+def export(
+    splits: _Splits, path: Path, format_: str, overwrite: bool, writer: FolderWriter | None
+) -> None:
+    """Writes the splits. `writer` stands in for the format's own, to spell its files otherwise."""
+    fine = _shared_classes([rows.classes for rows in splits.values()])
+    coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
+    splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
+    path = Path(os.path.realpath(path))  # Write through a link, as any program would.
+    is_one_file = format_ in FILE_WRITERS and path.suffix == f".{format_}" and len(splits) == 1
+    with failed_write_reported(path):
+        if is_one_file or format_ not in _FOLDER_WRITERS:
+            _export_file(splits, path, format_, overwrite)
+        else:
+            _export_folder(splits, path, format_, overwrite, writer or _FOLDER_WRITERS[format_])
+
+
+def _shared_classes(lists: list[Names]) -> Names:
+    """Returns the splits' one list of classes, or raises if they disagree."""
+    # Classes that are only numbered end at a split's highest label, so one list may be shorter.
+    longest = max(lists, key=len)
+    if any(each != longest[: len(each)] or bool(each) != bool(longest) for each in lists):
+        raise ValueError("the splits must have the same classes, and coarse labels in all or none")
+    for name in longest:
+        if "\0" in name or name != name.encode(errors="ignore").decode():
+            raise FormatError(f"The class name {name!r} is not text for a file.", "Rename it.")
+    return longest
+
+
+def _export_file(splits: _Splits, path: Path, format_: str, overwrite: bool) -> None:
+    if path.is_dir():
+        raise ExistsError(f"{path}: is a folder.", f"Give the path of a new .{format_} file.")
+    _refuse_overwrite([path] if path.exists() else [], overwrite)
+    with _draft(path.parent) as draft:
+        with open_durable(draft / path.name) as out:
+            FILE_WRITERS[format_](splits, out)
+        _refuse_overwrite([path] if path.exists() else [], overwrite)
+        renames.replace(draft / path.name, path)
+
+
+def _export_folder(
+    splits: _Splits, path: Path, format_: str, overwrite: bool, writer: FolderWriter
+) -> None:
+    """Writes splits to a folder. Its other splits, and files of other formats, are left alone."""
+    if path.exists() and not path.is_dir():
+        raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
+    if overwrite and (path / swap.NAME).exists():
+        with _draft(path) as draft:
+            swap.recover(path, draft)
+    swap.refuse_unfinished(path)
+    lists = writer.encode_classes(next(iter(splits.values())))
+    _refuse_overwrite(_in_the_way(path, splits, lists, format_), overwrite)
+    with _draft(path if path.exists() else path.parent) as draft:
+        (new := draft / "new").mkdir()
+        for name, content in lists.items():
+            with _create(new, name) as out:
+                out.write(content)
+        for split, rows in splits.items():
+            writer.write(rows, split, partial(_create, new))
+        if not path.exists():
+            renames.rename(new, path)
+            return
+        with swap.locked(path):
+            swap.refuse_unfinished(path)
+            old = _in_the_way(path, splits, lists, format_)
+            _refuse_overwrite(old, overwrite)
+            for name in lists:
+                if path / name not in old and (path / name).exists():
+                    renames.retry_while_in_use(
+                        (new / name).unlink
+                    )  # The same list is there already.
+            for entry in new.iterdir():
+                if os.path.lexists(other := path / entry.name) and other not in old:
+                    problem = f"{other}: is in the way, and is not data in this format."
+                    raise ExistsError(problem, "Move it.")
+            swap.replace(path, old, draft)
+
+
+def _in_the_way(path: Path, splits: _Splits, lists: dict[str, bytes], format_: str) -> list[Path]:
+    entries = sorted(path.iterdir()) if path.exists() else []
+    held = {entry: split for entry in entries if (split := _split_held(entry, format_))}
+    own = _FOLDER_WRITERS[format_]
+    listed = [entry for entry in entries if re.fullmatch(own.class_list_names, entry.name)]
+    present = {entry.name: entry.read_bytes() for entry in listed}
+    is_same = present in (lists, own.encode_classes(next(iter(splits.values()))))
+    if not is_same and (staying := [split for split in held.values() if split not in splits]):
+        problem = f"{path}: holds a {staying[0]} split with other classes, or with no list of them."
+        raise ExistsError(problem, "Choose another folder.")
+    changed = [path / name for name, content in present.items() if content != lists.get(name)]
+    return [entry for entry, split in held.items() if split in splits] + changed
+
+
+def _split_held(entry: Path, format_: str) -> str | None:
+    """Returns the split that `read` would take `entry` for, if it has only rows in this format."""
+    if format_ != "folder":
+        series = naming.shard(entry.name).series
+        is_ours = entry.is_file() and sniff.by_name(entry.name) == format_
+        return naming.split_in(series) if is_ours and naming.is_plain_split(series) else None
+    if not entry.is_dir():
+        return next((s for s in naming.SPLITS if entry.name == f"{s}_labels.csv"), None)
+    files = (n for _, _, names in os.walk(entry) for n in names if not naming.is_clutter(n))
+    is_ours = naming.is_plain_split(entry.name) and all(sniff.by_name(n) == "image" for n in files)
+    return naming.split_of_folder(entry.name) if is_ours else None
+
+
+def _refuse_overwrite(present: list[Path], overwrite: bool) -> None:
+    if present and not overwrite:
+        raise ExistsError(f"{present[0]}: already exists.")
+
+
+def _create(top: Path, name: str) -> AbstractContextManager[IO[bytes]]:
+    path = top / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Flushing each of 60,000 images would take minutes, and a damaged PNG is never misread.
+    return path.open("xb") if name.endswith(".png") else open_durable(path)
+
+
+@contextmanager
+def _draft(parent: Path) -> Iterator[Path]:
+    draft = parent / f".cifarkit.{os.urandom(8).hex()}.draft"
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,170 @@
+"""Reads a text table that has a row for each image, with a column for each of its 3,072 values."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+
+from cifarkit._core.errors import FormatError, error_summary
+from cifarkit._core.rows import IMAGE_BYTES, Array
+from cifarkit._core.system.files import CHUNK, File
+from cifarkit._reading.formats.file_types.record import FileType
+from cifarkit._reading.formats.limits import Budget
+from cifarkit._reading.formats.parsing import damage, pixels, roles, text
+from cifarkit._reading.formats.parsing.labels import (
+    DecodedRows,
+    LabelColumn,
+    may_be_ids,
+    refuse_disagreement,
+)
+
+_ADD_A_HEADER = "Give it a header such as label,p0,p1 and so on, up to p3071."
+# Below any title, a line goes on for 150 cells that each have a digit.
+WIDE_LINE = re.compile(
+    r"""(?a)(?:[^\n\r]{0,300}+[\n\r]){0,60}?[^\n\r]{0,100}?"""
+    r"""(?:[A-Za-z_"' ]{0,24}+\d[\w"'.+-]{0,50}+[,;\t| ][,;\t|]?+){150}"""
+)
+
+Line = tuple[int, str]  # With its number.
+
+
+def has_padded_title(head: str) -> bool:
+    """Returns whether the first line is as wide as the pixels, as a spreadsheet pads a title."""
+    first = re.split(r"[\r\n]", head, maxsplit=1)[0]
+    return any(0 <= first.count(mark) - IMAGE_BYTES < 30 for mark in text.SEPARATORS)
+
+
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    where = file.where
+    names, separator, lines = _header(_lines(stream, where), where)
+    table = _Table(names, separator, where)
+    # A value takes two bytes at least, and pages that are never written take no memory.
+    budget.spend(file.size // 2, where)
+    out = np.empty((file.size // (2 * IMAGE_BYTES), IMAGE_BYTES), np.uint8)
+    chunks = iter(lambda: list(islice(lines, pixels.STEP)), [])
+    planes = pixels.planes(out[: pixels.fill(out, map(table.parse, chunks), where)], where)
+
+    cells = table.cells
+    if label_keys := roles.present(roles.LABELS, cells):
+        refuse_disagreement({key: cells[key] for key in label_keys}, where)
+    coarse_key, split_key = (roles.choose(role, cells) for role in (roles.COARSE, roles.SPLIT))
+    coarse = LabelColumn.of_cells(where, cells[coarse_key]) if coarse_key else None
+    piece = DecodedRows(planes, LabelColumn.of_cells(where, cells[table.label_key]), coarse)
+    return piece.by_split(cells[split_key]) if split_key else [piece]
+
+
+class _Table:
+    """Parses lines under a header. It returns their pixels, and collects their other cells."""
+
+    def __init__(self, names: list[str], separator: str, where: str) -> None:
+        places = roles.pixel_columns(names)
+        if not places or max(places) - min(places) != IMAGE_BYTES - 1:
+            problem = f"{where}: does not have 3,072 numbered columns side by side."
+            raise damage.NotADatasetError(problem, _ADD_A_HEADER)
+        start, end = min(places), max(places) + 1
+        self._order, self._others = np.array(places) - start, names[:start] + names[end:]
+        if not (label_key := roles.label_column(self._others)):
+            raise damage.no_labels(where, roles.LABELS, self._others)
+        self.label_key, self._separator, self._where = label_key, separator, where
+        self.cells: dict[str, list[str]] = {name: [] for name in self._others}
+        self._row = [("before", "O", (start,)), ("pixels", "f4", (IMAGE_BYTES,))]
+        self._row += [("after", "O", (len(names) - end,))]
+
+    def parse(self, lines: list[Line]) -> Array:
+        try:
+            rows = self._rows([line for _, line in lines])
+        except ValueError:
+            rows = np.concatenate([self._one_row(*line) for line in lines])
+        texts = np.hstack([rows["before"], rows["after"]]).T.tolist()
+        for name, some in dict(zip(self._others, texts, strict=True)).items():
+            self.cells[name] += map(str.strip, some)
+        labels = self.cells[self.label_key][-len(lines) :]
+        if "" in labels:
+            raise text.unclear(self._where, lines[labels.index("")][0], f"has no {self.label_key}")
+        return rows["pixels"][:, self._order]
+
+    def _one_row(self, number: int, line: str) -> Array:
+        try:
+            return self._rows([line])
+        except ValueError as error:
+            cause = re.split(" at row|; use", error_summary(error))[0]
+            raise text.unclear(self._where, number, f"is not a row of pixels: {cause}") from error
+
+    def _rows(self, lines: list[str]) -> Array:
+        if self._separator != ",":  # Then a comma between digits is a decimal mark.
+            lines = [re.sub(r",(?<=\d,)(?=\d)", ".", line) for line in lines]
+        delimiter = self._separator.strip(" ") or None
+        rows = np.loadtxt(lines, self._row, None, delimiter, quotechar='"', ndmin=1)
+        if len(rows) != len(lines):
+            raise ValueError("a quote is not closed")
+        return rows
+
+
+def _lines(stream: IO[bytes], where: str) -> Iterator[Line]:
+    """Yields the lines that are not blank."""
+    for number, line in enumerate(text.lines(iter(partial(stream.read, CHUNK), b""), where), 1):
+        if re.search(r'[^\s,;|"]', line) and not line.startswith("```"):
+            yield number, line.strip(" ")
+
+
+def _header(lines: Iterator[Line], where: str) -> tuple[list[str], str, Iterator[Line]]:
+    """Returns the names of the columns, the separator, and the lines with the rows."""
+    (first, *below), separator = _from_first_wide_line(list(islice(lines, text.TITLE_ROWS)), where)
+    lines = chain(below, lines)
+    names = text.cells(first[1].lstrip("# "), separator, where)  # np.savetxt starts it with #.
+    if not _is_header(names):
+        lines = chain([first], lines)
+    elif names != list(map(str, range(IMAGE_BYTES + 1))):  # Those are pandas's, and say nothing.
+        return names, separator, (line for line in lines if line[1] != first[1])
+    top = list(islice(lines, pixels.STEP))
+    return _invented_header(top, separator, where), separator, chain(top, lines)
+
+
+def _from_first_wide_line(top: list[Line], where: str) -> tuple[list[Line], str]:
+    """Returns the lines from the first that has a cell for each value, and their separator."""
+    # A comma can also be a decimal mark, so it is tried after the other marks.
+    for separator, rows in text.by_each_separator([line for _, line in top], ";\t|, "):
+        for number, cells in rows:
+            if sum(map(bool, cells)) >= IMAGE_BYTES:
+                return top[number - 1 :], separator
+    problem = f"{where}: has no line with 3,072 cells."
+    raise damage.NotADatasetError(problem, "Give 32 x 32 colour images.")
+
+
+def _is_header(cells: list[str]) -> bool:
+    try:
+        return float(cells[len(cells) // 2].replace(",", ".")) > 255
+    except ValueError:
+        return True
+
+
+def _invented_header(lines: list[Line], separator: str, where: str) -> list[str]:
+    """Returns names for a table that has none, if only one of its ends could hold labels."""
+    rows = [text.cells(line, separator, where) for _, line in lines]
+    names = [f"p{number}" for number in range(IMAGE_BYTES)]
+    if all(len(row) == IMAGE_BYTES + 1 for row in rows):
+        first, last = [row[0] for row in rows], [row[-1] for row in rows]
+        if _counts_rows(first):
+            problem = f"{where}: has no header, and its first column may be a row index."
+            raise FormatError(problem, _ADD_A_HEADER)
+        if _may_be_labels(first) != _may_be_labels(last):
+            return ["label", *names] if _may_be_labels(first) else [*names, "label"]
+    raise FormatError(f"{where}: has no header to say which column has the labels.", _ADD_A_HEADER)
+
+
+def _counts_rows(cells: list[str]) -> bool:
+    numbers = list(map(text.whole_number, cells))
+    return len(cells) > 1 and any(numbers == [*range(n, n + len(cells))] for n in (0, 1))
+
+
+def _may_be_labels(cells: list[str]) -> bool:
+    numbers = zip(cells, map(text.whole_number, cells), strict=True)
+    are_fit = all(cell[:1].isalpha() if n is None else n < 100 for cell, n in numbers)
+    return are_fit and not may_be_ids(cells)
+
+
+# No name suggests this type: by its name alone, a .csv file is a label table.
+FILE_TYPE = FileType(None, r"(?!)", decode, is_fallback=True)

@@ -1,0 +1,134 @@
+"""Reads TensorFlow's TFRecord files, as TFDS keeps them. Each record is a `tf.train.Example`."""
+
+import re
+import struct
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import IO, Any
+
+from cifarkit._core.rows import IMAGE_BYTES
+from cifarkit._core.system.files import File
+from cifarkit._reading.formats.file_types.record import FileType
+from cifarkit._reading.formats.limits import Budget
+from cifarkit._reading.formats.parsing import damage, images, label_arrays, roles
+from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, refuse_disagreement
+
+_IMAGES = (*roles.IMAGES, "image/encoded", "image_raw", "img_raw")
+_EXAMPLES = "made of tf.train.Example records in an encoding that cifarkit reads"
+_SMALLEST_IMAGE = 64  # In bytes, as a PNG file of one colour.
+_FLOAT_LIST, _INT64_LIST = 2, 3
+_VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}  # The wire types of protocol buffers.
+
+
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    where, rows = file.where, 0
+    features: dict[str, deque[bytes]] = defaultdict(deque)
+
+    def labels(key: str) -> LabelColumn:
+        return label_arrays.decode(list(map(_value, features[key])), key, rows, where, None)
+
+    # A record that matches its checksum is sound, whatever is in it.
+    with damage.reported(where, _EXAMPLES, advice=damage.CONVERT_IT):
+        for record in _records(stream, file):
+            example = _features(record)
+            budget.spend(IMAGE_BYTES + 100 * len(example), where)
+            rows += 1
+            for key, feature in example.items():
+                features[key].append(feature)
+        large = [key for key, stored in features.items() if len(stored[0]) > _SMALLEST_IMAGE]
+        if not (image_key := large[0] if len(large) == 1 else roles.choose(_IMAGES, features)):
+            raise damage.no_images(where, _IMAGES, features)
+        if not (label_key := roles.label_column(list(features))):
+            raise damage.no_labels(where, roles.LABELS, features)
+        if (keys := roles.present(roles.LABELS, features))[1:]:
+            refuse_disagreement({key: labels(key).cells() for key in keys}, where)
+        coarse_key = roles.choose(roles.COARSE, features)
+        fine, coarse = labels(label_key), labels(coarse_key) if coarse_key else None
+        stored = features[image_key]  # Popping frees each file as it is decoded.
+        files = (_as_file(_value(stored.popleft())) for _ in range(len(stored)))
+        planes, lossy = images.decode_cells(files, rows, where)
+    return [DecodedRows(planes, fine, coarse, lossy=lossy)]
+
+
+def _records(stream: IO[bytes], file: File) -> Iterator[bytes]:
+    """Yields the records. Each is its length and its content, both followed by a checksum."""
+    head = stream.read(12)
+    if re.match(rb"x[\x01\x5e\x9c\xda](?!.\0{5})", head, re.DOTALL):
+        raise ValueError("it is compressed with ZLIB, and not with GZIP")
+    with damage.reported(file.where, "a readable TFRecord file"):
+        while head:
+            size = int.from_bytes(_checked(head, 8), "little")
+            yield _checked(stream.read(min(size, file.size) + 4), size)
+            head = stream.read(12)
+
+
+def _checked(data: bytes, size: int) -> bytes:
+    from google_crc32c import value as crc32c
+
+    if len(data) != size + 4:
+        raise EOFError
+    crc = crc32c(content := data[:size])
+    if ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32 != int.from_bytes(data[size:], "little"):
+        raise ValueError("a record does not match its checksum")
+    return content
+
+
+def _features(example: bytes) -> dict[str, bytes]:
+    """Returns an example's features by name, still encoded."""
+    entries = (dict(_fields(entry)) for _, part in _fields(example) for _, entry in _fields(part))
+    return {entry[1].decode(): entry.get(2, b"") for entry in entries}
+
+
+def _value(feature: bytes) -> Any:
+    """Returns a feature's one value, or the list of them if it has another number."""
+    values: list[Any] = []
+    for kind, listed in _fields(feature):
+        for _, item in _fields(listed):
+            if kind == _FLOAT_LIST:
+                values += [number for (number,) in struct.iter_unpack("<f", item)]
+            elif kind == _INT64_LIST and isinstance(item, bytes):  # Several, packed together.
+                at = 0
+                while at < len(item):
+                    number, at = _varint(item, at)
+                    values.append(number)
+            else:
+                values.append(item)
+    return values[0] if len(values) == 1 else values
+
+
+def _as_file(value: Any) -> bytes:
+    if isinstance(value, list) and all(isinstance(n, int) and 0 <= n <= 255 for n in value):
+        return bytes(value)
+    if not isinstance(value, bytes):
+        raise ValueError("an image is neither a file nor whole numbers from 0 to 255")
+    return value
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
+    """Yields the number and the value of each field in a protocol buffer."""
+    at = 0
+    while at < len(message):
+        tag, at = _varint(message, at)
+        if (wire := tag & 7) == _VARINT:
+            number, at = _varint(message, at)
+            yield tag >> 3, number
+            continue
+        size, at = _varint(message, at) if wire == _SIZED else (_FIXED_SIZES.get(wire, -1), at)
+        if not 0 <= size <= len(message) - at:
+            raise ValueError("a record is not a tf.train.Example")
+        yield tag >> 3, message[at : (at := at + size)]
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """Returns the signed 64-bit number at this place, and the place after it."""
+    number = 0
+    for k, byte in enumerate(data[at : at + 10]):
+        number |= (byte & 0x7F) << 7 * k
+        if byte < 0x80:
+            return number - (number >> 63 << 64), at + k + 1
+    raise ValueError("a record is not a tf.train.Example")
+
+
+_MAGIC = rb".{3}\0{5}.{4}\n[\x80-\xff]{0,2}[\0-\x7f]\n"
+_NAME = r".*\.(tfrecords?|tfrec)(-\d+-of-\d+)?"
+FILE_TYPE = FileType(_MAGIC, _NAME, decode, can_name_splits=False, is_fallback=True)

@@ -1,0 +1,180 @@
+"""Finds the copies of a dataset in a file or folder."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cifarkit._core.errors import NotFoundError
+from cifarkit._core.system.files import DownloadedCopy, not_found_error
+from cifarkit._reading.formats import swap
+from cifarkit._reading.formats.file_types import FILE_TYPES
+from cifarkit._reading.formats.layouts import array_pairs, image_files, label_table, shards, sniff
+from cifarkit._reading.formats.layouts.candidate import ARCHIVES, Candidate
+from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
+from cifarkit._reading.formats.limits import Budget
+from cifarkit._reading.formats.parsing import naming
+from cifarkit._reading.formats.walk import SIDECARS, Walk, abridged_list
+
+_ADVICE = (
+    "Give binary, python, MATLAB, NumPy, torch, Parquet, Arrow, TFRecord or CSV files, or 32 x 32 "
+    "images in a folder for each class or with their labels; in a folder, a .tar.gz or a .zip."
+)
+# The kinds of file that mean something only together with others, which may lie deeper.
+_KEPT = ("image", "label", "closed", "foreign", *ARCHIVES, *SIDECARS)
+
+
+class NoFilesError(NotFoundError):
+    """Means that an archive is sound, and holds no dataset."""
+
+
+@dataclass(frozen=True)
+class FoundCopy:
+    """Describes a copy that has not been opened yet. An archive may hold several, or none."""
+
+    where: str
+    paths: list[Path]  # The paths to watch for a change to this copy.
+    copies: Callable[[], list[DatasetCopy]]
+    set_name: str | None = None  # "cifar10" or "cifar100", if its names suggest one.
+    is_packed: bool = False
+    is_fallback: bool = False
+
+
+def find(path: Path, progress: bool, watch: swap.Watch | None = None) -> Iterator[FoundCopy]:
+    """Yields the copies, likeliest first. One near the top spares the walk through a large tree."""
+    if not os.path.lexists(path):
+        swap.refuse_unfinished(path.parent)
+        raise not_found_error(path)
+    if path.suffix == ".cifarkit":
+        advice = f"To use it, set CIFARKIT_CACHE to {path.parent}."
+        raise NotFoundError(f"{path}: is a set in cifarkit's cache, not a source.", advice)
+    walk = Walk(progress, watch or swap.Watch())
+    if os.path.isdir(path):  # noqa: PTH112
+        yield from _FolderSearch(walk, path).copies()
+        return
+    item = walk.candidate(path, alone=True)
+    item.raise_if_bad()
+    if item.kind == "table":
+        items = [item for level in walk.levels(path.parent) for item in level]
+        found, _ = label_table.copies(items, str(path.parent), item, headless=not item.table())
+        if not found:
+            problem = f"{path}: has no header row with the ids of images beside it, and labels."
+            raise NotFoundError(problem, _ADVICE)
+        yield from map(_of_copy, found)
+    else:
+        yield _of_files(str(path), [item], walk.sidecars(path), str(path))
+
+
+def downloaded(copy: DownloadedCopy, progress: bool) -> FoundCopy:
+    budget = Budget()
+    budget.add_file(sum(file.size for file in copy.files), copy.where)
+    items = [Candidate(file, budget, alone=True, progress=progress) for file in copy.files]
+    return _of_files(copy.where, items, [], copy.where)
+
+
+class _FolderSearch:
+    """Lists the copies in a folder by priority. The first pass sets aside what the others need."""
+
+    def __init__(self, walk: Walk, path: Path) -> None:
+        self._walk, self._path, self._root = walk, path, str(path)
+        # The labels of one split's folder can be beside it.
+        self._kept = walk.sidecars(path) if naming.split_of_folder(self._root) else []
+        self._later: list[DatasetCopy] = []
+        self._archives: list[Candidate] = []
+        self._has_likely = False
+
+    def copies(self) -> Iterator[FoundCopy]:
+        for level in self._walk.levels(self._path):
+            yield from self._named_like_data(level)
+        later = sorted([*self._later, *image_files.copies(self._kept, self._root)], key=_rank)
+        yield from (_of_copy(copy) for copy in later if not copy.is_fallback)
+        yield from self._packed_splits()
+        if not (self._has_likely or any(c.is_likely and not c.is_fallback for c in later)):
+            yield from self._other_archives()
+        yield from (_of_copy(copy) for copy in later if copy.is_fallback)
+        if not (self._has_likely or later or self._archives):
+            for item in self._kept:
+                if item.kind in ("closed", "foreign"):
+                    item.raise_if_bad()
+            searched = self._walk.describe_search(self._path)
+            raise NotFoundError(f"{self._path}: no CIFAR files. {searched}", _ADVICE)
+
+    def _named_like_data(self, level: list[Candidate]) -> Iterator[FoundCopy]:
+        self._kept += [item for item in level if item.kind in _KEPT]
+        lists = [item for item in self._kept if item.kind == "classes"]
+        copies = shards.copies(array_pairs.paired([*dict.fromkeys(level + lists)], []), self._root)
+        packed = [item for item in level if item.kind in ARCHIVES]
+        level.clear()  # With the popping below, this frees a rejected copy's arrays.
+        while copies:
+            if copies[0].is_likely and not copies[0].is_fallback:
+                self._has_likely = True
+                yield _of_copy(copies.pop(0))
+            else:
+                self._later.append(copies.pop(0))
+        for item in packed:
+            if naming.set_in(item.file.name) and not (_split_of(item) or _is_part(item)):
+                self._has_likely = True
+                yield _of_files(item.file.where, [item], [], self._root)
+            else:
+                self._archives.append(item)
+
+    def _packed_splits(self) -> Iterator[FoundCopy]:
+        unpacked = self._walk.splits_with_folders()
+        if packed := [item for item in self._archives if _split_of(item) not in {None, *unpacked}]:
+            yield self._of_archives(self._root, packed)
+
+    def _other_archives(self) -> Iterator[FoundCopy]:
+        """Yields archives with other names, which in a folder of downloads could be anything."""
+        others = [item for item in self._archives if not _split_of(item)]
+        if parts := list(filter(_is_part, others)):
+            yield self._of_archives(self._root, parts)
+        yield from (self._of_archives(i.file.where, [i]) for i in others if not _is_part(i))
+
+    def _of_archives(self, where: str, archives: list[Candidate]) -> FoundCopy:
+        return _of_files(where, archives, [i for i in self._kept if i.kind in SIDECARS], self._root)
+
+
+def _split_of(archive: Candidate) -> str | None:
+    return naming.split_of_folder(archive.file.where)
+
+
+def _is_part(archive: Candidate) -> bool:
+    """Returns whether it may be one of several: a numbered tar, or a gzipped file of rows."""
+    name = archive.file.name
+    return naming.is_packed_part(name) or sniff.by_name(name) in FILE_TYPES
+
+
+def _rank(copy: DatasetCopy) -> tuple[bool, bool]:
+    return copy.is_fallback, not copy.is_likely
+
+
+def _of_copy(copy: DatasetCopy) -> FoundCopy:
+    return FoundCopy(copy.where, copy.paths, lambda: [copy], copy.set_name, False, copy.is_fallback)
+
+
+def _of_files(where: str, given: list[Candidate], beside: list[Candidate], root: str) -> FoundCopy:
+    files = given + [item for item in beside if item.kind in FILE_TYPES]
+    paths = [path for item in files for path in item.paths]
+    set_name, is_packed = naming.set_in(given[0].file.name), given[0].kind in ARCHIVES
+    return FoundCopy(where, paths, partial(_open, where, given, beside, root), set_name, is_packed)
+
+
+def _open(
+    where: str, given: list[Candidate], beside: list[Candidate], root: str
+) -> list[DatasetCopy]:
+    items = []
+    for item in given:
+        item.raise_if_bad()
+        items += item.members() if item.kind in ARCHIVES else [item]
+    lists = [item for item in beside if item.kind == "classes"]
+    of_rows = shards.copies(array_pairs.paired(items, beside) + lists, root)
+    if found := [*of_rows, *image_files.copies(items + beside, root)]:
+        return sorted(found, key=_rank)
+    for item in items:
+        if item.kind in (*ARCHIVES, "foreign") or item.file.where == where.removesuffix(".gz"):
+            item.raise_if_bad()
+    if [item.kind for item in items] == ["npy"]:
+        items[0].decode()  # It says what a single array lacks.
+    held = abridged_list(item.file.name for item in items) or "nothing"
+    raise NoFilesError(f"{where}: holds no CIFAR files, but {held}.", _ADVICE)

@@ -1,0 +1,235 @@
+"""Reads and writes copies with a file for each image, in a folder for each class."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import catalog, class_names
+from cifarkit._core.rows import Rows
+from cifarkit._core.system.files import CreateFile
+from cifarkit._reading.formats.file_types.record import FolderWriter
+from cifarkit._reading.formats.layouts.candidate import (
+    ARCHIVES,
+    Candidate,
+    decoded_images,
+    in_folders,
+)
+from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, Parts
+from cifarkit._reading.formats.parsing import class_list, images, naming
+from cifarkit._reading.formats.parsing.class_list import ClassList
+from cifarkit._reading.formats.parsing.damage import UnusableImagesError
+from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn
+
+LABEL_THEM = "Put them in a folder for each class, or add a labels.csv with the header id,label."
+
+_CIFAR100 = catalog.ENTRIES["cifar100"]
+_SUPERCLASSES = {class_names.plain(name): some for name, some in _CIFAR100.superclasses.items()}
+_UNSAFE = re.compile(
+    r'(?i)[\0-\x1f\x7f%/\\:*?"<>|]|^[. _]|[. ~]$'
+    r"|^(?=(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$))."  # Windows's devices.
+    r"|~(?=\d)"  # There, AIRPLA~1 can be a second name of the folder "airplanes".
+    r"|^(?=thumbs\.db$|desktop\.ini$)."
+)
+
+
+class ParsedFolder(NamedTuple):
+    """Holds what the path of a folder of images says about them."""
+
+    top: str  # The folder of its split, or of all classes.
+    label: str | None = None
+    superclass: str | None = None
+
+
+Folders = dict[ParsedFolder, list[Candidate]]
+
+
+def copies(items: list[Candidate], root: str) -> list["ClassFolders"]:
+    by_folder = in_folders(items, ["image"])
+    has_list = any(item.kind == "classes" for item in items)
+    # CIFAR-100 has a class "train", so a folder is a split only if no class folder is beside it.
+    with_classes = {os.path.split(f)[0] for f in by_folder if not naming.split_of_folder(f)}
+    siblings: dict[str, dict[str, list[Candidate]]] = defaultdict(dict)
+    for folder, inside in by_folder.items():
+        siblings[os.path.split(folder)[0]][os.path.split(folder)[1]] = inside
+    with_buckets = {top for top, some in siblings.items() if not has_list and _are_buckets(some)}
+
+    folders: Folders = defaultdict(list)
+    for folder, inside in by_folder.items():
+        parent, label = os.path.split(folder)
+        above, superclass = os.path.split(parent)
+        members = _SUPERCLASSES.get(class_names.plain(superclass), ())
+        if folder == root:
+            parsed = ParsedFolder(folder)
+        elif parent in with_buckets:
+            parsed = ParsedFolder(parent)
+        elif parent != root and class_names.plain(label) in members:
+            parsed = ParsedFolder(above, label, superclass)
+        elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
+            parsed = ParsedFolder(parent, naming.unescaped(label))
+        else:
+            parsed = ParsedFolder(folder)
+        folders[parsed] += inside
+
+    split_tops = {parsed.top for parsed in folders if naming.split_of_folder(parsed.top)}
+    sets = {top: naming.set_in(os.path.split(top)[1]) for top in split_tops}
+    has_both = set(sets.values()) >= {"cifar10", "cifar100"}
+    homes: dict[tuple[str, str | None], Folders] = defaultdict(dict)
+    for parsed, inside in folders.items():
+        home = naming.above_split(parsed.top, root) if parsed.top in sets else parsed.top
+        homes[home, sets.get(parsed.top) if has_both else None][parsed] = inside
+    return [ClassFolders(home, some, items) for (home, _), some in homes.items()]
+
+
+def _are_buckets(folders: dict[str, list[Candidate]]) -> bool:
+    """Returns whether these folders only divide the images into lots, and so are not classes."""
+    if all(
+        re.fullmatch(r"(?i)(batch|part|shard|chunk|fold|split|seed|run)[-_ ]?\d+", name)
+        for name in folders
+    ):
+        return True
+    if not all(re.fullmatch(r"[0-9]{1,9}", name) for name in folders):
+        return False
+    if len(folders) > 1 and math.gcd(*map(int, folders)) >= 100:  # As in 000000, 001000, 002000.
+        return True
+    # Otherwise they are padded, and the images' numbers run on from one folder to the next.
+    runs = (sorted(_last_number(i.file.name) for i in folders[name]) for name in sorted(folders))
+    return min(map(len, folders)) > 3 and all(0 <= a < b for a, b in pairwise(chain(*runs)))
+
+
+def _last_number(name: str) -> int:
+    return int(["-1", *re.findall(r"[0-9]{1,18}", name.rpartition(".")[0])][-1])
+
+
+class ClassFolders(DatasetCopy):
+    format = "folder"
+    _UNLABELLED = "is in no class's folder", "Move it into one, or away."
+
+    def __init__(self, home: str, folders: Folders, others: list[Candidate]) -> None:
+        self.where, self.folders, self.others = home, folders, others
+        tops = sorted({parsed.top for parsed in folders}, key=lambda top: (len(top), top))
+        self._tops: dict[str, str] = {}
+        for top in tops:  # Beside train, "train (1)" and train.bak are no part of that split.
+            split = naming.split_of_folder(top) or naming.UNSPLIT
+            self._tops[top.removeprefix(home)[1:] if split in self._tops else split] = top
+        self._lists = [i for i in others if i.kind == "classes" and i.file.folder in (home, *tops)]
+        firsts = {item.file.folder: item for inside in folders.values() for item in inside}
+        self.paths = [path.parent for item in firsts.values() for path in item.paths]
+        self.is_likely = naming.UNSPLIT not in self._tops and bool(self.labelled_splits())
+        self.set_name = naming.set_in(tops[0])
+
+    def parts(self) -> Parts:
+        return {split: [top] for split, top in sorted(self._tops.items())}
+
+    def labelled_splits(self) -> list[str]:
+        """Returns the splits whose folders are classes."""
+        # A lone folder, such as "images", needs a class list, another split or an official name.
+        labels = {split: self._names_in([split], 0) for split in self.splits()}
+        shared = {label for some in labels.values() if len(some) > 1 for label in some}
+        likely = {s for s, some in labels.items() if some <= shared or class_names.official(some)}
+        return [s for s, some in labels.items() if some and (self._lists or s in likely)]
+
+    def probe(self) -> None:
+        split = (self.labelled_splits() or self.splits())[0]
+        decoded_images([item for _, item in self._files(split)[:1]])
+        self._columns(split)
+
+    def _decode(self, split: str) -> list[DecodedRows]:
+        ((labels, coarse),) = self._columns(split)
+        items = [item for _, item in self._files(split)]
+        self._refuse_strays(self._tops[split], set(items))
+        pixels, lossy = decoded_images(items)
+        return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
+
+    def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
+        """Returns a split's images in order: by number if all have their own, or else by folder."""
+        top = self._tops[split]
+        files = [(p, item) for p, items in self.folders.items() if p.top == top for item in items]
+        stems = [item.file.name.partition(".")[0] for _, item in files]
+        if all(map(str.isdecimal, stems)) and len(set(stems)) == len(stems):
+            return [files[k] for k in sorted(range(len(files)), key=lambda k: int(stems[k]))]
+        return sorted(files, key=lambda f: (f[0].label or "", naming.natural_key(f[1].file.name)))
+
+    def _columns(self, split: str) -> list[tuple[LabelColumn, LabelColumn | None]]:
+        files, top = self._files(split), self._tops[split]
+        if split not in self.labelled_splits():
+            raise self._unlabelled(split, len(files))
+        if loose := [item.file.where for parsed, item in files if parsed.label is None]:
+            problem, advice = self._UNLABELLED
+            raise FormatError(f"{loose[0]}: {problem}.", advice)
+        labels = LabelColumn.of_names(top, (str(parsed.label) for parsed, _ in files))
+        above = [parsed.superclass for parsed, _ in files if parsed.superclass]
+        return [(labels, LabelColumn.of_names(top, above) if len(above) == len(files) else None)]
+
+    def _label_names(self, level: int) -> set[str]:
+        return self._names_in(self.labelled_splits(), level)
+
+    def _names_in(self, splits: list[str], level: int) -> set[str]:
+        tops = {self._tops[split] for split in splits}
+        return {name for each in self.folders if each.top in tops and (name := each[1 + level])}
+
+    def _is_export(self, name: str, listed: ClassList) -> bool:
+        for split in self.labelled_splits():
+            names = [item.file.name for _, item in self._files(split)]
+            if split not in naming.SPLITS or names != _file_names(len(names)):
+                return False
+        return self._label_names(0) <= set(listed.whole_lines)
+
+    def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
+        """Raises for images that are deeper down, packed or unreadable: they would be lost."""
+        kinds = ("image", "closed") if top == self.where else ("image", "closed", *ARCHIVES)
+        for item in self.others:
+            if item not in ours and item.kind in kinds and naming.steps(top, item.file.where):
+                item.raise_if_bad()
+                is_packed = item.kind in ARCHIVES
+                problem = "is still packed" if is_packed else "lies deeper than other images"
+                advice = "Put each image right in its class's folder, or give the folder you mean."
+                raise FormatError(f"{item.file.where}: {problem}, so its class is unclear.", advice)
+
+    def _unlabelled(self, split: str, count: int) -> FormatError:
+        problem = f"{self._tops[split]}: its {count:,} images have no labels."
+        if split == "test":
+            problem += " Kaggle's test folder is like that: mostly decoys, not the CIFAR test set."
+            return UnusableImagesError(
+                problem, "Take the test split from cifarkit.load(), or elsewhere."
+            )
+        names = (item.file.name for item in self.others if item.kind == "table")
+        tables = [name for name in names if not name.endswith(".json")]
+        problem += "".join(f" {name} has no header row, or no id of theirs." for name in tables[:3])
+        return UnusableImagesError(problem, LABEL_THEM)
+
+
+def write(rows: Rows, split: str, create: CreateFile) -> None:
+    """Writes one split. An empty class gets no folder: torchvision's ImageFolder refuses one."""
+    folders = [_UNSAFE.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes]
+    fit = all(0 < len(name.encode()) < 256 for name in folders)
+    if not (fit and len(set(map(class_names.plain, folders))) == len(folders) and len(rows)):
+        need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
+        problem = f"A folder for each class needs at least one image, and {need}."
+        raise FormatError(problem, "Write Parquet, python or npz.")
+    files = _file_names(len(rows))
+    for name, label, content in zip(files, rows.labels, images.encode(rows.images), strict=True):
+        with create(f"{split}/{folders[label]}/{name}") as out:
+            out.write(content)
+    if rows.coarse is not None:
+        # Write numbers, so that no class name can be taken for a spreadsheet's formula.
+        cells = zip(files, rows.labels, rows.coarse, strict=True)
+        with create(f"{split}_labels.csv") as out:
+            out.write(b"file,label,coarse_label\n")
+            out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
+
+
+def _file_names(count: int) -> list[str]:
+    digits = len(str(count - 1))
+    return [f"{row:0{digits}}.png" for row in range(count)]
+
+
+def encode_classes(rows: Rows) -> dict[str, bytes]:
+    lists = {"classes.txt": rows.classes, "coarse_classes.txt": rows.coarse_classes}
+    return {name: class_list.encode(listed) for name, listed in lists.items() if listed}
+
+
+WRITER = FolderWriter(write, encode_classes, r"(coarse_)?classes\.txt")

@@ -1,0 +1,98 @@
+"""Tells what kind a file is: by its first bytes or, where they do not decide, by its name."""
+
+import re
+
+from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._reading.formats.file_types import FILE_TYPES, binary, csv
+from cifarkit._reading.formats.parsing import damage, naming, text
+
+HEAD = 8192  # Bytes that are enough to tell.
+
+_FOREIGN = {
+    rb"\x89HDF\r\n\x1a\n": (
+        "is an HDF5 file, which cifarkit does not read",
+        "Open it with h5py, and save its arrays with numpy.savez(PATH, x=images, y=labels).",
+    ),
+    rb"(?:\s*+%[^\n]*+)*+\s*+@(?i:relation)\s": (
+        "is an ARFF file, which cifarkit does not read",
+        "Open it with scipy.io.arff.loadarff, and save pandas.DataFrame(rows) as Parquet.",
+    ),
+    rb"\x83\xafp\xd1\r\x88J\?": (
+        "is an ArrayRecord or Riegeli file, which cifarkit does not read",
+        damage.ASK_TFDS,
+    ),
+}
+_MAGIC = {
+    "tar": rb"\x1f\x8b\x08|.{257}ustar",
+    **{name: each.magic for name, each in FILE_TYPES.items() if each.magic},
+    "zip": rb"PK\x03\x04|PK\x05\x06",  # After the file types, since some of those are zips.
+    "image": rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|P6\s",
+    "table": rb'\s*\{\s*"labels"\s*:\s*\[\s*\[',
+    "foreign": rb"|".join(_FOREIGN),
+}
+_NAMED = {
+    "tar": r".*\.(tar|gz|tgz|7z|rar|tar\.bz2|tar\.xz)",
+    "zip": r".*\.zip",
+    **{name: each.suffixes for name, each in FILE_TYPES.items()},
+    "image": r".*\.(png|jpe?g|jfif|bmp|webp|gif|tiff?|p[pgbn]m|tga|avif|heic|jxl|jp2)",
+    "table": r".*\.(csv|tsv)|.*label.*\.txt|dataset\.json",
+    "label": r".*\.(cls|cls\.txt|label)",
+    "json": r".*\.json",
+}
+_UNPACK = "Unpack it with `{}`, and give the folder."
+_PACKED = {
+    rb"7z\xbc\xaf\x27\x1c": ("is a .7z archive", _UNPACK.format("7z x FILE")),
+    rb"Rar!\x1a\x07": ("is a .rar archive", _UNPACK.format("unrar x FILE")),
+    rb"BZh\d1AY|\xfd7zXZ\0": ("is packed with bzip2 or xz", _UNPACK.format("tar xf FILE")),
+}
+_UNUSABLE = {
+    rb"version https://git-lfs": (
+        "is a Git LFS pointer, not the file itself",
+        "Run `git lfs install && git lfs pull` in its repository.",
+    ),
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--|script|meta)": (
+        "is a saved web page, not the data",
+        "Download it again, from the page's direct link to the file.",
+    ),
+    rb"MATLAB 7\.3": ("is in MATLAB's v7.3 format", "Save it again with `save -v7`."),
+    **_PACKED,
+    **_FOREIGN,
+}
+_BY_NAME = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _NAMED.items()))
+
+
+def by_name(name: str) -> str | None:
+    if naming.is_class_list(name):
+        return "classes"
+    named = _BY_NAME.fullmatch(naming.without_copy_mark(name.lower()))
+    return named.lastgroup if named else None
+
+
+def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
+    """Returns the file's kind. With `alone`, the user gave this very file, so any name will do."""
+    claimed = by_name(name)
+    magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
+    if not magic and claimed != "json":
+        start = text.glimpse(head)
+        if csv.WIDE_LINE.match(start) or (claimed == "table" and csv.has_padded_title(start)):
+            magic = "csv"
+    # Records have no header, so they can begin like anything, and any stray can have their size.
+    may_be_records = claimed == "binary" or (not magic and (alone or claimed == "python"))
+    if binary.fits(size) and may_be_records:
+        return "binary" if size or claimed == "binary" else claimed
+    return magic or claimed
+
+
+def refuse_unusable(head: bytes, size: int, where: str, kind: str | None) -> None:
+    if kind == "binary" and binary.fits(size):
+        return
+    for pattern, (problem, advice) in _UNUSABLE.items():
+        if re.match(pattern, head):
+            error = damage.UnusableImagesError if pattern in _PACKED else FormatError
+            raise error(f"{where}: {problem}.", advice)
+    if not head:
+        raise FormatError(f"{where}: is empty.", REPLACE_IT)
+    if kind is None or (kind in ("tar", "zip") and not re.match(_MAGIC[kind], head, re.DOTALL)):
+        problem = f"{where}: is not a .tar.gz, a .zip or a file in any CIFAR format"
+        advice = "If it should be one, fetch it again. If it is another kind of archive, unpack it."
+        raise FormatError(f"{problem}: it starts with {head[:16]!r}.", advice)

@@ -1,0 +1,54 @@
+"""Builds the errors for a file that is damaged, or that does not hold what a dataset needs."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from cifarkit._core.errors import (
+    REPLACE_IT,
+    CifarError,
+    FormatError,
+    error_summary,
+    raise_if_shortage,
+)
+
+# For a file that is sound, but holds its rows in a way that cifarkit does not read.
+CONVERT_IT = "Open it with what wrote it. Then run numpy.savez(PATH, x=uint8_images, y=labels)."
+ASK_TFDS = 'Have TFDS prepare the set again, with file_format="tfrecord".'
+
+
+class NotADatasetError(FormatError):
+    """Means that a file holds something else, such as a model or a plot, and is not damaged."""
+
+
+class UnusableImagesError(NotADatasetError):
+    """Means that images are sound, but have no labels or are still packed."""
+
+
+@contextmanager
+def reported(
+    where: str, what: str, kind: type[FormatError] = FormatError, advice: str = REPLACE_IT
+) -> Iterator[None]:
+    """Says that the file is not `what`. Libraries report damage by a dozen classes of error."""
+    try:
+        yield
+    except CifarError:
+        raise
+    except Exception as error:
+        raise_if_shortage(error)
+        is_cut = isinstance(error, EOFError) or "end of data" in str(error)
+        cause = "it is cut short" if is_cut else error_summary(error)[:200]
+        raise kind(f"{where}: is not {what}: {cause}.", advice) from error
+
+
+def no_images(where: str, names: tuple[str, ...], present: Collection[str]) -> FormatError:
+    problem = f"{where}: has no images: it holds {str(list(present))[:300]}."
+    return NotADatasetError(problem, f"Name the images one of {', '.join(names)}.")
+
+
+def no_labels(where: str, names: tuple[str, ...], present: Collection[str]) -> FormatError:
+    problem = f"{where}: has no labels: it holds {str(list(present))[:300]}."
+    return UnusableImagesError(problem, f"Name the labels one of {', '.join(names)}.")
+
+
+def malformed(where: str, cause: str, kind: type[FormatError] = FormatError) -> FormatError:
+    return kind(f"{where}: is not in a form that cifarkit reads: {cause}.", CONVERT_IT)

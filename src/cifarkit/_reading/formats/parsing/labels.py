@@ -1,0 +1,211 @@
+"""Turns the labels in files, whether numbers or names, into numbers with one list of classes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.known_sets.class_names import Names
+from cifarkit._core.rows import Array, Int64Array, Uint8Array
+from cifarkit._reading.formats import limits
+from cifarkit._reading.formats.parsing import naming, text
+
+# The last of these is a spreadsheet's error, such as #REF!.
+_MISSING = re.compile(r"(?i)\W*(n/?a|nan|null|none|unknown|unlabell?ed|missing)?\W*|#\S+[!?]")
+_NUMBER_LIKE = re.compile(r"[\W\d_]+")  # Such as "7", "1.5" or "10 %".
+_LIST_THEM = "list the classes in a classes.txt beside the data."
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    where: str
+    numbers: Int64Array
+    names: Names | None = None  # What the numbers stand for, if the same file says.
+    from_names: bool = False  # The file has a name in each row, and the numbers are only ours.
+
+    @classmethod
+    def of_names(cls, where: str, cells: Iterable[str]) -> "LabelColumn":
+        seen: dict[str, int] = {}
+        numbers = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int64)
+        return cls(where, numbers, tuple(seen), from_names=True)
+
+    @classmethod
+    def of_cells(cls, where: str, cells: Sequence[str]) -> "LabelColumn":
+        """Returns a text table's labels: as numbers if all are, or else as names."""
+        numbers = {cell: text.whole_number(cell) for cell in set(cells)}
+        if None in numbers.values():
+            return cls.of_names(where, cells)
+        return cls(where, np.array([numbers[cell] for cell in cells], np.int64))
+
+    def numbered_by(self, classes: Names) -> "LabelColumn":
+        return LabelColumn(self.where, _numbers(self, classes), classes)
+
+    def cells(self) -> list[str]:
+        """Returns each row's label, as the file gives it."""
+        names = self.names if self.from_names else None
+        return [names[number] if names else str(number) for number in self.numbers.tolist()]
+
+    def in_use(self) -> set[int | str]:
+        """Returns the distinct labels, as the file gives them."""
+        if not self.from_names:
+            return set(np.unique(self.numbers).tolist())
+        return {name if (n := _number(name)) is None else n for name in self.names or ()}
+
+
+@dataclass(frozen=True)
+class DecodedRows:
+    """Holds what one file has of one split, in its stored order."""
+
+    images: Uint8Array  # (N, 3, 32, 32)
+    labels: LabelColumn
+    coarse: LabelColumn | None = None
+    split: str | None = None  # If the content says.
+    lossy: str | None = None  # The type of the image files, if it loses detail.
+    unlabelled: tuple[str, ...] = ()  # The file's other arrays of images, which have no labels.
+    batches: int = 0  # How many files its split has, if the content says.
+
+    def by_split(self, cells: Iterable[str]) -> list["DecodedRows"]:
+        """Divides the rows by a column that names each one's split."""
+        splits = LabelColumn.of_names("", (naming.split_in(cell) or cell for cell in cells))
+        named = enumerate(splits.names or ())
+        return [replace(self._select(splits.numbers == k), split=s) for k, s in named] or [self]
+
+    def _select(self, rows: Array) -> "DecodedRows":
+        labels = replace(self.labels, numbers=self.labels.numbers[rows])
+        coarse = self.coarse and replace(self.coarse, numbers=self.coarse.numbers[rows])
+        return replace(self, images=self.images[rows], labels=labels, coarse=coarse)
+
+
+@dataclass(frozen=True)
+class LoneArray:
+    """Holds all that a file has, if that is one array or list. Another file may complete it."""
+
+    value: Any
+
+
+def may_be_ids(values: Sequence[object]) -> bool:
+    """Returns whether each row has its own value, in more rows than CIFAR-10 has classes."""
+    return len(set(values)) == len(values) > 10
+
+
+def refuse_disagreement(columns: Mapping[str, Sequence[str]], where: str) -> None:
+    """Raises unless the columns have the same labels, as the same numbers or under other names."""
+    key, *others = columns
+    for other in others:
+        if pair := _first_conflict(columns[key], columns[other]):
+            raise FormatError(
+                f"{where}: has two sets of labels, {key!r} and {other!r}, which disagree where "
+                f"they have {pair[0]!r} and {pair[1]!r}.",
+                "Correct or remove one. If it holds superclasses, rename it to coarse_label.",
+            )
+
+
+def _first_conflict(ours: Sequence[str], theirs: Sequence[str]) -> tuple[str, str] | None:
+    pairs = [pair for pair in dict.fromkeys(zip(ours, theirs, strict=False)) if all(pair)]
+    numbers = {cell: text.whole_number(cell) for pair in pairs for cell in pair}
+    if None not in numbers.values():
+        return next(((a, b) for a, b in pairs if numbers[a] != numbers[b]), None)
+    # A label that is in two distinct pairs goes by two names in the other column.
+    left, right = (Counter(pair[side] for pair in pairs) for side in (0, 1))
+    return next(((a, b) for a, b in reversed(pairs) if left[a] > 1 or right[b] > 1), None)
+
+
+def resolve_labels(
+    columns: Sequence[LabelColumn], listed: Names | None, all_label_names: Callable[[], set[str]]
+) -> tuple[list[Int64Array], Names | None]:
+    """Returns each column's labels as numbers, and the class names if they are known.
+
+    `all_label_names` covers every split, so a split that lacks a class is numbered like the rest.
+    """
+    stated = {each.names: each.where for each in columns if each.names and not each.from_names}
+    if len(stated) > 1:
+        problem = f"{' and '.join(stated.values())}: have different lists of classes."
+        raise FormatError(problem, "Read them one at a time.")
+    names = next(iter(stated), listed)
+    if names is None and (from_names := [column for column in columns if column.from_names]):
+        names = _classes_for(all_label_names(), from_names[0].where)
+    numbers = [_numbers(column, names) for column in columns]
+    # A list of only some official names is its writer's own numbering, which is kept.
+    if names and (official := class_names.official(names)):
+        places = class_names.numbers_in(official, names) or []
+        if sorted(places) == list(range(len(official))):
+            return [np.array(places)[each] for each in numbers], official
+    return numbers, names
+
+
+def _classes_for(label_names: set[str], where: str) -> Names | None:
+    words = sorted(name for name in label_names if _number(name) is None)
+    if not words:
+        return None
+    if len(label_names) - len(words) >= max(2, len(words)):
+        listed = ", ".join(map(repr, words[:5]))
+        problem = f"{where}: has the label{'s' if words[1:] else ''} {listed} among numbers."
+        raise FormatError(problem, f"Correct that, or {_LIST_THEM}")
+    if official := class_names.official(label_names):
+        return official
+    _refuse_doubtful_names(label_names, where)
+    seen: dict[str, str] = {}
+    for name in sorted(label_names):
+        if (twin := seen.setdefault(class_names.plain(name).strip(".*"), name)) != name:
+            problem = f"{where}: the labels {twin!r} and {name!r} may be one class or two."
+            raise FormatError(problem, f"Spell them alike, or {_LIST_THEM}")
+    return tuple(seen.values())
+
+
+def _refuse_doubtful_names(label_names: set[str], where: str) -> None:
+    """Raises for a label that may be no class. Taken for one, it would renumber all the others."""
+    lists = {name: class_names.official([name]) for name in label_names}
+    official, count = Counter(lists.values()).most_common(1)[0]
+    is_nearly_official = official and count >= 5 and len(lists) - count <= max(1, len(lists) // 10)
+    for name in sorted(label_names):
+        if _MISSING.fullmatch(name):
+            doubt = "may mark a missing label"
+        elif _NUMBER_LIKE.fullmatch(name):
+            doubt = "may be a number or a name"
+        elif naming.split_of_folder(name) in ("validation", "test"):  # A train can be a class.
+            doubt = "may be a split"
+        elif is_nearly_official and lists[name] != official:
+            doubt = "is not an official class, as the others are"
+        else:
+            continue
+        advice = f"Correct it, or leave its images out. If it is a class, {_LIST_THEM}"
+        raise FormatError(f"{where}: the label {name!r} {doubt}.", advice)
+
+
+def _numbers(column: LabelColumn, names: Names | None) -> Int64Array:
+    numbers = column.numbers
+    if column.from_names and column.names:
+        numbers = np.array(_places(column.names, names or (), column.where))[numbers]
+    count = len(names) if names else limits.CLASSES
+    if (wrong := np.flatnonzero((numbers < 0) | (numbers >= count))).size:
+        row = f"row {wrong[0]} has the label {numbers[wrong[0]]}"
+        advice = "Correct the labels or their classes, or fetch it again. -1 often marks no label."
+        raise FormatError(f"{column.where}: {row}, which is outside 0 to {count - 1}.", advice)
+    return numbers
+
+
+def _places(label_names: Names, names: Names, where: str) -> list[int]:
+    is_official = class_names.official(names) == names
+    if is_official and (official := class_names.numbers_in(names, label_names)):
+        return official
+    exact = {name: number for number, name in enumerate(names)}
+    loose = {class_names.plain(name): number for number, name in enumerate(names)}
+    places = []
+    for name in label_names:
+        place = exact.get(name, loose.get(class_names.plain(name)))
+        if place is None and (place := _number(name)) is None:
+            problem = f"{where}: the label {name!r} is not in the list of classes."
+            raise FormatError(problem, "Correct the label, or add it to the list.")
+        places.append(place)
+    return places
+
+
+def _number(name: str) -> int | None:
+    """Returns the label that a name spells, if any. Folders called -1 and 1 are two names."""
+    number = text.whole_number(name)
+    return number if number is not None and 0 <= number < 10**9 else None

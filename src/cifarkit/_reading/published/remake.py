@@ -1,0 +1,50 @@
+"""Builds the content of each published file, and checks it against the published hash."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+
+from cifarkit._core.errors import IntegrityError
+from cifarkit._core.known_sets import catalog
+from cifarkit._core.rows import IMAGE_BYTES, Rows
+from cifarkit._reading.published import file_names
+from cifarkit._reading.published.editions import Edition
+from cifarkit._reading.published.pickler import Value, pickled
+
+
+def content(edition: Edition, file: str, splits: Mapping[str, Rows]) -> Iterator[bytes]:
+    """Yields a file's bytes. If they are wrong it raises at the end, so write them to a draft."""
+    digest = hashlib.sha256()
+    for piece in pickled(fields(edition, file, splits)):
+        digest.update(piece)
+        yield piece
+    if digest.hexdigest() != edition.sha256[file]:
+        raise IntegrityError(
+            f"{edition.folder}/{file}: cannot be made from these rows: its hash would differ.",
+            f"Load the set again. `cifarkit cache check {edition.name}` verifies the cached copy.",
+        )
+
+
+def fields(edition: Edition, file: str, splits: Mapping[str, Rows]) -> dict[str, Value]:
+    """Returns the dict that a file holds, with its keys in the published order."""
+    if file == edition.meta:
+        return _meta(catalog.ENTRIES[edition.name])
+    split, files = next(pair for pair in edition.batches.items() if file in pair[1])
+    number, size = files.index(file) + 1, len(splits[split]) // len(files)
+    span = slice((number - 1) * size, number * size)
+    rows, names = splits[split][span], file_names.for_rows(f"{edition.name}/{split}", span)
+    title, labels = f"{split}ing batch {number} of {len(files)}", rows.labels.tolist()
+    if rows.coarse is None:
+        return {"batch_label": title, "labels": labels, "data": rows.images, "filenames": names}
+    return {
+        "filenames": names,
+        "batch_label": title,
+        "fine_labels": labels,
+        "coarse_labels": rows.coarse.tolist(),
+        "data": rows.images,
+    }
+
+
+def _meta(entry: catalog.CatalogEntry) -> dict[str, Value]:
+    if entry.superclasses:
+        return {"fine_label_names": entry.classes, "coarse_label_names": tuple(entry.superclasses)}
+    return {"num_cases_per_batch": 10_000, "label_names": entry.classes, "num_vis": IMAGE_BYTES}

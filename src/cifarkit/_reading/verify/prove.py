@@ -1,0 +1,143 @@
+"""Turns the rows of any whole copy into the official splits in the official order, or raises."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cifarkit._core.errors import (
+    REPLACE_IT,
+    CifarError,
+    FormatError,
+    IntegrityError,
+    NotFoundError,
+    OtherSetError,
+)
+from cifarkit._core.known_sets import catalog, class_names
+from cifarkit._core.known_sets.catalog import CatalogEntry
+from cifarkit._core.rows import Int64Array, Rows
+from cifarkit._reading.verify import index
+from cifarkit._reading.verify.compare import compare, is_official
+from cifarkit._reading.verify.report import Report
+
+RowsBySplit = dict[str, list[Rows]]  # For each split, consecutive runs of its rows.
+
+_USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tells more."
+
+
+def as_official(found: RowsBySplit, entry: CatalogEntry, lacking: str | None = None) -> RowsBySplit:
+    """Returns the official splits, checked by the published hashes, or raises a `CifarError`.
+
+    It empties `found`, and may move its rows in place. `lacking` is the message for a short copy.
+    """
+    found = {split: [_renumbered(p, entry) for p in found.pop(split)] for split in list(found)}
+    if not _are_official(found, entry):
+        order = _official_order(found, entry)
+        if order is None:
+            raise _mismatch_error(found, entry, lacking)
+        found = _rearranged(found, order, entry)
+        if not _are_official(found, entry):
+            raise _mismatch_error(found, entry, lacking)
+    return {split: found[split] for split in entry.splits}
+
+
+def _renumbered(piece: Rows, entry: CatalogEntry) -> Rows:
+    """Gives official class names their official numbers. Other names keep their numbers."""
+    if places := class_names.renumbering(entry.classes, piece.classes):
+        names = entry.classes if max(places) < len(entry.classes) else ()
+        piece = replace(piece, labels=np.array(places)[piece.labels], classes=names)
+    places = class_names.renumbering(entry.superclasses, piece.coarse_classes)
+    if places and piece.coarse is not None:
+        piece = replace(piece, coarse=np.array(places)[piece.coarse], coarse_classes=())
+    return piece
+
+
+def _are_official(found: RowsBySplit, entry: CatalogEntry) -> bool:
+    return all(is_official(found.get(split, []), entry, split) for split in entry.splits)
+
+
+def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Int64Array | None:
+    """Returns each row's index among all official rows, so a copy may be split in any way."""
+    pieces = [piece for some in found.values() for piece in some]
+    official = index.for_set(entry)
+    if sum(map(len, pieces)) != len(official):
+        return None
+    labels = np.concatenate([piece.labels for piece in pieces])
+    hashes = index.short_hashes(*(piece.images for piece in pieces))
+    order = index.pair(index.entries(hashes, labels), official)
+    return order if order.min() >= 0 else None
+
+
+def _rearranged(found: RowsBySplit, order: Int64Array, entry: CatalogEntry) -> RowsBySplit:
+    """Moves the rows into the official order in place, so that the pixels are never held twice."""
+    pieces = [piece for split in list(found) for piece in found.pop(split)]
+    for k, piece in enumerate(pieces):
+        pieces[k] = replace(piece, images=np.require(piece.images, requirements=["C", "W"]))
+    rows, places = [row for piece in pieces for row in piece.images], order.tolist()
+    for start, row in enumerate(rows):
+        if (place := places[start]) == start:
+            continue
+        carried = row.copy()
+        while place != start:
+            rows[place][:], carried = carried, rows[place].copy()
+            places[place], place = place, places[place]
+        row[:] = carried
+
+    back = np.argsort(order)
+    labels = np.concatenate([piece.labels for piece in pieces])[back]
+    columns = [piece.coarse for piece in pieces if piece.coarse is not None]
+    coarse = np.concatenate(columns)[back] if len(columns) == len(pieces) else None
+    result: RowsBySplit = {}
+    at = 0
+    for split, facts in entry.splits.items():
+        result[split], end = [], at + facts.rows
+        while at < end:
+            piece, rest = pieces[0][: end - at], pieces[0][end - at :]
+            pieces[:1] = [rest] if len(rest) else []
+            span = slice(at, at := at + len(piece))
+            some = None if coarse is None else coarse[span]
+            result[split].append(Rows(piece.where, piece.images, labels[span], some))
+    return result
+
+
+def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, lacking: str | None) -> CifarError:
+    reports = {split: compare(pieces, fine_only=True) for split, pieces in found.items()}
+    sets = {report.matches.split("/")[0] for report in reports.values() if report.matches}
+    first = next(iter(found.values()))[0].where
+    if len(sets) == 1 and entry.name not in sets:
+        other = catalog.ENTRIES[sets.pop()]
+        return OtherSetError(
+            f"{first}: looks like {other.title}, not {entry.title}.",
+            f"Ask for {other.name!r} instead, or give a copy of {entry.title}.",
+        )
+    for piece in (piece for pieces in found.values() for piece in pieces) if sets else ():
+        _check_range(piece.where, "label", piece.labels, len(entry.classes))
+        if piece.coarse is not None and entry.superclasses:
+            _check_range(piece.where, "coarse label", piece.coarse, len(entry.superclasses))
+    rows = sum(report.rows for report in reports.values())
+    if lacking and rows < sum(facts.rows for facts in entry.splits.values()):
+        return NotFoundError(lacking, f"Give the folder that holds all of the files. {_USE_READ}")
+    sound = ("official", "reordered")
+    odd = {s: report for s, report in reports.items() if report.verdict not in sound} or reports
+    lines = [f"{_suspect_files(found[split], report)}: {report}." for split, report in odd.items()]
+    return IntegrityError(
+        "\n".join(lines), f"This is not the official {entry.title}. Use another source. {_USE_READ}"
+    )
+
+
+def _check_range(where: str, what: str, labels: Int64Array, count: int) -> None:
+    if (wrong := np.flatnonzero(labels >= count)).size:
+        raise FormatError(
+            f"{where}: row {wrong[0]} has the {what} {labels[wrong[0]]}, "
+            f"which is outside 0 to {count - 1}.",
+            REPLACE_IT,
+        )
+
+
+def _suspect_files(pieces: list[Rows], report: Report) -> str:
+    """Names the files with the first rows that differ, or else the short ones, or else all."""
+    rows = [row for kind, some in report.examples.items() if kind != "missing" for row in some]
+    numbers = np.searchsorted(np.cumsum(list(map(len, pieces))), rows, side="right")
+    short = [f"{p.where}: holds {len(p):,} rows" for p in pieces if len(p) < max(map(len, pieces))]
+    files = [pieces[k].where for k in numbers] or short or [piece.where for piece in pieces]
+    files = list(dict.fromkeys(files))
+    return ", ".join(files[:5]) + (", ..." if len(files) > 5 else "")

@@ -1,0 +1,1 @@
+"""Opens what earlier releases stored. Every migration of stored data is in this package."""

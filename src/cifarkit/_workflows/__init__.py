@@ -1,1 +1,0 @@
-"""Joins sources, formats, verification and the cache into the public functions."""

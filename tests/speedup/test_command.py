@@ -1,0 +1,177 @@
+"""`cifarkit run` starts any command as it would have started, with cifarkit switched on."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from processes import needs
+from systems import needs_signals
+
+RUN = [
+    sys.executable,
+    "-c",
+    "import sys, _cifarkit_startup.command as c; sys.exit(c.main())",
+    "run",
+]
+NOTICE = "cifarkit is on. `cifarkit run --report` shows which steps it runs natively.\n"
+either_way = pytest.mark.parametrize("flags", [[], ["--report"]], ids=["alone", "with a report"])
+
+
+def script(code):
+    Path("train.py").write_text(code)
+    return "train.py"
+
+
+def run(*arguments, given="", **env):
+    options = {"input": given, "capture_output": True, "text": True, "env": os.environ | env}
+    return subprocess.run([*RUN, *arguments], **options, timeout=300)
+
+
+@either_way
+def test_arguments_streams_and_the_status_pass_through(flags):
+    code = "import sys; print(sys.argv, input(), __name__); sys.exit('oh')"
+    arguments = ["--report", "--", "-h", "a b", ""]
+    done = run(*flags, script(code), *arguments, given="typed\n")
+    assert (done.returncode, done.stdout) == (1, f"{['train.py', *arguments]} typed __main__\n")
+    none = "cifarkit: no image went through a torchvision Compose or CIFAR dataset.\n"
+    assert done.stderr == (f"oh\n{none}" if flags else f"{NOTICE}oh\n")
+    assert run(*flags, "--", sys.executable, "-c", "exit(7)").returncode == 7
+
+
+def test_a_process_without_torchvision_has_its_own_path_and_no_heavy_module():
+    code = "import sys; print(sys.path, [m for m in ('numpy', 'cifarkit') if m in sys.modules])"
+    plain = subprocess.run([sys.executable, script(code)], capture_output=True, text=True)
+    assert run("train.py").stdout == plain.stdout
+    assert plain.stdout.endswith("[]\n")
+    launcher = "import sys, _cifarkit_startup.command; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", launcher], check=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ([], 2, "name a script or a command"),
+        (["--report"], 2, "name a script or a command"),
+        (["absent.py"], 127, "there is no script or command absent.py"),
+        (["--report", "no-such-command"], 127, "there is no script or command no-such-command"),
+        (["notes.txt"], 126, "notes.txt is neither a .py file nor a program"),
+    ],
+)
+def test_what_cannot_be_run_gets_one_line(arguments, status, words):
+    Path("notes.txt").touch()
+    done = run(*arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1)
+    assert words in done.stderr
+
+
+@needs_signals
+@either_way
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1"])
+@pytest.mark.parametrize("is_handled", [True, False])
+def test_a_signal_reaches_the_script_once(flags, name, is_handled):
+    handler = "lambda *_: caught.append(1)" if is_handled else "signal.SIG_DFL"
+    code = f"""
+import signal, sys, time
+caught = []
+signal.signal(signal.{name}, {handler})
+print(flush=True)
+while not caught: time.sleep(0.01)
+time.sleep(0.1)
+sys.exit(40 + len(caught))
+"""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*RUN, *flags, script(code)], **pipes) as process:
+        process.stdout.readline()
+        process.send_signal(number := getattr(signal, name))
+        assert process.wait(60) == (41 if is_handled else -number)
+
+
+@needs_signals
+def test_a_program_that_is_not_python_gets_the_usual_sigpipe():
+    assert run("sh", "-c", "yes | head -1").stderr == NOTICE
+
+
+def test_a_sitecustomize_of_the_users_still_runs():
+    Path("own").mkdir()
+    Path("own/sitecustomize.py").write_text("print('own'); MARK = 5")
+    code = "import sitecustomize; print(sitecustomize.MARK)"
+    done = run(script(code), PYTHONPATH=str(Path("own").absolute()))
+    assert done.stdout.split()[-2:] == ["own", "5"]
+    assert done.stderr == NOTICE
+
+
+def test_a_python_that_lacks_cifarkit_is_not_harmed():
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
+    (python,) = (
+        path for path in Path("bare").glob("*/python*") if path.name in ("python", "python.exe")
+    )
+    code = "import importlib.util as u; print(u.find_spec('_cifarkit_startup'))"
+    done = run(str(python), "-c", code, PYTHONPATH="")
+    assert (done.stdout, done.stderr) == ("None\n", NOTICE)
+
+
+TRAINING = """
+import sys, torch
+from PIL import Image
+from torchvision import transforms as T
+
+class Cutout:
+    def __call__(self, image):
+        return image
+
+class Rows(torch.utils.data.Dataset):
+    augment = T.Compose([T.RandomCrop(32, 4), T.GaussianBlur(3), T.ToTensor(), Cutout()])
+
+    def __len__(self):
+        return 1200
+
+    def __getitem__(self, row):
+        return self.augment(Image.new("RGB", (32, 32), row))
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    Rows()[0]
+    loader = torch.utils.data.DataLoader(Rows(), 100, num_workers=2, persistent_workers=True)
+    print(sum(batch.sum() for batch in loader).item())
+"""
+
+
+@needs("torchvision", "cifarkit._batches.kernels._native")
+def test_the_report_counts_the_workers_images_too():
+    done = run("--report", "--check", script(TRAINING), PYTHONWARNINGS="ignore")
+    # Under QEMU, torch complains that it cannot tell which processor it has.
+    assert [line for line in done.stderr.splitlines() if "MIDR_EL1" not in line] == [
+        "cifarkit: the images that went through each step",
+        "",
+        "step          native  not native  why not",
+        "RandomCrop     1,201           0",
+        "GaussianBlur       0       1,201  its bytes vary with the processor",
+        "ToTensor       1,201           0",
+        "Cutout             0       1,201  it is not torchvision's code (in a Loader, use Cutout)",
+    ]
+    plain = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True)
+    assert done.stdout == plain.stdout != ""
+
+
+@needs("torchvision", "cifarkit._batches.kernels._native", "IPython")
+def test_the_extension_in_ipython_after_torchvision_was_imported():
+    cells = """
+from torchvision import transforms as T
+from PIL import Image
+pipeline, image = T.Compose([T.RandomCrop(8), T.ToTensor()]), Image.new("RGB", (9, 9))
+%load_ext cifarkit
+from cifarkit._speedup.stats import tally
+_ = pipeline(image)
+%unload_ext cifarkit
+_ = pipeline(image)
+print([way[2:] for way, slot in tally._slots.items() for _ in range(tally.counts[slot])])
+"""
+    Path("cells.ipy").write_text(cells)
+    done = subprocess.run(
+        [sys.executable, "-m", "IPython", "cells.ipy"], capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("[(2, '')]\n", NOTICE)
