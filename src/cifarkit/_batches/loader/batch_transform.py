@@ -8,22 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from cifarkit._batches.transforms.torchvision_table import Randomness, facts_of
 from cifarkit._batches.transforms.translate import (
     checked_size_and_depth,
     flattened,
     torchvision_version,
 )
-
-# With p=1, these leave nothing to chance.
-_ONE_COIN = {
-    *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomGrayscale", "RandomInvert"),
-    *("RandomPosterize", "RandomSolarize", "RandomAutocontrast", "RandomEqualize"),
-    *("RandomAdjustSharpness", "RandomApply"),
-}
-# These draw from the ranges in these attributes, and from nothing else.
-_RANGES = {"GaussianBlur": "sigma", "JPEG": "quality", "RandomRotation": "degrees"}
-# The name of every other step that draws once for all that it gets starts with one of these.
-_RANDOM = ("Rand", "ColorJitter", "ScaleJitter", "Elastic", "AugMix", "AutoAug", "TrivialAug")
 
 
 def refuse_random_transforms(transform: object) -> None:
@@ -76,13 +66,17 @@ def _shares(images: Any) -> list[tuple[float, float]]:
 
 
 def _random_steps(pipeline: Any) -> Iterator[str]:
+    """Yields the names of torchvision's transforms that would draw once for a whole batch."""
     for step in filter(torchvision_version, flattened(pipeline)):
-        name, p = type(step).__name__, getattr(step, "p", None)
+        facts, p = facts_of(step), getattr(step, "p", None)
         p = p if isinstance(p, int | float) else None  # That of `RandomChoice` is its weights.
         if p == 0:
             continue
-        if name in _RANGES:
-            is_random = len(set(getattr(step, _RANGES[name]))) > 1
+        if (
+            facts.randomness is Randomness.OTHER
+            or (facts.randomness is Randomness.WHETHER_TO_APPLY and p != 1)
+            or any(len(set(getattr(step, name))) > 1 for name in facts.ranges)
+        ):
+            yield type(step).__name__
         else:
-            is_random = name.startswith(_RANDOM) and not (p == 1 and name in _ONE_COIN)
-        yield from [name] if is_random else _random_steps(getattr(step, "transforms", []))
+            yield from _random_steps(getattr(step, "transforms", []))

@@ -15,21 +15,10 @@ from cifarkit._batches.transforms.instructions import MAX_SIDE
 from cifarkit._batches.transforms.refusals import UNCHANGED
 from cifarkit._batches.transforms.step import ImageSpec, Step
 from cifarkit._batches.transforms.steps.warps import RandomAffine
+from cifarkit._batches.transforms.torchvision_table import Randomness, facts_of
 from cifarkit._core.rows import SIDE
 
 ROUNDING = 2  # Out of 255. A resize rounds twice, once for each axis.
-
-_TO_TENSOR = "ToImage", "PILToTensor"
-_DETERMINISTIC = "Resize", "Pad", "CenterCrop"
-# These draw nothing but a number from each of these ranges.
-_RANGES = {
-    "RandomRotation": ("degrees",),
-    "RandomAffine": ("degrees", "scale", "shear"),
-    "RandomResizedCrop": ("scale", "ratio"),
-    "ColorJitter": ("brightness", "contrast", "saturation", "hue"),
-}
-# These draw nothing but whether to apply.
-_BY_PROBABILITY = "RandomGrayscale", "RandomAutocontrast", "RandomAdjustSharpness"
 
 
 def check_transforms_on_tensors(
@@ -48,7 +37,7 @@ def check_transforms_on_tensors(
     for entry in entries:
         if entry.gives_floats or not 1 <= min(size) <= max(size) <= MAX_SIDE:
             return None
-        if entry.name in _TO_TENSOR:
+        if facts_of(entry.theirs).gives_uint8_tensor:
             made_by = made_by or entry.name
         elif entry.name == "ToPILImage":
             made_by = ""
@@ -65,12 +54,14 @@ def check_transforms_on_tensors(
 
 
 def _is_deterministic(step: Step) -> bool:
-    name, arguments = type(step).__name__, step._arguments()
-    if name in _RANGES:
-        ranges = (arguments[key] for key in _RANGES[name])  # A shear has two ranges in one.
+    facts, arguments = facts_of(step), step._arguments()
+    if facts.ranges:
+        ranges = (arguments[key] for key in facts.ranges)  # A shear has two ranges in one.
         is_fixed = all(each[::2] == each[1::2] for each in ranges)
         return is_fixed and not any(arguments.get("translate", ()))
-    return name in _DETERMINISTIC or (name in _BY_PROBABILITY and arguments["p"] == 1)
+    if facts.randomness is Randomness.WHETHER_TO_APPLY:
+        return arguments["p"] == 1
+    return facts.randomness is Randomness.NONE
 
 
 def _check(step: Step, theirs: Any, size: tuple[int, int], made_by: str) -> None:

@@ -13,16 +13,15 @@ from cifarkit._batches.transforms.steps.augment import Shift
 from cifarkit._batches.transforms.steps.colour import RandomGrayscale
 from cifarkit._batches.transforms.steps.containers import PerImage, RandomChoice, Views
 from cifarkit._batches.transforms.steps.erasing import RandomErasing
-from cifarkit._batches.transforms.steps.geometry import CenterCrop, Pad, Resize
 from cifarkit._batches.transforms.steps.mixing import CutMix, MixUp
 from cifarkit._batches.transforms.steps.tensors import Normalize, ToTensor
+from cifarkit._batches.transforms.torchvision_table import TABLE, Randomness
 from cifarkit._core.pixels import Conversion
 from cifarkit._core.rows import SIDE
 
 # A step's draws are keyed by (owner, position). The views own the numbers from _FIRST_VIEW on.
 _SHARED, _MIXING, _FIRST_VIEW = range(3)
 _NOWHERE = (_SHARED, 0)  # The key of a step that draws nothing.
-_FIXED = ToTensor, Normalize, CenterCrop, Pad, Resize  # The steps that leave nothing to chance.
 
 Keyed = tuple[Step, tuple[int, int]]
 
@@ -121,7 +120,8 @@ def _is_random(step: Step) -> bool:
         return bool(step.shift or step.flip)
     if isinstance(step, RandomGrayscale):  # torchvision's Grayscale(3) becomes one with p=1.
         return step.p != 1
-    return not isinstance(step, _FIXED)
+    facts = TABLE.get(type(step).__name__)  # cifarkit's own transforms have no row.
+    return facts is None or facts.randomness is not Randomness.NONE
 
 
 def _keyed(steps: Sequence[Step], owner: int) -> list[Keyed]:

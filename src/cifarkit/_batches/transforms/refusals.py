@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from cifarkit._batches.transforms.torchvision_table import TABLE, facts_of
 from cifarkit._core.pixels import Normalize
 
 if TYPE_CHECKING:
@@ -23,28 +24,13 @@ _OURS = {
     "solari": "RandomSolarize(threshold)",
 }
 _SEVERAL_VIEWS = "two|twice|multi_?crop|view|pair|contrastive|simclr|fixmatch"
-_INSTEAD = {
-    "RandomOrder": "use Compose, or a RandomChoice among the orders",
-    "Grayscale": "use Grayscale(3), and keep one channel of each batch with transform=",
-    **dict.fromkeys(
-        ("FiveCrop", "TenCrop"), "use Views, with a PerImage(function, size) for each crop"
-    ),
-    **dict.fromkeys(
-        ("LinearTransformation", "GaussianNoise"), "pass it as transform=, which gets the floats"
-    ),
-}
-# Before or after normalising, these differ only in their rounding and their border.
-_KEEPING_COLOURS = {
-    *("Pad", "RandomCrop", "CenterCrop", "Shift", "Resize", "RandomResizedCrop"),
-    *("RandomRotation", "RandomAffine", "GaussianBlur", "Cutout"),
-}
 
 
 def way_out(name: str, *, on_floats: bool) -> str:
     """Returns what to write in place of code that the kernel cannot run."""
     ours = next((call for key, call in _OURS.items() if re.search(key, name, re.I)), None)
-    if name in _INSTEAD:
-        return f"{_INSTEAD[name]}. Or {UNCHANGED}"
+    if name in TABLE and TABLE[name].advice:
+        return f"{TABLE[name].advice}. Or {UNCHANGED}"
     if re.search(_SEVERAL_VIEWS, name, re.I):
         return f"use cifarkit.transforms.Views(first, second) for several views. Or {UNCHANGED}"
     own_code = (
@@ -73,7 +59,9 @@ def _changes(step: "Step", spec: "ImageSpec") -> Iterator[str]:
             "That can change the result. To erase first, put RandomErasing before ToTensor too, "
             "or give Cutout a fill="
         )
-    elif numbers != Normalize(0, 1) and name not in _KEEPING_COLOURS:
+    elif numbers != Normalize(0, 1) and not (
+        facts_of(step).commutes_with_normalize or name in ("Shift", "Cutout")
+    ):
         yield "That changes the result, since it then gets colours that are not normalised"
     else:
         yield "It then rounds to bytes, and takes its arguments on their scale"

@@ -12,13 +12,11 @@ from cifarkit._batches.transforms.original import Original
 from cifarkit._batches.transforms.refusals import UNCHANGED, way_out
 from cifarkit._batches.transforms.step import STEPS, Step, call_text, rebuilt
 from cifarkit._batches.transforms.steps.augment import Augment, as_steps
+from cifarkit._batches.transforms.torchvision_table import facts_of
 from cifarkit._core.pixels import Normalize
 
 MAX_STEPS = 10_000  # Lists and containers count too.
 MAX_DEPTH = 100
-
-# These change an image's Python type, and none of its bytes.
-_WRAPPERS = ("ToImage", "PILToTensor", "ToPureTensor", "ToPILImage", "Identity")
 
 
 def translate_pipeline(given: object) -> tuple[Step, ...]:
@@ -47,10 +45,15 @@ def entries_of(given: object) -> tuple[Entry, ...]:
 
 def ends_in_uint8(given: object) -> bool:
     """Tells whether torchvision would give uint8 tensors, as it does after `PILToTensor`."""
-    parts = [*at_any_depth(entries_of(given))]
-    casts = [p for p in parts if p.asks_for_uint8 or p.name.startswith(("ToImage", "ToPIL", "PIL"))]
-    is_tensor = bool(casts) and casts[-1].name != "ToPILImage"
-    return is_tensor and not any(part.gives_floats for part in parts)
+    is_tensor = False
+    for entry in at_any_depth(entries_of(given)):
+        if entry.gives_floats:
+            return False
+        if entry.asks_for_uint8 or facts_of(entry.theirs).gives_uint8_tensor:
+            is_tensor = True
+        elif entry.name == "ToPILImage":
+            is_tensor = False
+    return is_tensor
 
 
 def from_torchvision(theirs: Any) -> Step:
@@ -161,7 +164,7 @@ def _from_torchvision(theirs: Any, name: str, on_floats: bool) -> Step | None:
         raise ValueError(f"this {name} has a hook or a forward of its own: {advice}")
     if name in ("ToDtype", "ConvertImageDtype"):
         return _from_conversion(name, str(theirs.dtype), held.get("scale", True))
-    if name in _WRAPPERS and held.get("mode") in (None, "RGB"):
+    if facts_of(theirs).changes_only_type and held.get("mode") in (None, "RGB"):
         return None
     if name == "Grayscale" and theirs.num_output_channels == 3:
         return rebuilt("RandomGrayscale", {"p": 1}, "Grayscale(3)")
