@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")  # noqa: PTH100, PTH118, PTH120
-_TORCHVISION, _KERAS = "cifarkit._speedup.torchvision_patches", "cifarkit._speedup.keras_patches"
-# The modules to patch, each with the module whose `patches` says how.
+# For each module to patch, the modules of `cifarkit._speedup` that patch it. Each of those has a
+# function `patches(module)`, which yields (owner, attribute name, replacement).
 _PATCHERS = {
-    "torchvision": _TORCHVISION,
-    "torchvision.transforms.v2": _TORCHVISION,
+    "torchvision": ["data.torchvision_patches", "torchvision_patches"],
+    "torchvision.transforms.v2": ["torchvision_patches"],
     **{
-        f"{package}.datasets.cifar{classes}": _KERAS
+        f"{package}.datasets.cifar{classes}": ["data.keras_patches"]
         for package in ("keras", "keras.src", "tf_keras.src")
         for classes in (10, 100)
     },
@@ -103,10 +103,11 @@ def _patch(module: ModuleType) -> None:
     if module.__name__ in _replaced:
         return
     replaced = _replaced[module.__name__] = []
-    try:
-        patcher = __import__(_PATCHERS[module.__name__], fromlist=["patches"])
-        for owner, name, ours in patcher.patches(module):
-            replaced.append((owner, name, vars(owner)[name], ours))
-            setattr(owner, name, ours)
-    except Exception as error:  # The script's own import must not fail for our sake.
-        print(f"cifarkit leaves {module.__name__} as it is: {error!r}", file=sys.stderr)
+    for patcher_name in _PATCHERS[module.__name__]:
+        try:
+            patcher = __import__(f"cifarkit._speedup.{patcher_name}", fromlist=["patches"])
+            for owner, name, ours in patcher.patches(module):
+                replaced.append((owner, name, vars(owner)[name], ours))
+                setattr(owner, name, ours)
+        except Exception as error:  # The script's own import must not fail for our sake.
+            print(f"cifarkit leaves {module.__name__} as it is: {error!r}", file=sys.stderr)

@@ -11,7 +11,7 @@ from torchvision import datasets, transforms
 
 import samples
 from cifarkit._core.errors import CifarError
-from cifarkit._speedup import torchvision_patches
+from cifarkit._speedup.data import torchvision_patches
 from cifarkit.compat.torchvision import CIFAR10
 from processes import apart, needs, python
 from unchanged import TwoViews, counted, installed, outcome, seed_all
@@ -164,7 +164,7 @@ def test_keras_gives_its_own_arrays_of_our_data(real, is_early):
 
 
 def test_keras_gets_both_kinds_of_label(tiny100, tmp_path, monkeypatch):
-    from cifarkit._speedup.keras_patches import _batch
+    from cifarkit._speedup.data.keras_patches import _batch
 
     monkeypatch.setenv("CIFARKIT_SOURCES", str(samples.folder(tmp_path, tiny100.files("binary"))))
     for key, labels in {

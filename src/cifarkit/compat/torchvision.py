@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from cifarkit._core.dataset import Dataset
-from cifarkit._speedup import official
+from cifarkit._speedup.data import official
 
 __all__ = ["CIFAR10", "CIFAR100", "explain", "fast"]
 
