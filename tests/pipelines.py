@@ -66,7 +66,7 @@ def apply(step, images, kernel=None, seed=0):
     size, program, results = step._output_spec(spec).size, program_of(step, spec), []
     for name in [kernel] if kernel else cpu.KERNELS:
         results.append(np.empty((len(images), 3, *size), np.uint8))
-        made = cpu.KERNELS[name](program, cpu.BYTES.with_size(size))
+        made = cpu.KERNELS[name](program, cpu.UINT8.with_size(size))
         made.make(results[-1:], images, np.arange(len(images)), samples(len(images), seed))
         assert np.array_equal(results[-1], results[0]), f"the {name} kernel differs on {step}"
     return results[0]

@@ -14,7 +14,7 @@ from cifarkit._batches.transforms.instructions import BOUNDS, Op, Operand
 from cifarkit._core.rows import SIDE
 
 KERNELS = Path(__file__).parent.parent / "src/cifarkit/_batches/kernels"
-_C_TYPES = {ctypes.c_int: "int", ctypes.c_double: "double", job.Layout: "Layout"}
+_C_TYPES = {ctypes.c_int: "int", ctypes.c_double: "double", job.WorkspaceLayout: "WorkspaceLayout"}
 
 
 def headers() -> dict[Path, str]:
@@ -25,7 +25,7 @@ def _tables() -> str:
     limits = {
         name: getattr(instructions, name) for name in ("WIDTH", "MAX_SIDE", "MAX_INSTRUCTIONS")
     }
-    on_bytes = [f"X({op.name}, {op.name.lower()})" for op in Op if op.operand == Operand.BYTES]
+    uint8_ops = [f"X({op.name}, {op.name.lower()})" for op in Op if op.operand == Operand.UINT8]
     operands = "".join(f"\\{op.operand:d}" for op in Op)
     sized = " || ".join(f"(op) == {op.name}" for op in Op if "height" in op.kinds)
     return _file(
@@ -35,11 +35,11 @@ def _tables() -> str:
         _enum(map(str.upper, instructions.PADDING_MODES)),
         _enum(f"ON_{operand.name}" for operand in Operand),
         _enum([*Op.__members__, "OPS"]),
-        _enum([*program.ScalarOp.__members__, "VERBS"]),
+        _enum([*program.ScalarOp.__members__, "SCALAR_OPS"]),
         _enum([*(f"IN_{each.name}" for each in program.Input), f"INPUTS = {program.INPUTS}"]),
         f'#define OPERAND_OF(op) ("{operands}"[op])',
         f"#define HAS_SIZE(op) ({sized})",
-        _macro("EACH_ON_BYTES(X)", on_bytes),
+        _macro("EACH_UINT8_OP(X)", uint8_ops),
         "/* For each instruction: where its box starts or else -1, and its arguments' bounds. */",
         _macro("SIGNATURES", map(_signature, Op)),
     )
@@ -53,7 +53,12 @@ def _signature(op: Op) -> str:
 
 def _job() -> str:
     types = _enum(map(str.upper, job.TYPES))
-    return _file("job.py", _enum([f"SIDE = {SIDE}"]), types, *map(_struct, (job.Layout, job.Job)))
+    return _file(
+        "job.py",
+        _enum([f"SIDE = {SIDE}"]),
+        types,
+        *map(_struct, (job.WorkspaceLayout, job.CudaJob)),
+    )
 
 
 def _struct(kind: type[ctypes.Structure]) -> str:

@@ -46,7 +46,7 @@ static void atomicMax(int *place, int x) {
 thread_local double (*block_memory)[];
 
 /* Runs every second block, from `first` on. */
-static void run_blocks(const Job &job, unsigned first, unsigned blocks, unsigned threads,
+static void run_blocks(const CudaJob &job, unsigned first, unsigned blocks, unsigned threads,
                        unsigned shared_bytes) {
     std::vector<char> memory(shared_bytes);
     std::barrier<> inside(threads), between(threads);
@@ -64,7 +64,7 @@ static void run_blocks(const Job &job, unsigned first, unsigned blocks, unsigned
         });
 }
 
-extern "C" void run_grid(const Job *job, unsigned blocks, unsigned threads, unsigned shared_bytes) {
+extern "C" void run_grid(const CudaJob *job, unsigned blocks, unsigned threads, unsigned shared_bytes) {
     std::jthread other(run_blocks, *job, 1, blocks, threads, shared_bytes);
     run_blocks(*job, 0, blocks, threads, shared_bytes);
 }
@@ -101,7 +101,7 @@ static int launch(size_t function, unsigned blocks, unsigned grid_y, unsigned gr
     if (!blocks || grid_y * grid_z * block_y * block_z != 1 || threads > 256 || extra)
         return INVALID_VALUE;
     last_stream = stream;
-    run_grid((const Job *)arguments[0], blocks, threads, shared_bytes);
+    run_grid((const CudaJob *)arguments[0], blocks, threads, shared_bytes);
     return SUCCESS;
 }
 

@@ -20,8 +20,8 @@ from weakref import WeakValueDictionary
 
 import torch
 
-from cifarkit._batches.kernels.cuda import check, driver, uploads
-from cifarkit._batches.kernels.cuda.job import POINTERS, Job
+from cifarkit._batches.kernels.cuda import driver, self_check, uploads
+from cifarkit._batches.kernels.cuda.job import POINTERS, CudaJob
 
 COMPILER = os.environ.get("CXX", "c++")
 _clock = count(1)
@@ -69,13 +69,13 @@ class StandIn:
         self._library, self._current, self._defaults = library, Current(), [Stream(), Stream()]
         self._empty, self._copy, self._forbids_waiting = torch.empty, torch.Tensor.copy_, False
 
-        monkeypatch.setattr(check, "_outcome", cache(check._outcome.__wrapped__))
+        monkeypatch.setattr(self_check, "_outcome", cache(self_check._outcome.__wrapped__))
         monkeypatch.setattr(uploads, "_copies", WeakValueDictionary())
         monkeypatch.setattr(torch, "empty", self._allocate)
         monkeypatch.setattr(torch.Tensor, "copy_", lambda *a, **k: self._copy_to(*a, **k))
         monkeypatch.setattr(torch.Tensor, "record_stream", lambda t, s: t.readers.add(s))
         if library:
-            monkeypatch.setattr(driver, "Kernel", self._kernel)
+            monkeypatch.setattr(driver, "CudaKernel", self._kernel)
         for name, function in {
             "device_count": lambda: len(self._defaults),
             "get_device_capability": lambda device: (9, 0),
@@ -151,7 +151,7 @@ class StandIn:
                 if tensor.writer is not stream:
                     assert stream.has_waited_for[tensor.writer] > tensor.written
                     assert stream in tensor.readers
-            self.launches.append(Job.from_buffer_copy(job))
+            self.launches.append(CudaJob.from_buffer_copy(job))
             self.run_grid(job, blocks, shared_bytes)
 
         return SimpleNamespace(launch=launch)

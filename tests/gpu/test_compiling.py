@@ -6,7 +6,7 @@ import re
 import pytest
 
 from cifarkit._batches.kernels.cuda import compiler, driver
-from cifarkit._batches.kernels.cuda.job import Job, Layout
+from cifarkit._batches.kernels.cuda.job import CudaJob, WorkspaceLayout
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 
@@ -30,7 +30,7 @@ def test_every_operation_is_rounded_by_itself(architecture):
     assert {"add.rn.f32", "mul.rn.f32", "div.rn.f32", "add.rn.f64", "div.rn.f64"} <= found
     assert [name for name in found if not re.fullmatch(exact, name)] == []
     assert re.findall(r"\.(?:ftz|approx|full)\b", ptx) == []
-    assert f"render_param_0[{ctypes.sizeof(Job)}]" in ptx
+    assert f"render_param_0[{ctypes.sizeof(CudaJob)}]" in ptx
     assert f".maxntid {driver.THREADS}," in ptx
 
 
@@ -41,7 +41,7 @@ def test_by_default_nvrtc_would_fuse(monkeypatch):
 
 def test_each_field_is_where_python_puts_it(monkeypatch):
     source = '#include "job.cuh"\n'
-    for kind in (Job, Layout):
+    for kind in (CudaJob, WorkspaceLayout):
         for name, _ in kind._fields_:
             offset = f"__INTADDR__(&(({kind.__name__} *)0)->{name})"  # NVRTC has no offsetof.
             source += f"static_assert({offset} == {getattr(kind, name).offset});\n"

@@ -15,7 +15,7 @@ from processes import apart
 
 torch = pytest.importorskip("torch")
 
-from cifarkit._batches.kernels.cuda import binaries, check, compiler  # noqa: E402
+from cifarkit._batches.kernels.cuda import binaries, compiler, self_check  # noqa: E402
 from cifarkit._batches.loader import gpu as builder  # noqa: E402
 from cifarkit._batches.transforms.instructions import Op  # noqa: E402
 from gpu.comparing import assert_as_on_the_cpu, described, loader, tensors_of  # noqa: E402
@@ -39,7 +39,10 @@ def second_gpu(gpu):
 
 
 def test_the_trial_has_every_instruction():
-    assert {line[0] for lines in check._SAMPLES for line in lines} == set(Op) - {Op.SKIP, Op.CALL}
+    assert {line[0] for lines in self_check._SAMPLES for line in lines} == set(Op) - {
+        Op.SKIP,
+        Op.CALL,
+    }
 
 
 def test_state_moves_between_devices(gpu, data):
@@ -86,7 +89,7 @@ def test_a_loader_that_replaces_another_uploads_no_pixels(stand_in, data):
 
 def test_a_long_epoch_is_drawn_a_run_at_a_time(stand_in, data):
     assert len(next(iter(loader(data, 64, steps=2**20)))[0]) == 64
-    assert stand_in.launches[-1].line_count == builder.CHUNK_SIZE
+    assert stand_in.launches[-1].sample_count == builder.CHUNK_SIZE
 
 
 def test_an_idle_loader_holds_nothing_but_the_dataset(stand_in, data):
@@ -297,13 +300,13 @@ def test_cuda_bindings_reach_the_driver(build_stand_in):
         from cuda.bindings import driver
 
         from batches import DATASET
-        from cifarkit._batches.kernels.cuda.driver import Kernel, KernelError
+        from cifarkit._batches.kernels.cuda.driver import CudaKernel, KernelError
         from gpu.comparing import assert_as_on_the_cpu
         from gpu.stand_in import StandIn
 
         patch = pytest.MonkeyPatch()
         with pytest.raises(KernelError, match="driver cannot be started"):
-            Kernel(b"", 0)
+            CudaKernel(b"", 0)
         library = ctypes.CDLL(path)
         patch.setattr("cifarkit._batches.kernels.cuda.driver.THREADS", 3)
         StandIn(patch)
@@ -313,7 +316,7 @@ def test_cuda_bindings_reach_the_driver(build_stand_in):
         with torch.cuda.stream(stream := torch.cuda.Stream()):
             assert_as_on_the_cpu(DATASET, device="cuda:1")
         with pytest.raises(KernelError, match="CUDA_ERROR_INVALID_IMAGE"):
-            Kernel(b"not machine code", 1)
+            CudaKernel(b"not machine code", 1)
         last_stream = ctypes.c_size_t.in_dll(library, "last_stream").value
         return library.current_context(), last_stream == stream.cuda_stream
 

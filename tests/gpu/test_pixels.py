@@ -16,7 +16,7 @@ from pipelines import PINNED, hard_images, random_pipeline
 
 torch = pytest.importorskip("torch")
 
-from cifarkit._batches.kernels.cuda import driver, run  # noqa: E402
+from cifarkit._batches.kernels.cuda import chunk, driver  # noqa: E402
 from cifarkit._batches.loader import gpu as builder  # noqa: E402
 from gpu.comparing import assert_as_on_the_cpu  # noqa: E402
 
@@ -79,7 +79,7 @@ def test_a_batch_that_is_larger_than_the_dataset(gpu, data, options):
     ],
 )
 def test_large_images_where_each_block_makes_several(gpu, data, steps, monkeypatch):
-    monkeypatch.setattr(run, "_MOST_SCRATCH_BYTES", 2_500_000)
+    monkeypatch.setattr(chunk, "_MOST_SCRATCH_BYTES", 2_500_000)
     assert_as_on_the_cpu(data.select(slice(7)), 7, augment=steps, dtype="float16")
 
 

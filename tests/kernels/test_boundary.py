@@ -31,9 +31,9 @@ def test_the_headers_are_up_to_date():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"outs": ()}, "one image a line"),
-        ({"outs": (np.empty((2, 3072), "f4"),) * 2}, "one image a line"),
-        ({"paired": True}, "one image a line"),
+        ({"outs": ()}, "one image for each sample"),
+        ({"outs": (np.empty((2, 3072), "f4"),) * 2}, "one image for each sample"),
+        ({"paired": True}, "one image for each sample"),
         ({"outs": (np.empty(3000, "f4"), np.empty(3144, "f4"))}, "whole images"),
         ({"outs": (np.empty((2, 3072), "i4"),)}, "layout and type"),
         ({"outs": (np.empty((2, 3072), ">f4"),)}, "layout and type"),
@@ -80,9 +80,9 @@ def test_one_image_is_checked_too(native, out, row, words):
         cpu.kernel_for(cpu.NO_PROGRAM, FLOATS).render_one(np.empty(out, "f4"), IMAGES, row, 0)
 
 
-def follow(out, engine=None, conversion=FLOATS):
+def render_with_torch_rng(out, engine=None, conversion=FLOATS):
     kernel = cpu.kernel_for(cpu.NO_PROGRAM, conversion).native
-    return kernel.follow(out, IMAGES[0].transpose(1, 2, 0), engine)
+    return kernel.render_with_torch_rng(out, IMAGES[0].transpose(1, 2, 0), engine)
 
 
 @pytest.fixture(params=["tensor", "capsule"])
@@ -106,7 +106,7 @@ def test_only_a_tensor_of_the_kernels_size_layout_and_type_is_written(native, gi
         return chw if layout == "NCHW" else chw.movedim(0, -1).contiguous().movedim(-1, 0)
 
     conversion = Conversion(layout, dtype, None, None)
-    assert follow(given(out := zeros()), None, conversion) == 0
+    assert render_with_torch_rng(given(out := zeros()), None, conversion) == 0
     assert np.array_equal(out, IMAGES[0] / np.float32(1 if dtype == "uint8" else 255))
 
     others = {"uint8", "int8", "int32", "float16", "float32", "float64"} - {dtype}
@@ -116,22 +116,22 @@ def test_only_a_tensor_of_the_kernels_size_layout_and_type_is_written(native, gi
     wrong += [zeros((3, 1, 1)).expand(3, 32, 32), zeros((3, 32, 64))[..., ::2], zeros((3, 0, 32))]
     for out in wrong:
         with pytest.raises(ValueError, match="out must be"):
-            follow(given(out), None, conversion)
+            render_with_torch_rng(given(out), None, conversion)
         assert not out.any()
 
 
 def test_no_address_is_taken_on_trust(native):
     out, engine = np.empty((3, 32, 32), "f4"), np.zeros(629, "u4")
-    assert follow(out, engine) == 0
+    assert render_with_torch_rng(out, engine) == 0
     for wrong in (out.ctypes.data, None, out.astype("u1"), out[:2], np.empty((2, 3072), "f4")):
         with pytest.raises(ValueError, match="must"):
-            follow(wrong, engine)
+            render_with_torch_rng(wrong, engine)
 
     draw = cpu.kernel_for(cpu.NO_PROGRAM).native.draw
     lines = np.empty((1, 0, 9)), Samples(0, 0, np.zeros((1, 3), "u8"))
     assert draw(*lines, engine) == 0
     for wrong in (engine.ctypes.data, engine[1:], engine.view("u1"), engine.astype("f4")):
-        for call in (partial(follow, out), partial(draw, *lines)):
+        for call in (partial(render_with_torch_rng, out), partial(draw, *lines)):
             with pytest.raises((TypeError, ValueError), match=r"bytes-like|the engine must"):
                 call(wrong)
 
@@ -153,4 +153,4 @@ def test_a_wrong_format_is_refused(native, change, words):
     rest = {"mean": (0, 0, 0), "std": (1, 1, 1), "size": (32, 32), "channels_last": False}
     target, *parts = ({"target": "portable", "type": "f"} | tables | rest | change).values()
     with pytest.raises(ValueError, match=words):
-        native.Kernel(target, (b"", 0, 0, bytes(800), b"", b""), (), tuple(parts))
+        native.NativeKernel(target, (b"", 0, 0, bytes(800), b"", b""), (), tuple(parts))

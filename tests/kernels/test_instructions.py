@@ -240,7 +240,7 @@ def test_any_instructions_are_refused_or_stay_inside_their_buffers(name):
         for line in lines:
             for column in rng.integers(1, len(line), rng.integers(3)):
                 line[column] = rng.choice(odd)
-        lines.insert(sum(line[0].operand == Operand.BYTES for line in lines), back)
+        lines.insert(sum(line[0].operand == Operand.UINT8 for line in lines), back)
         try:
             accepted += len(render(name, alone(*lines, paired=True), FLOATS))
         except ValueError:

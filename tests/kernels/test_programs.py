@@ -24,7 +24,7 @@ NUMBERS = [0, 1, -1, 0.5, -0.5, 2.5, 3.5, -7.25, 360, 255, 1 / 3, 1e-300, 2**32,
 
 
 def drawn_by_each(program, given):
-    first, *others = (kind(program, cpu.BYTES).draw(given) for kind in cpu.KERNELS.values())
+    first, *others = (kind(program, cpu.UINT8).draw(given) for kind in cpu.KERNELS.values())
     for other in others:
         np.testing.assert_array_equal(other, first)
     return first
@@ -60,7 +60,7 @@ def test_each_image_takes_its_own_way_through_loops_and_cases():
             out.emit(Op.HUE, count, rounds, chosen)
     out.emit(Op.VFLIP, out.statement(ScalarOp.IS_ODD, out.input(Input.ROW)), 0, chosen)
     program = out.finished()
-    assert program.longest == 3
+    assert program.max_instructions == 3
     for row, line in enumerate(drawn_by_each(program, samples(200))):
         number = int(line[0, 3])
         assert line[:, 0].tolist() == [Op.HUE] * number + [Op.VFLIP] + [Op.SKIP] * (2 - number)
@@ -104,15 +104,17 @@ def test_any_program_is_refused_or_stays_inside_its_arrays(name):
         program = sound._replace(statements=statements, emissions=emissions, registers=registers)
         state[:3] = rng.integers(2**63, size=3)  # So is the place in the generator.
         try:
-            native = cpu.KERNELS[name](program, cpu.BYTES).native
+            native = cpu.KERNELS[name](program, cpu.UINT8).native
             native.draw(
-                np.empty((3, sound.longest, WIDTH)), samples(3), state.view(np.uint32)[:629]
+                np.empty((3, sound.max_instructions, WIDTH)),
+                samples(3),
+                state.view(np.uint32)[:629],
             )
             native.render_one(np.empty((3, 32, 32), np.uint8), DATASET.images, 0, 0)
             outcomes.add("accepted")
         except (ValueError, IndexError) as error:
             outcomes.add(str(error))
-    assert outcomes >= {"accepted", "the program is unsound", "an instruction is out of range"}
+    assert outcomes >= {"accepted", "the program is invalid", "an instruction is out of range"}
 
 
 def laid_out(planes, rng):
@@ -150,10 +152,10 @@ def test_sources_of_any_size_at_any_strides(seed):
     to = Conversion(("NCHW", "NHWC")[seed // 6 % 2], dtype, None, None)
     program, to = program_of(step, spec), to.with_size(step._output_spec(spec).size)
     expected = np.empty((3, *to.shape), to.dtype)
-    cpu.Kernel(program, to).make([expected], planes, rows, samples(3, seed))
+    cpu.NumpyKernel(program, to).draw_and_render([expected], planes, rows, samples(3, seed))
     for kind in cpu.KERNELS.values():
         kernel, out, images = kind(program, to), np.empty_like(expected), laid_out(planes, rng)
-        kernel.make([out], images, rows, samples(3, seed))
+        kernel.draw_and_render([out], images, rows, samples(3, seed))
         assert out.tobytes() == expected.tobytes()
         if kernel.render_one:
             kernel.render_one(alone := np.empty_like(out[0]), images[1], 0, seed)

@@ -313,7 +313,7 @@ def test_augmix_is_torchvisions_sum_over_the_pil_operations(all_ops):
     for weight, lines in ((first, slots[1]), (second, slots[3])):
         chain, kernel = (
             np.empty(images.shape, np.uint8),
-            cpu.kernel_for(cpu.NO_PROGRAM, cpu.BYTES.with_size((19, 45))),
+            cpu.kernel_for(cpu.NO_PROGRAM, cpu.UINT8.with_size((19, 45))),
         )
         kernel.render([chain], images, Draws(np.arange(len(images)), lines[:, None].copy()))
         assert distinct(chain) <= possible

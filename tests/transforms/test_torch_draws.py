@@ -11,7 +11,6 @@ from PIL import Image, ImageEnhance
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op
-from cifarkit._batches.transforms.program import ScalarOp
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._batches.transforms.step import ImageSpec, Stage
 from cifarkit._batches.transforms.translate import from_torchvision
@@ -23,7 +22,7 @@ v1 = pytest.importorskip("torchvision.transforms")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 pytest.importorskip("cifarkit._batches.kernels._native")
 
-from cifarkit._speedup.torch_generator import STATE_WORDS, engine_of  # noqa: E402
+from cifarkit._speedup.torch_generator import engine_of  # noqa: E402
 from cifarkit._speedup.torch_rng import TorchRng  # noqa: E402
 
 COUNT = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 2000))
@@ -45,8 +44,8 @@ def followed(theirs, given, stage=Stage.BYTES, call=None):
     """Yields our instructions for each image, a kernel for them, and then torchvision's result."""
     step, out, spec = from_torchvision(theirs), ProgramBuilder(), ImageSpec(*IMAGE.shape[1:], stage)
     step._draw(out, TorchRng(out), spec)
-    kernel = cpu.kernel_for(out.finished(), cpu.BYTES.with_size(step._output_spec(spec).size))
-    lines, given_up = np.empty((1, kernel.program.longest, WIDTH)), 0
+    kernel = cpu.kernel_for(out.finished(), cpu.UINT8.with_size(step._output_spec(spec).size))
+    lines, given_up = np.empty((1, kernel.program.max_instructions, WIDTH)), 0
     torch.manual_seed(0)
     for _ in range(COUNT):
         before = torch.Generator().set_state(torch.get_rng_state())
@@ -56,9 +55,7 @@ def followed(theirs, given, stage=Stage.BYTES, call=None):
             given_up += 1
             continue
         torch.empty(done // 2, dtype=torch.int32).random_(generator=before)
-        # After the words comes a spare normal number, which the kernel keeps itself.
-        end = STATE_WORDS.stop if ScalarOp.NEXT_NORMAL in kernel.program.statements[:, 0] else None
-        assert torch.equal(before.get_state()[:end], torch.get_rng_state()[:end])
+        assert torch.equal(before.get_state(), torch.get_rng_state())
         yield lines[0, lines[0, :, 0] != Op.SKIP], kernel, result
     assert given_up <= 2
 
@@ -127,7 +124,6 @@ def test_steps_on_pictures(text, version, numbers):
     [
         "RandomErasing(value=7)",
         "RandomErasing(1, (0.5, 1), (0.1, 2), 7)",  # Most tries fail.
-        "RandomErasing(0.8, (0, 0.05), value='random')",  # The noise is short, or long.
     ],
 )
 def test_erased_boxes(text, version):
@@ -153,52 +149,11 @@ def test_a_blurs_deviation(version):
         assert np.float32(math.sqrt(-0.5 / math.log(falloff))) == expected
 
 
-@needs_params
-@pytest.mark.parametrize("alpha", [0.2, 1.0, 5.0])
-def test_mixing(alpha):
-    batch = [torch.empty(2, *IMAGE.shape)]
-    mixup, cutmix = v2.MixUp(alpha=alpha), v2.CutMix(alpha=alpha)
-    for (line,), _, params in followed(mixup, batch, Stage.TENSOR, mixup.make_params):
-        assert line[1] == params["lam"]
-    for (line,), _, params in followed(cutmix, batch, Stage.TENSOR, cutmix.make_params):
-        assert line[[1, 3, 2, 5, 4]].tolist() == [params["lam_adjusted"], *params["box"]]
-
-
-@both_versions
-@pytest.mark.parametrize("text", ["AugMix()", "AugMix(1, 2, 2, 0.4, False)"])
-def test_augmix(text, version, monkeypatch):
-    """Its pixels come from other code than ours, so this compares what that code is asked for."""
-    theirs, shares, asked = made(text, version), [], []
-
-    def sample(alphas):
-        shares.append((sampled := torch._sample_dirichlet(alphas))[0])
-        return sampled
-
-    def apply(image, name, magnitude, **_):
-        asked.append((name, magnitude * (255 if (name, version) == ("Solarize", v2) else 1)))
-        return image
-
-    monkeypatch.setattr(v1.autoaugment, "_apply_op", apply)
-    vars(theirs).update(_sample_dirichlet=sample, _apply_image_or_video_transform=apply)
-    for lines, _, _ in followed(theirs, torch.from_numpy(IMAGE)):
-        is_weight = np.isin(lines[:, 0], (Op.SUM_START, Op.SUM_ADD))
-        own, others = shares[0]
-        assert lines[is_weight, 1].tolist() == [own.item(), *(shares[1] * others).tolist()]
-        for (name, x), (op, *a) in zip(asked, lines[~is_weight][:-1].tolist(), strict=True):
-            wanted = {
-                "ShearX": (Op.WARP, a[3], x),
-                "ShearY": (Op.WARP, a[5], x),
-                "TranslateX": (Op.WARP, a[4], -int(x)),
-                "TranslateY": (Op.WARP, a[7], -int(x)),
-                "Rotate": (Op.WARP, a[3], -math.sin(math.radians(x))),
-                "Posterize": (Op.TONE, a[2], x),
-                "Solarize": (Op.TONE, a[3], x),
-                "AutoContrast": (Op.AUTOCONTRAST, 0, 0),
-                "Equalize": (Op.EQUALIZE, 0, 0),
-            }.get(name, (ENHANCERS.get(name, Op.SHARPNESS), a[0], 1 + x))
-            assert op == wanted[0]
-            assert abs(wanted[1] - wanted[2]) < 1e-14
-        shares.clear(), asked.clear()
+@pytest.mark.parametrize("text", ["AugMix()", "RandomErasing(value='random')"])
+def test_transforms_that_need_normal_numbers_are_refused(text):
+    step, out = from_torchvision(made(text, v1)), ProgramBuilder()
+    with pytest.raises(ValueError, match="normal distribution"):
+        step._draw(out, TorchRng(out), ImageSpec(32, 32, Stage.TENSOR))
 
 
 @pytest.mark.skipif("ATEN_CPU_CAPABILITY" in os.environ, reason="this is that run already")

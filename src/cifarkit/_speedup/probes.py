@@ -101,7 +101,7 @@ def _passes(step: Any) -> bool:
     ours, out = from_torchvision(step), ProgramBuilder()
     ours._draw(out, TorchRng(out), _SPEC)
     layout = Layout(Picture, "RGB", ours._output_spec(_SPEC).size)
-    run = Run([step], out.finished(), cpu.BYTES.table, Normalize(0, 1), layout, keeps_source=True)
+    run = Run([step], out.finished(), cpu.UINT8.table, Normalize(0, 1), layout, keeps_source=True)
     return self_check.passes(
         run, Image.fromarray(noise.astype(np.uint8)), [forked_rng.seeded_state(0)]
     )

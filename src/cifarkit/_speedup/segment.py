@@ -84,7 +84,9 @@ class Run:
             )
             if channels_last and not like.permute(1, 2, 0).is_contiguous():
                 raise ValueError("it gives a tensor with gaps")
-        self._follow = cpu.native_kernel(program, table, numbers, layout.size, channels_last).follow
+        self._follow = cpu.native_kernel(
+            program, table, numbers, layout.size, channels_last
+        ).render_with_torch_rng
 
     def apply(
         self,

@@ -6,7 +6,7 @@ Where versions of torch or torchvision could disagree, as at a tie, the program 
 import math
 from functools import cache, reduce
 from itertools import product
-from typing import Self
+from typing import Any, NoReturn, Self
 
 import torch
 
@@ -15,13 +15,11 @@ from cifarkit._batches.transforms.program import ScalarOp
 from cifarkit._batches.transforms.program_builder import (
     Number,
     ProgramBuilder,
-    clip,
     equal,
     look_up,
     maximum,
     rint,
     to_float32,
-    where,
 )
 from cifarkit._batches.transforms.rng import Rng
 
@@ -66,20 +64,11 @@ class TorchRng(Rng):
         self._give_up_if(abs(side - nearest) + side * _MARGIN >= 0.5)
         return nearest
 
-    def normal(self) -> Number:
-        return self._out.statement(ScalarOp.NEXT_NORMAL)
+    def normal(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """torch keeps a spare normal number outside its engine, so the kernel cannot draw these."""
+        raise ValueError("it draws from a normal distribution")
 
-    def seed(self, values: Number = 0) -> Number:
-        """Takes the words of `normal_` on so many values. The noise itself is not torch's."""
-        # From 16 on it takes a word for each, and 16 more if the last block is not full.
-        is_short = values < 16
-        count = values + (1 - is_short) * 16 * (values % 16 > 0)
-        for takes, draw in ((is_short * (values > 0), self.normal), (1 - is_short, self._word)):
-            with self._out.when(takes):
-                done, until = self._out.loop()
-                last = draw()
-                until(done + 1 >= count)
-        return last
+    seed = dirichlet = normal  # torch makes noise and Dirichlet draws from normal numbers.
 
     def choice(self, weights: tuple[float, ...]) -> Number:
         """Follows `torch.multinomial`, which divides each weight by an exponential draw."""
@@ -100,25 +89,6 @@ class TorchRng(Rng):
             orders.append([item for item in order if item in kept])
         chosen = reduce(lambda total, limit: total * limit + self.below(limit), limits, 0)
         return [look_up(column, chosen) for column in zip(*orders, strict=True)]
-
-    def dirichlet(self, alpha: float, count: int) -> list[Number]:
-        weights = [maximum(self._gamma(float(to_float32(alpha))), 2.0**-1022) for _ in range(count)]
-        total = sum(weights)
-        return [clip(to_float32(weight / total), 2.0**-126, 1 - 2.0**-24) for weight in weights]
-
-    def _gamma(self, alpha: float) -> Number:
-        """Follows torch's form of Marsaglia and Tsang's method."""
-        out = self._out
-        boost = out.apply(lambda u: (1 - u) ** (1 / alpha), self._double()) if alpha < 1 else 1
-        d = alpha + (alpha < 1) - to_float32(1 / 3)
-        _, until = out.loop()
-        x = self.normal()
-        root = 1 + 1 / math.sqrt(9 * d) * x
-        with out.when(root > 0):
-            cube, log_unit = root * root * root, out.apply(math.log, 1 - self._double())
-            accepted = log_unit < x * x / 2 + d * (1 - cube + out.apply(math.log, cube))
-        until(where(root > 0, accepted, 0))
-        return boost * d * cube
 
     def _word(self) -> Number:
         return self._out.statement(ScalarOp.NEXT_WORD)

@@ -6,15 +6,16 @@ from cifarkit._batches.transforms.program import Samples
 from cifarkit._core.rows import Array, Int64Array, Uint8Array
 
 TARGETS: tuple[str, ...]
-GAINS_BY_STREAMING: bool  # Whether this processor writes batches sooner around its cache.
+GAINS_BY_STREAMING: bool  # Whether non-temporal stores are faster on this processor.
 
 def watching(entries: tuple[tuple[object, ...], ...], /) -> Callable[[], bool]: ...
 
-# A method returns None if it gave an image up. Otherwise it returns twice the words that it took
-# from torch's generator, plus 1 if its last image had any instruction. `engine` is that generator's
-# state as uint32, which the call only reads. The `out` of `follow` is an array, a DLPack capsule,
-# or a tensor with DLPack's C API. An output of another size, layout or type is a ValueError.
-class Kernel:
+# Each method returns None if the program falls back to torchvision. Otherwise it returns
+# 2 * (the 32-bit words read from torch's RNG) + (1 if the last image had any instruction).
+# `engine` is the state of a torch generator as uint32, and is only read. The `out` of
+# `render_with_torch_rng` is an array, a DLPack capsule, or a tensor with DLPack's C API.
+# An output of the wrong size, layout or dtype raises ValueError.
+class NativeKernel:
     def __init__(
         self,
         target: str,
@@ -31,12 +32,12 @@ class Kernel:
         outs: tuple[Array, ...],
         images: Uint8Array,
         rows: Int64Array,
-        lines: Float64Array | Samples,
+        work: Float64Array | Samples,
         paired: bool,
         streams: bool,
         /,
     ) -> int | None: ...
     def render_one(self, out: Array, images: Uint8Array, row: int, seed: int, /) -> int | None: ...
-    def follow(
+    def render_with_torch_rng(
         self, out: object, pixels: Uint8Array | memoryview, engine: memoryview, /
     ) -> int | None: ...

@@ -1,4 +1,4 @@
-"""The kernels for the CPU, by name, and the one in use. Every kernel gives the same bits."""
+"""The CPU kernels, which draw instructions and execute them. All give identical results."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from cifarkit._batches.kernels import python_steps
+from cifarkit._batches.kernels import per_image
 from cifarkit._batches.kernels.reference import draws as reference_draws
 from cifarkit._batches.kernels.reference import interpreter
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Float64Array, Op, Operand
@@ -16,19 +16,19 @@ from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._core.pixels import Conversion, Normalize
 from cifarkit._core.rows import Array, Int64Array, Uint8Array
 
-BYTES = Conversion("NCHW", "uint8", None, None)
+UINT8 = Conversion("NCHW", "uint8", None, None)
 NO_PROGRAM = ProgramBuilder().finished()
 
 
-class Kernel:
-    """Makes images with one draw program, in one form of output. This one is in NumPy.
+class NumpyKernel:
+    """Renders images with one draw program and one output format. `CompiledKernel` is faster.
 
     `images` is always uint8 (N, 3, height, width), at any strides. `outs` are filled one after
     another, and each is a batch or a single image.
 
     Attributes:
-        render_one: None, or a quick way to make one image alone. It takes the output, the images,
-            a row and a seed, and draws for place 0 of epoch 0.
+        render_one: a fast path for a single image, or None. It takes the output, the images, an
+            index and a seed, and draws as for the first sample of epoch 0.
     """
 
     render_one: Callable[[Array, Uint8Array, int, int], object] | None = None
@@ -44,36 +44,36 @@ class Kernel:
         """Executes instructions that have been drawn already."""
         interpreter.render(outs, images, draws, self.conversion)
 
-    def make(
+    def draw_and_render(
         self, outs: Sequence[Array], images: Uint8Array, rows: Int64Array, samples: Samples
     ) -> None:
-        """Draws and renders. If the samples have a mixing, each output has two of them."""
+        """Draws and renders. With MixUp or CutMix, each output takes two samples."""
         draws = Draws(rows, self.draw(samples), samples.are_paired)
         if self.program.calls:
-            images, draws = self._past_the_bytes(images, draws)
+            images, draws = self._apply_uint8_ops(images, draws)
         self.render(outs, images, draws)
 
-    def _past_the_bytes(self, images: Uint8Array, draws: Draws) -> tuple[Uint8Array, Draws]:
-        """Returns each line's finished bytes, and the draws that remain for them."""
-        rest = draws.only(draws.acting_on(Operand.VALUES, Operand.PAIR))
+    def _apply_uint8_ops(self, images: Uint8Array, draws: Draws) -> tuple[Uint8Array, Draws]:
+        """Returns each sample after its uint8 instructions, and the instructions that remain."""
+        rest = draws.only(draws.acting_on(Operand.FLOATS, Operand.PAIR))
         calls, size = self.program.calls, self.conversion.size
-        images = python_steps.run_python_steps(self._bytes_after, images, draws, calls, size)
+        images = per_image.render_with_calls(self._render_uint8, images, draws, calls, size)
         return images, rest._replace(rows=np.arange(len(images)))
 
-    def _bytes_after(self, images: Uint8Array, draws: Draws, size: tuple[int, int]) -> Uint8Array:
+    def _render_uint8(self, images: Uint8Array, draws: Draws, size: tuple[int, int]) -> Uint8Array:
         out = np.empty((len(draws.rows), 3, *size), np.uint8)
-        self._for_bytes(size).render([out], images, draws)
+        self._uint8_kernel(size).render([out], images, draws)
         return out
 
-    def _for_bytes(self, size: tuple[int, int]) -> "Kernel":
-        return Kernel(NO_PROGRAM, BYTES.with_size(size))
+    def _uint8_kernel(self, size: tuple[int, int]) -> "NumpyKernel":
+        return NumpyKernel(NO_PROGRAM, UINT8.with_size(size))
 
 
-class CompiledKernel(Kernel):
-    """Is the kernel in C, for one of its targets.
+class CompiledKernel(NumpyKernel):
+    """The kernel in C, for one CPU target such as "avx2".
 
     Attributes:
-        native: holds the program, the workspaces and a resize's taps from one call to the next.
+        native: the C object, which keeps its memory and resize weights between calls.
     """
 
     def __init__(self, target: str, program: Program, conversion: Conversion) -> None:
@@ -83,47 +83,47 @@ class CompiledKernel(Kernel):
         self.native = native_kernel(
             program, conversion.table, *form, conversion.float_table, target
         )
-        # Apart from erasing, C computes values in float32 only.
+        # Apart from erasing, C computes in float32 only, so NumPy does the rest of float64.
         self._is_double = conversion.type_name == "float64"
-        needs_numpy = self._is_double and program.names(Op.NOISE, Op.NORMALIZE)
+        needs_numpy = self._is_double and program.emits(Op.NOISE, Op.NORMALIZE)
         self.render_one = None if program.calls or needs_numpy else self.native.render_one
 
     def draw(self, samples: Samples) -> Float64Array:
-        instructions = np.empty((len(samples.lines), self.program.longest, WIDTH))
+        instructions = np.empty((len(samples.inputs), self.program.max_instructions, WIDTH))
         self.native.draw(instructions, samples)
         return instructions
 
     def render(self, outs: Sequence[Array], images: Uint8Array, draws: Draws) -> None:
-        on_values = draws.acting_on(Operand.VALUES, Operand.PAIR) if self._is_double else None
-        if on_values is None or (draws.ops[on_values] == Op.ERASE).all():
+        on_floats = draws.acting_on(Operand.FLOATS, Operand.PAIR) if self._is_double else None
+        if on_floats is None or (draws.ops[on_floats] == Op.ERASE).all():
             self._render(outs, images, draws.rows, draws.instructions, draws.paired)
             return
-        if draws.acting_on(Operand.BYTES).any():
-            images, draws = self._past_the_bytes(images, draws)
+        if draws.acting_on(Operand.UINT8).any():
+            images, draws = self._apply_uint8_ops(images, draws)
         super().render(outs, images, draws)
 
-    def make(
+    def draw_and_render(
         self, outs: Sequence[Array], images: Uint8Array, rows: Int64Array, samples: Samples
     ) -> None:
         if self.render_one and not (self._is_double and samples.are_paired):
             self._render(outs, images, rows, samples, samples.are_paired)
         else:
-            super().make(outs, images, rows, samples)
+            super().draw_and_render(outs, images, rows, samples)
 
     def _render(
         self,
         outs: Sequence[Array],
         images: Uint8Array,
         rows: Int64Array,
-        lines: Float64Array | Samples,
+        work: Float64Array | Samples,
         paired: bool,
     ) -> None:
-        # Batches overflow the cache, and so go around it. Single images are collated next.
+        # Batches are too large for the CPU cache, and bypass it. Single images are read again soon.
         streams = _native.GAINS_BY_STREAMING and outs[0].ndim > len(self.conversion.shape)
-        self.native.render(tuple(outs), images, rows, lines, paired, streams)
+        self.native.render(tuple(outs), images, rows, work, paired, streams)
 
-    def _for_bytes(self, size: tuple[int, int]) -> Kernel:
-        return _compiled_for_bytes(self._target, size)
+    def _uint8_kernel(self, size: tuple[int, int]) -> NumpyKernel:
+        return _compiled_uint8_kernel(self._target, size)
 
 
 def native_kernel(
@@ -134,19 +134,23 @@ def native_kernel(
     channels_last: bool,
     floats: Array | None = None,
     target: str | None = None,
-) -> "_native.Kernel":
-    """`table` has each byte's value in each channel, and `floats` the same before any rounding."""
+) -> "_native.NativeKernel":
+    """Creates the C kernel, by default for the fastest target.
+
+    `table` is the (3, 256) output for each channel and uint8, and `floats` is the same before it
+    was rounded to 16 bits. `numbers` is the normalisation that the table includes.
+    """
     arrays = (each.tobytes() for each in (program.registers, program.emissions, program.table))
-    code = program.statements.tobytes(), program.start, program.longest, *arrays
+    code = program.statements.tobytes(), program.start, program.max_instructions, *arrays
     tables = table.tobytes(), (table if floats is None else floats).astype(np.float32).tobytes()
-    quantiles = _quantiles() if program.names(Op.NOISE) else b""
+    quantiles = _quantiles() if program.emits(Op.NOISE) else b""
     form = table.dtype.char, *tables, quantiles, numbers.mean, numbers.std, size, channels_last
-    return _native.Kernel(target or _native.TARGETS[-1], code, program.functions, form)
+    return _native.NativeKernel(target or _native.TARGETS[-1], code, program.functions, form)
 
 
 @lru_cache(4)
-def _compiled_for_bytes(target: str, size: tuple[int, int]) -> Kernel:
-    return CompiledKernel(target, NO_PROGRAM, BYTES.with_size(size))
+def _compiled_uint8_kernel(target: str, size: tuple[int, int]) -> NumpyKernel:
+    return CompiledKernel(target, NO_PROGRAM, UINT8.with_size(size))
 
 
 @cache
@@ -154,28 +158,29 @@ def _quantiles() -> bytes:
     return normal_quantiles().tobytes()
 
 
-KERNELS: dict[str, Callable[[Program, Conversion], Kernel]] = {"numpy": Kernel}  # Slowest first.
+# By name, from slowest to fastest.
+KERNELS: dict[str, Callable[[Program, Conversion], NumpyKernel]] = {"numpy": NumpyKernel}
 try:
     from cifarkit._batches.kernels import _native
 except ImportError:
-    pass  # `kernel_for` says so.
+    pass  # `kernel_for` warns about it.
 else:
     KERNELS |= {f"c-{target}": partial(CompiledKernel, target) for target in _native.TARGETS}
 
 IN_USE = list(KERNELS)[-1]
 
 
-def kernel_for(program: Program, conversion: Conversion = BYTES) -> Kernel:
+def kernel_for(program: Program, conversion: Conversion = UINT8) -> NumpyKernel:
     if len(KERNELS) == 1:
-        _say_that_it_is_slow()
+        _warn_of_no_c_kernel()
     return KERNELS[IN_USE](program, conversion)
 
 
 @cache
-def _say_that_it_is_slow() -> None:
+def _warn_of_no_c_kernel() -> None:
     import multiprocessing
 
-    if not multiprocessing.parent_process():  # A worker's parent has said it.
+    if not multiprocessing.parent_process():  # Workers leave the warning to their parent.
         logging.getLogger("cifarkit").warning(
             "cifarkit has no C kernel, so NumPy makes the same batches many times more slowly. "
             "Install cifarkit again with `pip install -v --no-cache-dir`, which shows why it is "

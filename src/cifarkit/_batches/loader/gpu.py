@@ -4,9 +4,9 @@ from collections.abc import Generator
 
 import torch
 
-from cifarkit._batches.kernels.cuda.driver import Kernel
-from cifarkit._batches.kernels.cuda.job import PreparedView, Task, prepare_view
-from cifarkit._batches.kernels.cuda.run import Batch, Run
+from cifarkit._batches.kernels.cuda.chunk import TensorBatch, UploadedChunk
+from cifarkit._batches.kernels.cuda.driver import CudaKernel
+from cifarkit._batches.kernels.cuda.job import PreparedView, ViewDraws, prepare_view
 from cifarkit._batches.kernels.cuda.uploads import Upload
 from cifarkit._batches.kernels.tensors import as_tensor
 from cifarkit._batches.loader.chunks import CHUNK_SIZE, Chunk, ChunkPlanner
@@ -25,7 +25,7 @@ class GpuBuilder:
     def __init__(
         self,
         planner: ChunkPlanner,
-        kernel: Kernel,
+        kernel: CudaKernel,
         device: torch.device,
         images: Upload,
         threads: int | None,
@@ -33,7 +33,7 @@ class GpuBuilder:
         self._planner, self._kernel, self._device, self._images = planner, kernel, device, images
         self._threads = threads
 
-    def batches(self, plan: Plan) -> Generator[Batch, None, None]:
+    def batches(self, plan: Plan) -> Generator[TensorBatch, None, None]:
         size, steps_left = plan.schedule.batch_size, len(plan.steps)
         steps_per_chunk = max(CHUNK_SIZE // size, 1)
         threads = (self._threads or default_threads()) if steps_left > steps_per_chunk else 1
@@ -41,7 +41,7 @@ class GpuBuilder:
         for chunk, views in map_ahead(self._draw, chunks, threads, ahead=threads):
             steps = min(steps_per_chunk, steps_left)
             labels, ids = chunk.labels_and_ids(0, steps * size, plan.schedule.pad_last)
-            run = Run(self._kernel, self._device, self._images, views, labels, ids)
+            run = UploadedChunk(self._kernel, self._device, self._images, views, labels, ids)
             for step in range(steps):
                 yield run.batch(step * size, size)
             steps_left -= steps
@@ -52,5 +52,5 @@ class GpuBuilder:
         for view, cpu in zip(self._planner.pipeline.views, self._planner.kernels, strict=True):
             draws = Draws(chunk.sources, cpu.draw(chunk.samples), chunk.samples.are_paired)
             padding = tuple(as_tensor(view.padding.ravel()).tolist())
-            views.append(prepare_view(Task(draws, view.conversion, padding)))
+            views.append(prepare_view(ViewDraws(draws, view.conversion, padding)))
         return chunk, views

@@ -58,7 +58,7 @@ class HostBuilder:
         """Fills each view's arrays with so many of the chunk's images."""
         sources, samples = chunk.lines(start, count)
         for kernel, arrays in zip(self.planner.kernels, outs, strict=True):
-            kernel.make(arrays, self._images, sources, samples)
+            kernel.draw_and_render(arrays, self._images, sources, samples)
 
     def _jobs(self, plan: Plan, together: int, piece: int) -> Iterator[_Job]:
         """Yields jobs of `together` whole batches, or of `piece` images of one batch."""

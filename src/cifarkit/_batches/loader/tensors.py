@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 
 from cifarkit._batches.kernels.cuda.binaries import CacheRoot
-from cifarkit._batches.kernels.cuda.check import checked_kernel
-from cifarkit._batches.kernels.cuda.driver import Kernel
-from cifarkit._batches.kernels.cuda.run import Batch
+from cifarkit._batches.kernels.cuda.chunk import TensorBatch
+from cifarkit._batches.kernels.cuda.driver import CudaKernel
+from cifarkit._batches.kernels.cuda.self_check import load_kernel
 from cifarkit._batches.kernels.cuda.uploads import copies_of
 from cifarkit._batches.loader.device import placed, usable
 from cifarkit._batches.loader.gpu import GpuBuilder
@@ -48,7 +48,7 @@ class TensorBuilder:
             return Route("host", outcome)
         return Route("device", "the CUDA kernel runs all of the steps")
 
-    def batches(self, plan: Plan) -> Generator[Batch, None, None]:
+    def batches(self, plan: Plan) -> Generator[TensorBatch, None, None]:
         """Yields the list of views, the labels and the ids of each of the plan's steps."""
         no_room = torch.cuda.OutOfMemoryError  # At exit, a pass can outlive the name `torch`.
         try:
@@ -77,9 +77,9 @@ class TensorBuilder:
                 self._builder = GpuBuilder(host.planner, kernel, device, images, host.threads)
         self._device, self._has_chosen = device, True
 
-    def _kernel_on(self, device: torch.device) -> Kernel | str:
+    def _kernel_on(self, device: torch.device) -> CudaKernel | str:
         with _naming_the_switch():
-            kernel = checked_kernel(device, self._cache_root)
+            kernel = load_kernel(device, self._cache_root)
         if isinstance(kernel, str):
             return f"{kernel}. With {_SWITCH}=0, the kernel is not tried"
         return kernel
@@ -102,7 +102,7 @@ class TensorBuilder:
             return f"{_SWITCH} is 0"
         return None
 
-    def _uploaded(self, plan: Plan) -> Generator[Batch, None, None]:
+    def _uploaded(self, plan: Plan) -> Generator[TensorBatch, None, None]:
         device = self._device
         for views, labels, ids in self._host.batches(plan):
             images = [placed(view, device) for view in views]

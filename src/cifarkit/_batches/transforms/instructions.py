@@ -1,8 +1,8 @@
-"""The instructions that every kernel executes. `Op` is the one table that declares them.
+"""Defines the instructions, the operations on one image that every kernel executes.
 
-An instruction is `WIDTH` float64 numbers: an `Op`, its arguments, and then zeros. Everything random
-has been drawn by then, so executing it needs no generator and no transcendental function.
-tools/write_headers.py writes this file's C form.
+An instruction is `WIDTH` float64 numbers: an `Op`, its arguments, and then zeros. Its random
+parameters have already been drawn, so executing it needs no RNG and no transcendental function.
+tools/write_headers.py generates the same tables for C and CUDA.
 """
 
 from collections.abc import Sequence
@@ -32,8 +32,8 @@ BOUNDS: dict[str, tuple[float, float]] = {
     "offset": (-4 * MAX_SIDE, 4 * MAX_SIDE),
     "mode": (0, len(PADDING_MODES) - 1),
     "filter": (0, len(FILTERS) - 1),
-    "colour": (0, 0xFFFFFF),  # It is 0xRRGGBB.
-    "entry": (-(2**20), 2**20),  # That of a matrix.
+    "colour": (0, 0xFFFFFF),  # 0xRRGGBB
+    "entry": (-(2**20), 2**20),  # An entry of an affine matrix.
     "level": (0, 256),
     "bits": (0, 8),
     "factor": (0, 1000),
@@ -45,17 +45,17 @@ _BOX = "top left bottom right"
 
 
 class Operand(IntEnum):
-    """What an instruction acts on. Those on bytes come before those on floating-point values."""
+    """What an instruction acts on. An image gets all its uint8 instructions before any others."""
 
     NOTHING = 0
-    BYTES = 1
-    ARRAY = 2  # Bytes as a NumPy array, so only Python can execute it.
-    VALUES = 3
-    PAIR = 4  # The values of an image and of its partner.
+    UINT8 = 1
+    ARRAY = 2  # A uint8 NumPy array, which is passed to a user's Python function.
+    FLOATS = 3
+    PAIR = 4  # The floats of an image and of the partner that it is mixed with.
 
 
 class Op(IntEnum):
-    """What an instruction does. A row has its operand, and the kind of each argument.
+    """What an instruction does. Each member lists its operand and the kinds of its arguments.
 
     Each kernel executes it with the function that has the same name in lower case.
     """
@@ -70,36 +70,33 @@ class Op(IntEnum):
 
     SKIP = Operand.NOTHING, ""
     # Crops at a top and a left, and pads what lies outside.
-    CROP_PAD = Operand.BYTES, "height width offset offset mode colour"
-    RESIZE = Operand.BYTES, f"height width {_BOX} filter"
-    HFLIP = Operand.BYTES, ""  # Swaps left and right.
-    VFLIP = Operand.BYTES, ""  # Swaps top and bottom.
+    CROP_PAD = Operand.UINT8, "height width offset offset mode colour"
+    RESIZE = Operand.UINT8, f"height width {_BOX} filter"
+    HFLIP = Operand.UINT8, ""
+    VFLIP = Operand.UINT8, ""
     # With the entries a to f, (x, y) comes from (ax + by + c, dx + ey + f).
-    WARP = Operand.BYTES, "filter colour" + " entry" * 6
-    # Adds to the bytes below one level, posterises, and solarises from the other level on. It
-    # rounds the offset and the bits down.
-    TONE = Operand.BYTES, "offset level bits level"
-    BRIGHTNESS = Operand.BYTES, "factor"
-    SATURATION = Operand.BYTES, "factor"
-    CONTRAST = Operand.BYTES, "factor"
-    SHARPNESS = Operand.BYTES, "factor"
-    HUE = Operand.BYTES, "level"  # Adds this to each hue, which is a byte.
-    AUTOCONTRAST = Operand.BYTES, ""
-    EQUALIZE = Operand.BYTES, ""
-    # The radii are down and across. A tap at distance k weighs share ** (k * k).
-    BLUR = Operand.BYTES, "radius radius share"
-    PAINT = Operand.BYTES, f"{_BOX} colour"
-    SUM_START = Operand.BYTES, "share"  # Sets the image aside, and starts a weighted sum with it.
-    SUM_ADD = Operand.BYTES, "share"  # Adds the image, and goes back to the one set aside.
-    SUM_END = Operand.BYTES, ""  # Makes the sum the image.
-    CALL = (
-        Operand.ARRAY,
-        "whole whole",
-    )  # The number of a `PerImage`, and its seed.
-    ERASE = Operand.VALUES, f"{_BOX} real real real"
-    NOISE = Operand.VALUES, f"{_BOX} whole"  # The last is its seed.
-    NORMALIZE = Operand.VALUES, "real " * 6  # Three means, and three deviations.
-    MIXUP = Operand.PAIR, "share"  # The share is the image's own, here and below.
+    WARP = Operand.UINT8, "filter colour" + " entry" * 6
+    # Adds the offset to pixels below the first level, posterises to so many bits, and solarises
+    # from the second level up. The offset and the bits are rounded down.
+    TONE = Operand.UINT8, "offset level bits level"
+    BRIGHTNESS = Operand.UINT8, "factor"
+    SATURATION = Operand.UINT8, "factor"
+    CONTRAST = Operand.UINT8, "factor"
+    SHARPNESS = Operand.UINT8, "factor"
+    HUE = Operand.UINT8, "level"  # Adds this to each pixel's hue, in 8-bit HSV.
+    AUTOCONTRAST = Operand.UINT8, ""
+    EQUALIZE = Operand.UINT8, ""
+    # The vertical and horizontal radius. The weight at distance k is share ** (k * k).
+    BLUR = Operand.UINT8, "radius radius share"
+    PAINT = Operand.UINT8, f"{_BOX} colour"
+    SUM_START = Operand.UINT8, "share"  # Saves the image, and starts a weighted sum with it.
+    SUM_ADD = Operand.UINT8, "share"  # Adds the image to the sum, and restores the saved one.
+    SUM_END = Operand.UINT8, ""  # Replaces the image with the sum.
+    CALL = Operand.ARRAY, "whole whole"  # The index of a `PerImage`, and its seed.
+    ERASE = Operand.FLOATS, f"{_BOX} real real real"
+    NOISE = Operand.FLOATS, f"{_BOX} whole"  # The last is its seed.
+    NORMALIZE = Operand.FLOATS, "real " * 6  # Three means, and three standard deviations.
+    MIXUP = Operand.PAIR, "share"  # Here and below, the share is the image's own weight.
     CUTMIX = Operand.PAIR, f"share {_BOX}"  # The box comes from the partner.
 
 
@@ -108,17 +105,17 @@ def _is_among(operands: tuple[Operand, ...]) -> BoolArray:
     return np.array([op.operand in operands for op in Op])
 
 
-def packed(colour: Sequence[int]) -> int:
+def pack_rgb(colour: Sequence[int]) -> int:
     red, green, blue = colour
     return red << 16 | green << 8 | blue
 
 
 class Draws(NamedTuple):
-    """The instructions of some images. Each image is a line, and `SKIP` fills up short lines."""
+    """The instructions that were drawn for some samples, padded with `SKIP` to one length."""
 
-    rows: Int64Array  # The source image of each line.
-    instructions: Float64Array  # (lines, the most instructions in a line, WIDTH)
-    paired: bool = False  # Whether an output has two lines: its mixing partner's, then its own.
+    rows: Int64Array  # The index of each sample's source image.
+    instructions: Float64Array  # (samples, max_instructions, WIDTH)
+    paired: bool = False  # Whether an output mixes two samples: a partner, then its own.
 
     @property
     def ops(self) -> Int64Array:
@@ -128,10 +125,10 @@ class Draws(NamedTuple):
         return _is_among(operands).take(self.ops)
 
     def only(self, kept: BoolArray) -> "Draws":
-        """Returns the same lines, in which all other instructions have become `SKIP`."""
+        """Returns the same samples, with `SKIP` in place of every other instruction."""
         return self._replace(instructions=self.instructions * kept[..., np.newaxis])
 
     def part(self, start: int, stop: int) -> "Draws":
-        """Returns the lines for these outputs."""
-        lines = slice(start << self.paired, stop << self.paired)
-        return Draws(self.rows[lines], self.instructions[lines], self.paired)
+        """Returns the samples of the outputs from `start` up to `stop`."""
+        samples = slice(start << self.paired, stop << self.paired)
+        return Draws(self.rows[samples], self.instructions[samples], self.paired)

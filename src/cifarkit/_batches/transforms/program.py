@@ -1,8 +1,8 @@
-"""A draw program: scalar statements that turn random words into one image's instructions.
+"""Defines draw programs: scalar statements that turn random numbers into an image's instructions.
 
-Steps write it once, with `ProgramBuilder`. An executor runs it for each image, and knows no step.
-All its state is a row of registers, each of which holds a float64 or the bits of a 64-bit word.
-A truth value is 0 or 1.
+The transforms write a program once, with `ProgramBuilder`. A kernel then runs it for each sample,
+and needs to know nothing about transforms. A program's only state is its registers. Each holds a
+float64 or the bits of a 64-bit integer (a word). False and true are 0 and 1.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from cifarkit._core.hashing import Uint64Array
 from cifarkit._core.rows import Int64Array
 
 
-def _absorbed(key: Float64Array, field: Float64Array) -> Float64Array:
+def _absorb(key: Float64Array, field: Float64Array) -> Float64Array:
     start = key.view(np.uint64) ^ field.view(np.uint64)
     return hashing.sequence(np.ones(len(start), np.int64), start).view(np.float64)
 
@@ -30,17 +30,17 @@ def _word(key: Float64Array, place: Float64Array) -> Uint64Array:
 class ScalarOp(IntEnum):
     """What a statement does with the registers a, b and c. Most put a result in the register `to`.
 
-    A row has the number of registers that the verb reads, and for pure ones the NumPy function that
-    defines the result. Each is exact in IEEE 754, so a program gives the same bits everywhere.
+    A member lists how many registers it reads and, if it is pure, the NumPy function that defines
+    the result. Each is exact in IEEE 754, so a program gives the same bits everywhere.
     """
 
     arity: int
     function: Callable[..., Any]
 
     def __new__(cls, arity: int, function: Any) -> Self:
-        verb = int.__new__(cls, len(cls.__members__))
-        verb._value_, verb.arity, verb.function = int(verb), arity, function
-        return verb
+        op = int.__new__(cls, len(cls.__members__))
+        op._value_, op.arity, op.function = int(op), arity, function
+        return op
 
     ADD = 2, np.add
     SUBTRACT = 2, np.subtract
@@ -63,29 +63,28 @@ class ScalarOp(IntEnum):
     # These make words from counter keys, as `hashing.words` does.
     AS_WORD = 1, lambda a: np.asarray(a).astype(np.int64).view(np.float64)
     IS_ODD = 1, lambda word: word.view(np.uint64) & np.uint64(1)
-    ABSORB = 2, _absorbed  # Mixes a field into a key.
+    ABSORB = 2, _absorb  # Mixes a field into a key.
     BELOW = 3, lambda key, place, limit: hashing.scaled(_word(key, place), limit.astype(np.int64))
-    BITS = 2, lambda key, place: _word(key, place) >> np.uint64(11)  # A whole number of 53 bits.
-    # These belong to the executor.
+    BITS = 2, lambda key, place: _word(key, place) >> np.uint64(11)  # A 53-bit integer.
+    # The kernels implement these themselves.
     LOOK_UP = 2, None  # Reads the table at a + b.
-    JUMP_UNLESS = 1, None  # Goes on at statement `to`, unless a is true.
+    JUMP_UNLESS = 1, None  # Jumps to statement `to`, unless a is true.
     EMIT = 0, None  # Gives the image the instruction in the registers that `emissions[to]` names.
-    # These follow torch's generator, one image after another. Only the C executor has them.
-    NEXT_WORD = 0, None  # A whole number of 32 bits.
-    NEXT_NORMAL = 0, None
+    # These are for drawing from torch's RNG. Only the C kernel has them.
+    NEXT_WORD = 0, None  # The RNG's next 32-bit integer.
     APPLY = 2, None  # Returns `functions[b](a)`.
     FALL_BACK_IF = 1, None  # Leaves the image to torchvision.
 
 
 class Input(IntEnum):
-    """The first registers, which an executor fills. The first two are the same for a whole call."""
+    """The first registers, which the kernel fills. The first two are the same for a whole call."""
 
     SEED = 0
     EPOCH = 1
     PLACE = 2  # The image's place in the epoch's order, counted over all ranks.
     ROW = 3  # Its position in the dataset.
     PASS = 4  # With `steps=`, the number of its pass over the rows. Otherwise it is the epoch.
-    MIXING = 5  # Here starts the instruction that mixes its batch.
+    MIXING = 5  # The first register of its batch's MIXUP or CUTMIX instruction.
 
 
 MIXING_WIDTH = 1 + len(Op.CUTMIX.kinds)
@@ -93,11 +92,11 @@ INPUTS = Input.MIXING + MIXING_WIDTH
 
 
 class Samples(NamedTuple):
-    """The inputs of some of one epoch's images."""
+    """The program's inputs for some samples of one epoch."""
 
     seed: int
     epoch: int
-    lines: Uint64Array  # For each image, its inputs from `PLACE` on. It may lack the mixing.
+    inputs: Uint64Array  # Each sample's registers from `PLACE` on, with or without `MIXING`.
 
     @classmethod
     def of(
@@ -108,29 +107,29 @@ class Samples(NamedTuple):
         rows: Int64Array,
         passes: Uint64Array | None = None,
     ) -> "Samples":
-        lines = np.empty((len(places), Input.MIXING - Input.PLACE), np.uint64)
-        lines[:, 0], lines[:, 1], lines[:, 2] = places, rows, epoch if passes is None else passes
-        return cls(seed, epoch, lines)
+        inputs = np.empty((len(places), Input.MIXING - Input.PLACE), np.uint64)
+        inputs[:, 0], inputs[:, 1], inputs[:, 2] = places, rows, epoch if passes is None else passes
+        return cls(seed, epoch, inputs)
 
     @property
     def places(self) -> Int64Array:
-        return self.lines.view(np.int64)[:, 0]
+        return self.inputs.view(np.int64)[:, 0]
 
     @property
     def rows(self) -> Int64Array:
-        return self.lines.view(np.int64)[:, Input.ROW - Input.PLACE]
+        return self.inputs.view(np.int64)[:, Input.ROW - Input.PLACE]
 
     @property
     def are_paired(self) -> bool:
-        """Tells whether they are mixed, so that each output has its partner's line and its own."""
-        return bool(self.lines.shape[1] > Input.MIXING - Input.PLACE)
+        """Tells whether they are mixed, so that each output has two samples."""
+        return bool(self.inputs.shape[1] > Input.MIXING - Input.PLACE)
 
-    def part(self, lines: slice) -> "Samples":
-        return Samples(self.seed, self.epoch, self.lines[lines])
+    def part(self, which: slice) -> "Samples":
+        return Samples(self.seed, self.epoch, self.inputs[which])
 
     def with_mixing(self, instructions: Float64Array) -> "Samples":
         mixing = instructions.view(np.uint64)[:, :MIXING_WIDTH]
-        return self._replace(lines=np.hstack([self.lines, mixing]))
+        return self._replace(inputs=np.hstack([self.inputs, mixing]))
 
 
 class Call(NamedTuple):
@@ -142,15 +141,15 @@ class Call(NamedTuple):
 
 
 class Program(NamedTuple):
-    statements: NDArray[np.int32]  # Each has a verb, `to`, a, b and c.
+    statements: NDArray[np.int32]  # Each has a `ScalarOp`, `to`, a, b and c.
     start: int  # The statements before this one depend on no image, and run once a call.
-    registers: Float64Array  # What they hold at first, which for a constant is its value.
-    emissions: NDArray[np.int32]  # (any, WIDTH)
+    registers: Float64Array  # Their initial values, which include the constants.
+    emissions: NDArray[np.int32]  # (any, WIDTH): the registers that each `EMIT` reads.
     table: Float64Array
     functions: tuple[Callable[[float], float], ...]
-    longest: int  # The most instructions that an image can get.
+    max_instructions: int  # For one image.
     calls: tuple[Call, ...]
 
-    def names(self, *ops: Op) -> bool:
-        """Tells whether it emits one of these by name, and not only from a table or an input."""
+    def emits(self, *ops: Op) -> bool:
+        """Tells whether it emits one of these ops as a constant, not from a table or an input."""
         return not set(ops).isdisjoint(self.registers[self.emissions[:, 0]].tolist())

@@ -13,11 +13,12 @@
 #define EACH(i, count) _Pragma("unroll 1") for (int i = threadIdx.x; i < (count); i += blockDim.x)
 
 /* The parts of a block's memory that the operations may use. job.py describes them. */
-struct Workspace {
+struct BlockWorkspace {
     u8 *spare, *aside;
     int *numbers;
     float *sum;
 };
 
 /* Defines what an instruction on bytes does, given its arguments `a`. */
-#define INSTRUCTION(name) BLOCK_WIDE void name(u8 *out, Image in, const double *a, Workspace w)
+#define INSTRUCTION(name)                                                                          \
+    BLOCK_WIDE void name(u8 *out, ChwImage in, const double *a, BlockWorkspace w)

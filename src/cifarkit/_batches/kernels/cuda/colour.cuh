@@ -11,21 +11,20 @@ PIXEL bool is_in_box(Box box, int y, int x) {
 
 INSTRUCTION(tone) {
     const Tone t = tone_at(a);
-    EACH(i, 3 * pixels_of(in)) out[i] = toned(in.bytes[i], t);
+    EACH(i, 3 * pixels_of(in)) out[i] = toned(in.data[i], t);
 }
 
 BLOCK_WIDE void blend_with_level(u8 *out, int level, const u8 *in, int n, float factor) {
     EACH(i, 3 * n) out[i] = blended(level, in[i], factor);
 }
 
-INSTRUCTION(brightness) { blend_with_level(out, 0, in.bytes, pixels_of(in), (float)a[0]); }
+INSTRUCTION(brightness) { blend_with_level(out, 0, in.data, pixels_of(in), (float)a[0]); }
 
 INSTRUCTION(saturation) {
     const int n = pixels_of(in);
     EACH(i, n) {
-        const u8 base = grey_at(in.bytes, n, i);
-        for (int c = 0; c < 3; c++)
-            out[c * n + i] = blended(base, in.bytes[c * n + i], (float)a[0]);
+        const u8 base = grey_at(in.data, n, i);
+        for (int c = 0; c < 3; c++) out[c * n + i] = blended(base, in.data[c * n + i], (float)a[0]);
     }
 }
 
@@ -34,10 +33,10 @@ INSTRUCTION(contrast) {
     int *total = w.numbers, sum = 0;
     if (threadIdx.x == 0) *total = 0;
     __syncthreads();
-    EACH(i, n) sum += grey_at(in.bytes, n, i);
+    EACH(i, n) sum += grey_at(in.data, n, i);
     atomicAdd(total, sum);
     __syncthreads();
-    blend_with_level(out, mean_grey(*total, n), in.bytes, n, (float)a[0]);
+    blend_with_level(out, mean_grey(*total, n), in.data, n, (float)a[0]);
 }
 
 INSTRUCTION(sharpness) {
@@ -45,7 +44,7 @@ INSTRUCTION(sharpness) {
     const float factor = (float)a[0];
     const Box inner = {1, 1, in.height - 1, width - 1};
     EACH(i, 3 * n) {
-        const u8 *at = in.bytes + i;
+        const u8 *at = in.data + i;
         u8 base = *at;
         if (is_in_box(inner, i % n / width, i % width)) {
             int sum = 0;
@@ -59,7 +58,7 @@ INSTRUCTION(sharpness) {
 INSTRUCTION(hue) {
     const int n = pixels_of(in), shift = (int)a[0];
     EACH(i, n) {
-        const Hue found = hue_of(in.bytes[i], in.bytes[n + i], in.bytes[2 * n + i]);
+        const Hue found = hue_of(in.data[i], in.data[n + i], in.data[2 * n + i]);
         const u8 turned = (u8)(hue_byte(found.whole, found.gap, found.spread) + shift);
         const Colour colour =
             colour_of(turned, (u8)saturation_byte(found.high, found.spread), found.high);
@@ -109,11 +108,11 @@ BLOCK_WIDE void remap_by_histogram(u8 *out, const u8 *in, int n, int op, Histogr
 }
 
 INSTRUCTION(autocontrast) {
-    remap_by_histogram(out, in.bytes, pixels_of(in), AUTOCONTRAST, (Histogram *)w.numbers);
+    remap_by_histogram(out, in.data, pixels_of(in), AUTOCONTRAST, (Histogram *)w.numbers);
 }
 
 INSTRUCTION(equalize) {
-    remap_by_histogram(out, in.bytes, pixels_of(in), EQUALIZE, (Histogram *)w.numbers);
+    remap_by_histogram(out, in.data, pixels_of(in), EQUALIZE, (Histogram *)w.numbers);
 }
 
 /* Returns the weighted sum around `centre`, which is at place `at` on an axis that is reflected. */
@@ -134,8 +133,7 @@ INSTRUCTION(blur) {
           *horizontal = vertical + down + 1;
     if (threadIdx.x == 0) gaussian(vertical, down, a[2]), gaussian(horizontal, across, a[2]);
     __syncthreads();
-    EACH(i, 3 * n)
-        spare[i] = blurred(in.bytes + i, width, i % n / width, in.height, vertical, down);
+    EACH(i, 3 * n) spare[i] = blurred(in.data + i, width, i % n / width, in.height, vertical, down);
     __syncthreads();
     EACH(i, 3 * n) {
         out[i] = clamped((int)(blurred(spare + i, 1, i % width, width, horizontal, across) + 0.5f));
@@ -148,17 +146,17 @@ INSTRUCTION(paint) {
     EACH(i, n) {
         const bool is_in = is_in_box(box, i / in.width, i % in.width);
         for (int c = 0; c < 3; c++)
-            out[c * n + i] = is_in ? channel_of(a[4], c) : in.bytes[c * n + i];
+            out[c * n + i] = is_in ? channel_of(a[4], c) : in.data[c * n + i];
     }
 }
 
 /* A thread has the same bytes in each of these three, so they need no barrier between them. */
 INSTRUCTION(sum_add) {
-    EACH(i, 3 * pixels_of(in)) w.sum[i] += (float)a[0] * in.bytes[i], out[i] = w.aside[i];
+    EACH(i, 3 * pixels_of(in)) w.sum[i] += (float)a[0] * in.data[i], out[i] = w.aside[i];
 }
 
 INSTRUCTION(sum_start) {
-    EACH(i, 3 * pixels_of(in)) w.aside[i] = in.bytes[i], w.sum[i] = 0;
+    EACH(i, 3 * pixels_of(in)) w.aside[i] = in.data[i], w.sum[i] = 0;
     sum_add(out, in, a, w);
 }
 

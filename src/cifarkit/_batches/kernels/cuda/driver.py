@@ -4,13 +4,13 @@ import ctypes
 from typing import Any
 
 from cifarkit._batches.kernels.cuda.compiler import KernelError
-from cifarkit._batches.kernels.cuda.job import Job
+from cifarkit._batches.kernels.cuda.job import CudaJob
 from cifarkit._core.errors import error_summary
 
 THREADS = 256  # in a block. kernel.cu allows no more.
 
 
-class Kernel:
+class CudaKernel:
     """The kernel, in the context that PyTorch uses for one GPU. It stays for the whole process.
 
     The driver acts on the calling thread's context. A new thread has none, and another GPU's may be
@@ -31,7 +31,7 @@ class Kernel:
         module = self._in_context(driver.cuModuleLoadData, binary)
         self._function = self._in_context(driver.cuModuleGetFunction, module, b"render")
 
-    def launch(self, job: Job, blocks: int, shared_bytes: int, stream: int) -> None:
+    def launch(self, job: CudaJob, blocks: int, shared_bytes: int, stream: int) -> None:
         """Queues the job on the stream. The driver copies it, so it may be changed at once."""
         arguments = ctypes.c_void_p(ctypes.addressof(job))  # This is a list of one pointer.
         self._in_context(

@@ -9,14 +9,14 @@ struct Point {
 
 /* Gives each pixel the colour of the point `source(y, x)`, or `colour` if that is outside. */
 template <typename Source>
-BLOCK_WIDE void pick(u8 *out, int height, int width, Image in, double colour, Source source) {
+BLOCK_WIDE void pick(u8 *out, int height, int width, ChwImage in, double colour, Source source) {
     const u8 fill[] = {channel_of(colour, 0), channel_of(colour, 1), channel_of(colour, 2)};
     EACH(i, height * width) {
         const Point from = source(i / width, i % width);
         const bool is_in = (u32)from.line < (u32)in.height && (u32)from.column < (u32)in.width;
         for (int c = 0; c < 3; c++)
             out[c * height * width + i] =
-                is_in ? in.bytes[(c * in.height + from.line) * in.width + from.column] : fill[c];
+                is_in ? in.data[(c * in.height + from.line) * in.width + from.column] : fill[c];
     }
 }
 
@@ -27,7 +27,7 @@ INSTRUCTION(crop_pad) {
     });
 }
 
-BLOCK_WIDE void reverse(u8 *out, Image in, bool across) {
+BLOCK_WIDE void reverse(u8 *out, ChwImage in, bool across) {
     pick(out, in.height, in.width, in, 0, [=](int y, int x) {
         return across ? Point{y, in.width - 1 - x} : Point{in.height - 1 - y, x};
     });
@@ -38,19 +38,18 @@ INSTRUCTION(vflip) { reverse(out, in, false); }
 
 /* ---- Warps ---- */
 
-BLOCK_WIDE void scale(u8 *out, Image in, const double *m, double colour, int *numbers) {
+BLOCK_WIDE void scale(u8 *out, ChwImage in, const double *m, double colour, int *numbers) {
     int *lines = numbers, *columns = numbers + in.height;
     if (threadIdx.x == 0) {
         list_scaled(lines, in.height, m[5], m[4], in.height);
         list_scaled(columns, in.width, m[2], m[0], in.width);
     }
     __syncthreads();
-    pick(out, in.height, in.width, in, colour, [=](int y, int x) {
-        return Point{lines[y], columns[x]};
-    });
+    pick(out, in.height, in.width, in, colour,
+         [=](int y, int x) { return Point{lines[y], columns[x]}; });
 }
 
-BLOCK_WIDE void warp_nearest(u8 *out, Image in, const double *m, double colour) {
+BLOCK_WIDE void warp_nearest(u8 *out, ChwImage in, const double *m, double colour) {
     const u32 x_start = fixed_start(m), x_step = fixed(m[0]), x_line = fixed(m[1]);
     const u32 y_start = fixed_start(m + 3), y_step = fixed(m[3]), y_line = fixed(m[4]);
     pick(out, in.height, in.width, in, colour, [=](u32 y, u32 x) {
@@ -70,20 +69,20 @@ template <typename Sample> PIXEL double between(double at, int length, int filte
     return CUBIC(p, q, r, s, t);
 }
 
-PIXEL u8 interpolated(const u8 *plane, Image in, double y, double x, int filter) {
+PIXEL u8 interpolated(const u8 *plane, ChwImage in, double y, double x, int filter) {
     return clamped((int)between(y, in.height, filter, [=](int line) {
         return between(x, in.width, filter, [=](int at) { return plane[line * in.width + at]; });
     }));
 }
 
-BLOCK_WIDE void warp_smoothly(u8 *out, Image in, const double *m, double colour, int filter) {
+BLOCK_WIDE void warp_smoothly(u8 *out, ChwImage in, const double *m, double colour, int filter) {
     const int n = pixels_of(in);
     EACH(i, n) {
         const int line = i / in.width, column = i % in.width;
         const double x = position(m, line, column), y = position(m + 3, line, column);
         const bool is_in = x >= 0 && x < in.width && y >= 0 && y < in.height;
         for (int c = 0; c < 3; c++)
-            out[c * n + i] = is_in ? interpolated(in.bytes + c * n, in, y - 0.5, x - 0.5, filter)
+            out[c * n + i] = is_in ? interpolated(in.data + c * n, in, y - 0.5, x - 0.5, filter)
                                    : channel_of(colour, c);
     }
 }
@@ -101,7 +100,7 @@ INSTRUCTION(warp) {
 
 /* ---- Resizing, as Pillow does it: along one axis, to bytes, and then along the other ---- */
 
-BLOCK_WIDE void resize_nearest(u8 *out, int height, int width, Image in, Box box, int *numbers) {
+BLOCK_WIDE void resize_nearest(u8 *out, int height, int width, ChwImage in, Box box, int *numbers) {
     const int high = box.bottom - box.top, wide = box.right - box.left;
     int *lines = numbers, *columns = numbers + height;
     if (threadIdx.x == 0) {
@@ -109,14 +108,13 @@ BLOCK_WIDE void resize_nearest(u8 *out, int height, int width, Image in, Box box
         list_scaled(columns, width, 0, (double)wide / width, wide);
     }
     __syncthreads();
-    pick(out, height, width, in, 0, [=](int y, int x) {
-        return Point{box.top + lines[y], box.left + columns[x]};
-    });
+    pick(out, height, width, in, 0,
+         [=](int y, int x) { return Point{box.top + lines[y], box.left + columns[x]}; });
 }
 
 /* Makes the box `after` pixels high or wide, and returns the result. */
-BLOCK_WIDE Image resize_along(u8 *out, Image in, Box box, bool down, int after, int filter,
-                              int *numbers) {
+BLOCK_WIDE ChwImage resize_along(u8 *out, ChwImage in, Box box, bool down, int after, int filter,
+                                 int *numbers) {
     const int high = box.bottom - box.top, wide = box.right - box.left, before = down ? high : wide;
     /* Each new line or column gets its first tap, its number of taps, and their weights. */
     const int stride = 2 + most_taps(before, after, filter);
@@ -125,12 +123,12 @@ BLOCK_WIDE Image resize_along(u8 *out, Image in, Box box, bool down, int after, 
         taps[1] = weigh(taps + 2, taps, k, before, after, filter);
     }
     __syncthreads();
-    const Image result = {out, down ? after : high, down ? wide : after};
+    const ChwImage result = {out, down ? after : high, down ? wide : after};
     EACH(i, pixels_of(result)) {
         const int y = i / result.width, x = i % result.width;
         const int *taps = numbers + (down ? y : x) * stride;
         const int line = box.top + (down ? taps[0] : y), column = box.left + (down ? x : taps[0]);
-        const u8 *tap = in.bytes + line * in.width + column;
+        const u8 *tap = in.data + line * in.width + column;
         int sums[] = {HALF_WEIGHT, HALF_WEIGHT, HALF_WEIGHT};
         for (int k = 0; k < taps[1]; k++)
             for (int c = 0; c < 3; c++)
@@ -146,7 +144,7 @@ INSTRUCTION(resize) {
     const Box box = box_at(a + 2);
     if (filter == NEAREST) return resize_nearest(out, height, width, in, box, w.numbers);
     const bool down = goes_down_first(box.bottom - box.top, box.right - box.left, height, width);
-    const Image half =
+    const ChwImage half =
         resize_along(w.spare, in, box, down, down ? height : width, filter, w.numbers);
     __syncthreads();
     const Box whole = {0, 0, half.height, half.width};

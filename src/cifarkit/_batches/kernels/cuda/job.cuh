@@ -6,8 +6,8 @@ enum { SIDE = 32 };
 
 enum { UINT8, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
 
-struct Layout {
-    int lines;
+struct WorkspaceLayout {
+    const double *instructions;
     int numbers;
     int first;
     int second;
@@ -18,7 +18,7 @@ struct Layout {
     int size;
 };
 
-struct Job {
+struct CudaJob {
     const unsigned char *images;
     const long long *rows;
     const double *instructions;
@@ -31,15 +31,15 @@ struct Job {
     long long *out_ids;
     unsigned char *scratch;
     double padding[3];
-    int line_count;
-    int longest;
+    int sample_count;
+    int max_instructions;
     int paired;
     int label_words;
     int type;
     int height;
     int width;
     int channels_last;
-    Layout layout;
+    WorkspaceLayout layout;
     int start;
     int count;
 };

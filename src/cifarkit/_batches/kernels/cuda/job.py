@@ -20,11 +20,11 @@ def _fields(kind: type, names: str) -> list[tuple[str, type]]:
     return [(name, kind) for name in names.split()]
 
 
-class Layout(Structure):
+class WorkspaceLayout(Structure):
     """Where each part of a block's workspace starts, in bytes. An unused part is empty."""
 
     _fields_ = (
-        ("lines", c_int),  # The image's instructions, after its partner's if it has one.
+        ("instructions", c_int),  # The image's instructions, after its partner's if it has one.
         ("numbers", c_int),  # An operation's own weights, tallies or lists.
         *_fields(c_int, "first second"),  # Two images, which take turns as an operation's result.
         ("spare", c_int),  # What lies between the two passes of a resize or a blur.
@@ -38,7 +38,7 @@ class Layout(Structure):
 POINTERS = {
     "images": "const unsigned char",  # (any, 3, SIDE, SIDE)
     "rows": "const long long",
-    "instructions": "const double",  # (line_count, longest, WIDTH)
+    "instructions": "const double",  # (sample_count, max_instructions, WIDTH)
     "table": "const void",  # Each byte's value, as float or for FLOAT64 as double.
     "quantiles": "const float",  # These are there if an instruction is NOISE.
     "labels": "const unsigned",  # Each image has `label_words` of them.
@@ -50,19 +50,20 @@ POINTERS = {
 }
 
 
-class Job(Structure):
+class CudaJob(Structure):
     """What a launch is given. All but the outputs and the last two serve a whole run of batches."""
 
     _fields_ = (
         *((name, c_void_p) for name in POINTERS),
         ("padding", c_double * 3),  # The values of the images that have no line.
-        *_fields(c_int, "line_count longest paired label_words type height width channels_last"),
-        ("layout", Layout),
+        *_fields(c_int, "sample_count max_instructions paired label_words"),
+        *_fields(c_int, "type height width channels_last"),
+        ("layout", WorkspaceLayout),
         *_fields(c_int, "start count"),  # The batch's images among those of the run.
     )
 
 
-class Task(NamedTuple):
+class ViewDraws(NamedTuple):
     """All that decides one view of some batches."""
 
     draws: Draws
@@ -73,19 +74,19 @@ class Task(NamedTuple):
 class PreparedView(NamedTuple):
     """A task in the kernel's terms, before anything has been uploaded."""
 
-    job: Job  # Its pointers are not set yet.
+    job: CudaJob  # Its pointers are not set yet.
     inputs: dict[str, list[Array]]  # The arrays to upload, by the name of their pointer.
     conversion: Conversion
 
 
-def prepare_view(task: Task) -> PreparedView:
+def prepare_view(task: ViewDraws) -> PreparedView:
     draws, conversion, padding = task
     ops = draws.instructions[..., 0].astype(np.uint8)
     used = ops.tobytes()  # Bytes are quick to search.
-    job = Job(
+    job = CudaJob(
         padding=padding,
-        line_count=len(draws.rows),
-        longest=ops.shape[1],
+        sample_count=len(draws.rows),
+        max_instructions=ops.shape[1],
         paired=draws.paired,
         type=TYPES.index(conversion.type_name),
         height=conversion.size[0],
@@ -103,14 +104,14 @@ def prepare_view(task: Task) -> PreparedView:
     return PreparedView(job, inputs, conversion)
 
 
-def _layout(draws: Draws, ops: Array, used: bytes) -> Layout:
+def _layout(draws: Draws, ops: Array, used: bytes) -> WorkspaceLayout:
     """Returns a workspace that is large enough for any of these lines."""
     sized = np.flatnonzero(_HAS_SIZE.take(ops))
     height, width = (draws.instructions.reshape(-1).take(sized * WIDTH + k) for k in (1, 2))
     image = 3 * int((height * width).max(initial=SIDE * SIDE))
     side = int(max(height.max(initial=SIDE), width.max(initial=SIDE)))
     parts = {
-        "lines": 8 * WIDTH * ops.shape[1] << draws.paired,
+        "instructions": 8 * WIDTH * ops.shape[1] << draws.paired,
         # A resize needs at most four numbers for each pixel of an axis before, and four after.
         "numbers": max(_HISTOGRAM_BYTES, 4 * 8 * side),
         "first": image,
@@ -121,7 +122,7 @@ def _layout(draws: Draws, ops: Array, used: bytes) -> Layout:
         "partner": image if draws.paired else 0,
     }
     starts = accumulate(map(aligned, parts.values()), initial=0)
-    return Layout(**dict(zip([*parts, "size"], starts, strict=True)))
+    return WorkspaceLayout(**dict(zip([*parts, "size"], starts, strict=True)))
 
 
 def aligned(size: int) -> int:

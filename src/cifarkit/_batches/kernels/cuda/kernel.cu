@@ -5,52 +5,53 @@
  * from them.
  */
 #include "geometry.cuh"
-#include "values.cuh"
+#include "floats.cuh"
 
 extern __shared__ double shared_memory[];
 
 /* Returns the line's image after its instructions on bytes. */
-BLOCK_WIDE const u8 *make_bytes(const Instruction *line, long long row, u8 *memory,
-                                const Job &job) {
-    const Layout &at = job.layout;
-    const Workspace w = {memory + at.spare, memory + at.aside, (int *)(memory + at.numbers),
-                         (float *)(memory + at.sum)};
-    Image in = {job.images + row * 3 * SIDE * SIDE, SIDE, SIDE};
-    for (const Instruction *it = line; it < line + job.longest; it++) {
-        u8 *out = memory + (in.bytes == memory + at.first ? at.second : at.first);
+BLOCK_WIDE const u8 *make_bytes(const Instruction *instructions, long long row, u8 *memory,
+                                const CudaJob &job) {
+    const WorkspaceLayout &at = job.layout;
+    const BlockWorkspace w = {memory + at.spare, memory + at.aside, (int *)(memory + at.numbers),
+                              (float *)(memory + at.sum)};
+    ChwImage in = {job.images + row * 3 * SIDE * SIDE, SIDE, SIDE};
+    for (const Instruction *it = instructions; it < instructions + job.max_instructions; it++) {
+        u8 *out = memory + (in.data == memory + at.first ? at.second : at.first);
         switch ((int)it->op) {
 #define EXECUTE(OP, function)                                                                      \
     case OP: function(out, in, it->a, w); break;
-            EACH_ON_BYTES(EXECUTE)
+            EACH_UINT8_OP(EXECUTE)
         default: continue;
         }
         __syncthreads();
-        in.bytes = out;
+        in.data = out;
         if (HAS_SIZE((int)it->op)) in.height = (int)it->a[0], in.width = (int)it->a[1];
     }
-    return in.bytes;
+    return in.data;
 }
 
 /* Makes the batch's image `number`, whose instructions start at line `first` of the run. */
-BLOCK_WIDE void make_image(int number, int first, u8 *workspace, const Job &job) {
-    double *copy = (double *)(workspace + job.layout.lines);
-    const double *given = job.instructions + (long long)first * job.longest * WIDTH;
-    EACH(i, job.longest * WIDTH << job.paired) copy[i] = given[i];
+BLOCK_WIDE void make_image(int number, int first, u8 *workspace, const CudaJob &job) {
+    double *copy = (double *)(workspace + job.layout.instructions);
+    const double *given = job.instructions + (long long)first * job.max_instructions * WIDTH;
+    EACH(i, job.max_instructions * WIDTH << job.paired) copy[i] = given[i];
     __syncthreads();
 
-    const Instruction *lines = (const Instruction *)copy;
-    Unconverted own = unconverted(lines + job.paired * job.longest, job);
-    Unconverted partner = unconverted(lines, job);
+    const Instruction *instructions = (const Instruction *)copy;
+    Unconverted own = unconverted(instructions + job.paired * job.max_instructions, job);
+    Unconverted partner = unconverted(instructions, job);
 
     /* The partner's bytes come first, if they are needed. One loop keeps the code small. */
     u8 *kept = workspace + job.layout.partner;
     for (int k = own.mixing < own.end ? 0 : job.paired;; k++) {
-        own.bytes = make_bytes(lines + k * job.longest, job.rows[first + k], workspace, job);
+        own.data = make_bytes(instructions + k * job.max_instructions, job.rows[first + k],
+                              workspace, job);
         if (k == job.paired) break;
-        EACH(i, 3 * job.height * job.width) kept[i] = own.bytes[i];
+        EACH(i, 3 * job.height * job.width) kept[i] = own.data[i];
         __syncthreads();
     }
-    partner.bytes = kept;
+    partner.data = kept;
     if (job.type == FLOAT64)
         write_values<double>(number, own, partner, job);
     else
@@ -59,16 +60,16 @@ BLOCK_WIDE void make_image(int number, int first, u8 *workspace, const Job &job)
 }
 
 /* The bounds keep the registers few enough for four blocks at a time on each multiprocessor. */
-extern "C" __global__ void __launch_bounds__(256, 4) render(const Job job) {
+extern "C" __global__ void __launch_bounds__(256, 4) render(const CudaJob job) {
     u8 *workspace =
         job.scratch ? job.scratch + (long long)blockIdx.x * job.layout.size : (u8 *)shared_memory;
     for (int number = blockIdx.x; number < job.count; number += gridDim.x) {
-        const long long in_run = job.start + number, words = job.label_words;
-        EACH(i, words) job.out_labels[number * words + i] = job.labels[in_run * words + i];
-        if (threadIdx.x == 0) job.out_ids[number] = job.ids[in_run];
+        const long long in_chunk = job.start + number, words = job.label_words;
+        EACH(i, words) job.out_labels[number * words + i] = job.labels[in_chunk * words + i];
+        if (threadIdx.x == 0) job.out_ids[number] = job.ids[in_chunk];
 
-        if ((in_run << job.paired) < job.line_count)
-            make_image(number, (int)in_run << job.paired, workspace, job);
+        if ((in_chunk << job.paired) < job.sample_count)
+            make_image(number, (int)in_chunk << job.paired, workspace, job);
         else if (job.type == FLOAT64)
             write_padding<double>(number, job);
         else

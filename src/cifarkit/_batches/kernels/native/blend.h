@@ -44,12 +44,12 @@ static void blend_in_16_bits(u8 *restrict out, const u8 *base, const u8 *in, int
 }
 
 /* With a `base_step` of 0, one plane is the base of all three. */
-static void blend(u8 *out, const u8 *base, int base_step, Image in, float factor) {
+static void blend(u8 *out, const u8 *base, int base_step, ChwImage in, float factor) {
     const int n = pixels_of(in), fixed_factor = in_65536ths(factor);
     const short whole = (short)((fixed_factor + 32768) >> 16), part = (short)fixed_factor;
-    for (int c = 0; c < 3; c++, out += n, base += base_step, in.bytes += n)
+    for (int c = 0; c < 3; c++, out += n, base += base_step, in.data += n)
         if (fixed_factor)
-            blend_in_16_bits(out, base, in.bytes, n, whole, part);
+            blend_in_16_bits(out, base, in.data, n, whole, part);
         else
-            blend_in_floats(out, base, in.bytes, n, factor);
+            blend_in_floats(out, base, in.data, n, factor);
 }

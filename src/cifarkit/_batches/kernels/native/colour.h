@@ -12,7 +12,7 @@ static void tone_bytes(u8 *restrict out, const u8 *restrict in, int n, Tone t) {
         for (int i = 0; i < 3 * n; i++) out[i] = toned(in[i], t);
 }
 
-INSTRUCTION(tone) { tone_bytes(out, in.bytes, pixels_of(in), tone_at(a)); }
+INSTRUCTION(tone) { tone_bytes(out, in.data, pixels_of(in), tone_at(a)); }
 
 static void to_grey(u8 *restrict out, const u8 *restrict in, int n) {
     for (int i = FAST(to_grey, out, in, n); i < n; i++)
@@ -25,7 +25,7 @@ INSTRUCTION(brightness) {
 
 INSTRUCTION(saturation) {
     const int n = pixels_of(in);
-    to_grey(w->spare, in.bytes, n);
+    to_grey(w->spare, in.data, n);
     if ((float)a[0] != 0)
         blend(out, w->spare, 0, in, (float)a[0]);
     else
@@ -35,7 +35,7 @@ INSTRUCTION(saturation) {
 INSTRUCTION(contrast) {
     const int n = pixels_of(in);
     const u8 *greys = w->spare;
-    to_grey(w->spare, in.bytes, n);
+    to_grey(w->spare, in.data, n);
     int sum = 0;
     for (int i = FAST(add_up, &sum, greys, n); i < n; i++) sum += greys[i];
     blend(out, memset(w->spare, mean_grey(sum, n), (size_t)n), 0, in, (float)a[0]);
@@ -57,7 +57,7 @@ static void smoothen(u8 *restrict smooth, const u8 *restrict in, int n, int widt
 }
 
 INSTRUCTION(sharpness) {
-    smoothen(w->spare, in.bytes, pixels_of(in), in.width, (u16 *)w->words);
+    smoothen(w->spare, in.data, pixels_of(in), in.width, (u16 *)w->words);
     blend(out, w->spare, pixels_of(in), in, (float)a[0]);
 }
 
@@ -86,7 +86,7 @@ static void turn_hue(u8 *restrict red, u8 *restrict green, u8 *restrict blue, co
 
 INSTRUCTION(hue) {
     const int n = pixels_of(in);
-    turn_hue(out, out + n, out + 2 * n, in.bytes, n, (int)a[0]);
+    turn_hue(out, out + n, out + 2 * n, in.data, n, (int)a[0]);
 }
 
 static void look_up(u8 *restrict out, const u8 *restrict in, int n, const u8 *restrict table) {
@@ -108,7 +108,7 @@ static void stretch_planes(u8 *out, const u8 *in, int n) {
     }
 }
 
-INSTRUCTION(autocontrast) { stretch_planes(out, in.bytes, pixels_of(in)); }
+INSTRUCTION(autocontrast) { stretch_planes(out, in.data, pixels_of(in)); }
 
 static void equalize_planes(u8 *out, const u8 *in, int n) {
     /* Neighbours are often equal. Six tallies keep each increment from waiting for the last one. */
@@ -129,7 +129,7 @@ static void equalize_planes(u8 *out, const u8 *in, int n) {
     }
 }
 
-INSTRUCTION(equalize) { equalize_planes(out, in.bytes, pixels_of(in)); }
+INSTRUCTION(equalize) { equalize_planes(out, in.data, pixels_of(in)); }
 
 /* Each line is blurred down and then across, with the edges reflected. */
 INSTRUCTION(blur) {
@@ -137,7 +137,7 @@ INSTRUCTION(blur) {
     float vertical[MAX_SIDE], horizontal[MAX_SIDE], wide[3 * MAX_SIDE], sums[MAX_SIDE];
     float *line = wide + across;
     gaussian(vertical, down, a[2]), gaussian(horizontal, across, a[2]);
-    for (const u8 *plane = in.bytes; plane < in.bytes + 3 * pixels_of(in); plane += pixels_of(in))
+    for (const u8 *plane = in.data; plane < in.data + 3 * pixels_of(in); plane += pixels_of(in))
         for (int y = 0; y < in.height; y++, out += width) {
             for (int x = 0; x < width; x++) line[x] = vertical[0] * plane[y * width + x];
             for (int k = 1; k <= down && vertical[k] > 0; k++) {
@@ -161,12 +161,12 @@ static void add_weighted(float *restrict sum, const u8 *restrict in, int count, 
 }
 
 INSTRUCTION(sum_add) {
-    add_weighted(w->sum, in.bytes, 3 * pixels_of(in), (float)a[0]);
+    add_weighted(w->sum, in.data, 3 * pixels_of(in), (float)a[0]);
     memcpy(out, w->aside, 3 * (size_t)pixels_of(in));
 }
 
 INSTRUCTION(sum_start) {
-    memcpy(w->aside, in.bytes, 3 * (size_t)pixels_of(in));
+    memcpy(w->aside, in.data, 3 * (size_t)pixels_of(in));
     memset(w->sum, 0, 3 * (size_t)pixels_of(in) * sizeof *w->sum);
     sum_add(out, in, a, w);
 }
@@ -178,7 +178,7 @@ INSTRUCTION(sum_end) {
 
 INSTRUCTION(paint) {
     const int height = in.height, width = in.width;
-    memcpy(out, in.bytes, 3 * (size_t)pixels_of(in));
+    memcpy(out, in.data, 3 * (size_t)pixels_of(in));
     const Box box = box_at(a);
     const size_t length = (size_t)(box.right - box.left);
     for (int c = 0; c < 3; c++) {

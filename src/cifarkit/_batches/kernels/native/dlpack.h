@@ -1,5 +1,5 @@
-/* Checks a tensor that the kernel is to write. A tensor has no buffer, so its library describes it
- * to us through DLPack. These structures have the layout of that standard's version 1. */
+/* Checks an output tensor. Tensors lack the buffer protocol, so their memory is described through
+ * DLPack. The structures here have the layout of DLPack version 1. */
 #pragma once
 #include "buffers.h"
 
@@ -21,7 +21,7 @@ typedef struct {
     int (*describe)(void *tensor, DLTensor *description); /* It may be NULL. */
 } DLPackExchange;
 
-static PyObject *exchange_attribute; /* That name, which the module's initialisation sets. */
+static PyObject *exchange_attribute; /* That name, interned when the module is loaded. */
 
 /* `tensor` is a capsule from `to_dlpack`, or, which is quicker, a tensor that has the functions
  * above. The description is valid for as long as the caller holds it. */
@@ -36,7 +36,8 @@ static int describe_tensor(DLTensor *description, PyObject *tensor) {
         capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     Py_XDECREF(capsule); /* The functions last as long as the process. */
     if (!exchange || exchange->major_version != 1 || !exchange->describe)
-        return refused("out must be a buffer, a DLPack capsule, or a tensor with DLPack's C API");
+        return value_error(
+            "out must be a buffer, a DLPack capsule, or a tensor with DLPack's C API");
     return exchange->describe(tensor, description) == 0;
 }
 
@@ -58,14 +59,14 @@ static int has_element_type(const DLTensor *tensor, const OutputFormat *f) {
            tensor->lanes == 1;
 }
 
-static int take_tensor(Output *output, const OutputFormat *f, PyObject *out) {
+static int parse_tensor(OutputArray *output, const OutputFormat *f, PyObject *out) {
     DLTensor tensor;
     if (!describe_tensor(&tensor, out)) return 0;
     if (tensor.device_type != DLPACK_CPU || !tensor.data)
-        return refused("out must be in the CPU's memory");
+        return value_error("out must be in the CPU's memory");
     char *start = tensor.data + tensor.byte_offset;
     if (!has_layout(&tensor, f) || !has_element_type(&tensor, f) || (uintptr_t)start % f->size)
-        return refused("out must be one image, in the kernel's layout and type");
-    *output = (Output){start, 1};
+        return value_error("out must be one image, in the kernel's layout and type");
+    *output = (OutputArray){start, 1};
     return 1;
 }

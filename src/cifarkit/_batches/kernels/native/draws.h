@@ -6,34 +6,34 @@
 #pragma once
 #include <math.h>
 
-#include "twister.h"
+#include "mt19937.h"
 #include "workspace.h"
 
 static const u64 GOLDEN = 0x9E3779B97F4A7C15;
 
 /* SplitMix64's finaliser. */
-static inline u64 mixed(u64 x) {
+static inline u64 splitmix64(u64 x) {
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
     x = (x ^ x >> 27) * 0x94D049BB133111EB;
     return x ^ x >> 31;
 }
 
 static inline u64 word_at(Register key, Register place) {
-    return mixed(key.word + (place.word + 1) * GOLDEN);
+    return splitmix64(key.word + (place.word + 1) * GOLDEN);
 }
 
 /* Unlike a cast, this is defined for every number. */
-static inline int64_t whole(double x) { return fabs(x) < 0x1p62 ? (int64_t)x : -1; }
+static inline int64_t to_int64(double x) { return fabs(x) < 0x1p62 ? (int64_t)x : -1; }
 
 /* As in Python, the result has the sign of b. */
 static inline double remainder_of(double a, double b) {
-    const u32 x = (u32)whole(a), y = (u32)whole(b);
+    const u32 x = (u32)to_int64(a), y = (u32)to_int64(b);
     if (x == a && y == b && y) return x % y;
     const double rest = fmod(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-static inline double either(double condition, double a, double b) { return condition != 0 ? a : b; }
+static inline double where(double condition, double a, double b) { return condition != 0 ? a : b; }
 
 static inline int exponent_of(double x) {
     int exponent;
@@ -79,24 +79,25 @@ static inline void regroup(Lanes *lanes, int32_t end) {
     SET(value)
 
 /* Runs the statements from `first` up to `end` in `count` lanes, of registers that have `width`.
- * Each lane gets `longest` instructions of `out`, which has to be zeros. */
-SPECIALIZED Status execute_with(const Job *job, Workspace *w, int width, int count, int32_t first,
-                                int32_t end, Instruction *out, ptrdiff_t longest) {
-    const Program *program = &job->recipe->program;
-    Twister *twister = job->twister;
+ * Each lane gets `max_instructions` instructions of `out`, which has to be zeros. */
+SPECIALIZED JobStatus execute_with(const Job *job, Workspace *w, int width, int count,
+                                   int32_t first, int32_t end, Instruction *out,
+                                   ptrdiff_t max_instructions) {
+    const Program *program = &job->config->program;
+    Mt19937 *rng = job->rng;
     Register *r = w->registers;
     Lanes lanes;
-    int emitted[MOST_LANES], is_wrong = 0, gives_up = 0;
+    int emitted[MOST_LANES], is_wrong = 0, falls_back = 0;
     lanes.count = width > 1 ? count : 1;
     for (int i = 0; i < lanes.count; i++) lanes.next[i] = first, emitted[i] = 0;
     while (regroup(&lanes, end), lanes.at < end) {
         const int active_count = width > 1 ? lanes.active_count : 1;
         const Statement *it = program->statements + lanes.at,
                         *stop = program->statements + lanes.stop;
-        for (; it < stop && it->verb != JUMP_UNLESS; it++) {
+        for (; it < stop && it->op != JUMP_UNLESS; it++) {
             const Register *a = r + it->a * width, *b = r + it->b * width, *c = r + it->c * width;
-            Register *to = r + (it->verb == EMIT ? 0 : it->to * width);
-            switch (it->verb) {
+            Register *to = r + (it->op == EMIT ? 0 : it->to * width);
+            switch (it->op) {
             case ADD: COMPUTE(A + B);
             case SUBTRACT: COMPUTE(A - B);
             case MULTIPLY: COMPUTE(A * B);
@@ -107,40 +108,40 @@ SPECIALIZED Status execute_with(const Job *job, Workspace *w, int width, int cou
             case LESS: COMPUTE(A < B ? 1.0 : 0.0);
             case AT_MOST: COMPUTE(A <= B ? 1.0 : 0.0);
             case EQUAL: COMPUTE(A == B ? 1.0 : 0.0);
-            case WHERE: COMPUTE(either(A, B, c[i].number));
+            case WHERE: COMPUTE(where(A, B, c[i].number));
             case FLOOR: COMPUTE(floor(A));
             case TRUNC: COMPUTE(trunc(A));
             case RINT: COMPUTE(rint(A));
             case SQRT: COMPUTE(sqrt(A));
             case TO_FLOAT32: COMPUTE((float)A);
-            case LDEXP: SET(ldexp(A, (int)whole(B)));
+            case LDEXP: SET(ldexp(A, (int)to_int64(B)));
             case EXPONENT: SET(exponent_of(A));
-            case AS_WORD: EACH_LANE(to[i].word = (u64)whole(A));
+            case AS_WORD: EACH_LANE(to[i].word = (u64)to_int64(A));
             case IS_ODD: SET((int)(a[i].word & 1));
-            case ABSORB: EACH_LANE(to[i].word = mixed((a[i].word ^ b[i].word) + GOLDEN));
-            case BELOW: SET((u32)((word_at(a[i], b[i]) >> 32) * (u64)whole(c[i].number) >> 32));
+            case ABSORB: EACH_LANE(to[i].word = splitmix64((a[i].word ^ b[i].word) + GOLDEN));
+            case BELOW: SET((u32)((word_at(a[i], b[i]) >> 32) * (u64)to_int64(c[i].number) >> 32));
             case BITS: SET((double)(int64_t)(word_at(a[i], b[i]) >> 11));
             case LOOK_UP:
-                SET((u64)whole(A + B) < (u64)program->table_length ? program->table[whole(A + B)]
-                                                                   : (is_wrong = 1));
+                SET((u64)to_int64(A + B) < (u64)program->table_length
+                        ? program->table[to_int64(A + B)]
+                        : (is_wrong = 1));
             case EMIT: {
                 const int32_t *from = program->emissions + it->to * WIDTH;
                 const Register *numbers[WIDTH];
                 for (int n = 0; n < WIDTH; n++) numbers[n] = r + from[n] * width;
                 EACH_LANE({
-                    if (emitted[i] == longest) return OUT_OF_RANGE;
-                    Instruction *new = out + i *longest + emitted[i];
+                    if (emitted[i] == max_instructions) return OUT_OF_RANGE;
+                    Instruction *new = out + i *max_instructions + emitted[i];
                     for (int n = 1; n < WIDTH; n++) new->a[n - 1] = numbers[n][i].number;
                     emitted[i] += (new->op = numbers[0][i].number) != SKIP;
                 });
             }
-            case FALL_BACK_IF: EACH_LANE(gives_up |= A != 0);
+            case FALL_BACK_IF: EACH_LANE(falls_back |= A != 0);
             default: /* With a twister there is one lane. */
-                if (!twister) return OUT_OF_RANGE;
-                to->number = it->verb == NEXT_WORD ? next_word(twister, w)
-                             : it->verb == NEXT_NORMAL
-                                 ? next_normal(twister, w)
-                                 : twister->apply(twister->functions, whole(b->number), a->number);
+                if (!rng) return OUT_OF_RANGE;
+                to->number = it->op == NEXT_WORD
+                                 ? next_word(rng, w)
+                                 : rng->apply(rng->functions, to_int64(b->number), a->number);
                 if (isnan(to->number)) return FELL_BACK;
             }
         }
@@ -151,23 +152,23 @@ SPECIALIZED Status execute_with(const Job *job, Workspace *w, int width, int cou
             lanes.next[i] = ways[it < stop && r[it->a * width + i].number == 0];
         }
     }
-    return is_wrong ? OUT_OF_RANGE : gives_up ? FELL_BACK : DONE;
+    return is_wrong ? OUT_OF_RANGE : falls_back ? FELL_BACK : DONE;
 }
 
 #undef A
 #undef B
 
-static Status execute(const Job *job, Workspace *w, int count, int first, int end, Instruction *out,
-                      ptrdiff_t longest) {
-    if (w->lanes == 1) return execute_with(job, w, 1, 1, first, end, out, longest);
-    return execute_with(job, w, most(w->lanes, 2), count, first, end, out, longest);
+static JobStatus execute(const Job *job, Workspace *w, int count, int first, int end,
+                         Instruction *out, ptrdiff_t max_instructions) {
+    if (w->lanes == 1) return execute_with(job, w, 1, 1, first, end, out, max_instructions);
+    return execute_with(job, w, most(w->lanes, 2), count, first, end, out, max_instructions);
 }
 
 /* Runs the statements that depend on no image. */
-static Status begin_draws(const Job *job, Workspace *w) {
-    const Program *program = &job->recipe->program;
-    const int is_huge = program->register_count > 4096, is_alone = job->line_count == 1;
-    if (!set_lanes(w, program, is_alone || job->twister ? 1 : is_huge ? 2 : MOST_LANES))
+static JobStatus begin_draws(const Job *job, Workspace *w) {
+    const Program *program = &job->config->program;
+    const int is_huge = program->register_count > 4096, is_alone = job->sample_count == 1;
+    if (!set_lanes(w, program, is_alone || job->rng ? 1 : is_huge ? 2 : MOST_LANES))
         return OUT_OF_MEMORY;
     for (int i = 0; i < w->lanes; i++) {
         w->registers[IN_SEED * w->lanes + i].word = job->seed;
@@ -177,22 +178,23 @@ static Status begin_draws(const Job *job, Workspace *w) {
 }
 
 /* Draws the block of lines that starts at `first`. */
-static Status draw_block(Instruction *out, const Job *job, ptrdiff_t first, Workspace *w) {
-    const Program *program = &job->recipe->program;
+static JobStatus draw_block(Instruction *out, const Job *job, ptrdiff_t first, Workspace *w) {
+    const Program *program = &job->config->program;
     const int count =
-        job->line_count - first < w->lanes ? (int)(job->line_count - first) : w->lanes;
+        job->sample_count - first < w->lanes ? (int)(job->sample_count - first) : w->lanes;
     for (ptrdiff_t k = 0; k < job->input_count; k++)
         for (int i = 0; i < count; i++)
             w->registers[(IN_PLACE + k) * w->lanes + i].word =
                 job->inputs[(first + i) * job->input_count + k];
-    memset(out, 0, (size_t)(count * program->longest) * sizeof *out);
-    return execute(job, w, count, program->start, program->statement_count, out, program->longest);
+    memset(out, 0, (size_t)(count * program->max_instructions) * sizeof *out);
+    return execute(job, w, count, program->start, program->statement_count, out,
+                   program->max_instructions);
 }
 
-static Status draw(const Job *job, Workspace *w) {
-    if (job->longest != job->recipe->program.longest) return OUT_OF_RANGE;
-    Status status = begin_draws(job, w);
-    for (ptrdiff_t line = 0; line < job->line_count && status == DONE; line += w->lanes)
-        status = draw_block(job->instructions + line * job->longest, job, line, w);
+static JobStatus draw(const Job *job, Workspace *w) {
+    if (job->max_instructions != job->config->program.max_instructions) return OUT_OF_RANGE;
+    JobStatus status = begin_draws(job, w);
+    for (ptrdiff_t sample = 0; sample < job->sample_count && status == DONE; sample += w->lanes)
+        status = draw_block(job->instructions + sample * job->max_instructions, job, sample, w);
     return status;
 }

@@ -41,7 +41,7 @@ SPECIALIZED void enlarge_down(float *restrict out, const int32_t *restrict wide,
     }
 }
 
-static void enlarge(const Writing *to, Image in, const double *a, Workspace *w) {
+static void enlarge(const Writing *to, ChwImage in, const double *a, Workspace *w) {
     const OutputFormat *s = to->format;
     const Window from = window_on(in_workspace(in, w), box_at(a + 2));
     for (int i = 0; to->next && i < 3 * SPAN; i += 64) prefetch(to->next + i);

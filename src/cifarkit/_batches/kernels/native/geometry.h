@@ -41,7 +41,7 @@ SPECIALIZED void copy_run(u8 *to, size_t to_plane, const u8 *from, size_t from_p
 }
 
 /* Makes out[y][x] = in[lines[y]][columns[x]], or the colour where either is -1. */
-static void pick(u8 *restrict out, int height, int width, Image in, const int *lines,
+static void pick(u8 *restrict out, int height, int width, ChwImage in, const int *lines,
                  const int *columns, double colour) {
     if (FAST(pick, out, height, width, in, lines, columns, colour)) return;
     const size_t after = (size_t)height * width, before = (size_t)pixels_of(in);
@@ -52,7 +52,7 @@ static void pick(u8 *restrict out, int height, int width, Image in, const int *l
     for (int c = 0; c < 3; c++) memset(out + c * after, channel_of(colour, c), after);
     for (int y = 0; y < height; y++, out += width) {
         if (lines[y] < 0) continue;
-        const u8 *line = in.bytes + lines[y] * in.width;
+        const u8 *line = in.data + lines[y] * in.width;
         if (run.step > 0)
             copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start,
                      1);
@@ -79,7 +79,7 @@ static void list_padded(int *list, int count, int first, int length, int mode, i
         list[k] = padded(start + k * step, length, mode);
 }
 
-static void move(u8 *out, Image in, const double *a, int mirrors, int flips) {
+static void move(u8 *out, ChwImage in, const double *a, int mirrors, int flips) {
     int lines[MAX_SIDE], columns[MAX_SIDE];
     const int height = (int)a[0], width = (int)a[1], mode = (int)a[4];
     list_padded(lines, height, (int)a[2], in.height, mode, flips);
@@ -94,17 +94,18 @@ INSTRUCTION(vflip) { move(out, in, (const double[WIDTH]){in.height, in.width}, 0
 /* ---- Warps work on pixels as words, 0x00BBGGRR, so that one load fetches all three channels. ----
  */
 
-static void to_words(u32 *restrict words, const u8 *restrict planes, int n) {
-    for (int i = FAST(to_words, words, planes, n); i < n; i++)
-        words[i] = planes[i] | (u32)planes[n + i] << 8 | (u32)planes[2 * n + i] << 16;
+static void to_words(u32 *restrict words, const u8 *restrict chw, int n) {
+    for (int i = FAST(to_words, words, chw, n); i < n; i++)
+        words[i] = chw[i] | (u32)chw[n + i] << 8 | (u32)chw[2 * n + i] << 16;
 }
 
-static void to_planes(u8 *restrict planes, const u32 *restrict words, int n) {
-    for (int i = FAST(to_planes, planes, words, n); i < n; i++)
-        for (int c = 0; c < 3; c++) planes[c * n + i] = (u8)(words[i] >> 8 * c);
+static void to_planes(u8 *restrict chw, const u32 *restrict words, int n) {
+    for (int i = FAST(to_planes, chw, words, n); i < n; i++)
+        for (int c = 0; c < 3; c++) chw[c * n + i] = (u8)(words[i] >> 8 * c);
 }
 
-static void warp_nearest(u32 *restrict out, const u32 *restrict words, Image in, const double *m) {
+static void warp_nearest(u32 *restrict out, const u32 *restrict words, ChwImage in,
+                         const double *m) {
     const u32 height = (u32)in.height, width = (u32)in.width;
     const u32 x_step = fixed(m[0]), x_line = fixed(m[1]), y_step = fixed(m[3]),
               y_line = fixed(m[4]);
@@ -137,7 +138,7 @@ SPECIALIZED Sample along_line(const u32 *line, const int *x, double t, int turn,
     return CUBIC(p, q, r, s, t);
 }
 
-SPECIALIZED u32 interpolated(const u32 *words, Image in, double x, double y, int filter) {
+SPECIALIZED u32 interpolated(const u32 *words, ChwImage in, double x, double y, int filter) {
     const int left = (int)x - (x < 0), top = (int)y - (y < 0); /* Neither is below -0.5. */
     const double dx = x - left, dy = y - top;
     int columns[4];
@@ -164,7 +165,8 @@ SPECIALIZED u32 interpolated(const u32 *words, Image in, double x, double y, int
     return word;
 }
 
-SPECIALIZED void warp_smoothly(u32 *out, const u32 *words, Image in, const double *m, int filter) {
+SPECIALIZED void warp_smoothly(u32 *out, const u32 *words, ChwImage in, const double *m,
+                               int filter) {
     for (int line = 0; line < in.height; line++)
         for (int column = 0; column < in.width; column++) {
             const double x = position(m, line, column), y = position(m + 3, line, column);
@@ -187,7 +189,7 @@ INSTRUCTION(warp) {
     }
     if (filter == NEAREST && FAST(shear, out, in, m, a[1])) return;
     u32 *words = w->words, *warped = words + n + 1;
-    to_words(words, in.bytes, n);
+    to_words(words, in.data, n);
     words[n] = channel_of(a[1], 0) | (u32)channel_of(a[1], 1) << 8 | (u32)channel_of(a[1], 2) << 16;
     if (filter == NEAREST)
         warp_nearest(warped, words, in, m);

@@ -24,7 +24,7 @@ static inline int is_in_range(const Instruction *it) {
 /* Returns whether the instructions fit together, and fills in what follows from them. A crop or a
  * resize can mirror at no cost, so it takes over a HFLIP that comes next. */
 static int check(ImageProgram *p, const Job *job) {
-    const OutputFormat *format = &job->recipe->format;
+    const OutputFormat *format = &job->config->format;
     int height = p->height = job->sources.height, width = p->width = job->sources.width;
     int sum_height = 0, sum_width = 0, kept = 0;
     p->byte_count = 0, p->mix = -1;
@@ -41,9 +41,9 @@ static int check(ImageProgram *p, const Job *job) {
         }
         int fits = box < 0 || is_inside(box_at(a + box), op == RESIZE, height, width);
         switch (OPERAND_OF(op)) {
-        case ON_BYTES: fits &= p->byte_count++ == kept; break;
+        case ON_UINT8: fits &= p->byte_count++ == kept; break;
         case ON_PAIR: fits &= job->paired && p->mix < 0, p->mix = kept; /* fall through */
-        case ON_VALUES: fits &= format->type != U8 && (format->type != F64 || op == ERASE); break;
+        case ON_FLOATS: fits &= format->type != U8 && (format->type != F64 || op == ERASE); break;
         default: fits = 0;
         }
         switch (op) {
@@ -51,7 +51,7 @@ static int check(ImageProgram *p, const Job *job) {
         case SUM_START: sum_height = height, sum_width = width; break;
         case SUM_ADD:
         case SUM_END: fits &= sum_height == height && sum_width == width; break;
-        case NOISE: fits &= job->recipe->quantiles != NULL;
+        case NOISE: fits &= job->config->quantiles != NULL;
         }
         if (!fits) return 0;
         if (HAS_SIZE(op)) height = (int)a[0], width = (int)a[1];
@@ -65,12 +65,14 @@ static int check(ImageProgram *p, const Job *job) {
 }
 
 /* The instructions are copied, so that no other thread can change them after the check. */
-static int get_program(ImageProgram *p, const Job *job, ptrdiff_t line, const Workspace *w) {
-    const ptrdiff_t longest = job->instructions ? job->longest : job->recipe->program.longest;
-    const Instruction *given = job->instructions ? job->instructions + line * longest
-                                                 : w->drawn + (line & (w->lanes - 1)) * longest;
-    p->row = job->rows[line], p->count = 0;
-    for (int k = 0; k < longest; k++) {
+static int get_program(ImageProgram *p, const Job *job, ptrdiff_t sample, const Workspace *w) {
+    const ptrdiff_t max_instructions =
+        job->instructions ? job->max_instructions : job->config->program.max_instructions;
+    const Instruction *given = job->instructions
+                                   ? job->instructions + sample * max_instructions
+                                   : w->drawn + (sample & (w->lanes - 1)) * max_instructions;
+    p->row = job->rows[sample], p->count = 0;
+    for (int k = 0; k < max_instructions; k++) {
         p->list[p->count] = given[k];
         p->count += p->list[p->count].op != SKIP;
     }

@@ -8,20 +8,20 @@
 #include "enlarge.h"
 #include "image_program.h"
 #include "sources.h"
-#include "values.h"
+#include "floats.h"
 
 /* Returns the image after the program's first `count` instructions. */
-static Image make_bytes(const Job *job, const ImageProgram *p, int count, Workspace *w) {
-    Image in = source_image(&job->sources, p->row, w);
+static ChwImage make_bytes(const Job *job, const ImageProgram *p, int count, Workspace *w) {
+    ChwImage in = source_image(&job->sources, p->row, w);
     for (const Instruction *it = p->list; it < p->list + count; it++) {
         if (it->op == RESIZE) in = in_workspace(in, w);
-        u8 *out = w->images[in.bytes == w->images[0]];
+        u8 *out = w->images[in.data == w->images[0]];
         switch ((int)it->op) {
 #define EXECUTE(OP, function)                                                                      \
     case OP: function(out, in, it->a, w); break;
-            EACH_ON_BYTES(EXECUTE)
+            EACH_UINT8_OP(EXECUTE)
         }
-        in.bytes = out;
+        in.data = out;
         if (HAS_SIZE(it->op)) in.height = (int)it->a[0], in.width = (int)it->a[1];
     }
     return in;
@@ -29,12 +29,12 @@ static Image make_bytes(const Job *job, const ImageProgram *p, int count, Worksp
 
 /* Applies the instructions from `first` up to `end` to values of this format. */
 static void change_values(char *values, const ImageProgram *p, int first, int end,
-                          const OutputFormat *format, const Recipe *recipe) {
+                          const OutputFormat *format, const KernelConfig *config) {
     for (const Instruction *it = p->list + first; it < p->list + end; it++)
         if (it->op == ERASE)
             erase(values, it->a, format);
         else if (it->op == NOISE)
-            noise((float *)values, it->a, format, recipe->quantiles);
+            noise((float *)values, it->a, format, config->quantiles);
         else
             normalize((float *)values, it->a, format);
 }
@@ -42,7 +42,7 @@ static void change_values(char *values, const ImageProgram *p, int first, int en
 /* Writes the values as they are before any mixing: to the output itself, or else as float32. */
 static void make_values(char *out, int is_output, const Job *job, const ImageProgram *p,
                         Workspace *w) {
-    const OutputFormat *format = is_output ? &job->recipe->format : &job->recipe->floats;
+    const OutputFormat *format = is_output ? &job->config->format : &job->config->floats;
     const int streams = is_output && job->streams, others = p->count - p->byte_count;
     const Writing to = {out, format, w->next, streams && !others};
 
@@ -53,11 +53,11 @@ static void make_values(char *out, int is_output, const Job *job, const ImagePro
         enlarge(&to, make_bytes(job, p, p->byte_count - 1, w), end[-1].a, w);
     else if (erases || p->byte_count != 1 || p->list->op != CROP_PAD ||
              !FAST(crop, &to, source_image(&job->sources, p->row, w), p->list->a)) {
-        const u8 *bytes = make_bytes(job, p, p->byte_count, w).bytes;
+        const u8 *bytes = make_bytes(job, p, p->byte_count, w).data;
         if (erases && FAST(convert_and_erase, &to, bytes, end->a, w)) return;
         convert(&to, bytes);
     }
-    change_values(out, p, p->byte_count, p->mix, format, job->recipe);
+    change_values(out, p, p->byte_count, p->mix, format, job->config);
 }
 
 /* Tells whether the values are made in the workspace as float32, and not straight in the output. */
@@ -67,19 +67,19 @@ static int goes_through_floats(const ImageProgram *p) {
     return 0;
 }
 
-static Status make_image(char *out, const Job *job, ptrdiff_t line, Workspace *w) {
-    const Recipe *recipe = job->recipe;
+static JobStatus make_image(char *out, const Job *job, ptrdiff_t sample, Workspace *w) {
+    const KernelConfig *config = job->config;
     Unmixed *own = &w->unmixed[!w->previous], *previous = &w->unmixed[w->previous];
     const ImageProgram *p = &own->program;
-    if (!get_program(&own->program, job, line, w)) return OUT_OF_RANGE;
+    if (!get_program(&own->program, job, sample, w)) return OUT_OF_RANGE;
     w->has_instructions = p->count > 0;
     const int mixes = p->mix < p->count;
-    if (mixes && !get_program(&w->partner, job, line - 1, w)) return OUT_OF_RANGE;
+    if (mixes && !get_program(&w->partner, job, sample - 1, w)) return OUT_OF_RANGE;
     const ImageProgram *other = mixes ? &w->partner : p;
     if (!reserve(w, most(p->height, other->height), most(p->width, other->width)))
         return OUT_OF_MEMORY;
-    const ptrdiff_t after = line + 1 + job->paired;
-    w->next = after < job->line_count ? start_of(&job->sources, job->rows[after]) : NULL;
+    const ptrdiff_t after = sample + 1 + job->paired;
+    w->next = after < job->sample_count ? start_of(&job->sources, job->rows[after]) : NULL;
 
     if (!goes_through_floats(p)) return make_values(out, 1, job, p, w), DONE;
     float *values = own->values;
@@ -87,29 +87,29 @@ static Status make_image(char *out, const Job *job, ptrdiff_t line, Workspace *w
     if (mixes) {
         if (!same_before_mixing(other, &previous->program))
             make_values((char *)previous->values, 0, job, other, w);
-        mix(values = w->mixed, own->values, previous->values, &p->list[p->mix], &recipe->floats);
-        change_values((char *)values, p, p->mix + 1, p->count, &recipe->floats, recipe);
+        mix(values = w->mixed, own->values, previous->values, &p->list[p->mix], &config->floats);
+        change_values((char *)values, p, p->mix + 1, p->count, &config->floats, config);
         w->previous = !w->previous;
     }
-    store(&(Writing){out, &recipe->format, NULL, job->streams}, values);
+    store(&(Writing){out, &config->format, NULL, job->streams}, values);
     return DONE;
 }
 
-static Status render(const Job *job, Workspace *w) {
-    const OutputFormat *format = &job->recipe->format;
+static JobStatus render(const Job *job, Workspace *w) {
+    const OutputFormat *format = &job->config->format;
     const size_t size = 3 * (size_t)format->height * format->width * format->size;
     w->failed = 0, w->unmixed[w->previous].program.row = -1;
-    ptrdiff_t line = 0;
-    Status status = job->instructions ? DONE : begin_draws(job, w);
-    for (const Output *out = job->outputs; out < job->outputs + job->output_count; out++)
-        for (ptrdiff_t k = 0; k < out->count && status == DONE; k++, line += 1 + job->paired) {
-            if (!job->instructions && !(line & (w->lanes - 1)))
-                status = draw_block(w->drawn, job, line, w);
+    ptrdiff_t sample = 0;
+    JobStatus status = job->instructions ? DONE : begin_draws(job, w);
+    for (const OutputArray *out = job->outputs; out < job->outputs + job->output_count; out++)
+        for (ptrdiff_t k = 0; k < out->count && status == DONE; k++, sample += 1 + job->paired) {
+            if (!job->instructions && !(sample & (w->lanes - 1)))
+                status = draw_block(w->drawn, job, sample, w);
             if (status == DONE)
-                status = make_image(out->start + k * size, job, line + job->paired, w);
+                status = make_image(out->start + k * size, job, sample + job->paired, w);
         }
     if (job->streams) (void)FAST(finish_streaming, );
     return w->failed ? OUT_OF_MEMORY : status;
 }
 
-const Target TARGET = {NAME, draw, render};
+const CpuTarget TARGET = {NAME, draw, render};

@@ -1,4 +1,5 @@
-/* What module.c hands to a target. It has checked the buffers; a target checks their numbers. */
+/* Defines a job: the work of one call from Python. module.c checks the buffers and builds the job.
+ * A CPU target (portable.c or avx2.c) checks the numbers in them, and does the work. */
 #pragma once
 #include <float.h>
 #include <stddef.h>
@@ -17,7 +18,7 @@
 /* ---- A draw program, as _batches/transforms/program.py describes it ---- */
 
 typedef struct {
-    int32_t verb, to, a, b, c;
+    int32_t op, to, a, b, c;
 } Statement;
 
 typedef union {
@@ -30,100 +31,100 @@ typedef struct {
     const Register *registers;
     const int32_t *emissions; /* WIDTH registers for each */
     const double *table;
-    int start, statement_count, register_count, longest;
+    int start, statement_count, register_count, max_instructions;
     ptrdiff_t table_length;
 } Program;
 
-enum { TWISTER_WORDS = 624 };
+enum { MT19937_WORDS = 624 };
 
-/* torch's MT19937, as it lies inside a generator. _speedup/torch_generator.py finds it. */
+/* The memory layout of the MT19937 engine in a torch generator. */
 typedef struct {
     u32 seed[2];
     int32_t left;
     u8 is_seeded;
-    u32 next, words[TWISTER_WORDS];
-} Engine;
+    u32 next, words[MT19937_WORDS];
+} TorchEngine;
 
-/* What a program needs to follow torchvision. It reads ahead in the generator, and moves nothing.
- */
+/* Reads the numbers that torch's RNG would give next, without advancing torch's own state. */
 typedef struct {
     const u32 *words;
     u32 next;
-    long used;                                               /* how many words it has taken */
+    long used; /* how many 32-bit words have been read */
     double (*apply)(void *functions, ptrdiff_t k, double x); /* It returns NaN if it fails. */
     void *functions;
-} Twister;
+} Mt19937;
 
 /* ---- Pixels ---- */
 
-/* The letters of the buffer protocol. bfloat16 has none, and travels as uint16. */
-typedef enum { U8 = 'B', BF16 = 'H', F16 = 'e', F32 = 'f', F64 = 'd' } Type;
+/* The format letters of the buffer protocol. bfloat16 has none, and is passed as uint16. */
+typedef enum { U8 = 'B', BF16 = 'H', F16 = 'e', F32 = 'f', F64 = 'd' } Dtype;
 
-/* A byte x has the value (x * scale[0] * scale[1] - mean) / std, in float32. A division is slow, so
- * a target that can fuse multiplies by the two parts of its inverse instead. */
+/* Converts a uint8 x to the float32 (x * scale[0] * scale[1] - mean) / std. Division is slow, so a
+ * target with FMA multiplies by 1 / std instead, which is `inverse` + `inverse_rest`. */
 typedef struct {
     float scale[2], mean[3], std[3], inverse[3], inverse_rest[3];
 } Formula;
 
 typedef struct {
-    const char *table; /* [3][256]: each byte's value in each channel, in the output's type */
-    int has_formula;   /* whether both of its forms, rounded to that type, give the table */
+    const char *table; /* [3][256]: the output for each channel and each uint8 */
+    int has_formula;   /* whether the formula gives exactly the table, with and without FMA */
     Formula formula;
-    Type type;
+    Dtype type;
     int size; /* of one value */
     int height, width, channels_last;
 } OutputFormat;
 
-/* What stays the same for as long as a kernel lasts. */
+/* The settings that a kernel is created with. */
 typedef struct {
     Program program;
-    OutputFormat format, floats; /* The second is the first as float32. */
+    OutputFormat format, floats; /* `floats` is `format` with the dtype float32. */
     const float *quantiles;      /* [QUANTILES], or NULL */
-} Recipe;
+} KernelConfig;
 
 typedef struct {
     const u8 *start;
     ptrdiff_t count;
     int height, width;
-    ptrdiff_t image_step, channel_step, line_step, pixel_step;
-} Sources;
+    ptrdiff_t image_stride, channel_step, line_stride, pixel_step;
+} SourceImages;
 
 typedef struct {
     char *start;
     ptrdiff_t count; /* of images */
-} Output;
+} OutputArray;
 
-/* A line is one image's share of the work. Its instructions are given, or else it draws them. */
+/* A sample is one source image with its instructions. Those are either given, or drawn by running
+ * the program on the sample's inputs. */
 typedef struct {
-    const Recipe *recipe;
-    ptrdiff_t line_count;
-    Instruction *instructions; /* [line_count][longest], or NULL */
-    ptrdiff_t longest;
+    const KernelConfig *config;
+    ptrdiff_t sample_count;
+    Instruction *instructions; /* [sample_count][max_instructions], or NULL */
+    ptrdiff_t max_instructions;
     u64 seed, epoch;
-    const u64 *inputs; /* [line_count][input_count], from IN_PLACE on */
+    const u64 *inputs; /* [sample_count][input_count], from IN_PLACE on */
     ptrdiff_t input_count;
-    Twister *twister; /* or NULL */
+    Mt19937 *rng; /* or NULL */
 
-    Sources sources;
-    const int64_t *rows; /* the source image of each line */
-    int paired;          /* whether an output has two lines: its partner's, then its own */
-    int streams;         /* whether the outputs are too many to be worth keeping in the cache */
-    const Output *outputs;
+    SourceImages sources;
+    const int64_t *rows; /* the index of each sample's source image */
+    int paired;          /* whether an output mixes two samples: a partner, then its own */
+    int streams;         /* whether to write the outputs with non-temporal stores */
+    const OutputArray *outputs;
     ptrdiff_t output_count;
 } Job;
 
-typedef enum { DONE, FELL_BACK, OUT_OF_RANGE, OUT_OF_MEMORY } Status;
+typedef enum { DONE, FELL_BACK, OUT_OF_RANGE, OUT_OF_MEMORY } JobStatus;
 
 typedef struct Workspace Workspace;
 
-/* The executors, compiled for one kind of processor. */
+/* The kernel's two entry points, compiled for one instruction set. */
 typedef struct {
     const char *name;
-    Status (*draw)(const Job *, Workspace *);   /* fills the job's instructions */
-    Status (*render)(const Job *, Workspace *); /* fills its outputs */
-} Target;
+    JobStatus (*draw)(const Job *, Workspace *);   /* fills the job's instructions */
+    JobStatus (*render)(const Job *, Workspace *); /* fills its outputs */
+} CpuTarget;
 
-extern const Target portable_target, avx2_target;
+extern const CpuTarget portable_target, avx2_target;
 
 Workspace *new_workspace(void);
 void free_workspace(Workspace *w);

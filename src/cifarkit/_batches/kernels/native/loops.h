@@ -8,7 +8,7 @@
 
 /* Defines what an instruction on bytes does, given its arguments `a`. Not all need `a` or `w`. */
 #define INSTRUCTION(name)                                                                          \
-    static void name(u8 *restrict out, Image in, const double *a UNUSED, Workspace *w UNUSED)
+    static void name(u8 *restrict out, ChwImage in, const double *a UNUSED, Workspace *w UNUSED)
 
 /* Where one image's values go. */
 typedef struct {
@@ -25,18 +25,17 @@ typedef struct {
     int (*blend_in_16_bits)(u8 *out, const u8 *base, const u8 *in, int n, short whole, short part);
     int (*look_up)(u8 *out, const u8 *in, int n, const u8 *table);
     int (*turn_hue)(u8 *out, const u8 *in, int n, int shift);
-    int (*pick)(u8 *out, int height, int width, Image in, const int *lines, const int *columns,
+    int (*pick)(u8 *out, int height, int width, ChwImage in, const int *lines, const int *columns,
                 double colour);
-    int (*shear)(u8 *out, Image in, const double *m, double colour);
-    int (*to_words)(u32 *words, const u8 *planes, int n);
-    int (*to_planes)(u8 *planes, const u32 *words, int n);
+    int (*shear)(u8 *out, ChwImage in, const double *m, double colour);
+    int (*to_words)(u32 *words, const u8 *chw, int n);
+    int (*to_planes)(u8 *chw, const u32 *words, int n);
     int (*resize_across)(u8 *out, const u8 *in, int stride, int height, const Taps *t);
     int (*resize_down)(u8 *out, const u8 *in, int stride, int width, const Taps *t);
-    int (*convert)(const Writing *to, const u8 *planes, int first, int count, const u8 *ahead);
-    int (*convert_and_erase)(const Writing *to, const u8 *planes, const double *a, Workspace *w);
-    int (*crop)(const Writing *to, Image in, const double *a);
-    int (*enlarge_down)(const Writing *to, const u8 *planes, int height, const Taps *t,
-                        Workspace *w);
+    int (*convert)(const Writing *to, const u8 *chw, int first, int count, const u8 *ahead);
+    int (*convert_and_erase)(const Writing *to, const u8 *chw, const double *a, Workspace *w);
+    int (*crop)(const Writing *to, ChwImage in, const double *a);
+    int (*enlarge_down)(const Writing *to, const u8 *chw, int height, const Taps *t, Workspace *w);
     int (*store)(const Writing *to, const float *values, int count);
     int (*finish_streaming)(void);
 } Loops;

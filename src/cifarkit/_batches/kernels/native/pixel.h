@@ -33,11 +33,11 @@ typedef struct {
 
 /* Three colour planes, one after another. */
 typedef struct {
-    const u8 *bytes;
+    const u8 *data;
     int height, width;
-} Image;
+} ChwImage;
 
-PIXEL int pixels_of(Image image) { return image.height * image.width; }
+PIXEL int pixels_of(ChwImage image) { return image.height * image.width; }
 PIXEL int least(int a, int b) { return a < b ? a : b; }
 PIXEL int most(int a, int b) { return a > b ? a : b; }
 PIXEL u8 clamped(int x) { return (u8)least(most(x, 0), 255); }

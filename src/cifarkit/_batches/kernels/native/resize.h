@@ -91,8 +91,8 @@ typedef struct {
     int height, width, stride, plane;
 } Window;
 
-static Window window_on(Image in, Box box) {
-    return (Window){in.bytes + box.top * in.width + box.left, box.bottom - box.top,
+static Window window_on(ChwImage in, Box box) {
+    return (Window){in.data + box.top * in.width + box.left, box.bottom - box.top,
                     box.right - box.left, in.width, pixels_of(in)};
 }
 
@@ -154,7 +154,7 @@ static void resize_across(u8 *restrict out, Window in, const Taps *t, Workspace 
             LOOPS.resize_across(out, in.corner, in.stride, in.height, t);
 }
 
-static void resize_nearest(u8 *out, int height, int width, Image in, Box box, int mirrors) {
+static void resize_nearest(u8 *out, int height, int width, ChwImage in, Box box, int mirrors) {
     int lines[MAX_SIDE], columns[MAX_SIDE], unmirrored[MAX_SIDE];
     const int high = box.bottom - box.top, wide = box.right - box.left;
     list_scaled(lines, height, 0, (double)high / height, high);

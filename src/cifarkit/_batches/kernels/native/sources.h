@@ -3,16 +3,16 @@
 #include "workspace.h"
 
 /* Returns where the row's bytes start, or NULL if there is no such row. */
-static const u8 *start_of(const Sources *s, int64_t row) {
-    return 0 <= row && row < s->count ? s->start + row * s->image_step : NULL;
+static const u8 *start_of(const SourceImages *s, int64_t row) {
+    return 0 <= row && row < s->count ? s->start + row * s->image_stride : NULL;
 }
 
-SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const Sources *s,
+SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const SourceImages *s,
                              ptrdiff_t channel_step, ptrdiff_t pixel_step) {
     const int n = s->height * s->width;
-    const int length = s->line_step == s->width * pixel_step ? n : s->width;
+    const int length = s->line_stride == s->width * pixel_step ? n : s->width;
     for (int i = 0; i < n; i += length) {
-        const u8 *restrict line = in + i / length * s->line_step;
+        const u8 *restrict line = in + i / length * s->line_stride;
         u8 *restrict red = out + i, *restrict green = red + n, *restrict blue = green + n;
         for (ptrdiff_t x = 0; x < length; x++) {
             const u8 *pixel = line + x * pixel_step;
@@ -21,22 +21,22 @@ SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const Sour
     }
 }
 
-static Image source_image(const Sources *s, int64_t row, Workspace *w) {
+static ChwImage source_image(const SourceImages *s, int64_t row, Workspace *w) {
     const u8 *in = start_of(s, row);
-    if (s->pixel_step == 1 && s->line_step == s->width && s->channel_step == s->height * s->width)
-        return (Image){in, s->height, s->width};
+    if (s->pixel_step == 1 && s->line_stride == s->width && s->channel_step == s->height * s->width)
+        return (ChwImage){in, s->height, s->width};
     if (s->channel_step == 1 && s->pixel_step == 3)
         gather_with(w->images[0], in, s, 1, 3);
     else if (s->channel_step == 1 && s->pixel_step == 4) /* Pillow keeps its pixels so. */
         gather_with(w->images[0], in, s, 1, 4);
     else
         gather_with(w->images[0], in, s, s->channel_step, s->pixel_step);
-    return (Image){w->images[0], s->height, s->width};
+    return (ChwImage){w->images[0], s->height, s->width};
 }
 
 /* Returns the image, copied to the workspace if it is not there: vectors may read past its end. */
-static Image in_workspace(Image image, Workspace *w) {
-    if (image.bytes != w->images[0] && image.bytes != w->images[1])
-        image.bytes = memcpy(w->images[0], image.bytes, 3 * (size_t)pixels_of(image));
+static ChwImage in_workspace(ChwImage image, Workspace *w) {
+    if (image.data != w->images[0] && image.data != w->images[1])
+        image.data = memcpy(w->images[0], image.data, 3 * (size_t)pixels_of(image));
     return image;
 }

@@ -11,7 +11,7 @@ int set_lanes(Workspace *w, const Program *program, int lanes) {
     if (lanes == w->lanes) return 1;
     const size_t count = (size_t)program->register_count * lanes;
     Register *registers =
-        malloc((count + (size_t)lanes * program->longest * WIDTH) * sizeof *registers);
+        malloc((count + (size_t)lanes * program->max_instructions * WIDTH) * sizeof *registers);
     if (!registers) return 0;
     free(w->registers);
     w->lanes = lanes, w->registers = registers, w->drawn = (Instruction *)(registers + count);

@@ -71,10 +71,8 @@ struct Workspace {
     const u8 *next;       /* the next source image, or NULL */
     int lanes;            /* how many lines are drawn at once */
     Register *registers;  /* [register_count][lanes] */
-    Instruction *drawn;   /* [lanes][longest] */
-    int has_spare_normal;
-    double spare_normal;
-    u32 twisted[TWISTER_WORDS];
+    Instruction *drawn;   /* [lanes][max_instructions] */
+    u32 rng_words[MT19937_WORDS];
     /* On one rank, an image's partner is the previous one. So that is kept, and these take turns.
      */
     int previous;

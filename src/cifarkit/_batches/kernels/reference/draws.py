@@ -7,19 +7,19 @@ from cifarkit._batches.transforms.program import Input, Program, Samples, Scalar
 from cifarkit._core.rows import Int64Array
 
 _MOST_NUMBERS = 2**21  # In the registers of all images together.
-_VERBS = list(ScalarOp)
+_SCALAR_OPS = list(ScalarOp)
 
 
 def draw(program: Program, samples: Samples) -> Float64Array:
     """Returns the samples' instructions."""
-    out = np.zeros((len(samples.lines), program.longest, WIDTH))
+    out = np.zeros((len(samples.inputs), program.max_instructions, WIDTH))
     together = max(_MOST_NUMBERS // len(program.registers), 1)
-    for start in range(0, len(out) if program.longest else 0, together):
-        lines = samples.lines[start : start + together]
-        registers = np.repeat(program.registers[:, np.newaxis], len(lines), axis=1)
+    for start in range(0, len(out) if program.max_instructions else 0, together):
+        inputs = samples.inputs[start : start + together]
+        registers = np.repeat(program.registers[:, np.newaxis], len(inputs), axis=1)
         words = registers.view(np.uint64)
         words[Input.SEED], words[Input.EPOCH] = samples.seed, samples.epoch
-        words[Input.PLACE :][: lines.shape[1]] = lines.T
+        words[Input.PLACE :][: inputs.shape[1]] = inputs.T
         with np.errstate(all="ignore"):  # A value from a block that was skipped can be anything.
             _execute(program, registers, out[start : start + together])
     return out
@@ -36,20 +36,20 @@ def _execute(program: Program, registers: Float64Array, out: Float64Array) -> No
         these = slice(None) if len(images) == len(out) else images
         while at < len(statements) and at not in waiting:
             (code, to, *reads), at = statements[at], at + 1
-            verb = _VERBS[code]
-            operands = [registers[read][these] for read in reads[: verb.arity]]
-            if verb is ScalarOp.JUMP_UNLESS:
+            op = _SCALAR_OPS[code]
+            operands = [registers[read][these] for read in reads[: op.arity]]
+            if op is ScalarOp.JUMP_UNLESS:
                 if (jumps := operands[0] == 0).any():
                     waiting.setdefault(to, []).append(images[jumps])
                     images = images[~jumps]
                     break
-            elif verb is ScalarOp.EMIT:
+            elif op is ScalarOp.EMIT:
                 numbers = registers[program.emissions[to]][:, these]
                 out[images, emitted[these]] = numbers.T * (emits := numbers[0] != 0)[:, np.newaxis]
                 emitted[these] += emits
-            elif verb is ScalarOp.LOOK_UP:
+            elif op is ScalarOp.LOOK_UP:
                 registers[to][these] = program.table[np.add(*operands).astype(np.intp)]
             else:
-                registers[to][these] = verb.function(*operands)
+                registers[to][these] = op.function(*operands)
         if len(images):
             waiting.setdefault(at, []).append(images)

@@ -48,7 +48,7 @@ def _convert(out: Array, batch: Uint8Array, draws: Draws, conversion: Conversion
         return
     in_place = out.flags.c_contiguous and out.itemsize > 2 and not draws.paired
     values = conversion.floats(batch, out if in_place else None)
-    wanted = draws.acting_on(Operand.VALUES, Operand.PAIR)
+    wanted = draws.acting_on(Operand.FLOATS, Operand.PAIR)
     if draws.paired:  # A partner is wanted as it is before the mixing.
         wanted[::2] &= draws.acting_on(Operand.PAIR)[::2].cumsum(axis=1) == 0
     lines = np.nonzero(wanted)[0].tolist()
@@ -97,7 +97,7 @@ def _groups(draws: Draws, sizes: Int64Array) -> Iterator[tuple[Op, Int64Array, F
 
     `sizes` has each image's present size, and the caller keeps it so.
     """
-    on_bytes = draws.acting_on(Operand.BYTES)
+    on_bytes = draws.acting_on(Operand.UINT8)
     instructions, counts = draws.instructions[on_bytes], on_bytes.sum(axis=1)
     ops, ends = instructions[:, 0].astype(np.int64), counts.cumsum()
     nexts, every_op, left = ends - counts, sorted(set(ops.tolist())), len(ops)

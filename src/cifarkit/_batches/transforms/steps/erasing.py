@@ -10,7 +10,7 @@ from cifarkit._batches.transforms.arguments import (
     check_range,
 )
 from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
-from cifarkit._batches.transforms.instructions import MAX_SIDE, Op, packed
+from cifarkit._batches.transforms.instructions import MAX_SIDE, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import (
     Number,
     ProgramBuilder,
@@ -187,6 +187,6 @@ def overwrite(
     out: ProgramBuilder, box: Sequence[Number], value: Sequence[float], *, on_bytes: bool
 ) -> None:
     if on_bytes:
-        out.emit(Op.PAINT, *box, packed([int(each) for each in value]))
+        out.emit(Op.PAINT, *box, pack_rgb([int(each) for each in value]))
     else:
         out.emit(Op.ERASE, *box, *value)

@@ -12,7 +12,7 @@ from cifarkit._batches.transforms.arguments import (
     check_size,
 )
 from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
-from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, PADDING_MODES, Op, packed
+from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, PADDING_MODES, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, where
 from cifarkit._batches.transforms.rng import Rng
 from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
@@ -241,7 +241,7 @@ def place(
     mode: str = "constant",
     fill: Colour = (0, 0, 0),
 ) -> None:
-    out.emit(Op.CROP_PAD, *size, top, left, PADDING_MODES.index(mode), packed(fill))
+    out.emit(Op.CROP_PAD, *size, top, left, PADDING_MODES.index(mode), pack_rgb(fill))
 
 
 def last_stage_of_padding(pads: bool, mode: str = "constant", fill: Colour = (0, 0, 0)) -> Stage:

@@ -17,7 +17,7 @@ from cifarkit._batches.transforms.arguments import (
     check_numbers,
     check_probability,
 )
-from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, WIDTH, Op, packed
+from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, WIDTH, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import (
     Number,
     ProgramBuilder,
@@ -202,7 +202,7 @@ def _variants(
     op: Operation, filters: Sequence[str], fill: Colour, spec: ImageSpec
 ) -> Iterator[tuple[list[float], _Variant]]:
     """Yields each variant, after its instruction as that is without the magnitude."""
-    kind, colour = op._kind, packed(op.fill or fill)
+    kind, colour = op._kind, pack_rgb(op.fill or fill)
     numbers = [*kind.instruction, *[0] * WIDTH][:WIDTH]
     is_warp = numbers[0] == Op.WARP
     if is_warp or numbers[0] == Op.PAINT:

@@ -12,7 +12,7 @@ from cifarkit._batches.transforms.arguments import (
     check_range,
     check_signed_range,
 )
-from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, Op, packed
+from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, Op, pack_rgb
 from cifarkit._batches.transforms.portable_math import RADIANS, round_to_15_decimals, sin_cos
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, rint
 from cifarkit._batches.transforms.rng import Rng
@@ -53,7 +53,7 @@ class RandomRotation(Step):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         matrix = rotation(rng.uniform(*self.degrees), spec, rng.math, self.center)
-        out.emit(Op.WARP, FILTERS.index(self.interpolation), packed(self.fill), *matrix)
+        out.emit(Op.WARP, FILTERS.index(self.interpolation), pack_rgb(self.fill), *matrix)
 
 
 class RandomAffine(Step):
@@ -129,7 +129,7 @@ class RandomAffine(Step):
             a = (cos - skew_sin * slope / narrowing) / scale
             b = (skew_cos * slope / narrowing + sin) / scale
             c, f = x - (a * from_x + b * from_y), y - (d * from_x + e * from_y)
-        out.emit(Op.WARP, FILTERS.index(self.interpolation), packed(self.fill), a, b, c, d, e, f)
+        out.emit(Op.WARP, FILTERS.index(self.interpolation), pack_rgb(self.fill), a, b, c, d, e, f)
 
 
 def rotation(

@@ -2,12 +2,12 @@
 #pragma once
 #include "../geometry.h"
 #include "geometry.h"
-#include "values.h"
+#include "floats.h"
 
 /* ---- A crop of a 32-pixel source, which with a flip is the commonest pipeline of all ---- */
 
-SPECIALIZED void crop_as(const Writing *to, Image in, const double *a, Type type, int stream) {
-    const u8 *ahead = to->next ? to->next : in.bytes;
+SPECIALIZED void crop_as(const Writing *to, ChwImage in, const double *a, Dtype type, int stream) {
+    const u8 *ahead = to->next ? to->next : in.data;
     const int height = to->format->height;
     char *out = to->out;
     int lines[MAX_SIDE], columns[32];
@@ -19,7 +19,7 @@ SPECIALIZED void crop_as(const Writing *to, Image in, const double *a, Type type
         Formulas f;
         lay_out(&f, &to->format->formula, c, 1);
         const Vector fill = all_bytes(channel_of(a[5], c));
-        const u8 *plane = in.bytes + c * pixels_of(in);
+        const u8 *plane = in.data + c * pixels_of(in);
         u8 blank[32];
         put(blank, fill);
         for (int y = 0; y < height; y++, i += 32) {
@@ -33,7 +33,7 @@ SPECIALIZED void crop_as(const Writing *to, Image in, const double *a, Type type
     }
 }
 
-static int crop_32(const Writing *to, Image in, const double *a) {
+static int crop_32(const Writing *to, ChwImage in, const double *a) {
     const OutputFormat *s = to->format;
     if (in.width != 32 || s->width != 32 || s->channels_last) return 0;
     if (s->type == F64 || (s->type != U8 && !s->has_formula)) return 0;
@@ -49,7 +49,7 @@ static int crop_32(const Writing *to, Image in, const double *a) {
 /* ---- The pass down of ../enlarge.h ---- */
 
 /* `step` is 1 for planes, and 3 for triples. */
-SPECIALIZED void enlarge_down_with(const Writing *to, const u8 *in, int height, Taps t, Type type,
+SPECIALIZED void enlarge_down_with(const Writing *to, const u8 *in, int height, Taps t, Dtype type,
                                    int stream, int step) {
     const int length = step * to->format->width;
     char *out = to->out;
@@ -82,10 +82,10 @@ SPECIALIZED void enlarge_down_as(const Writing *to, const u8 *in, int height, Ta
     }
 }
 
-static int enlarge_down_32(const Writing *to, const u8 *planes, int height, const Taps *t,
+static int enlarge_down_32(const Writing *to, const u8 *chw, int height, const Taps *t,
                            Workspace *w) {
     const int n = height * to->format->width;
-    if (!to->format->channels_last) return enlarge_down_as(to, planes, height, *t, 1), 1;
-    interleave((u8 *)w->words, planes, n, n);
+    if (!to->format->channels_last) return enlarge_down_as(to, chw, height, *t, 1), 1;
+    interleave((u8 *)w->words, chw, n, n);
     return enlarge_down_as(to, (u8 *)w->words, height, *t, 3), 1;
 }

@@ -31,8 +31,8 @@ static inline Vector picked(const u8 *line, Picker p, Vector fill) {
            _mm256_shuffle_epi8(both_halves(line + 16), p.from_right) | (p.outside & fill);
 }
 
-static int pick_32(u8 *out, int height, int width, Image in, const int *lines, const int *columns,
-                   double colour) {
+static int pick_32(u8 *out, int height, int width, ChwImage in, const int *lines,
+                   const int *columns, double colour) {
     if (width != 32 || in.width != 32) return 0;
     const Picker picker = picker_of(in_order(column_bytes(columns)));
     const size_t after = (size_t)height * 32, before = (size_t)pixels_of(in);
@@ -44,13 +44,13 @@ static int pick_32(u8 *out, int height, int width, Image in, const int *lines, c
             for (size_t c = 0; c < 3; c++) put(out + c * after, fills[c]);
         else
             for (size_t c = 0; c < 3; c++)
-                put(out + c * after, picked(in.bytes + c * before + line * 32, picker, fills[c]));
+                put(out + c * after, picked(in.data + c * before + line * 32, picker, fills[c]));
     }
     return 1;
 }
 
 /* A nearest shear along x shifts each line by a whole number of pixels. */
-static int shear_32(u8 *out, Image in, const double *m, double colour) {
+static int shear_32(u8 *out, ChwImage in, const double *m, double colour) {
     if (in.width != 32 || m[0] != 1 || m[3] != 0 || m[4] != 1 || m[5] != 0) return 0;
     const Vector columns = _mm256_setr_epi64x(0x0706050403020100, 0x0F0E0D0C0B0A0908,
                                               0x1716151413121110, 0x1F1E1D1C1B1A1918);
@@ -60,17 +60,17 @@ static int shear_32(u8 *out, Image in, const double *m, double colour) {
         const int shift = least(most((int16_t)(start >> 16), -32), 32);
         const Picker picker = picker_of(_mm256_add_epi8(columns, all_bytes(shift)));
         for (int c = 0, at = y * 32; c < 3; c++, at += in.height * 32)
-            put(out + at, picked(in.bytes + at, picker, all_bytes(channel_of(colour, c))));
+            put(out + at, picked(in.data + at, picker, all_bytes(channel_of(colour, c))));
     }
     return 1;
 }
 
-static int to_words_32(u32 *words, const u8 *planes, int n) {
+static int to_words_32(u32 *words, const u8 *chw, int n) {
     const Vector order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7), zero = _mm256_setzero_si256();
     for (int i = 0; i + 32 <= n; i += 32) {
         Vector c[3];
         for (int k = 0; k < 3; k++)
-            c[k] = _mm256_permutevar8x32_epi32(load(planes + k * n + i), order);
+            c[k] = _mm256_permutevar8x32_epi32(load(chw + k * n + i), order);
         const Vector red_green[] = {_mm256_unpacklo_epi8(c[0], c[1]),
                                     _mm256_unpackhi_epi8(c[0], c[1])};
         const Vector blue[] = {_mm256_unpacklo_epi8(c[2], zero), _mm256_unpackhi_epi8(c[2], zero)};
@@ -82,14 +82,14 @@ static int to_words_32(u32 *words, const u8 *planes, int n) {
     return n - n % 32;
 }
 
-static int to_planes_32(u8 *planes, const u32 *words, int n) {
+static int to_planes_32(u8 *chw, const u32 *words, int n) {
     for (int i = 0; i + 32 <= n; i += 32)
         for (int c = 0; c < 3; c++) {
             Vector runs[4];
             for (int k = 0; k < 4; k++)
                 runs[k] =
                     _mm256_srli_epi32(load(words + i + 8 * k), 8 * c) & _mm256_set1_epi32(255);
-            put(planes + c * n + i, in_order(narrowed(runs)));
+            put(chw + c * n + i, in_order(narrowed(runs)));
         }
     return n - n % 32;
 }

@@ -6,13 +6,13 @@
 
 /* An image whose instructions on bytes are done. `mixing` is `end` if it is not mixed. */
 struct Unconverted {
-    const u8 *bytes;
+    const u8 *data;
     const Instruction *first, *mixing, *end;
 };
 
-PIXEL Unconverted unconverted(const Instruction *line, const Job &job) {
-    const Instruction *first = line, *end = line + job.longest;
-    while (first < end && OPERAND_OF((int)first->op) < ON_VALUES) first++;
+PIXEL Unconverted unconverted(const Instruction *instructions, const CudaJob &job) {
+    const Instruction *first = instructions, *end = instructions + job.max_instructions;
+    while (first < end && OPERAND_OF((int)first->op) < ON_FLOATS) first++;
     const Instruction *mixing = first;
     while (mixing < end && OPERAND_OF((int)mixing->op) != ON_PAIR) mixing++;
     return {nullptr, first, mixing, end};
@@ -21,7 +21,7 @@ PIXEL Unconverted unconverted(const Instruction *line, const Job &job) {
 /* Applies the instructions from `it` up to `end` to pixel i. */
 template <typename Real>
 PIXEL void change(Real *pixel, int i, const Instruction *it, const Instruction *end,
-                  const Job &job) {
+                  const CudaJob &job) {
     for (; it < end; it++) {
         const double *a = it->a;
         const int op = (int)it->op;
@@ -36,15 +36,16 @@ PIXEL void change(Real *pixel, int i, const Instruction *it, const Instruction *
 }
 
 /* Gives pixel i its values as they are before any mixing. */
-template <typename Real> PIXEL void convert(Real *pixel, int i, Unconverted image, const Job &job) {
+template <typename Real>
+PIXEL void convert(Real *pixel, int i, Unconverted image, const CudaJob &job) {
     const Real *table = (const Real *)job.table;
     for (int c = 0; c < 3; c++)
-        pixel[c] = table[c * 256 + image.bytes[c * job.height * job.width + i]];
+        pixel[c] = table[c * 256 + image.data[c * job.height * job.width + i]];
     change(pixel, i, image.first, image.mixing, job);
 }
 
 template <typename Real>
-PIXEL void mix(Real *pixel, const Real *partner, int i, const Instruction *it, const Job &job) {
+PIXEL void mix(Real *pixel, const Real *partner, int i, const Instruction *it, const CudaJob &job) {
     const double *a = it->a;
     if (it->op == MIXUP)
         for (int c = 0; c < 3; c++)
@@ -54,7 +55,8 @@ PIXEL void mix(Real *pixel, const Real *partner, int i, const Instruction *it, c
 }
 
 /* Rounds pixel i of the batch's image `number` to the output's type, and writes it. */
-template <typename Real> PIXEL void store(const Real *pixel, int i, int number, const Job &job) {
+template <typename Real>
+PIXEL void store(const Real *pixel, int i, int number, const CudaJob &job) {
     const int n = job.height * job.width;
     for (int c = 0; c < 3; c++) {
         const long long at = 3ll * n * number + (job.channels_last ? 3 * i + c : c * n + i);
@@ -69,7 +71,7 @@ template <typename Real> PIXEL void store(const Real *pixel, int i, int number, 
 
 /* Writes the batch's image `number`. */
 template <typename Real>
-BLOCK_WIDE void write_values(int number, Unconverted own, Unconverted partner, const Job &job) {
+BLOCK_WIDE void write_values(int number, Unconverted own, Unconverted partner, const CudaJob &job) {
     EACH(i, job.height * job.width) {
         Real pixel[3], other[3];
         convert(pixel, i, own, job);
@@ -82,7 +84,7 @@ BLOCK_WIDE void write_values(int number, Unconverted own, Unconverted partner, c
     }
 }
 
-template <typename Real> BLOCK_WIDE void write_padding(int number, const Job &job) {
+template <typename Real> BLOCK_WIDE void write_padding(int number, const CudaJob &job) {
     const Real pixel[] = {(Real)job.padding[0], (Real)job.padding[1], (Real)job.padding[2]};
     EACH(i, job.height * job.width) store(pixel, i, number, job);
 }

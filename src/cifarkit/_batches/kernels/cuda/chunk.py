@@ -6,22 +6,22 @@ import torch
 from torch import Tensor
 
 from cifarkit._batches.kernels.cuda import uploads
-from cifarkit._batches.kernels.cuda.driver import Kernel
-from cifarkit._batches.kernels.cuda.job import Job, PreparedView
+from cifarkit._batches.kernels.cuda.driver import CudaKernel
+from cifarkit._batches.kernels.cuda.job import CudaJob, PreparedView
 from cifarkit._core.rows import Array, Int64Array
 
-Batch = tuple[list[Tensor], Tensor, Tensor]  # The views, the labels and the ids.
+TensorBatch = tuple[list[Tensor], Tensor, Tensor]  # The views, the labels and the ids.
 
 _MOST_SHARED_BYTES = 47 * 1024  # Every GPU gives a block this much shared memory, unasked.
 _MOST_SCRATCH_BYTES = 2**28
 
 
-class Run:
+class UploadedChunk:
     """Holds the draws, labels and ids of some images on a GPU. It is for one thread at a time."""
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: CudaKernel,
         device: torch.device,
         images: uploads.Upload,
         views: Sequence[PreparedView],
@@ -33,7 +33,7 @@ class Run:
         groups = [[labels], [ids], *(group for view in views for group in view.inputs.values())]
         self._inputs, (labels_at, ids_at, *addresses) = uploads.packed(groups, device)
 
-        self._views: list[tuple[Job, tuple[int, ...], torch.dtype]] = []
+        self._views: list[tuple[CudaJob, tuple[int, ...], torch.dtype]] = []
         for job, names, conversion in views:
             for name in names:
                 setattr(job, name, addresses.pop(0))
@@ -41,7 +41,7 @@ class Run:
             job.label_words = labels[:1].nbytes // 4
             self._views.append((job, conversion.shape, getattr(torch, conversion.type_name)))
 
-    def batch(self, start: int, size: int) -> Batch:
+    def batch(self, start: int, size: int) -> TensorBatch:
         """Returns `size` images from `start` on, or the rest. The host does not wait for them."""
         count, device = min(size, self._count - start), self._device
         stream = torch.cuda.current_stream(device)
@@ -59,7 +59,7 @@ class Run:
             self._launch(job, stream.cuda_stream)
         return views, labels, ids
 
-    def _launch(self, job: Job, stream: int) -> None:
+    def _launch(self, job: CudaJob, stream: int) -> None:
         if (size := job.layout.size) <= _MOST_SHARED_BYTES:
             self._kernel.launch(job, job.count, size, stream)
             return

@@ -53,13 +53,13 @@ static void convert_channel(char *out, const u8 *in, int count, int c, const Out
         }
 }
 
-static void convert(const Writing *to, const u8 *planes) {
+static void convert(const Writing *to, const u8 *chw) {
     const OutputFormat *s = to->format;
     const int n = s->height * s->width;
     for (int first = 0; first < n; first += SPAN) {
         const int count = least(SPAN, n - first);
-        const u8 *in = planes + first, *ahead = first || !to->next ? planes : to->next;
-        const int done = FAST(convert, to, planes, first, count, ahead);
+        const u8 *in = chw + first, *ahead = first || !to->next ? chw : to->next;
+        const int done = FAST(convert, to, chw, first, count, ahead);
         for (int c = 0; c < 3 && done < count; c++) {
             const size_t at =
                 s->channels_last ? 3 * (size_t)(first + done) + c : (size_t)c * n + first + done;

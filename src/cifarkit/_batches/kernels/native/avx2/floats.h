@@ -1,8 +1,8 @@
-/* AVX2 loops for ../values.h. */
+/* AVX2 loops for ../floats.h. */
 #pragma once
 #include "vectors.h"
 
-SPECIALIZED __m128i as_halves(__m256 values, Type type) {
+SPECIALIZED __m128i as_halves(__m256 values, Dtype type) {
     if (type == F16) return _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
     const Vector odd = _mm256_srli_epi32((Vector)values, 16) & _mm256_set1_epi32(1);
     Vector x = _mm256_add_epi32((Vector)values, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7FFF)));
@@ -12,7 +12,7 @@ SPECIALIZED __m128i as_halves(__m256 values, Type type) {
 
 /* A few float32 batches overflow the cache, so `stream` sends them around it. That spares reading
  * each line of memory before it is written. */
-SPECIALIZED void put_values(char *out, int i, __m256 values, Type type, int stream) {
+SPECIALIZED void put_values(char *out, int i, __m256 values, Dtype type, int stream) {
     if (type == F32 && stream)
         _mm256_stream_ps((float *)out + i, values);
     else if (type == F32)
@@ -24,7 +24,7 @@ SPECIALIZED void put_values(char *out, int i, __m256 values, Type type, int stre
 }
 
 /* Comes before each 32 values. Unless they stream, it fetches the memory that later ones go to. */
-SPECIALIZED void clear_the_way(char *out, int i, Type type, int stream) {
+SPECIALIZED void clear_the_way(char *out, int i, Dtype type, int stream) {
     const int size = type == F32 ? 4 : type == U8 ? 1 : 2;
     for (int k = 0; k < 32 * size && !stream; k += 64)
         __builtin_prefetch(out + i * size + 2048 + k, 1);
@@ -71,14 +71,14 @@ SPECIALIZED void lay_out(Formulas *registers, const Formula *f, int c, int step)
 
 /* Converts 32 pixels: of a plane if `step` is 1, and as triples if it is 3. */
 SPECIALIZED void convert_pixels(char *out, int i, const u8 *bytes, const Formulas *f, int step,
-                                Type type, int stream) {
+                                Dtype type, int stream) {
     for (int k = 0; k < step; k++) clear_the_way(out, i + 32 * k, type, stream);
     for (int k = 0; k < 4 * step; k++)
         put_values(out, i + 8 * k, values_of(bytes + 8 * k, &f[k % step]), type, stream);
 }
 
-SPECIALIZED void convert_to(char *out, const u8 *planes, int first, int count,
-                            const OutputFormat *s, const u8 *ahead, Type type, int stream) {
+SPECIALIZED void convert_to(char *out, const u8 *chw, int first, int count, const OutputFormat *s,
+                            const u8 *ahead, Dtype type, int stream) {
     const int n = s->height * s->width;
     Formulas f[3];
     if (!s->channels_last) {
@@ -86,21 +86,21 @@ SPECIALIZED void convert_to(char *out, const u8 *planes, int first, int count,
             lay_out(f, &s->formula, c, 1);
             for (int i = 0, at = c * n + first; i < count; i += 32, at += 32) {
                 if (i % 64 == 0) prefetch(ahead + i);
-                convert_pixels(out, at, planes + at, f, 1, type, stream);
+                convert_pixels(out, at, chw + at, f, 1, type, stream);
             }
         }
         return;
     }
-    u8 triples[3 * SPAN];
-    interleave(triples, planes + first, n, count);
+    u8 hwc[3 * SPAN];
+    interleave(hwc, chw + first, n, count);
     lay_out(f, &s->formula, 0, 3);
     for (int i = 0; i < 3 * count; i += 96) {
         prefetch(ahead + i), prefetch(ahead + i + 48);
-        convert_pixels(out, 3 * first + i, triples + i, f, 3, type, stream);
+        convert_pixels(out, 3 * first + i, hwc + i, f, 3, type, stream);
     }
 }
 
-static int convert_32(const Writing *to, const u8 *planes, int first, int count, const u8 *ahead) {
+static int convert_32(const Writing *to, const u8 *chw, int first, int count, const u8 *ahead) {
     const OutputFormat *s = to->format;
     const int n = s->height * s->width;
     char *out = to->out;
@@ -109,16 +109,16 @@ static int convert_32(const Writing *to, const u8 *planes, int first, int count,
     switch (s->type) {
     case F32:
         if (can_stream(to) && n % 8 == 0)
-            convert_to(out, planes, first, count, s, ahead, F32, 1);
+            convert_to(out, chw, first, count, s, ahead, F32, 1);
         else
-            convert_to(out, planes, first, count, s, ahead, F32, 0);
+            convert_to(out, chw, first, count, s, ahead, F32, 0);
         return count;
-    case F16: convert_to(out, planes, first, count, s, ahead, F16, 0); return count;
-    case BF16: convert_to(out, planes, first, count, s, ahead, BF16, 0); return count;
+    case F16: convert_to(out, chw, first, count, s, ahead, F16, 0); return count;
+    case BF16: convert_to(out, chw, first, count, s, ahead, BF16, 0); return count;
     case U8:
         if (!s->channels_last) return 0;
         for (int i = 0; i < 3 * count; i += 64) prefetch(ahead + i);
-        interleave((u8 *)out + 3 * first, planes + first, n, count);
+        interleave((u8 *)out + 3 * first, chw + first, n, count);
         return count;
     default: return 0;
     }
@@ -158,23 +158,22 @@ SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a,
 
 /* Converts to float32 and erases a box in one go, since streamed values cannot be erased
  * afterwards. */
-static int convert_and_erase_32(const Writing *to, const u8 *planes, const double *a,
-                                Workspace *w) {
+static int convert_and_erase_32(const Writing *to, const u8 *chw, const double *a, Workspace *w) {
     const OutputFormat *s = to->format;
     char *out = to->out;
     if (s->type != F32 || !s->has_formula || (uintptr_t)out % 32 || s->width % 32) return 0;
     const int n = s->height * s->width;
-    const u8 *ahead = to->next ? to->next : planes;
+    const u8 *ahead = to->next ? to->next : chw;
     if (s->channels_last) {
-        interleave(w->spare, planes, n, n);
+        interleave(w->spare, chw, n, n);
         erase_in_passing((float *)out, w->spare, a, s, 0, 3, ahead);
     }
     for (int c = 0; c < 3 && !s->channels_last; c++)
-        erase_in_passing((float *)out + c * n, planes + c * n, a, s, c, 1, ahead + c * SPAN);
+        erase_in_passing((float *)out + c * n, chw + c * n, a, s, c, 1, ahead + c * SPAN);
     return 1;
 }
 
-SPECIALIZED void store_as(char *out, const float *values, int count, Type type, int stream) {
+SPECIALIZED void store_as(char *out, const float *values, int count, Dtype type, int stream) {
     for (int i = 0; i + 8 <= count; i += 8) {
         if (i % 32 == 0) clear_the_way(out, i, type, stream);
         put_values(out, i, _mm256_loadu_ps(values + i), type, stream);
@@ -182,7 +181,7 @@ SPECIALIZED void store_as(char *out, const float *values, int count, Type type, 
 }
 
 static int store_32(const Writing *to, const float *values, int count) {
-    const Type type = to->format->type;
+    const Dtype type = to->format->type;
     char *out = to->out;
     if (type == F16)
         store_as(out, values, count, F16, 0);

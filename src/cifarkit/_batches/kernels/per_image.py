@@ -11,7 +11,7 @@ from cifarkit._core.rows import BoolArray, Int64Array, Uint8Array
 Size = tuple[int, int]
 
 
-def run_python_steps(
+def render_with_calls(
     bytes_after: Callable[[Uint8Array, Draws, Size], Uint8Array],
     images: Uint8Array,
     draws: Draws,
@@ -19,7 +19,7 @@ def run_python_steps(
     size: Size,
 ) -> Uint8Array:
     """Returns each line's image after all of its instructions on bytes, the calls among them."""
-    to_do = draws.acting_on(Operand.BYTES)
+    to_do = draws.acting_on(Operand.UINT8)
     if not calls:
         return bytes_after(images, draws.only(to_do)._replace(paired=False), size)
     present = list(images[draws.rows])

@@ -9,9 +9,9 @@ import torch
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.kernels.cuda import binaries, driver, uploads
+from cifarkit._batches.kernels.cuda.chunk import UploadedChunk
 from cifarkit._batches.kernels.cuda.compiler import KernelError, MissingPackageError
-from cifarkit._batches.kernels.cuda.job import Task, prepare_view
-from cifarkit._batches.kernels.cuda.run import Run
+from cifarkit._batches.kernels.cuda.job import ViewDraws, prepare_view
 from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op, Operand
 from cifarkit._core.pixels import Conversion, Layout
@@ -51,17 +51,19 @@ _FORMS: list[tuple[str, Layout, tuple[int, int]]] = [
 _checking = threading.Lock()
 
 
-def checked_kernel(device: torch.device, cache_root: binaries.CacheRoot) -> driver.Kernel | str:
+def load_kernel(device: torch.device, cache_root: binaries.CacheRoot) -> driver.CudaKernel | str:
     """Returns the kernel, or else why it cannot be used. A process tries once for each GPU."""
     with _checking:
         return _outcome(device, cache_root)
 
 
 @cache
-def _outcome(device: torch.device, cache_root: binaries.CacheRoot) -> driver.Kernel | str:
+def _outcome(device: torch.device, cache_root: binaries.CacheRoot) -> driver.CudaKernel | str:
     try:
         major, minor = torch.cuda.get_device_capability(device)
-        kernel = driver.Kernel(binaries.binary_for(10 * major + minor, cache_root), device.index)
+        kernel = driver.CudaKernel(
+            binaries.binary_for(10 * major + minor, cache_root), device.index
+        )
         _compare_with_the_cpu(kernel, device)
     except MissingPackageError as error:
         release = (torch.version.cuda or "13").split(".")[0]
@@ -71,18 +73,18 @@ def _outcome(device: torch.device, cache_root: binaries.CacheRoot) -> driver.Ker
     return kernel
 
 
-def _compare_with_the_cpu(kernel: driver.Kernel, device: torch.device) -> None:
+def _compare_with_the_cpu(kernel: driver.CudaKernel, device: torch.device) -> None:
     """Makes one batch that has every instruction in every type, and waits for it."""
     count = len(_SAMPLES)
     images = np.random.default_rng(0).integers(9, 240, (count + 1, *IMAGE_SHAPE), np.uint8)
     tasks, labels, ids = [_task(*form) for form in _FORMS], np.arange(count), -np.arange(count)
     prepared = [*map(prepare_view, tasks)]
-    run = Run(kernel, device, uploads.pixels(images, device), prepared, labels, ids)
+    run = UploadedChunk(kernel, device, uploads.pixels(images, device), prepared, labels, ids)
     views, *others = run.batch(0, count)
     found = [pinned_like(each).copy_(each, non_blocking=True) for each in (*views, *others)]
     expected = [np.empty((count, *to.shape), to.dtype) for _, to, _ in tasks]
     for out, (draws, to, _) in zip(expected, tasks, strict=True):
-        cpu.Kernel(cpu.NO_PROGRAM, to).render([out], images, draws)
+        cpu.NumpyKernel(cpu.NO_PROGRAM, to).render([out], images, draws)
     torch.cuda.current_stream(device).record_event().synchronize()
 
     names = [*(f"{name} images" for name, _, _ in _FORMS), "labels", "ids"]
@@ -91,15 +93,15 @@ def _compare_with_the_cpu(kernel: driver.Kernel, device: torch.device) -> None:
             raise KernelError(f"the GPU's kernel made other {name} than the CPU's in a trial")
 
 
-def _task(type_name: str, layout: Layout, size: tuple[int, int]) -> Task:
+def _task(type_name: str, layout: Layout, size: tuple[int, int]) -> ViewDraws:
     is_bytes = type_name == "uint8"
     resized = [] if size == (SIDE, SIDE) else [(Op.RESIZE, *size, 0, 0, SIDE, SIDE, 2)]
     instructions = np.zeros((2 * len(_SAMPLES), 1 + max(map(len, _SAMPLES)), WIDTH))
     for line, sample in enumerate(each for own in _SAMPLES for each in ([], own)):
-        on_bytes = [each for each in sample if each[0].operand == Operand.BYTES]
+        on_bytes = [each for each in sample if each[0].operand == Operand.UINT8]
         on_values = [] if is_bytes else sample[len(on_bytes) :]
         for k, numbers in enumerate([*on_bytes, *resized, *on_values]):
             instructions[line, k, : len(numbers)] = numbers
     rows = (np.arange(len(instructions)) + 1) // 2  # Each image's partner is the one before it.
     conversion = Conversion(layout, type_name, None if is_bytes else "imagenet", None, [type_name])
-    return Task(Draws(rows, instructions, paired=True), conversion.with_size(size))
+    return ViewDraws(Draws(rows, instructions, paired=True), conversion.with_size(size))
