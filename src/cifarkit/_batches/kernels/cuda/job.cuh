@@ -7,7 +7,7 @@ enum { SIDE = 32 };
 enum { UINT8, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
 
 struct WorkspaceLayout {
-    const double *instructions;
+    int program;
     int numbers;
     int first;
     int second;

@@ -24,7 +24,7 @@ class WorkspaceLayout(Structure):
     """Where each part of a block's workspace starts, in bytes. An unused part is empty."""
 
     _fields_ = (
-        ("instructions", c_int),  # The image's instructions, after its partner's if it has one.
+        ("program", c_int),  # The image's instructions, after its partner's if it has one.
         ("numbers", c_int),  # An operation's own weights, tallies or lists.
         *_fields(c_int, "first second"),  # Two images, which take turns as an operation's result.
         ("spare", c_int),  # What lies between the two passes of a resize or a blur.
@@ -111,7 +111,7 @@ def _layout(draws: Draws, ops: Array, used: bytes) -> WorkspaceLayout:
     image = 3 * int((height * width).max(initial=SIDE * SIDE))
     side = int(max(height.max(initial=SIDE), width.max(initial=SIDE)))
     parts = {
-        "instructions": 8 * WIDTH * ops.shape[1] << draws.paired,
+        "program": 8 * WIDTH * ops.shape[1] << draws.paired,
         # A resize needs at most four numbers for each pixel of an axis before, and four after.
         "numbers": max(_HISTOGRAM_BYTES, 4 * 8 * side),
         "first": image,

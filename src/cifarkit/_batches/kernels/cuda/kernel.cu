@@ -33,7 +33,7 @@ BLOCK_WIDE const u8 *make_bytes(const Instruction *instructions, long long row, 
 
 /* Makes the batch's image `number`, whose instructions start at line `first` of the run. */
 BLOCK_WIDE void make_image(int number, int first, u8 *workspace, const CudaJob &job) {
-    double *copy = (double *)(workspace + job.layout.instructions);
+    double *copy = (double *)(workspace + job.layout.program);
     const double *given = job.instructions + (long long)first * job.max_instructions * WIDTH;
     EACH(i, job.max_instructions * WIDTH << job.paired) copy[i] = given[i];
     __syncthreads();
