@@ -12,6 +12,7 @@ from cifarkit._batches.transforms.instructions import Op
 DATASET = samples.dataset(50)
 LARGER = DATASET.select(np.arange(1700) % 50)  # Enough for several threads to have work.
 EVERYTHING = Augment(shift=4, pad="reflect", flip=True, cutout=8)
+NEW_IN_FORMAT_2 = {"format": 2, "augment": None, "sampler": None, "steps": None}
 STORED_STEPS = [  # The examples in stored/ were made with these.
     T.RandomCrop(32, padding=4),
     Augment(flip=True),

@@ -9,7 +9,7 @@ import numpy as np
 
 import cifarkit
 import samples
-from batches import EVERYTHING, STORED_STEPS, digest, training
+from batches import EVERYTHING, NEW_IN_FORMAT_2, STORED_STEPS, digest, training
 from cifarkit._core.known_sets import catalog
 
 STORED = Path(__file__).with_name("stored")
@@ -46,7 +46,7 @@ def test_loader_state_format_1(synthetic):
     options = {"augment": EVERYTHING, "normalize": cifarkit.Normalize(0.5, 0.25)}
     loader = training(synthetic.test.select(np.s_[:40]), seed=np.int64(7), **options)
     loader.load_state_dict(state)
-    assert json.loads(json.dumps(loader.state_dict())) == state
+    assert json.loads(json.dumps(loader.state_dict())) == state | NEW_IN_FORMAT_2
     assert digest(loader) == "0458c87cafefcd39"
 
 

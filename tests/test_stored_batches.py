@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import released
+from batches import NEW_IN_FORMAT_2
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.step import STEPS, as_json
 from pipelines import digest
@@ -32,7 +33,7 @@ def test_a_state_resumes(synthetic, name):
     unbroken, resumed = released.loader(synthetic, name), released.loader(synthetic, name)
     batches = iter(unbroken)
     next(batches)
-    assert json.loads(json.dumps(unbroken.state_dict())) == STATES[name]
+    assert json.loads(json.dumps(unbroken.state_dict())) == NEW_IN_FORMAT_2 | STATES[name] | {"format": 2}
     resumed.load_state_dict(STATES[name])
     assert digest(resumed) == digest(batches)
 

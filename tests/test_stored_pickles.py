@@ -1,5 +1,7 @@
 """The pickles in stored/ must open for good. The first release wrote those in pickles-1."""
 
+import copy
+import io
 import pickle
 import shutil
 from pathlib import Path
@@ -64,7 +66,7 @@ def test_every_error_that_a_caller_can_catch():
 
 def test_an_error_whose_module_has_moved_opens_before_cifarkit_is_imported():
     code = "import pickle; print(pickle.loads(b'ccifarkit._store.manifest\\nNewerFormatError\\n.'))"
-    assert "NewerFormatError" in python("-c", code)
+    assert "cifarkit.CifarError" in python("-c", code)
 
 
 @pytest.fixture(params=["as stored", "pickled again"])
@@ -127,3 +129,39 @@ def test_steps_samplers_and_a_loader_that_has_them():
 def test_an_augmented_dataset(synthetic):
     item = stored("augmented-dataset", "pickles-2")[2]
     assert (item["x"].tolist(), item["y"]) == (synthetic.test.images[2, ..., ::-1].tolist(), 1)
+
+
+def names_in(pickled):
+    """Returns the module and name of each class or function of cifarkit's that a pickle needs."""
+    found = set()
+
+    class Recording(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recording(io.BytesIO(pickled)).load()
+    return {name for name in found if "cifarkit" in name}
+
+
+def test_new_pickles_name_only_public_classes(synthetic):
+    cached = cifarkit.load("synthetic")
+    loader = cifarkit.Loader(cached.test, 8, augment=STORED_STEPS, sampler=cifarkit.samplers.Balanced())
+    next(iter(loader))
+    objects = [cached, loader, cifarkit.verify(synthetic.test.select([0])), *stored("errors")]
+    objects += [stored(name) for name in ("dataset-from-read", "settings", "loader-resumed")]
+    names = names_in(pickled := pickle.dumps(objects))
+    assert {"cifarkit.Dataset", "cifarkit.Loader", "cifarkit.transforms.MixUp"} <= names
+    assert [name for name in names if "._" in name] == []
+    errors = pickle.loads(pickled)[3:-3]
+    assert [*map(type, errors)] == [*map(type, stored("errors"))]
+
+
+def test_selections_that_are_pickled_together_share_their_pixels():
+    parts = samples.dataset(40).split(10)
+    pickled = pickle.dumps(parts)
+    assert len(pickled) < 1.1 * 40 * 3072
+    for first, second in (pickle.loads(pickled), copy.deepcopy(parts), map(copy.copy, parts)):
+        assert first._storage is second._storage
+        assert np.array_equal(second.images, parts[1].images)
+    assert pickle.dumps(parts) == pickled

@@ -50,6 +50,9 @@ __all__ = [
     "write",
 ]
 
+for _name in __all__:
+    if isinstance(_public := globals()[_name], type):
+        _public.__module__ = __name__  # Pickles then name the class by its public path.
 _old_names.register()
 
 

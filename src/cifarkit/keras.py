@@ -74,6 +74,10 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         self._keras_epochs = 0
         self._fetched: dict[int, int] = {}  # In this sweep: each step, and in which Keras epoch.
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles as a call of the public function. Earlier releases' pickles name this class."""
+        return dataset, (self._loader,), vars(self) | {"_adapted": self._adapted}
+
     @property
     def use_multiprocessing(self) -> bool:
         """Returns False, and cannot be set: fetches in other processes would never end a sweep."""
@@ -91,7 +95,7 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
             self._end_sweep()
         self._fetched[step] = self._keras_epochs
         source = self._source()
-        images, labels, *_ = source.batch(self._loader._cursor.next_pass.epoch, step)
+        images, labels, *_ = source.batch(self._loader._cursor.next_loop.epoch, step)
         if not source._base_schedule.pad_last:
             return images, labels
         if labels.ndim > 1:  # Soft labels are all 0 for the padding.
@@ -116,5 +120,5 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         return self._adapted
 
     def _end_sweep(self) -> None:
-        self._loader.set_epoch(self._loader._cursor.next_pass.epoch + 1)
+        self._loader.set_epoch(self._loader._cursor.next_loop.epoch + 1)
         self._fetched.clear()

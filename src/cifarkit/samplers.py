@@ -36,7 +36,7 @@ class Balanced(Sampler):
     num_samples: int | None = None
 
     def __post_init__(self) -> None:
-        vars(self)["num_samples"] = _checked_length(self.num_samples)
+        vars(self)["num_samples"] = _check_num_samples(self.num_samples)
 
     def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if not len(labels):
@@ -78,16 +78,16 @@ class Weighted(Sampler):
         if not array.any():
             raise ValueError("weights must have one above 0")
         array.setflags(write=False)
-        vars(self).update(weights=array, num_samples=_checked_length(num_samples))
+        vars(self).update(weights=array, num_samples=_check_num_samples(num_samples))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Weighted) and other._described() == self._described()
+        return isinstance(other, Weighted) and other._describe() == self._describe()
 
     def __hash__(self) -> int:
-        return hash(tuple(self._described().values()))
+        return hash(tuple(self._describe().values()))
 
-    def _described(self) -> dict[str, Any]:
-        return super()._described() | {"weights": digest([self.weights])}
+    def _describe(self) -> dict[str, Any]:
+        return super()._describe() | {"weights": digest([self.weights])}
 
     def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if len(self.weights) != len(labels):
@@ -121,7 +121,7 @@ class Repeated(Sampler):
 
     def __post_init__(self) -> None:
         times = check_int("times", self.times, 1, _MOST_SAMPLES)
-        vars(self).update(times=times, num_samples=_checked_length(self.num_samples))
+        vars(self).update(times=times, num_samples=_check_num_samples(self.num_samples))
 
     def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         length = check_int(
@@ -130,11 +130,11 @@ class Repeated(Sampler):
         shuffled = hashing.permutation(len(labels), seed, number, Purpose.SHUFFLE)
         return shuffled[np.arange(length) // self.times]
 
-    def _for_mixing(self, positions: Int64Array) -> Int64Array:
+    def _reorder_for_mixing(self, positions: Int64Array) -> Int64Array:
         whole = len(positions) - len(positions) % (2 * self.times)
         in_turns = positions[:whole].reshape(-1, 2, self.times).transpose(0, 2, 1)
         return np.concatenate([in_turns.ravel(), positions[whole:]])
 
 
-def _checked_length(num_samples: int | None) -> int | None:
+def _check_num_samples(num_samples: int | None) -> int | None:
     return None if num_samples is None else check_int("num_samples", num_samples, 1, _MOST_SAMPLES)

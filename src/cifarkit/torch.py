@@ -252,15 +252,11 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
                 "an AugmentedDataset takes one index: give a DataLoader batch_size= or "
                 "batch_sampler=, and choose rows with Subset"
             )
-        if type(self).__getitems__ is not AugmentedDataset.__getitems__:
-            return self.__getitems__([index])[0]
         item = self._builder.one(operator.index(index), self)
         return dict(zip(self._keys, item, strict=True)) if self._keys else item
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
-        # Whichever of these two methods a subclass overrides, the other one goes through it.
-        own, base = type(self), AugmentedDataset
-        if own.__getitem__ is not base.__getitem__ and own.__getitems__ is base.__getitems__:
+        if type(self).__getitem__ is not AugmentedDataset.__getitem__:  # A subclass has its own.
             return [self[index] for index in indices]
         items = self._builder.several([*map(operator.index, indices)])
         return [dict(zip(self._keys, item, strict=True)) for item in items] if self._keys else items

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import processes
-from batches import DATASET, EVERYTHING, LARGER, bits, digest, training
+from batches import DATASET, EVERYTHING, LARGER, NEW_IN_FORMAT_2, bits, digest, training
 from cifarkit import Augment, Dataset, Loader
 
 
@@ -133,10 +133,12 @@ def test_a_field_that_augment_gains_does_not_spoil_a_saved_state():
     assert resumed(state, augment=Later(shift=4, flip=True)).state_dict() == state
 
 
-def test_a_key_that_format_1_lacks_is_named_in_a_warning(caplog):
-    loader = resumed(training().state_dict() | {"step": 2, "rotate": 30})
-    assert "the state has rotate, which this loader does not know" in caplog.text
-    assert bits(loader) == bits(list(training())[2:])
+def test_a_key_that_a_program_added_is_left_out_of_format_1_and_refused_in_format_2():
+    state = training().state_dict() | {"step": 2, "rotate": 30}
+    with pytest.raises(ValueError, match="the state has rotate, which this loader does not know"):
+        resumed(state)
+    older = {key: value for key, value in state.items() if key not in NEW_IN_FORMAT_2}
+    assert bits(resumed(older | {"format": 1})) == bits(list(training())[2:])
 
 
 class Named(Loader):

@@ -78,4 +78,4 @@ def test_copies_and_later_loads_share_one_map(entry):
     test = cifarkit.load("cifar10").test
     copies = copy.deepcopy(test), pickle.loads(pickle.dumps(test)), cifarkit.load("cifar10").test
     for same in copies:
-        assert np.shares_memory(same._block.images, test._block.images)
+        assert np.shares_memory(same._storage.images, test._storage.images)

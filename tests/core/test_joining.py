@@ -15,7 +15,7 @@ def test_selections_of_one_split_keep_ids_labels_and_origin(synthetic):
     labels = [*task.labels, 3, 4]
     samples.assert_holds(joined, synthetic.train.images[[5, 9, 9, 2]], labels, task.classes)
     assert (joined.ids.tolist(), joined.origin) == ([5, 9, 9, 2], "synthetic/train")
-    assert joined._block is task._block
+    assert joined._storage is task._storage
 
 
 def test_rows_of_several_splits_are_copied_and_claim_no_origin(synthetic):

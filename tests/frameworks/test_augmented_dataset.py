@@ -274,16 +274,11 @@ def test_an_item_owns_its_memory(augment):
             assert len(pickle.dumps(tensor)) < tensor.nbytes + 1000
 
 
-def test_a_subclass_has_its_say_by_item_and_by_batch():
+def test_a_subclasss_getitem_is_used_for_batches_too():
     class ByItem(AugmentedDataset):
         def __getitem__(self, index):
             return super().__getitem__(index)[1] + 100
 
-    class ByBatch(AugmentedDataset):
-        def __getitems__(self, indices):
-            return [label + 100 for _, label in super().__getitems__(indices)]
-
-    expected = (DATASET.labels[:8] + 100).tolist()
-    for data in (ByItem(DATASET), ByBatch(DATASET)):
-        assert [data[k] for k in range(8)] == expected
-        assert next(iter(DataLoader(data, 8))).tolist() == expected
+    expected, data = (DATASET.labels[:8] + 100).tolist(), ByItem(DATASET)
+    assert [data[k] for k in range(8)] == expected
+    assert next(iter(DataLoader(data, 8))).tolist() == expected

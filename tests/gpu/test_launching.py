@@ -93,7 +93,7 @@ def test_an_idle_loader_holds_nothing_but_the_dataset(stand_in, data):
     batches = loader(data, augment=STEPS)
     assert sum(1 for _ in batches) == 7
     next(iter(batches))
-    assert torch.cuda.memory_allocated() == data._block.images.nbytes
+    assert torch.cuda.memory_allocated() == data._storage.images.nbytes
 
 
 @pytest.mark.parametrize("augment", [STEPS, T.PerImage(darker)], ids=["device", "host"])

@@ -1,4 +1,4 @@
-"""Defines `Dataset`, an immutable selection of labelled rows from one block of pixels."""
+"""Defines `Dataset`, an immutable selection of labelled rows from one storage of pixels."""
 
 from __future__ import annotations
 
@@ -14,60 +14,22 @@ from numpy.typing import ArrayLike, DTypeLike
 from cifarkit._core import grid, strata
 from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset_arguments import (
-    checked_classes,
-    checked_images,
-    checked_labels,
-    checked_rows,
-    in_order,
+    to_class_names,
+    to_chw_images,
+    to_labels,
+    to_index,
+    to_array,
 )
 from cifarkit._core.errors import shortage_reported
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.mapped import ArrayFile, CachedPixels
+from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalization
 from cifarkit._core.rows import Array, Int64Array, Rows, Uint8Array
+from cifarkit._core.storage import Storage, read_only
 
 # Scripts assign to these to change what a torchvision dataset gives.
 TORCHVISION_FIELDS = ("data", "targets", "transform", "target_transform")
-
-
-class Block:
-    """Holds all the pixels of one split, which every selection from it shares."""
-
-    def __init__(
-        self, pixels: Uint8Array | ArrayFile, origin: str | None, stored: Rows | None = None
-    ) -> None:
-        self._given = pixels  # `stored` has this very array, so a pickle holds it only once.
-        self._pixels = CachedPixels(pixels) if isinstance(pixels, ArrayFile) else _frozen(pixels)
-        self.stored = stored  # What `read` found, which can be more than pixels and labels.
-        self.origin = origin
-
-    @property
-    def images(self) -> Uint8Array:
-        """Returns the shared pixels, which no user may get. Cached ones are checked first."""
-        pixels = self._pixels
-        return pixels.checked().array if isinstance(pixels, CachedPixels) else pixels
-
-    def check(self) -> None:
-        """Checks cached pixels now, and raises `IntegrityError` if they are damaged."""
-        if isinstance(self._pixels, CachedPixels):
-            self._pixels.checked()
-
-    def private_images(self) -> Uint8Array:
-        """Returns a copy of the pixels. That of cached ones uses no memory until it is edited."""
-        if isinstance(self._pixels, CachedPixels):
-            with shortage_reported(self._pixels.file.path):
-                return self._pixels.checked().copy_on_write()
-        return self._pixels.copy()
-
-    @property
-    def entry(self) -> catalog.CatalogEntry | None:
-        return catalog.of_origin(self.origin) if self.origin else None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Cached pixels travel as a path, so worker processes share the map and copy nothing.
-        pixels = self._pixels.file if isinstance(self._pixels, CachedPixels) else self._given
-        return Block, (pixels, self.origin, self.stored)
 
 
 class Dataset:
@@ -83,22 +45,22 @@ class Dataset:
         classes: the class names.
     """
 
-    _block: Block
+    _storage: Storage
     _ids: Int64Array
     _labels: Int64Array
     _classes: tuple[str, ...]
 
     def __init__(self, images: ArrayLike, labels: ArrayLike, classes: Iterable[str]) -> None:
-        block = Block(checked_images(images), origin=None)
-        self._set(block, np.arange(len(block.images)), labels, classes)
+        storage = Storage(to_chw_images(images), origin=None)
+        self._set(storage, np.arange(len(storage.images)), labels, classes)
 
     def _set(
-        self, block: Block, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]
+        self, storage: Storage, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]
     ) -> None:
-        self._block = block
-        self._ids = _frozen(ids.astype(np.int64, copy=False))
-        self._classes = checked_classes(classes)
-        self._labels = _frozen(checked_labels(labels, len(ids), len(self._classes)))
+        self._storage = storage
+        self._ids = read_only(ids.astype(np.int64, copy=False))
+        self._classes = to_class_names(classes)
+        self._labels = read_only(to_labels(labels, len(ids), len(self._classes)))
 
     # `images`, `labels` and `ids` are copies, because `torch.from_numpy` writes even to a read-only
     # array. cifarkit's own code reads `_pixels()`, `_labels` and `_ids`, which no edit can reach.
@@ -113,14 +75,14 @@ class Dataset:
 
     @cached_property
     def _public_images(self) -> Uint8Array:
-        return _frozen(self._block.private_images() if self._is_whole() else self._pixels())
+        return read_only(self._storage.private_images() if self._is_whole() else self._pixels())
 
     def _pixels(self) -> Uint8Array:
         """Returns the images for cifarkit's own use. A whole split's are not copied."""
-        return self._block.images if self._is_whole() else self._block.images[self._ids]
+        return self._storage.images if self._is_whole() else self._storage.images[self._ids]
 
     def _is_whole(self) -> bool:
-        return np.array_equal(self._ids, np.arange(len(self._block.images)))
+        return np.array_equal(self._ids, np.arange(len(self._storage.images)))
 
     @property
     def labels(self) -> Int64Array:
@@ -129,7 +91,7 @@ class Dataset:
 
     @cached_property
     def _public_labels(self) -> Int64Array:
-        return _frozen(self._labels.copy())
+        return read_only(self._labels.copy())
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -142,7 +104,7 @@ class Dataset:
 
     @cached_property
     def _public_ids(self) -> Int64Array:
-        return _frozen(self._ids.copy())
+        return read_only(self._ids.copy())
 
     @property
     def origin(self) -> str | None:
@@ -150,7 +112,7 @@ class Dataset:
 
         It is None for arrays and for `read`, whose `ids` are not official.
         """
-        return self._block.origin
+        return self._storage.origin
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -161,7 +123,7 @@ class Dataset:
             row = operator.index(row)
         except TypeError:
             raise TypeError("a Dataset takes one row number: use select() for several") from None
-        return self._block.images[self._ids[row]].copy(), int(self._labels[row])
+        return self._storage.images[self._ids[row]].copy(), int(self._labels[row])
 
     def __iter__(self) -> Iterator[tuple[Uint8Array, int]]:
         return (self[row] for row in range(len(self)))
@@ -179,7 +141,7 @@ class Dataset:
             dtype: "float32", "float16" or "float64" for x / 255; "uint8" for the raw bytes.
             normalize: None, "standard", "legacy", "symmetric", "imagenet" or a `Normalize`.
         """
-        conversion = Conversion(layout, dtype, normalize, self._block.entry)
+        conversion = Conversion(layout, dtype, normalize, self._storage.entry)
         return conversion.apply(self._pixels()), self._labels.copy()
 
     def select(self, rows: ArrayLike | slice | Set[int]) -> Dataset:
@@ -188,12 +150,12 @@ class Dataset:
         A set is taken in sorted order. For the ids that batches give, use `select_ids`.
         """
         if not isinstance(rows, slice):
-            rows = checked_rows(rows, len(self))
-        return _assemble(self._block, self._ids[rows], self._labels[rows], self._classes)
+            rows = to_index(rows, len(self))
+        return dataset_from_storage(self._storage, self._ids[rows], self._labels[rows], self._classes)
 
     def select_ids(self, ids: ArrayLike | Set[int]) -> Dataset:
         """Returns one row for each of these `ids`, in their order. Copies no pixels."""
-        wanted = in_order(ids)
+        wanted = to_array(ids)
         if wanted.ndim != 1 or (wanted.size and wanted.dtype.kind not in "iu"):
             raise ValueError(
                 f"ids must be a list of whole numbers, not {wanted.dtype} of shape {wanted.shape}"
@@ -240,7 +202,7 @@ class Dataset:
         """
         keys: Array = self._ids
         if not self.origin:
-            images = self._block.images
+            images = self._storage.images
             keys = np.array([hashlib.sha256(images[k].data).digest() for k in self._ids], "S32")
         _, first_rows, key_of_row = np.unique(keys, return_index=True, return_inverse=True)
         in_row_order = np.sort(first_rows)
@@ -249,7 +211,7 @@ class Dataset:
     def with_labels(self, labels: ArrayLike, classes: Iterable[str] | None = None) -> Dataset:
         """Returns the same images, ids, origin and statistics under other labels."""
         classes = self._classes if classes is None else classes
-        return _assemble(self._block, self._ids, labels, classes)
+        return dataset_from_storage(self._storage, self._ids, labels, classes)
 
     def coarse(self) -> Dataset:
         """Returns the same images under CIFAR-100's superclasses or their file's coarse labels."""
@@ -260,7 +222,7 @@ class Dataset:
         return self.with_labels(*coarse)
 
     def _coarse(self) -> tuple[Int64Array, tuple[str, ...]] | None:
-        stored = self._block.stored
+        stored = self._storage.stored
         if stored is not None and stored.coarse is not None and stored.classes == self._classes:
             # A relabelled row gets its new class's superclass, if the file gives that class one.
             pairs = np.unique([stored.labels, stored.coarse], axis=1)
@@ -272,7 +234,7 @@ class Dataset:
         entry = catalog.ENTRIES["cifar100"]
         groups = entry.superclasses
         group_of = {name: k for k, members in enumerate(groups.values()) for name in members}
-        is_cifar100 = self._block.entry is entry or self._classes == entry.classes
+        is_cifar100 = self._storage.entry is entry or self._classes == entry.classes
         if not (is_cifar100 and group_of.keys() >= set(self._classes)):
             return None
         return np.array([group_of[name] for name in self._classes])[self._labels], tuple(groups)
@@ -286,7 +248,7 @@ class Dataset:
         if self.origin:
             images: Iterable[Array] = [self._ids.astype("<i8")]
         else:
-            images = (self._block.images[self._ids[k : k + 512]] for k in range(0, len(self), 512))
+            images = (self._storage.images[self._ids[k : k + 512]] for k in range(0, len(self), 512))
         return {
             "origin": self.origin,
             "rows": len(self),
@@ -306,14 +268,25 @@ class Dataset:
             )
         super().__setattr__(name, value)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _assemble, (self._block, self._ids, self._labels, self._classes)
+    def __getstate__(self) -> dict[str, Any]:
+        """Returns plain values, and a subclass's own attributes. What is cached is left out."""
+        own = {name: value for name, value in vars(self).items() if not hasattr(Dataset, name)}
+        return own | {"_storage": self._storage.to_pickle()}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        vars(self).update(pickled)
+        self._set(Storage.from_pickle(pickled["_storage"]), self._ids, self._labels, self._classes)
+
+    def __copy__(self) -> Dataset:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def __repr__(self) -> str:
         return f"<Dataset {self._summary()}>"
 
     def _summary(self) -> str:
-        source = self.origin or ("from arrays" if self._block.stored is None else "from files")
+        source = self.origin or ("from arrays" if self._storage.stored is None else "from files")
         return f"{source}: {len(self):,} images, {len(self.classes)} classes"
 
     def _repr_png_(self) -> bytes:
@@ -344,7 +317,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset)
     if not (parts := [*map(check_dataset, datasets)] if is_list else []):
         raise ValueError(f"datasets must be a list of one or more datasets, not {datasets!r}")
-    block, classes = parts[0]._block, parts[0].classes
+    storage, classes = parts[0]._storage, parts[0].classes
     if others := [part.classes for part in parts if part.classes != classes]:
         raise ValueError(
             f"the datasets have different classes, {classes!r:.100} and {others[0]!r:.100}: "
@@ -352,9 +325,9 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         )
     labels = np.concatenate([part._labels for part in parts])
     if all(_share_pixels(part, parts[0]) for part in parts):
-        return _assemble(block, np.concatenate([part._ids for part in parts]), labels, classes)
-    block = Block(np.concatenate([part._block.images[part._ids] for part in parts]), origin=None)
-    return _assemble(block, np.arange(len(labels)), labels, classes)
+        return dataset_from_storage(storage, np.concatenate([part._ids for part in parts]), labels, classes)
+    storage = Storage(np.concatenate([part._storage.images[part._ids] for part in parts]), origin=None)
+    return dataset_from_storage(storage, np.arange(len(labels)), labels, classes)
 
 
 def same_rows(one: Dataset, other: Dataset) -> bool:
@@ -363,7 +336,7 @@ def same_rows(one: Dataset, other: Dataset) -> bool:
 
 
 def _share_pixels(one: Dataset, other: Dataset) -> bool:
-    return one._block is other._block or (one.origin is not None and one.origin == other.origin)
+    return one._storage is other._storage or (one.origin is not None and one.origin == other.origin)
 
 
 def check_dataset(value: Dataset) -> Dataset:
@@ -388,26 +361,26 @@ def class_grid(dataset: Dataset, title: str) -> bytes:
 
 def verified_dataset(origin: str, images: Uint8Array | ArrayFile, labels: Array) -> Dataset:
     """Builds the dataset for verified rows. Only this function gives a dataset an origin."""
-    block = Block(images, origin)
-    return _assemble(block, np.arange(len(labels)), labels, catalog.of_origin(origin).classes)
+    storage = Storage(images, origin)
+    return dataset_from_storage(storage, np.arange(len(labels)), labels, catalog.of_origin(origin).classes)
 
 
 def from_rows(rows: Rows) -> Dataset:
-    block = Block(rows.images, None, rows)
-    return _assemble(block, np.arange(len(rows)), rows.labels, rows.classes)
+    storage = Storage(rows.images, None, rows)
+    return dataset_from_storage(storage, np.arange(len(rows)), rows.labels, rows.classes)
 
 
 def as_rows(dataset: Dataset) -> Rows:
     coarse, coarse_classes = dataset._coarse() or (None, ())
-    stored = dataset._block.stored
+    stored = dataset._storage.stored
     lossy = None if stored is None else stored.lossy
     images, labels, classes = dataset._pixels(), dataset._labels, dataset.classes
     return Rows(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
 
 
-def _assemble(block: Block, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]) -> Dataset:
+def dataset_from_storage(storage: Storage, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]) -> Dataset:
     dataset = Dataset.__new__(Dataset)
-    dataset._set(block, ids, labels, classes)
+    dataset._set(storage, ids, labels, classes)
     return dataset
 
 
@@ -417,8 +390,3 @@ def digest(pieces: Iterable[Array]) -> str:
     for piece in pieces:
         sha256.update(piece.data)
     return sha256.hexdigest()[:16]
-
-
-def _frozen(array: Array) -> Array:
-    """Returns a read-only view. Unlike a cleared flag, this cannot be undone with `setflags`."""
-    return np.asarray(array.data.toreadonly())

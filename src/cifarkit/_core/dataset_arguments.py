@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Int64Array, Uint8Array
 
 
-def checked_images(images: ArrayLike) -> Uint8Array:
+def to_chw_images(images: ArrayLike) -> Uint8Array:
     array = np.asarray(images)
     if array.dtype != np.uint8:
         raise ValueError(f"images must be uint8, from 0 to 255, not {array.dtype}")
@@ -20,7 +20,7 @@ def checked_images(images: ArrayLike) -> Uint8Array:
     return np.array(array, order="C")
 
 
-def checked_classes(classes: Iterable[str]) -> tuple[str, ...]:
+def to_class_names(classes: Iterable[str]) -> tuple[str, ...]:
     names = tuple(classes) if isinstance(classes, Iterable) else ()
     unordered = isinstance(classes, set | frozenset)
     if isinstance(classes, str) or unordered or {isinstance(n, str) for n in names} != {True}:
@@ -28,7 +28,7 @@ def checked_classes(classes: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
-def checked_labels(labels: ArrayLike, rows: int, classes: int) -> Int64Array:
+def to_labels(labels: ArrayLike, rows: int, classes: int) -> Int64Array:
     array = np.asarray(labels)
     if array.shape not in [(rows,), (rows, 1)] or (rows and array.dtype.kind not in "iu"):
         raise ValueError(
@@ -44,15 +44,15 @@ def checked_labels(labels: ArrayLike, rows: int, classes: int) -> Int64Array:
     return array.astype(np.int64)
 
 
-def in_order(rows: ArrayLike | Set[int]) -> Array:
+def to_array(rows: ArrayLike | Set[int]) -> Array:
     """Sorts a set of numbers, whose own order can differ from run to run."""
     if isinstance(rows, set | frozenset) and (array := np.array([*rows])).dtype.kind in "iuf":
         return np.sort(array)
     return np.asarray(rows)
 
 
-def checked_rows(rows: ArrayLike | Set[int], count: int) -> Array:
-    array = in_order(rows)
+def to_index(rows: ArrayLike | Set[int], count: int) -> Array:
+    array = to_array(rows)
     if array.dtype == bool and array.shape == (count,):
         return array
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):

@@ -23,6 +23,20 @@ class CifarError(Exception):
     def __str__(self) -> str:
         return f"{self.problem}\n{self.advice}".rstrip()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles as the nearest public class, and a built-in one such as MemoryError if it is."""
+        public = next(k for k in type(self).__mro__ if not k.__module__.startswith("cifarkit._"))
+        also = [kind for kind in (MemoryError, FileExistsError) if isinstance(self, kind)]
+        notes = {"__notes__": self.__notes__} if hasattr(self, "__notes__") else None
+        if also:
+            return CifarError._that_is_also, (also[0], self.problem, self.advice), notes
+        return public, (self.problem, self.advice), notes
+
+    @classmethod
+    def _that_is_also(cls, built_in: type, problem: str, advice: str) -> "CifarError":
+        kind = next(each for each in cls.__subclasses__() if issubclass(each, built_in))
+        return kind(problem, advice)
+
     def bare(self) -> "CifarError":
         """Returns a copy with no traceback, which would keep a rejected copy's arrays in memory."""
         return type(self)(*self.args)

@@ -72,16 +72,13 @@ class OpenArray:
 
 @dataclass(frozen=True)
 class ArrayFile:
-    """Describes a .npy file of uint8, which had this SHA-256 when it had this stamp.
-
-    Pickles name this class. Those of earlier releases have no `crc32`.
-    """
+    """Describes a .npy file of uint8, which had this SHA-256 when it had this stamp."""
 
     path: Path
     shape: tuple[int, ...]
     sha256: str
     stamp: Stamp
-    crc32: int | None = None
+    crc32: int | None = None  # Earlier releases did not record one.
 
     def open(self) -> OpenArray:
         """Maps the file, and checks its header and size. It does not read the content."""
@@ -140,12 +137,13 @@ class ArrayFile:
         times = status.st_mtime_ns, change_time(self.path, status)
         return self.path, status.st_ino, status.st_size, *times, self.sha256
 
-    def __getstate__(self) -> dict[str, Any]:
+    def to_pickle(self) -> dict[str, Any]:
         """Gives the path as text, since each system refuses to unpickle the other's `Path`."""
         return vars(self) | {"path": self.path.as_posix()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, path=Path(state["path"]))
+    @classmethod
+    def from_pickle(cls, fields: dict[str, Any]) -> "ArrayFile":
+        return cls(**fields | {"path": Path(fields["path"])})
 
 
 class CachedPixels:
@@ -163,7 +161,7 @@ class CachedPixels:
         with suppress(IntegrityError):  # Opened now, the file may be deleted before it is used.
             self._unchecked = file.open()
 
-    def checked(self) -> OpenArray:
+    def open_checked(self) -> OpenArray:
         if self._checked is None:
             if (opened := self._unchecked) and self.file.is_intact(opened):
                 self._checked = opened

@@ -97,7 +97,7 @@ def _load(
                 return None
             if check_pixels:
                 for split in cached.splits:
-                    split._block.check()
+                    split._storage.check()
         except IntegrityError as error:
             damage.append(error.problem)
             failures.note(error)

@@ -1,44 +1,70 @@
 """Lets `pickle` find the private classes and functions that earlier releases named in pickles.
 
-A pickle refers to a class by its module and name. This is the only place that knows the old ones,
-so the rest of the package is free to move and rename things.
+A pickle refers to a class by its module and name. This table is the only place that knows the old
+ones, so the rest of the package is free to move and rename things. New pickles need no entry,
+because they name only public classes.
 """
 
 import sys
+from collections import defaultdict
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-# For each module that no longer exists, where its names are now. All are relative to `cifarkit`.
-MOVED = {
-    "_batching.host": "_batches.loader.host",
-    "_batching.loader": "_batches.loader.loader",
-    "_batching.memory": "_batches.loader.memory",
-    "_batching.plan": "_batches.loader.plan",
-    "_batching.state": "_batches.loader.state",
-    "_cache.manifest": "_fetching.cache.manifest",
-    "_formats.export": "_reading.formats.export",
-    "_formats.limits": "_reading.formats.limits",
-    "_scripts.fast": "_speedup.fast",
-    "_store.manifest": "_fetching.cache.manifest",
-    "_transforms.step": "_batches.transforms.step",
-    "_transforms.steps.augment": "_batches.transforms.steps.augment",
-    "_verify.report": "_reading.verify.report",
+from cifarkit._core.mapped import ArrayFile
+from cifarkit._core.storage import Storage
+
+# Each old name, and what takes its place. Both are relative to `cifarkit`. A name that is
+# still in its old module needs no entry, and tests/test_stored_pickles.py fails if one moves.
+NEW_NAMES = {
+    "._batching.host:HostBuilder": "._stored.old_names:Attributes",
+    "._batching.loader:Loader": ":Loader",
+    "._batching.memory:Pool": "._stored.old_names:Attributes",
+    "._batching.plan:Augment": ":Augment",
+    "._batching.plan:Schedule": "._stored.old_names:Attributes",
+    "._batching.state:Position": "._batches.loader.state:Position",
+    "._cache.manifest:NewerFormatError": ":CifarError",
+    "._core.dataset:Block": "._stored.old_names:open_storage",
+    "._core.dataset:_assemble": "._core.dataset:dataset_from_storage",
+    "._formats.export:ExistsError": "._reading.formats.export:ExistsError",
+    "._formats.limits:FatalError": ":FormatError",
+    "._scripts.fast:Fast": "._speedup.fast:Fast",
+    "._store.manifest:NewerFormatError": ":CifarError",
+    "._transforms.step:rebuilt": "._batches.transforms.step:rebuilt",
+    "._transforms.steps.augment:Augment": ":Augment",
+    "._verify.report:Report": ":Report",
 }
 
 
+class Attributes:
+    """Stands in for a pickled object of which a migration reads at most some attributes."""
+
+    def __init__(self, *ignored: object) -> None:
+        pass
+
+
+def open_storage(pixels: Any, origin: str | None, stored: Any = None) -> Storage:
+    """Returns the pixels of a pickled `Dataset`, whose cached file may have its path as text."""
+    is_file = isinstance(pixels, ArrayFile)
+    return Storage(ArrayFile.from_pickle(vars(pixels)) if is_file else pixels, origin, stored)
+
+
 def register() -> None:
-    """Puts a placeholder for each old module, and for its packages, into `sys.modules`."""
-    for old, new in MOVED.items():
-        name = "cifarkit"
-        for part in old.split("."):
-            name += f".{part}"
-            module = sys.modules.setdefault(name, ModuleType(name))
-        vars(module)["__getattr__"] = partial(_look_up, f"cifarkit.{new}")
+    """Makes each old name resolve. A module that no longer exists gets a placeholder."""
+    by_module: dict[str, dict[str, str]] = defaultdict(dict)
+    for old, new in NEW_NAMES.items():
+        module, name = old.split(":")
+        by_module[module][name] = new
+    for module, names in by_module.items():
+        path = "cifarkit"
+        for part in module.split(".")[1:]:
+            path += f".{part}"
+            sys.modules.setdefault(path, ModuleType(path))
+        vars(sys.modules[path])["__getattr__"] = partial(_look_up, names)
 
 
-def _look_up(module: str, name: str) -> Any:
-    if name.startswith("__"):  # Tools that go through sys.modules must not cause an import.
+def _look_up(names: dict[str, str], name: str) -> Any:
+    if name not in names:
         raise AttributeError(name)
-    return getattr(import_module(module), name)
+    return resolve_name(f"cifarkit{names[name]}")

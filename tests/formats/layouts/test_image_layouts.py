@@ -336,7 +336,7 @@ def test_sixteen_bit_colour_is_refused(read):
 
 def test_jpeg_inside_tiff_counts_as_lossy(read):
     file = samples.png(IMAGES[0], "TIFF", compression="jpeg")
-    assert read({"train/cat/1.tif": file, "train/dog/2.tif": file})._block.stored.lossy == "JPEG"
+    assert read({"train/cat/1.tif": file, "train/dog/2.tif": file})._storage.stored.lossy == "JPEG"
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,7 +1,7 @@
-"""Keeps a loader's position, and names each way in which that changes."""
+"""Keeps a loader's position: which batch it gave last, and where its next loop will start."""
 
 import weakref
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from cifarkit._batches.loader.state import Position
@@ -9,104 +9,117 @@ from cifarkit._batches.loader.state import Position
 _START = Position(0, 0)
 
 
-class Pass:
-    """Lives for as long as the iterator of one pass does."""
+class LoopToken:
+    """Belongs to the iterator of one loop, so a weak reference to it shows when that is dropped."""
 
 
 @dataclass
 class Cursor:
-    given: Position = _START  # This is just after the latest batch that the caller has had.
-    next_pass: Position = _START
-    loaded: Position | None = None  # Where `choose` resumes, until a pass has given its rest.
-    chosen_epoch: int | None = None  # That of the latest choice.
-    current_epoch: int = 0  # That of the latest pass or choice, which `len` describes.
+    """A loader's position. Each method is one of these transitions:
+
+    | event                   | `given`            | `next_loop`         | `loaded`              |
+    |-------------------------|--------------------|---------------------|-----------------------|
+    | a loop starts           | `next_loop`        | the next epoch      | stays                 |
+    | a batch is given        | after that batch   | stays               | cleared by the last   |
+    | a loop ends             | `next_loop`        | stays               | cleared               |
+    | `set_epoch(n)`          | as `next_loop`     | `loaded`, or (n, 0) | cleared unless in n   |
+    | `load_state_dict`       | the state's        | the state's         | the state's           |
+
+    Attributes:
+        given: the position after the latest batch that the user has had.
+        next_loop: where the next loop starts.
+        loaded: a loaded state's position, until the rest of its epoch has been given. So a look at
+            a batch, followed by `set_epoch`, does not lose the step.
+        chosen_epoch: the argument of the latest `set_epoch`.
+        current_epoch: the epoch that was last started or chosen, which `len` describes.
+    """
+
+    given: Position = _START
+    next_loop: Position = _START
+    loaded: Position | None = None
+    chosen_epoch: int | None = None
+    current_epoch: int = 0
 
     def __post_init__(self) -> None:
-        self._at_last_batch: weakref.ref[Pass] | None = None
+        self._loop_at_last_batch: weakref.ref[LoopToken] | None = None
 
     @property
     def reached(self) -> Position:
         """Returns the position to save.
 
-        A pass that was dropped after its last batch has ended, as that of the second loader in a
-        `zip` is. Nothing may run when an iterator is dropped, so this finds out afterwards.
+        A loop that was dropped after its last batch has ended, as that over the second loader in a
+        `zip` is. No code may run when an iterator is dropped, so this finds out afterwards.
         """
-        has_ended = self._at_last_batch is not None and self._at_last_batch() is None
-        return self.next_pass if has_ended else self.given
+        loop = self._loop_at_last_batch
+        return self.next_loop if loop is not None and loop() is None else self.given
 
-    def begin(self, global_batch_size: int) -> Pass:
-        epoch, step, _ = self.next_pass
+    def start_loop(self, global_batch_size: int) -> LoopToken:
+        epoch, step, _ = self.next_loop
         self._move_to(Position(epoch, step, global_batch_size))
-        self.current_epoch, self.next_pass = epoch, Position(epoch + 1, 0, global_batch_size)
-        return Pass()
+        self.current_epoch, self.next_loop = epoch, Position(epoch + 1, 0, global_batch_size)
+        return LoopToken()
 
-    def give(self, position: Position, steps: range, of: Pass) -> None:
-        """Records that the caller gets the batch before `position`, in a pass of these steps."""
+    def give_batch(self, position: Position, steps: range, loop: LoopToken) -> None:
+        """Records that the user gets the batch before `position`, in a loop over these steps."""
         self._move_to(position)
         if position.step == steps.stop:
-            self._at_last_batch = weakref.ref(of)
-            if len(steps) > 1:  # Otherwise this may be a peek.
+            self._loop_at_last_batch = weakref.ref(loop)
+            if len(steps) > 1:  # A loop of one batch may be only a look at a sample.
                 self.loaded = None
 
-    def end(self, steps: range) -> None:
-        self._move_to(self.next_pass)
-        if steps or self.chosen_epoch is not None:  # An empty pass that nobody chose is a peek.
+    def end_loop(self, steps: range) -> None:
+        self._move_to(self.next_loop)
+        if steps or self.chosen_epoch is not None:  # So may an empty loop before any `set_epoch`.
             self.loaded = None
 
-    def choose(self, epoch: int) -> None:
+    def set_epoch(self, epoch: int) -> None:
         if self.loaded and self.loaded.epoch != epoch:
             self.loaded = None
-        self.next_pass = self.loaded or Position(epoch, 0)
-        self._move_to(self.next_pass)
+        self.next_loop = self.loaded or Position(epoch, 0)
+        self._move_to(self.next_loop)
         self.chosen_epoch = self.current_epoch = epoch
 
+    def load(self, position: Position) -> None:
+        self._move_to(position)
+        self.next_loop = self.loaded = position
+        self.chosen_epoch, self.current_epoch = None, position.epoch
+
     def would_repeat(self, epoch: int) -> bool:
-        """Tells whether a loop that chooses 0, 1, 2, ... has already run through this epoch.
+        """Tells whether a script that sets epochs 0, 1, 2, ... has already run through this one.
 
         That happens when it cycles the loader within each of its own epochs. One batch of the
         epoch does not count, since that is a look at a sample.
         """
         return self.chosen_epoch == epoch - 1 and self.reached[:2] > (epoch, 1)
 
-    def load(self, position: Position) -> None:
-        self._move_to(position)
-        self.next_pass = self.loaded = position
-        self.chosen_epoch, self.current_epoch = None, position.epoch
-
-    def carried_to(self, place: Position, *, is_last: bool, is_alike: bool) -> "Cursor":
-        """Returns the cursor of a loader that replaces this one's.
+    def for_replacement(
+        self, position: Position, *, is_epoch_end: bool, has_same_schedule: bool
+    ) -> "Cursor":
+        """Returns the cursor of the loader that `replace` makes.
 
         Args:
-            place: where this one stands, counted in the other's batches.
-            is_last: whether that is after the last batch of an epoch.
-            is_alike: whether both have the same schedule.
+            position: `reached`, counted in the new loader's batches. Its next loop starts there.
+            is_epoch_end: whether that is after an epoch's last batch.
+            has_same_schedule: whether both loaders cut an epoch into the same batches.
         """
-        other = Cursor(place, place, None, self.chosen_epoch, self.current_epoch)
-        if self.loaded == self.reached:
-            other.loaded = place
-        elif is_alike and place[:2] == self.reached[:2]:
+        other = Cursor(position, position, None, self.chosen_epoch, self.current_epoch)
+        if self.loaded == self.reached:  # A state was loaded, and no batch has been given since.
+            other.loaded = position
+        elif has_same_schedule and position[:2] == self.reached[:2]:  # Its step is still valid.
             other.loaded = self.loaded
-        if is_last and self.next_pass.epoch > place.epoch:
-            other.next_pass = Position(place.epoch + 1, 0)
+        if is_epoch_end and self.next_loop.epoch > position.epoch:  # No empty loop is left to run.
+            other.next_loop = Position(position.epoch + 1, 0)
         return other
 
-    def pickled(self) -> dict[str, Any]:
-        """Returns the attributes that a loader's pickle has for its position."""
-        return {key: getattr(self, key[1:]) for key in _PICKLED}
+    def to_pickle(self) -> list[Any]:
+        """Returns the fields as plain values."""
+        positions = [each and tuple(each) for each in (self.given, self.next_loop, self.loaded)]
+        return [*positions, self.chosen_epoch, self.current_epoch]
 
     @classmethod
-    def taken_from(cls, pickled: dict[str, Any]) -> "Cursor":
-        """Removes those attributes. A pickle lacks the ones that never changed."""
-        defaults = [field.default for field in fields(cls)]
-        return cls(*map(pickled.pop, _PICKLED, defaults))
-
-    @staticmethod
-    def is_at_end_of(pickled: dict[str, Any]) -> bool:
-        """Tells whether a pickle ends with all of those attributes, in the order of `pickled`."""
-        return tuple(pickled)[-len(_PICKLED) :] == _PICKLED
+    def from_pickle(cls, fields: list[Any]) -> "Cursor":
+        given, next_loop, loaded = (each and Position(*each) for each in fields[:3])
+        return cls(given, next_loop, loaded, *fields[3:])
 
     def _move_to(self, position: Position) -> None:
-        self.given, self._at_last_batch = position, None
-
-
-_PICKLED = "_reached", "_next_pass", "_loaded", "_chosen_epoch", "_current_epoch"
+        self.given, self._loop_at_last_batch = position, None

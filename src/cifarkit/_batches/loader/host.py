@@ -35,7 +35,7 @@ class HostBuilder:
     """Divides a plan into jobs for the CPU's kernel."""
 
     def __init__(self, dataset: Dataset, pipeline: Pipeline, threads: int | None) -> None:
-        self._images, self._views = dataset._block.images, pipeline.views
+        self._images, self._views = dataset._storage.images, pipeline.views
         # A Python function holds the GIL, and may not expect other threads.
         self.threads = threads or (1 if pipeline.calls_python else None)
         self._pixels = sum(view.most_pixels for view in pipeline.views)

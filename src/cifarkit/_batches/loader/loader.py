@@ -29,7 +29,7 @@ from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.dataset import Dataset, check_dataset, same_rows
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalization
-from cifarkit._stored import loaders
+from cifarkit._stored.loader_pickles import upgrade_pickle
 from cifarkit._stored.erasing import upgraded_state, upgraded_steps
 
 Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
@@ -141,7 +141,7 @@ class Loader:
             dtype = (
                 "uint8" if self._augment_ends_in_uint8 and given.normalize is None else "float32"
             )
-        entry = self._dataset._block.entry
+        entry = self._dataset._storage.entry
         self._conversion = Conversion(layout, dtype, given.normalize, entry, self._DTYPES)
         check_bool("with_ids", given.with_ids)
         threads = None if given.threads is None else check_int("threads", given.threads, 1)
@@ -185,12 +185,12 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         # A generator, so a bare iter() uses up no epoch. Trainers call it to see if they can.
-        epoch, first, counted_in = self._cursor.next_pass
+        epoch, first, saved_batch_size = self._cursor.next_loop
         self._check_ranks()
         self._agree_on_seed()
         size = self._schedule().global_batch_size
         if first:
-            state.refuse_other({"global_batch_size": counted_in}, {"global_batch_size": size})
+            state.check_same({"global_batch_size": saved_batch_size}, {"global_batch_size": size})
         if self._order.may_vary:
             self._order.forget()
         plan = self._plan(epoch, slice(first, None))
@@ -198,15 +198,15 @@ class Loader:
         peers = Peers(self._settings()) if ranks.can_reach(plan.schedule.world_size) else None
         if peers:
             peers.announce_epoch()
-        this_pass = self._cursor.begin(size)
+        loop = self._cursor.start_loop(size)
         for step, batch in enumerate(self._batches(plan), first + 1):
             if peers and (self._order.is_random or plan.schedule.chained_steps):
                 seed = plan.schedule.seed if self._order.is_seeded else 0
                 peers.check_order(seed, epoch, step, is_last=step == plan.steps.stop)
             batch = self._finish(batch)
-            self._cursor.give(Position(epoch, step, size), plan.steps, this_pass)
+            self._cursor.give_batch(Position(epoch, step, size), plan.steps, loop)
             yield batch
-        self._cursor.end(plan.steps)
+        self._cursor.end_loop(plan.steps)
         if peers and self._arguments["world_size"] is None:
             peers.check_company()
 
@@ -231,7 +231,7 @@ class Loader:
                 "loader, pass steps= with the number of batches that an epoch needs. For an extra "
                 f"loop, such as an evaluation, call set_epoch({epoch - 1}) again before it"
             )
-        self._cursor.choose(epoch)
+        self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> state.State:
         """Returns the place after the last batch that you were given, and the settings, as JSON."""
@@ -244,13 +244,13 @@ class Loader:
 
         A loader that was given no `seed` takes the state's.
         """
-        state_dict = upgraded_state(state_dict, self._arguments["augment"], self._conversion)
-        expected = self._settings()
-        if self._arguments["seed"] is None and isinstance(state_dict, Mapping):
-            expected["seed"] = check_int("seed", state_dict.get("seed", 0), 0, MAX_FIELD)
-        loaded = state.position(state_dict, expected, lambda e: self._schedule_of(e).steps)
-        self._cursor.load(loaded)
-        self._seed = Seed(expected["seed"])
+        saved, settings = state.in_current_format(state_dict), self._settings()
+        saved = upgraded_state(saved, self._arguments["augment"], self._conversion)
+        if self._arguments["seed"] is None:
+            settings["seed"] = check_int("seed", saved.get("seed", 0), 0, MAX_FIELD)
+        position = state.read_position(saved, settings, lambda n: self._schedule_of(n).steps)
+        self._cursor.load(position)
+        self._seed = Seed(settings["seed"])
 
     def replace(self, **changes: Any) -> Self:
         """Returns a loader with these arguments changed, at the position that `state_dict` gives.
@@ -267,11 +267,13 @@ class Loader:
             self._agree_on_seed()
         other._seed = Seed(self._seed.value, self._seed.is_final) if self._needs_seed else Seed()
         other._create(self._arguments | changes, kept=self._arguments.keys() - changes)
-        place = self._same_place_in(other)
-        is_last = place.step > 0 and place.step == other._schedule_of(place.epoch).steps
-        is_alike = other._schedule() == self._schedule()
-        other._cursor = self._cursor.carried_to(place, is_last=is_last, is_alike=is_alike)
-        if place.epoch and other._starts_behind(self):
+        position = self._position_for(other)
+        other._cursor = self._cursor.for_replacement(
+            position,
+            is_epoch_end=0 < position.step == other._schedule_of(position.epoch).steps,
+            has_same_schedule=other._schedule() == self._schedule(),
+        )
+        if position.epoch and other._starts_behind(self):
             if other._arguments["seed"] is not None:
                 raise ValueError(
                     "the new loader would repeat batches that this one has given, because with "
@@ -298,22 +300,13 @@ class Loader:
         return f"<Loader: {len(self):,} batches of {self.batch_size:,} from {self._dataset!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        seed = {"_drawn_seed": (self._seed.value, self._seed.is_final)}
-        return self._own_attributes() | self._cursor.pickled() | seed
+        seed = self._seed.value, self._seed.is_final
+        return self._own_attributes() | {"_cursor": self._cursor.to_pickle(), "_seed": seed}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        vars(self).update(pickled if "_arguments" in pickled else loaders.upgraded(pickled))
-        self._cursor = Cursor.taken_from(vars(self))
-        self._seed = Seed(*vars(self).pop("_drawn_seed", ()))
-        try:
-            self._set_up(arguments := self._arguments)
-        except UnclearScaleError:
-            # Commit 495462c pickled only the parts of the position that it had assigned.
-            is_earlier = not Cursor.is_at_end_of(pickled)
-            steps = upgraded_steps(
-                arguments["augment"], self._conversion, is_earlier_release=is_earlier
-            )
-            self._set_up(arguments | {"augment": steps})
+        vars(self).update(pickled := upgrade_pickle(pickled))
+        self._cursor, self._seed = Cursor.from_pickle(pickled["_cursor"]), Seed(*pickled["_seed"])
+        self._set_up(self._arguments)
 
     def _own_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in self._DERIVED}
@@ -345,7 +338,7 @@ class Loader:
             and same_rows(self._dataset, old._dataset)
         )
 
-    def _same_place_in(self, other: "Loader") -> Position:
+    def _position_for(self, other: "Loader") -> Position:
         """Returns this loader's position, counted in the other's batches."""
         epoch, step, size = self._cursor.reached
         if not (step and size and same_rows(self._dataset, other._dataset)):
@@ -363,7 +356,7 @@ class Loader:
 
     def _settings(self) -> state.State:
         decisive = self._schedule(), self._order, self._arguments["augment"], self._conversion
-        return state.settings(self._dataset, *decisive)
+        return state.describe_settings(self._dataset, *decisive)
 
     def _schedule_of(self, epoch: int) -> Schedule:
         return self._plan(epoch, slice(0)).schedule if self._order.may_vary else self._schedule()

@@ -20,7 +20,7 @@ class Sampler:
         """Returns the rows of that pass, for a dataset with these labels."""
         raise NotImplementedError
 
-    def _for_mixing(self, positions: Int64Array) -> Int64Array:
+    def _reorder_for_mixing(self, positions: Int64Array) -> Int64Array:
         """Returns a pass in the order for a pipeline that mixes each row with the previous one."""
         return positions
 
@@ -30,7 +30,7 @@ class Sampler:
             "torch's samplers, such as WeightedRandomSampler"
         )
 
-    def _described(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         """Returns what a saved state records."""
         return {"name": type(self).__name__, **vars(self)}
 
@@ -71,10 +71,10 @@ class Order:
         self.rows = len(dataset if self._first is None else self._first)
 
     @cached_property
-    def described(self) -> dict[str, Any] | None:
+    def sampler_description(self) -> dict[str, Any] | None:
         """Returns what a saved state records. A function is known by its first pass."""
         if isinstance(self.sampler, Sampler):
-            return self.sampler._described()
+            return self.sampler._describe()
         if self._first is None:
             return None
         return {"name": "function", "first_pass": digest([self._first.astype("<i8")])}
@@ -86,7 +86,7 @@ class Order:
     def of_pass(self, seed: int, number: int) -> Int64Array:
         key, latest = (seed if self.is_seeded else 0, number), self._latest
         if latest is None or latest[0] != key:
-            latest = self._latest = key, self._made(seed, number)
+            latest = self._latest = key, self._make_pass(seed, number)
         return latest[1]
 
     def chained(self, seed: int, start: int, places: Int64Array) -> tuple[Int64Array, Uint64Array]:
@@ -103,19 +103,19 @@ class Order:
         numbers = later.view(np.uint64) + np.uint64(first & MAX_FIELD)
         return (np.concatenate(passes) if passes[1:] else passes[0]).take(places), numbers
 
-    def _made(self, seed: int, number: int) -> Int64Array:
+    def _make_pass(self, seed: int, number: int) -> Int64Array:
         count = len(self._labels)
         if isinstance(self.sampler, Sampler):
             positions = self.sampler._positions(self._labels, seed, number)
-            return self.sampler._for_mixing(positions) if self._mixes else positions
+            return self.sampler._reorder_for_mixing(positions) if self._mixes else positions
         if self.sampler is not None:
-            return _checked(self.sampler(number), count, f"sampler({number})")
+            return _check_positions(self.sampler(number), count, f"sampler({number})")
         if self._shuffle:
             return hashing.permutation(count, seed, number, Purpose.SHUFFLE)
         return np.arange(count)
 
 
-def _checked(given: ArrayLike, count: int, call: str) -> Int64Array:
+def _check_positions(given: ArrayLike, count: int, call: str) -> Int64Array:
     positions = np.asarray(given)
     if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
         raise ValueError(f"{call} must return a list or array of whole numbers, not {given!r:.80}")

@@ -39,7 +39,7 @@ class TensorBuilder:
         self._has_chosen = False
         self._reason = self._reason_for_the_host()
         # This is held from the start, so that a loader that replaces another finds the data there.
-        self._copies = None if self._reason else copies_of(host.planner.dataset._block)
+        self._copies = None if self._reason else copies_of(host.planner.dataset._storage)
 
     def route(self) -> Route:
         """Tries the kernel, if that decides the answer and this process has not tried it yet."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cifarkit._batches.kernels.cuda.job import aligned
 from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
-from cifarkit._core.dataset import Block
+from cifarkit._core.storage import Storage
 from cifarkit._core.rows import Array, Uint8Array
 
 _PIECE = 4096  # images
@@ -58,10 +58,10 @@ def pixels(images: Uint8Array, device: torch.device) -> Upload:
 
 
 class Copies:
-    """The copies of one block's pixels, one on each GPU that has asked for them."""
+    """The copies of one storage's pixels, one on each GPU that has asked for them."""
 
-    def __init__(self, block: Block) -> None:
-        self._images, self._lock = block.images, threading.Lock()
+    def __init__(self, storage: Storage) -> None:
+        self._images, self._lock = storage.images, threading.Lock()
         self._by_device: dict[torch.device, Upload] = {}
 
     def on(self, device: torch.device) -> Upload:
@@ -71,9 +71,9 @@ class Copies:
             return self._by_device[device]
 
 
-_copies: WeakValueDictionary[Block, Copies] = WeakValueDictionary()
+_copies: WeakValueDictionary[Storage, Copies] = WeakValueDictionary()
 
 
-def copies_of(block: Block) -> Copies:
-    """Returns the copies that all of the block's loaders share. They go with the last of those."""
-    return _copies.setdefault(block, Copies(block))
+def copies_of(storage: Storage) -> Copies:
+    """Returns the copies that all of the storage's loaders share. They go with the last of those."""
+    return _copies.setdefault(storage, Copies(storage))
