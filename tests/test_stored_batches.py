@@ -33,7 +33,9 @@ def test_a_state_resumes(synthetic, name):
     unbroken, resumed = released.loader(synthetic, name), released.loader(synthetic, name)
     batches = iter(unbroken)
     next(batches)
-    assert json.loads(json.dumps(unbroken.state_dict())) == NEW_IN_FORMAT_2 | STATES[name] | {"format": 2}
+    assert json.loads(json.dumps(unbroken.state_dict())) == NEW_IN_FORMAT_2 | STATES[name] | {
+        "format": 2
+    }
     resumed.load_state_dict(STATES[name])
     assert digest(resumed) == digest(batches)
 

@@ -14,13 +14,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from cifarkit._core import grid, strata
 from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset_arguments import (
-    to_class_names,
-    to_chw_images,
-    to_labels,
-    to_index,
     to_array,
+    to_chw_images,
+    to_class_names,
+    to_index,
+    to_labels,
 )
-from cifarkit._core.errors import shortage_reported
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile
@@ -151,7 +150,9 @@ class Dataset:
         """
         if not isinstance(rows, slice):
             rows = to_index(rows, len(self))
-        return dataset_from_storage(self._storage, self._ids[rows], self._labels[rows], self._classes)
+        return dataset_from_storage(
+            self._storage, self._ids[rows], self._labels[rows], self._classes
+        )
 
     def select_ids(self, ids: ArrayLike | Set[int]) -> Dataset:
         """Returns one row for each of these `ids`, in their order. Copies no pixels."""
@@ -248,7 +249,9 @@ class Dataset:
         if self.origin:
             images: Iterable[Array] = [self._ids.astype("<i8")]
         else:
-            images = (self._storage.images[self._ids[k : k + 512]] for k in range(0, len(self), 512))
+            images = (
+                self._storage.images[self._ids[k : k + 512]] for k in range(0, len(self), 512)
+            )
         return {
             "origin": self.origin,
             "rows": len(self),
@@ -325,8 +328,12 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         )
     labels = np.concatenate([part._labels for part in parts])
     if all(_share_pixels(part, parts[0]) for part in parts):
-        return dataset_from_storage(storage, np.concatenate([part._ids for part in parts]), labels, classes)
-    storage = Storage(np.concatenate([part._storage.images[part._ids] for part in parts]), origin=None)
+        return dataset_from_storage(
+            storage, np.concatenate([part._ids for part in parts]), labels, classes
+        )
+    storage = Storage(
+        np.concatenate([part._storage.images[part._ids] for part in parts]), origin=None
+    )
     return dataset_from_storage(storage, np.arange(len(labels)), labels, classes)
 
 
@@ -362,7 +369,9 @@ def class_grid(dataset: Dataset, title: str) -> bytes:
 def verified_dataset(origin: str, images: Uint8Array | ArrayFile, labels: Array) -> Dataset:
     """Builds the dataset for verified rows. Only this function gives a dataset an origin."""
     storage = Storage(images, origin)
-    return dataset_from_storage(storage, np.arange(len(labels)), labels, catalog.of_origin(origin).classes)
+    return dataset_from_storage(
+        storage, np.arange(len(labels)), labels, catalog.of_origin(origin).classes
+    )
 
 
 def from_rows(rows: Rows) -> Dataset:
@@ -378,7 +387,9 @@ def as_rows(dataset: Dataset) -> Rows:
     return Rows(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
 
 
-def dataset_from_storage(storage: Storage, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]) -> Dataset:
+def dataset_from_storage(
+    storage: Storage, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]
+) -> Dataset:
     dataset = Dataset.__new__(Dataset)
     dataset._set(storage, ids, labels, classes)
     return dataset

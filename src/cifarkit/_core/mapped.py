@@ -143,7 +143,7 @@ class ArrayFile:
 
     @classmethod
     def from_pickle(cls, fields: dict[str, Any]) -> "ArrayFile":
-        return cls(**fields | {"path": Path(fields["path"])})
+        return replace(cls(**fields), path=Path(fields["path"]))
 
 
 class CachedPixels:

@@ -8,6 +8,7 @@ because they name only public classes.
 import sys
 from collections import defaultdict
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
@@ -46,8 +47,9 @@ class Attributes:
 
 def open_storage(pixels: Any, origin: str | None, stored: Any = None) -> Storage:
     """Returns the pixels of a pickled `Dataset`, whose cached file may have its path as text."""
-    is_file = isinstance(pixels, ArrayFile)
-    return Storage(ArrayFile.from_pickle(vars(pixels)) if is_file else pixels, origin, stored)
+    if isinstance(pixels, ArrayFile):
+        pixels = ArrayFile(Path(pixels.path), pixels.shape, pixels.sha256, pixels.stamp)
+    return Storage(pixels, origin, stored)
 
 
 def register() -> None:

@@ -30,7 +30,11 @@ class ItemBuilder:
 
     def __init__(self, loader: Loader) -> None:
         self._loader, self._pipeline, dataset = loader, loader._pipeline, loader.dataset
-        self._images, self._ids, self._labels = dataset._storage.images, dataset._ids, dataset._labels
+        self._images, self._ids, self._labels = (
+            dataset._storage.images,
+            dataset._ids,
+            dataset._labels,
+        )
         self._with_ids, self._scratch = loader._arguments["with_ids"], _Scratch()
         kernels = loader._host.planner.kernels
         self._views = [(each.render_one, each.conversion.shape) for each in kernels]

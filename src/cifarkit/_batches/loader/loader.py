@@ -22,15 +22,15 @@ from cifarkit._batches.loader.peers import Peers
 from cifarkit._batches.loader.plan import Plan, Schedule
 from cifarkit._batches.loader.seed import DRAWN_SEED_LIMIT, Seed
 from cifarkit._batches.loader.state import Position
-from cifarkit._batches.transforms.pipeline import Pipeline, UnclearScaleError
+from cifarkit._batches.transforms.pipeline import Pipeline
 from cifarkit._batches.transforms.steps.augment import Augment, as_steps
 from cifarkit._batches.transforms.translate import ends_in_uint8, translate_pipeline
 from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.dataset import Dataset, check_dataset, same_rows
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalization
+from cifarkit._stored.erasing import upgraded_state
 from cifarkit._stored.loader_pickles import upgrade_pickle
-from cifarkit._stored.erasing import upgraded_state, upgraded_steps
 
 Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from cifarkit._batches.kernels.cuda.job import aligned
 from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
-from cifarkit._core.storage import Storage
 from cifarkit._core.rows import Array, Uint8Array
+from cifarkit._core.storage import Storage
 
 _PIECE = 4096  # images
 
@@ -75,5 +75,5 @@ _copies: WeakValueDictionary[Storage, Copies] = WeakValueDictionary()
 
 
 def copies_of(storage: Storage) -> Copies:
-    """Returns the copies that all of the storage's loaders share. They go with the last of those."""
+    """Returns the copies that the storage's loaders share. They are freed with the last one."""
     return _copies.setdefault(storage, Copies(storage))
