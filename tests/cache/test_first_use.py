@@ -198,10 +198,10 @@ def test_windows_rebuilds_and_removes_a_cache_that_was_copied_read_only(
     tiny10, source, entry, monkeypatch
 ):
     def refusing_read_only(function):
-        def call(*paths):
+        def call(*paths, **options):
             if os.path.lexists(paths[-1]) and not os.lstat(paths[-1]).st_mode & stat.S_IWUSR:
                 raise PermissionError
-            return function(*paths)
+            return function(*paths, **options)
 
         return call
 

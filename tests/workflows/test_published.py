@@ -24,7 +24,8 @@ FOLDER = "cifar-10-batches-py"
 SIGNAL_AT = """
 import os, signal
 def hook(event, args, seen=[]):
-    if event == {event!r} and str(args[0]).startswith({root!r}):
+    in_rmtree = event == "os.remove" and args[1] != -1  # It names files relative to their folder.
+    if event == {event!r} and (in_rmtree or str(args[0]).startswith({root!r})):
         seen.append(event)
         if len(seen) == {count}:
             os.kill(os.getpid(), signal.{name})

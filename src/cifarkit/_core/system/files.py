@@ -6,7 +6,7 @@ import re
 import shutil
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -156,16 +156,37 @@ def open_durable(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_atomic(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a file for writing that appears whole, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(8).hex()}.draft")
+def draft_folder(parent: Path, prefix: str = ".") -> Iterator[Path]:
+    """Makes a temporary folder in which to write files before they are renamed into place.
+
+    Whatever is still in it at the end is deleted. `tempfile` is not used because it ignores the
+    umask, so a group could not share the result.
+    """
+    folder = parent / f"{prefix}{os.urandom(8).hex()}.draft"
     try:
-        with open_durable(draft) as out:
-            yield out
-        renames.replace(draft, path)
+        folder.mkdir(parents=True)
+        yield folder
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def open_atomic(path: Path, draft: Path | None = None) -> Iterator[IO[bytes]]:
+    """Opens a file for writing that appears whole, or not at all.
+
+    It is written in the folder `draft`, by default a new `draft_folder` beside it, and then moved.
+    """
+    with nullcontext(draft) if draft else draft_folder(path.parent) as folder:
+        with open_durable(folder / path.name) as out:
+            yield out
+        renames.replace(folder / path.name, path)
+
+
+def is_web_page(head: bytes) -> bool:
+    """Returns whether a file that starts with these bytes is HTML or XML."""
+    return (
+        re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|[a-z]\w*[\s/>])", head) is not None
+    )
 
 
 def overwritten_error(path: Path) -> FormatError:

@@ -8,11 +8,12 @@ import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 
 from cifarkit._core.system import renames
+from cifarkit._core.system.files import draft_folder
 from cifarkit._fetching.cache.permissions import allow_removal
 
 # Seconds to wait for a holder that shows no sign of life. It may be suspended, or on a dead node.
@@ -31,15 +32,8 @@ class Workspace:
         # tempfile is not used because it ignores the umask, so a group could not share the cache.
         return self._root / f"{self._prefix}{os.urandom(8).hex()}.{suffix}"
 
-    @contextmanager
-    def draft(self) -> Iterator[Path]:
-        folder = self.private_path("draft")
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            with suppress(OSError):
-                self.clear(folder)
+    def draft(self) -> AbstractContextManager[Path]:
+        return draft_folder(self._root, self._prefix)
 
     def parts(self) -> dict[Path, int]:
         """Returns each partial download's path and size."""

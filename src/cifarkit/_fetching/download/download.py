@@ -10,7 +10,7 @@ from itertools import chain
 from typing import IO, TYPE_CHECKING
 
 from cifarkit._core.errors import DownloadError
-from cifarkit._core.system.files import DownloadedFile, File
+from cifarkit._core.system.files import DownloadedFile, File, is_web_page
 from cifarkit._core.system.progress import with_progress_bar
 from cifarkit._fetching.cache.entry import CacheEntry
 from cifarkit._fetching.cache.workspace import Workspace
@@ -136,7 +136,8 @@ class Download:
 
     def _start_over(self, reply: "Reply", head: bytes) -> PartFile:
         # Check before discarding anything: a hotel's login page must not cost an hour's download.
-        if _is_web_page(head, reply.content_type):
+        # Content-Type is often wrong, so it counts only if the body is text.
+        if is_web_page(head) or ("html" in reply.content_type.lower() and b"\0" not in head):
             raise DownloadError(
                 f"{reply.where}: a web page arrived instead of the file, "
                 "such as a login, block or error page."
@@ -177,12 +178,6 @@ def _read_at_least(count: int, body: Iterator[bytes]) -> bytes:
     while len(head) < count and (chunk := next(body, b"")):
         head += chunk
     return head
-
-
-def _is_web_page(head: bytes, content_type: str) -> bool:
-    """Returns whether the body is a web page. Its bytes outweigh Content-Type, which often errs."""
-    is_markup = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
-    return is_markup or ("html" in content_type.lower() and b"\0" not in head)
 
 
 def _rewound(file: IO[bytes]) -> nullcontext[IO[bytes]]:
