@@ -9,16 +9,16 @@
 
 #define BLOCK_WIDE __device__ __forceinline__ static
 
-/* Shares the numbers below `count` among the threads. Each gets too few to be worth unrolling. */
+/* A loop to `count` that the block's threads share. Each gets too few rounds to unroll. */
 #define EACH(i, count) _Pragma("unroll 1") for (int i = threadIdx.x; i < (count); i += blockDim.x)
 
 /* The parts of a block's memory that the operations may use. job.py describes them. */
 struct BlockWorkspace {
-    u8 *spare, *aside;
-    int *numbers;
+    u8 *temp, *saved;
+    int *tables;
     float *sum;
 };
 
-/* Defines what an instruction on bytes does, given its arguments `a`. */
+/* Defines the function that executes a uint8 instruction with the arguments `a`. */
 #define INSTRUCTION(name)                                                                          \
     BLOCK_WIDE void name(u8 *out, ChwImage in, const double *a, BlockWorkspace w)

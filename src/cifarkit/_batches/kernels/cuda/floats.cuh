@@ -1,16 +1,16 @@
-/* From bytes to the output's values. One thread takes a pixel through all of the operations on
- * values, so they need no memory and no barrier. `Real` is double for FLOAT64, and else float. */
+/* Converts uint8 to the output's dtype. One thread takes a pixel through all float operations, so
+ * those need no memory and no barrier. `Real` is double for FLOAT64, and otherwise float. */
 #pragma once
 #include "colour.cuh"
 #include "job.cuh"
 
-/* An image whose instructions on bytes are done. `mixing` is `end` if it is not mixed. */
-struct Unconverted {
+/* A uint8 image, with its remaining float instructions. `mixing` is `end` if it is not mixed. */
+struct PendingImage {
     const u8 *data;
     const Instruction *first, *mixing, *end;
 };
 
-PIXEL Unconverted unconverted(const Instruction *instructions, const CudaJob &job) {
+PIXEL PendingImage pending_image(const Instruction *instructions, const CudaJob &job) {
     const Instruction *first = instructions, *end = instructions + job.max_instructions;
     while (first < end && OPERAND_OF((int)first->op) < ON_FLOATS) first++;
     const Instruction *mixing = first;
@@ -20,8 +20,8 @@ PIXEL Unconverted unconverted(const Instruction *instructions, const CudaJob &jo
 
 /* Applies the instructions from `it` up to `end` to pixel i. */
 template <typename Real>
-PIXEL void change(Real *pixel, int i, const Instruction *it, const Instruction *end,
-                  const CudaJob &job) {
+PIXEL void apply_float_ops(Real *pixel, int i, const Instruction *it, const Instruction *end,
+                           const CudaJob &job) {
     for (; it < end; it++) {
         const double *a = it->a;
         const int op = (int)it->op;
@@ -30,18 +30,18 @@ PIXEL void change(Real *pixel, int i, const Instruction *it, const Instruction *
         else if ((op == ERASE || op == NOISE) && is_in_box(box_at(a), i / job.width, i % job.width))
             for (int c = 0; c < 3; c++) {
                 const int at = c * job.height * job.width + i;
-                pixel[c] = op == ERASE ? (Real)a[4 + c] : job.quantiles[noise_rank((u64)a[4], at)];
+                pixel[c] = op == ERASE ? (Real)a[4 + c] : job.quantiles[noise_index((u64)a[4], at)];
             }
     }
 }
 
-/* Gives pixel i its values as they are before any mixing. */
+/* Computes the floats of pixel i, up to any mixing. */
 template <typename Real>
-PIXEL void convert(Real *pixel, int i, Unconverted image, const CudaJob &job) {
+PIXEL void convert(Real *pixel, int i, PendingImage image, const CudaJob &job) {
     const Real *table = (const Real *)job.table;
     for (int c = 0; c < 3; c++)
         pixel[c] = table[c * 256 + image.data[c * job.height * job.width + i]];
-    change(pixel, i, image.first, image.mixing, job);
+    apply_float_ops(pixel, i, image.first, image.mixing, job);
 }
 
 template <typename Real>
@@ -71,14 +71,15 @@ PIXEL void store(const Real *pixel, int i, int number, const CudaJob &job) {
 
 /* Writes the batch's image `number`. */
 template <typename Real>
-BLOCK_WIDE void write_values(int number, Unconverted own, Unconverted partner, const CudaJob &job) {
+BLOCK_WIDE void write_image(int number, PendingImage own, PendingImage partner,
+                            const CudaJob &job) {
     EACH(i, job.height * job.width) {
         Real pixel[3], other[3];
         convert(pixel, i, own, job);
         if (own.mixing < own.end) {
             convert(other, i, partner, job);
             mix(pixel, other, i, own.mixing, job);
-            change(pixel, i, own.mixing + 1, own.end, job);
+            apply_float_ops(pixel, i, own.mixing + 1, own.end, job);
         }
         store(pixel, i, number, job);
     }

@@ -1,4 +1,4 @@
-/* The operations that move pixels: crops, flips, warps and resizes. */
+/* The uint8 operations that move pixels: crops, flips, warps and resizes. */
 #pragma once
 #include "axis.h"
 #include "block.cuh"
@@ -23,23 +23,23 @@ BLOCK_WIDE void pick(u8 *out, int height, int width, ChwImage in, double colour,
 INSTRUCTION(crop_pad) {
     const int top = (int)a[2], left = (int)a[3], mode = (int)a[4];
     pick(out, (int)a[0], (int)a[1], in, a[5], [=](int y, int x) {
-        return Point{padded(top + y, in.height, mode), padded(left + x, in.width, mode)};
+        return Point{pad_index(top + y, in.height, mode), pad_index(left + x, in.width, mode)};
     });
 }
 
-BLOCK_WIDE void reverse(u8 *out, ChwImage in, bool across) {
+BLOCK_WIDE void flip(u8 *out, ChwImage in, bool across) {
     pick(out, in.height, in.width, in, 0, [=](int y, int x) {
         return across ? Point{y, in.width - 1 - x} : Point{in.height - 1 - y, x};
     });
 }
 
-INSTRUCTION(hflip) { reverse(out, in, true); }
-INSTRUCTION(vflip) { reverse(out, in, false); }
+INSTRUCTION(hflip) { flip(out, in, true); }
+INSTRUCTION(vflip) { flip(out, in, false); }
 
 /* ---- Warps ---- */
 
-BLOCK_WIDE void scale(u8 *out, ChwImage in, const double *m, double colour, int *numbers) {
-    int *lines = numbers, *columns = numbers + in.height;
+BLOCK_WIDE void warp_scale(u8 *out, ChwImage in, const double *m, double colour, int *tables) {
+    int *lines = tables, *columns = tables + in.height;
     if (threadIdx.x == 0) {
         list_scaled(lines, in.height, m[5], m[4], in.height);
         list_scaled(columns, in.width, m[2], m[0], in.width);
@@ -58,31 +58,33 @@ BLOCK_WIDE void warp_nearest(u8 *out, ChwImage in, const double *m, double colou
     });
 }
 
-/* Interpolates `sample` at `at`, on an axis whose end pixels are repeated. */
-template <typename Sample> PIXEL double between(double at, int length, int filter, Sample sample) {
-    const int whole = (int)floored(at);
-    const double t = at - whole, q = sample(padded(whole, length, EDGE));
-    const double r = sample(padded(whole + 1, length, EDGE));
+/* Interpolates `get` at `at`, on an axis whose end pixels are repeated. */
+template <typename Getter>
+PIXEL double interpolate_axis(double at, int length, int filter, Getter get) {
+    const int whole = (int)floor_int(at);
+    const double t = at - whole, q = get(pad_index(whole, length, EDGE));
+    const double r = get(pad_index(whole + 1, length, EDGE));
     if (filter == BILINEAR) return LINEAR(q, r, t);
-    const double p = sample(padded(whole - 1, length, EDGE));
-    const double s = sample(padded(whole + 2, length, EDGE));
+    const double p = get(pad_index(whole - 1, length, EDGE));
+    const double s = get(pad_index(whole + 2, length, EDGE));
     return CUBIC(p, q, r, s, t);
 }
 
-PIXEL u8 interpolated(const u8 *plane, ChwImage in, double y, double x, int filter) {
-    return clamped((int)between(y, in.height, filter, [=](int line) {
-        return between(x, in.width, filter, [=](int at) { return plane[line * in.width + at]; });
+PIXEL u8 interpolate(const u8 *plane, ChwImage in, double y, double x, int filter) {
+    return clamp_u8((int)interpolate_axis(y, in.height, filter, [=](int line) {
+        return interpolate_axis(x, in.width, filter,
+                                [=](int at) { return plane[line * in.width + at]; });
     }));
 }
 
 BLOCK_WIDE void warp_smoothly(u8 *out, ChwImage in, const double *m, double colour, int filter) {
-    const int n = pixels_of(in);
+    const int n = pixel_count(in);
     EACH(i, n) {
         const int line = i / in.width, column = i % in.width;
         const double x = position(m, line, column), y = position(m + 3, line, column);
         const bool is_in = x >= 0 && x < in.width && y >= 0 && y < in.height;
         for (int c = 0; c < 3; c++)
-            out[c * n + i] = is_in ? interpolated(in.data + c * n, in, y - 0.5, x - 0.5, filter)
+            out[c * n + i] = is_in ? interpolate(in.data + c * n, in, y - 0.5, x - 0.5, filter)
                                    : channel_of(colour, c);
     }
 }
@@ -93,16 +95,16 @@ INSTRUCTION(warp) {
     if (filter != NEAREST)
         warp_smoothly(out, in, m, a[1], filter);
     else if (m[1] == 0 && m[3] == 0)
-        scale(out, in, m, a[1], w.numbers);
+        warp_scale(out, in, m, a[1], w.tables);
     else
         warp_nearest(out, in, m, a[1]);
 }
 
-/* ---- Resizing, as Pillow does it: along one axis, to bytes, and then along the other ---- */
+/* ---- Resizing as Pillow does: along one axis, rounded to uint8, and then along the other ---- */
 
-BLOCK_WIDE void resize_nearest(u8 *out, int height, int width, ChwImage in, Box box, int *numbers) {
+BLOCK_WIDE void resize_nearest(u8 *out, int height, int width, ChwImage in, Box box, int *tables) {
     const int high = box.bottom - box.top, wide = box.right - box.left;
-    int *lines = numbers, *columns = numbers + height;
+    int *lines = tables, *columns = tables + height;
     if (threadIdx.x == 0) {
         list_scaled(lines, height, 0, (double)high / height, high);
         list_scaled(columns, width, 0, (double)wide / width, wide);
@@ -112,29 +114,29 @@ BLOCK_WIDE void resize_nearest(u8 *out, int height, int width, ChwImage in, Box 
          [=](int y, int x) { return Point{box.top + lines[y], box.left + columns[x]}; });
 }
 
-/* Makes the box `after` pixels high or wide, and returns the result. */
+/* Resizes the box along one axis to `after` pixels, and returns the result. */
 BLOCK_WIDE ChwImage resize_along(u8 *out, ChwImage in, Box box, bool down, int after, int filter,
-                                 int *numbers) {
+                                 int *tables) {
     const int high = box.bottom - box.top, wide = box.right - box.left, before = down ? high : wide;
     /* Each new line or column gets its first tap, its number of taps, and their weights. */
-    const int stride = 2 + most_taps(before, after, filter);
+    const int stride = 2 + max_taps(before, after, filter);
     EACH(k, after) {
-        int *taps = numbers + k * stride;
-        taps[1] = weigh(taps + 2, taps, k, before, after, filter);
+        int *taps = tables + k * stride;
+        taps[1] = compute_weights(taps + 2, taps, k, before, after, filter);
     }
     __syncthreads();
     const ChwImage result = {out, down ? after : high, down ? wide : after};
-    EACH(i, pixels_of(result)) {
+    EACH(i, pixel_count(result)) {
         const int y = i / result.width, x = i % result.width;
-        const int *taps = numbers + (down ? y : x) * stride;
+        const int *taps = tables + (down ? y : x) * stride;
         const int line = box.top + (down ? taps[0] : y), column = box.left + (down ? x : taps[0]);
         const u8 *tap = in.data + line * in.width + column;
         int sums[] = {HALF_WEIGHT, HALF_WEIGHT, HALF_WEIGHT};
         for (int k = 0; k < taps[1]; k++)
             for (int c = 0; c < 3; c++)
-                sums[c] += taps[2 + k] * tap[c * pixels_of(in) + k * (down ? in.width : 1)];
+                sums[c] += taps[2 + k] * tap[c * pixel_count(in) + k * (down ? in.width : 1)];
         for (int c = 0; c < 3; c++)
-            out[c * pixels_of(result) + i] = clamped(sums[c] >> WEIGHT_BITS);
+            out[c * pixel_count(result) + i] = clamp_u8(sums[c] >> WEIGHT_BITS);
     }
     return result;
 }
@@ -142,11 +144,11 @@ BLOCK_WIDE ChwImage resize_along(u8 *out, ChwImage in, Box box, bool down, int a
 INSTRUCTION(resize) {
     const int height = (int)a[0], width = (int)a[1], filter = (int)a[6];
     const Box box = box_at(a + 2);
-    if (filter == NEAREST) return resize_nearest(out, height, width, in, box, w.numbers);
+    if (filter == NEAREST) return resize_nearest(out, height, width, in, box, w.tables);
     const bool down = goes_down_first(box.bottom - box.top, box.right - box.left, height, width);
     const ChwImage half =
-        resize_along(w.spare, in, box, down, down ? height : width, filter, w.numbers);
+        resize_along(w.temp, in, box, down, down ? height : width, filter, w.tables);
     __syncthreads();
     const Box whole = {0, 0, half.height, half.width};
-    resize_along(out, half, whole, !down, down ? width : height, filter, w.numbers);
+    resize_along(out, half, whole, !down, down ? width : height, filter, w.tables);
 }

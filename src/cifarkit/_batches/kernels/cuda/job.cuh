@@ -8,11 +8,11 @@ enum { UINT8, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
 
 struct WorkspaceLayout {
     int program;
-    int numbers;
+    int tables;
     int first;
     int second;
-    int spare;
-    int aside;
+    int temp;
+    int saved;
     int sum;
     int partner;
     int size;

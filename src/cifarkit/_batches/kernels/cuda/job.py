@@ -25,10 +25,10 @@ class WorkspaceLayout(Structure):
 
     _fields_ = (
         ("program", c_int),  # The image's instructions, after its partner's if it has one.
-        ("numbers", c_int),  # An operation's own weights, tallies or lists.
+        ("tables", c_int),  # An operation's own weights, tallies or lists.
         *_fields(c_int, "first second"),  # Two images, which take turns as an operation's result.
-        ("spare", c_int),  # What lies between the two passes of a resize or a blur.
-        *_fields(c_int, "aside sum"),  # SUM_START's image, and the weighted sum.
+        ("temp", c_int),  # What lies between the two passes of a resize or a blur.
+        *_fields(c_int, "saved sum"),  # SUM_START's image, and the weighted sum.
         ("partner", c_int),  # The partner's finished bytes.
         ("size", c_int),
     )
@@ -113,11 +113,11 @@ def _layout(draws: Draws, ops: Array, used: bytes) -> WorkspaceLayout:
     parts = {
         "program": 8 * WIDTH * ops.shape[1] << draws.paired,
         # A resize needs at most four numbers for each pixel of an axis before, and four after.
-        "numbers": max(_HISTOGRAM_BYTES, 4 * 8 * side),
+        "tables": max(_HISTOGRAM_BYTES, 4 * 8 * side),
         "first": image,
         "second": image,
-        "spare": 4 * image if Op.BLUR in used else image if Op.RESIZE in used else 0,
-        "aside": image if Op.SUM_START in used else 0,
+        "temp": 4 * image if Op.BLUR in used else image if Op.RESIZE in used else 0,
+        "saved": image if Op.SUM_START in used else 0,
         "sum": 4 * image if Op.SUM_START in used else 0,
         "partner": image if draws.paired else 0,
     }

@@ -1,19 +1,18 @@
 /* Executes a batch's instructions on a GPU. reference/ defines the result.
  *
- * One block of threads makes one image, from the dataset's bytes to the output's layout and type.
- * The instructions are trusted: only cifarkit's steps write them, and job.py sizes the workspace
- * from them.
- */
+ * One block of threads makes one image, from the dataset's uint8 to the output's layout and dtype.
+ * The instructions are not validated: only cifarkit's transforms write them, and job.py sizes the
+ * workspace from them. */
 #include "geometry.cuh"
 #include "floats.cuh"
 
 extern __shared__ double shared_memory[];
 
-/* Returns the line's image after its instructions on bytes. */
-BLOCK_WIDE const u8 *make_bytes(const Instruction *instructions, long long row, u8 *memory,
-                                const CudaJob &job) {
+/* Returns a sample's image after its uint8 instructions. */
+BLOCK_WIDE const u8 *render_uint8(const Instruction *instructions, long long row, u8 *memory,
+                                  const CudaJob &job) {
     const WorkspaceLayout &at = job.layout;
-    const BlockWorkspace w = {memory + at.spare, memory + at.aside, (int *)(memory + at.numbers),
+    const BlockWorkspace w = {memory + at.temp, memory + at.saved, (int *)(memory + at.tables),
                               (float *)(memory + at.sum)};
     ChwImage in = {job.images + row * 3 * SIDE * SIDE, SIDE, SIDE};
     for (const Instruction *it = instructions; it < instructions + job.max_instructions; it++) {
@@ -31,31 +30,31 @@ BLOCK_WIDE const u8 *make_bytes(const Instruction *instructions, long long row, 
     return in.data;
 }
 
-/* Makes the batch's image `number`, whose instructions start at line `first` of the run. */
-BLOCK_WIDE void make_image(int number, int first, u8 *workspace, const CudaJob &job) {
+/* Makes the batch's image `number`, from the chunk's sample `first`, and the next if paired. */
+BLOCK_WIDE void render_image(int number, int first, u8 *workspace, const CudaJob &job) {
     double *copy = (double *)(workspace + job.layout.program);
     const double *given = job.instructions + (long long)first * job.max_instructions * WIDTH;
     EACH(i, job.max_instructions * WIDTH << job.paired) copy[i] = given[i];
     __syncthreads();
 
     const Instruction *instructions = (const Instruction *)copy;
-    Unconverted own = unconverted(instructions + job.paired * job.max_instructions, job);
-    Unconverted partner = unconverted(instructions, job);
+    PendingImage own = pending_image(instructions + job.paired * job.max_instructions, job);
+    PendingImage partner = pending_image(instructions, job);
 
-    /* The partner's bytes come first, if they are needed. One loop keeps the code small. */
+    /* The partner is rendered first, if it is needed. One loop for both keeps the code small. */
     u8 *kept = workspace + job.layout.partner;
     for (int k = own.mixing < own.end ? 0 : job.paired;; k++) {
-        own.data = make_bytes(instructions + k * job.max_instructions, job.rows[first + k],
-                              workspace, job);
+        own.data = render_uint8(instructions + k * job.max_instructions, job.rows[first + k],
+                                workspace, job);
         if (k == job.paired) break;
         EACH(i, 3 * job.height * job.width) kept[i] = own.data[i];
         __syncthreads();
     }
     partner.data = kept;
     if (job.type == FLOAT64)
-        write_values<double>(number, own, partner, job);
+        write_image<double>(number, own, partner, job);
     else
-        write_values<float>(number, own, partner, job);
+        write_image<float>(number, own, partner, job);
     __syncthreads(); /* The block's next image has the same workspace. */
 }
 
@@ -69,7 +68,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) render(const CudaJob job) {
         if (threadIdx.x == 0) job.out_ids[number] = job.ids[in_chunk];
 
         if ((in_chunk << job.paired) < job.sample_count)
-            make_image(number, (int)in_chunk << job.paired, workspace, job);
+            render_image(number, (int)in_chunk << job.paired, workspace, job);
         else if (job.type == FLOAT64)
             write_padding<double>(number, job);
         else

@@ -1,4 +1,4 @@
-/* The same kernel compiled for AVX2. module.c runs it only where that is present. */
+/* The kernel compiled for AVX2. module.c uses it only if the processor supports that. */
 #include "job.h"
 
 #ifdef CAN_BUILD_AVX2
@@ -22,15 +22,15 @@
 
 static const Loops LOOPS = {
     .to_grey = to_grey_32,
-    .add_up = add_up_32,
+    .sum_u8 = sum_u8_32,
     .blend_in_floats = blend_in_floats_32,
     .blend_in_16_bits = blend_in_16_bits_32,
     .look_up = look_up_32,
-    .turn_hue = turn_hue_32,
+    .shift_hue = shift_hue_32,
     .pick = pick_32,
     .shear = shear_32,
     .to_words = to_words_32,
-    .to_planes = to_planes_32,
+    .to_chw = to_chw_32,
     .resize_across = resize_across_32,
     .resize_down = resize_down_32,
     .convert = convert_32,

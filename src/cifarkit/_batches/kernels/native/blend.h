@@ -2,34 +2,34 @@
 #pragma once
 #include "loops.h"
 
-/* Returns a factor in 65536ths that gives the same bytes as this one does in floats, or else 0.
+/* Returns a 16.16 fixed-point factor that blends exactly as the float does, or 0 if there is none.
  *
  * A blend adds factor * d to the base and rounds down, where d is from -255 to 255. So two factors
  * agree unless a fraction with such a denominator lies between them. Those fractions are more than
- * 1/65536 apart, so one of the factor's two neighbours will do. Only a product that is all but
- * whole needs floats, since their own rounding then decides. */
-static int in_65536ths(float factor) {
+ * 1/65536 apart, so one of the factor's two fixed-point neighbours agrees with it. The exception is
+ * a product that is nearly an integer, where the float's own rounding decides. */
+static int to_fixed_point(float factor) {
     if (!(0 < factor && factor < 64)) return 0;
     const u64 exact = (u64)(int64_t)(factor * 0x1p32f);
     const u16 neighbour = (u16)(exact >> 16), rest = (u16)exact;
-    u16 is_all_but_whole = 0, is_too_low = 0;
+    u16 is_nearly_whole = 0, is_too_low = 0;
     for (u16 d = 1; d < 256; d++) {
         const u16 coarse = (u16)(neighbour * d), fine = (u16)(coarse + (u16)(rest * d >> 16));
-        is_all_but_whole |= (u16)(fine + 2) < 4;
+        is_nearly_whole |= (u16)(fine + 2) < 4;
         is_too_low |= (u16)(coarse - 1) >= fine;
     }
-    return is_all_but_whole ? 0 : (int)(exact >> 16) + is_too_low;
+    return is_nearly_whole ? 0 : (int)(exact >> 16) + is_too_low;
 }
 
 static void blend_in_floats(u8 *restrict out, const u8 *base, const u8 *in, int n, float factor) {
     for (int i = FAST(blend_in_floats, out, base, in, n, factor); i < n; i++)
-        out[i] = blended(base[i], in[i], factor);
+        out[i] = blend_u8(base[i], in[i], factor);
 }
 
 /* Clang keeps this in 16 bits only while it is a function of its own. */
 static inline short times_plus(short a, short b, short c) { return (short)(a * b + c); }
 
-/* The factor is whole + part / 65536. It goes by signed bytes, so each product fits in 16 bits. */
+/* The factor is whole + part / 65536. `part` is split into bytes, so each product fits 16 bits. */
 static void blend_in_16_bits(u8 *restrict out, const u8 *base, const u8 *in, int n, short whole,
                              short part) {
     const short high = (short)((part + 128) >> 8), low = (short)(part - 256 * high);
@@ -43,9 +43,9 @@ static void blend_in_16_bits(u8 *restrict out, const u8 *base, const u8 *in, int
     }
 }
 
-/* With a `base_step` of 0, one plane is the base of all three. */
+/* If `base_step` is 0, all three channels have the same base. */
 static void blend(u8 *out, const u8 *base, int base_step, ChwImage in, float factor) {
-    const int n = pixels_of(in), fixed_factor = in_65536ths(factor);
+    const int n = pixel_count(in), fixed_factor = to_fixed_point(factor);
     const short whole = (short)((fixed_factor + 32768) >> 16), part = (short)fixed_factor;
     for (int c = 0; c < 3; c++, out += n, base += base_step, in.data += n)
         if (fixed_factor)

@@ -1,18 +1,18 @@
-/* The operations that change colours. `n` is the number of pixels in a plane. */
+/* The uint8 operations that change colours. `n` is the number of pixels in a channel. */
 #pragma once
 #include "blend.h"
 
-static void tone_bytes(u8 *restrict out, const u8 *restrict in, int n, Tone t) {
-    /* Each half alone needs only bytes, which is twice as fast. */
+static void tone_chw(u8 *restrict out, const u8 *restrict in, int n, ToneParams t) {
+    /* Posterising or solarising alone needs only 8-bit arithmetic, which is twice as fast. */
     if (t.add == 0 && t.threshold == 256)
         for (int i = 0; i < 3 * n; i++) out[i] = in[i] & t.mask;
     else if (t.add == 0 && t.mask == 255)
         for (int i = 0; i < 3 * n; i++) out[i] = in[i] >= (u8)t.threshold ? (u8)~in[i] : in[i];
     else
-        for (int i = 0; i < 3 * n; i++) out[i] = toned(in[i], t);
+        for (int i = 0; i < 3 * n; i++) out[i] = tone_u8(in[i], t);
 }
 
-INSTRUCTION(tone) { tone_bytes(out, in.data, pixels_of(in), tone_at(a)); }
+INSTRUCTION(tone) { tone_chw(out, in.data, pixel_count(in), tone_at(a)); }
 
 static void to_grey(u8 *restrict out, const u8 *restrict in, int n) {
     for (int i = FAST(to_grey, out, in, n); i < n; i++)
@@ -20,34 +20,34 @@ static void to_grey(u8 *restrict out, const u8 *restrict in, int n) {
 }
 
 INSTRUCTION(brightness) {
-    blend(out, memset(w->spare, 0, (size_t)pixels_of(in)), 0, in, (float)a[0]);
+    blend(out, memset(w->temp, 0, (size_t)pixel_count(in)), 0, in, (float)a[0]);
 }
 
 INSTRUCTION(saturation) {
-    const int n = pixels_of(in);
-    to_grey(w->spare, in.data, n);
+    const int n = pixel_count(in);
+    to_grey(w->temp, in.data, n);
     if ((float)a[0] != 0)
-        blend(out, w->spare, 0, in, (float)a[0]);
+        blend(out, w->temp, 0, in, (float)a[0]);
     else
-        for (int c = 0; c < 3; c++) memcpy(out + c * n, w->spare, (size_t)n);
+        for (int c = 0; c < 3; c++) memcpy(out + c * n, w->temp, (size_t)n);
 }
 
 INSTRUCTION(contrast) {
-    const int n = pixels_of(in);
-    const u8 *greys = w->spare;
-    to_grey(w->spare, in.data, n);
+    const int n = pixel_count(in);
+    const u8 *greys = w->temp;
+    to_grey(w->temp, in.data, n);
     int sum = 0;
-    for (int i = FAST(add_up, &sum, greys, n); i < n; i++) sum += greys[i];
-    blend(out, memset(w->spare, mean_grey(sum, n), (size_t)n), 0, in, (float)a[0]);
+    for (int i = FAST(sum_u8, &sum, greys, n); i < n; i++) sum += greys[i];
+    blend(out, memset(w->temp, mean_grey(sum, n), (size_t)n), 0, in, (float)a[0]);
 }
 
-/* It smooths the planes as one long line, and then puts back the outer ring of each. */
-static void smoothen(u8 *restrict smooth, const u8 *restrict in, int n, int width,
-                     u16 *restrict columns) {
+/* Smooths the three channels as one tall image, and then restores the border of each. */
+static void smooth_chw(u8 *restrict smooth, const u8 *restrict in, int n, int width,
+                       u16 *restrict columns) {
     for (int i = width; i < 3 * n - width; i++)
         columns[i] = (u16)(in[i - width] + in[i] + in[i + width]);
     for (int i = width + 1; i < 3 * n - width - 1; i++)
-        smooth[i] = smoothed((u16)(columns[i - 1] + columns[i] + columns[i + 1]), in[i]);
+        smooth[i] = smooth_u8((u16)(columns[i - 1] + columns[i] + columns[i + 1]), in[i]);
     for (int i = 0; i < 3 * n; i += width)
         smooth[i] = in[i], smooth[i + width - 1] = in[i + width - 1];
     for (int i = 0; i < 3 * n; i += n) {
@@ -57,19 +57,19 @@ static void smoothen(u8 *restrict smooth, const u8 *restrict in, int n, int widt
 }
 
 INSTRUCTION(sharpness) {
-    smoothen(w->spare, in.data, pixels_of(in), in.width, (u16 *)w->words);
-    blend(out, w->spare, pixels_of(in), in, (float)a[0]);
+    smooth_chw(w->temp, in.data, pixel_count(in), in.width, (u16 *)w->words);
+    blend(out, w->temp, pixel_count(in), in, (float)a[0]);
 }
 
-/* Each stage has a loop of its own, so that a vector holds as many of its numbers as fit. */
-static void turn_hue(u8 *restrict red, u8 *restrict green, u8 *restrict blue, const u8 *restrict in,
-                     int n, int shift) {
+/* Each stage has its own loop, so that it is vectorised with the narrowest type that it needs. */
+static void shift_hue(u8 *restrict red, u8 *restrict green, u8 *restrict blue,
+                      const u8 *restrict in, int n, int shift) {
     u8 high[SPAN], spread[SPAN], hue[SPAN], saturation[SPAN];
     short whole[SPAN], gap[SPAN];
-    for (int first = FAST(turn_hue, red, in, n, shift); first < n; first += SPAN) {
-        const int count = least(SPAN, n - first);
+    for (int first = FAST(shift_hue, red, in, n, shift); first < n; first += SPAN) {
+        const int count = imin(SPAN, n - first);
         for (int i = 0, at = first; i < count; i++, at++) {
-            const Hue found = hue_of(in[at], in[n + at], in[2 * n + at]);
+            const HueParts found = hue_of(in[at], in[n + at], in[2 * n + at]);
             high[i] = found.high, spread[i] = found.spread;
             whole[i] = found.whole, gap[i] = found.gap;
         }
@@ -78,22 +78,22 @@ static void turn_hue(u8 *restrict red, u8 *restrict green, u8 *restrict blue, co
             saturation[i] = (u8)saturation_byte(high[i], spread[i]);
         }
         for (int i = 0, at = first; i < count; i++, at++) {
-            const Colour colour = colour_of(hue[i], saturation[i], high[i]);
+            const Rgb colour = colour_of(hue[i], saturation[i], high[i]);
             red[at] = colour.red, green[at] = colour.green, blue[at] = colour.blue;
         }
     }
 }
 
 INSTRUCTION(hue) {
-    const int n = pixels_of(in);
-    turn_hue(out, out + n, out + 2 * n, in.data, n, (int)a[0]);
+    const int n = pixel_count(in);
+    shift_hue(out, out + n, out + 2 * n, in.data, n, (int)a[0]);
 }
 
 static void look_up(u8 *restrict out, const u8 *restrict in, int n, const u8 *restrict table) {
     for (int i = FAST(look_up, out, in, n, table); i < n; i++) out[i] = table[in[i]];
 }
 
-static void stretch_planes(u8 *out, const u8 *in, int n) {
+static void autocontrast_chw(u8 *out, const u8 *in, int n) {
     for (int c = 0; c < 3; c++, in += n, out += n) {
         u8 low = 255, high = 0, table[256];
         for (int i = 0; i < n; i++)
@@ -103,46 +103,47 @@ static void stretch_planes(u8 *out, const u8 *in, int n) {
             continue;
         }
         const double scale = 255.0 / (high - low);
-        for (int x = 0; x < 256; x++) table[x] = stretched(x, low, scale);
+        for (int x = 0; x < 256; x++) table[x] = stretch_u8(x, low, scale);
         look_up(out, in, n, table);
     }
 }
 
-INSTRUCTION(autocontrast) { stretch_planes(out, in.data, pixels_of(in)); }
+INSTRUCTION(autocontrast) { autocontrast_chw(out, in.data, pixel_count(in)); }
 
-static void equalize_planes(u8 *out, const u8 *in, int n) {
-    /* Neighbours are often equal. Six tallies keep each increment from waiting for the last one. */
-    int tallies[3][2][256 + 8] = {{{0}}};
+static void equalize_chw(u8 *out, const u8 *in, int n) {
+    /* Neighbours are often equal. With two histograms for each channel, an increment need not wait
+     * for the previous one. */
+    int histograms[3][2][256 + 8] = {{{0}}};
     for (int i = 0; i + 1 < n; i += 2)
         for (int c = 0; c < 3; c++)
-            tallies[c][0][in[c * n + i]]++, tallies[c][1][in[c * n + i + 1]]++;
+            histograms[c][0][in[c * n + i]]++, histograms[c][1][in[c * n + i + 1]]++;
     for (int c = 0; c < 3; c++, in += n, out += n) {
-        int *counts = tallies[c][0], below[256], highest = 255;
+        int *counts = histograms[c][0], below[256], highest = 255;
         counts[in[n - 1]] += n % 2;
-        for (int x = 0; x < 256; x++) counts[x] += tallies[c][1][x];
+        for (int x = 0; x < 256; x++) counts[x] += histograms[c][1][x];
         for (int x = 0, sum = 0; x < 256; sum += counts[x++]) below[x] = sum;
         while (!counts[highest]) highest--;
         const int step = below[highest] / 255;
         u8 table[256];
-        for (int x = 0; x < 256; x++) table[x] = step ? equalized(below[x], step) : (u8)x;
+        for (int x = 0; x < 256; x++) table[x] = step ? equalize_u8(below[x], step) : (u8)x;
         look_up(out, in, n, table);
     }
 }
 
-INSTRUCTION(equalize) { equalize_planes(out, in.data, pixels_of(in)); }
+INSTRUCTION(equalize) { equalize_chw(out, in.data, pixel_count(in)); }
 
-/* Each line is blurred down and then across, with the edges reflected. */
+/* Blurs each line vertically and then horizontally, with the edges reflected. */
 INSTRUCTION(blur) {
     const int down = (int)a[0], across = (int)a[1], width = in.width;
     float vertical[MAX_SIDE], horizontal[MAX_SIDE], wide[3 * MAX_SIDE], sums[MAX_SIDE];
     float *line = wide + across;
     gaussian(vertical, down, a[2]), gaussian(horizontal, across, a[2]);
-    for (const u8 *plane = in.data; plane < in.data + 3 * pixels_of(in); plane += pixels_of(in))
+    for (const u8 *plane = in.data; plane < in.data + 3 * pixel_count(in); plane += pixel_count(in))
         for (int y = 0; y < in.height; y++, out += width) {
             for (int x = 0; x < width; x++) line[x] = vertical[0] * plane[y * width + x];
             for (int k = 1; k <= down && vertical[k] > 0; k++) {
                 const u8 *above = plane + abs(y - k) * width;
-                const u8 *below = plane + least(y + k, 2 * (in.height - 1) - y - k) * width;
+                const u8 *below = plane + imin(y + k, 2 * (in.height - 1) - y - k) * width;
                 for (int x = 0; x < width; x++)
                     line[x] += vertical[k] * (float)(above[x] + below[x]);
             }
@@ -152,7 +153,7 @@ INSTRUCTION(blur) {
             for (int k = 1; k <= across && horizontal[k] > 0; k++)
                 for (int x = 0; x < width; x++)
                     sums[x] += horizontal[k] * (line[x - k] + line[x + k]);
-            for (int x = 0; x < width; x++) out[x] = clamped((int)(sums[x] + 0.5f));
+            for (int x = 0; x < width; x++) out[x] = clamp_u8((int)(sums[x] + 0.5f));
         }
 }
 
@@ -161,24 +162,24 @@ static void add_weighted(float *restrict sum, const u8 *restrict in, int count, 
 }
 
 INSTRUCTION(sum_add) {
-    add_weighted(w->sum, in.data, 3 * pixels_of(in), (float)a[0]);
-    memcpy(out, w->aside, 3 * (size_t)pixels_of(in));
+    add_weighted(w->sum, in.data, 3 * pixel_count(in), (float)a[0]);
+    memcpy(out, w->saved, 3 * (size_t)pixel_count(in));
 }
 
 INSTRUCTION(sum_start) {
-    memcpy(w->aside, in.data, 3 * (size_t)pixels_of(in));
-    memset(w->sum, 0, 3 * (size_t)pixels_of(in) * sizeof *w->sum);
+    memcpy(w->saved, in.data, 3 * (size_t)pixel_count(in));
+    memset(w->sum, 0, 3 * (size_t)pixel_count(in) * sizeof *w->sum);
     sum_add(out, in, a, w);
 }
 
 INSTRUCTION(sum_end) {
     const float *sum = w->sum;
-    for (int i = 0; i < 3 * pixels_of(in); i++) out[i] = clamped((int)sum[i]);
+    for (int i = 0; i < 3 * pixel_count(in); i++) out[i] = clamp_u8((int)sum[i]);
 }
 
 INSTRUCTION(paint) {
     const int height = in.height, width = in.width;
-    memcpy(out, in.data, 3 * (size_t)pixels_of(in));
+    memcpy(out, in.data, 3 * (size_t)pixel_count(in));
     const Box box = box_at(a);
     const size_t length = (size_t)(box.right - box.left);
     for (int c = 0; c < 3; c++) {

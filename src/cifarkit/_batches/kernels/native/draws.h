@@ -1,8 +1,7 @@
-/* Executes a draw program. reference/draws.py and `ScalarOp` define the result.
+/* Runs a draw program. reference/draws.py and `ScalarOp` define the result.
  *
- * Choosing a statement's code takes several times as long as running it. So a block of images go
- * through the program side by side, each in a lane of its own.
- */
+ * Dispatching a statement takes several times as long as computing it. So a block of samples runs
+ * through the program together, each in its own lane, as threads do in a GPU's warp. */
 #pragma once
 #include <math.h>
 
@@ -40,20 +39,21 @@ static inline int exponent_of(double x) {
     return frexp(x, &exponent), exponent;
 }
 
-/* The lanes that are the least far go on, so that those that a jump has parted meet again. */
+/* A jump can send lanes to different statements. Only those at the earliest statement are active,
+ * so that they catch up with the rest. */
 typedef struct {
     int count, active_count;
-    int32_t next[MOST_LANES]; /* each one's next statement */
-    int32_t at, stop;         /* that of the active ones, and the next at which others wait */
-    u8 active[MOST_LANES];
+    int32_t next[MAX_LANES]; /* each lane's next statement */
+    int32_t at, stop;        /* the active lanes' statement, and the next at which others wait */
+    u8 active[MAX_LANES];
 } Lanes;
 
 static inline void regroup(Lanes *lanes, int32_t end) {
     int32_t at = end, stop = end;
     int count = 0;
-    for (int i = 0; i < lanes->count; i++) at = least(at, lanes->next[i]);
+    for (int i = 0; i < lanes->count; i++) at = imin(at, lanes->next[i]);
     for (int i = 0; i < lanes->count; i++)
-        stop = least(stop, lanes->next[i] > at ? lanes->next[i] : end);
+        stop = imin(stop, lanes->next[i] > at ? lanes->next[i] : end);
     for (int i = 0; i < lanes->count; i++)
         lanes->active[count] = (u8)i, count += lanes->next[i] == at;
     lanes->at = at, lanes->stop = stop, lanes->active_count = count;
@@ -69,8 +69,8 @@ static inline void regroup(Lanes *lanes, int32_t end) {
 #define B b[i].number
 #define SET(value) EACH_LANE(to[i].number = (value))
 
-/* Vectors make it quicker to compute every lane, unless few are active. That does no harm: a lane
- * that has left a loop gets the same results again, since its count and its draws stay. */
+/* Like SET, but computes all lanes with SIMD unless few are active. That is harmless: a lane that
+ * has left a loop keeps its counter and its random numbers, so it gets the same results again. */
 #define COMPUTE(value)                                                                             \
     if (width > 1 && 5 * active_count > count && to != a) {                                        \
         for (int i = 0; i < count; i++) to[i].number = (value);                                    \
@@ -78,8 +78,8 @@ static inline void regroup(Lanes *lanes, int32_t end) {
     }                                                                                              \
     SET(value)
 
-/* Runs the statements from `first` up to `end` in `count` lanes, of registers that have `width`.
- * Each lane gets `max_instructions` instructions of `out`, which has to be zeros. */
+/* Runs the statements from `first` up to `end` in `count` of the registers' `width` lanes. Each
+ * lane writes up to `max_instructions` instructions to `out`, which must start as zeros. */
 SPECIALIZED JobStatus execute_with(const Job *job, Workspace *w, int width, int count,
                                    int32_t first, int32_t end, Instruction *out,
                                    ptrdiff_t max_instructions) {
@@ -87,7 +87,7 @@ SPECIALIZED JobStatus execute_with(const Job *job, Workspace *w, int width, int 
     Mt19937 *rng = job->rng;
     Register *r = w->registers;
     Lanes lanes;
-    int emitted[MOST_LANES], is_wrong = 0, falls_back = 0;
+    int emitted[MAX_LANES], is_wrong = 0, falls_back = 0;
     lanes.count = width > 1 ? count : 1;
     for (int i = 0; i < lanes.count; i++) lanes.next[i] = first, emitted[i] = 0;
     while (regroup(&lanes, end), lanes.at < end) {
@@ -137,7 +137,7 @@ SPECIALIZED JobStatus execute_with(const Job *job, Workspace *w, int width, int 
                 });
             }
             case FALL_BACK_IF: EACH_LANE(falls_back |= A != 0);
-            default: /* With a twister there is one lane. */
+            default: /* NEXT_WORD or APPLY. With torch's RNG there is only one lane. */
                 if (!rng) return OUT_OF_RANGE;
                 to->number = it->op == NEXT_WORD
                                  ? next_word(rng, w)
@@ -161,14 +161,14 @@ SPECIALIZED JobStatus execute_with(const Job *job, Workspace *w, int width, int 
 static JobStatus execute(const Job *job, Workspace *w, int count, int first, int end,
                          Instruction *out, ptrdiff_t max_instructions) {
     if (w->lanes == 1) return execute_with(job, w, 1, 1, first, end, out, max_instructions);
-    return execute_with(job, w, most(w->lanes, 2), count, first, end, out, max_instructions);
+    return execute_with(job, w, imax(w->lanes, 2), count, first, end, out, max_instructions);
 }
 
 /* Runs the statements that depend on no image. */
 static JobStatus begin_draws(const Job *job, Workspace *w) {
     const Program *program = &job->config->program;
     const int is_huge = program->register_count > 4096, is_alone = job->sample_count == 1;
-    if (!set_lanes(w, program, is_alone || job->rng ? 1 : is_huge ? 2 : MOST_LANES))
+    if (!set_lanes(w, program, is_alone || job->rng ? 1 : is_huge ? 2 : MAX_LANES))
         return OUT_OF_MEMORY;
     for (int i = 0; i < w->lanes; i++) {
         w->registers[IN_SEED * w->lanes + i].word = job->seed;
@@ -177,7 +177,7 @@ static JobStatus begin_draws(const Job *job, Workspace *w) {
     return execute(job, w, w->lanes, 0, program->start, NULL, 0);
 }
 
-/* Draws the block of lines that starts at `first`. */
+/* Draws the instructions of the block of samples that starts at `first`. */
 static JobStatus draw_block(Instruction *out, const Job *job, ptrdiff_t first, Workspace *w) {
     const Program *program = &job->config->program;
     const int count =

@@ -1,8 +1,7 @@
-/* A last enlargement, in one loop with the conversion.
+/* Fuses a final enlarging RESIZE with the conversion to floats.
  *
- * Writing floats to memory takes as long as computing them, and one loop lets the two overlap. The
- * pass down treats all columns alike, so it suits either layout.
- */
+ * Writing floats to memory takes as long as computing them, and in one loop the two overlap. The
+ * vertical pass treats all columns alike, so it works for both CHW and HWC. */
 #pragma once
 #include "resize.h"
 #include "sources.h"
@@ -19,7 +18,7 @@ static int can_enlarge(const Instruction *last, const OutputFormat *s) {
     return 4 <= box.bottom - box.top && box.bottom - box.top <= s->height;
 }
 
-/* Makes the plane of channel c, or else all of the triples. */
+/* The vertical pass. It writes channel c of a CHW image, or all of an HWC image. */
 SPECIALIZED void enlarge_down(float *restrict out, const int32_t *restrict wide, Taps t,
                               const OutputFormat *s, int c, int count) {
     const int length = (s->channels_last ? 3 : 1) * s->width;
@@ -35,23 +34,23 @@ SPECIALIZED void enlarge_down(float *restrict out, const int32_t *restrict wide,
         for (int x = 0; x < length; x++) {
             int32_t sum = HALF_WEIGHT;
             for (int k = 0; k < count; k++) sum += weights[k] * line[k * length + x];
-            const float byte = (float)least(most(sum >> WEIGHT_BITS, 0), 255);
+            const float byte = (float)imin(imax(sum >> WEIGHT_BITS, 0), 255);
             out[x] = (byte * f.scale[0] * f.scale[1] - mean[x]) / std[x];
         }
     }
 }
 
-static void enlarge(const Writing *to, ChwImage in, const double *a, Workspace *w) {
+static void enlarge(const Destination *to, ChwImage in, const double *a, Workspace *w) {
     const OutputFormat *s = to->format;
-    const Window from = window_on(in_workspace(in, w), box_at(a + 2));
+    const ImageView from = view_of_box(in_workspace(in, w), box_at(a + 2));
     for (int i = 0; to->next && i < 3 * SPAN; i += 64) prefetch(to->next + i);
     const int filter = (int)a[6], n = from.height * s->width;
-    const Taps *t = taps_for(w, from.width, s->width, filter, (int)a[MIRRORS]);
-    if (t) resize_across(w->spare, from, t, w);
+    const Taps *t = taps_for(w, from.width, s->width, filter, (int)a[WITH_HFLIP]);
+    if (t) resize_across(w->temp, from, t, w);
     if (!t || !(t = taps_for(w, from.height, s->height, filter, 0))) return;
-    if (FAST(enlarge_down, to, w->spare, from.height, t, w)) return;
+    if (FAST(enlarge_down, to, w->temp, from.height, t, w)) return;
 
-    const u8 *restrict bytes = w->spare;
+    const u8 *restrict bytes = w->temp;
     int32_t *restrict wide = (int32_t *)w->words;
     if (s->channels_last)
         for (int i = 0; i < n; i++)

@@ -1,9 +1,9 @@
-/* From bytes to the output's values, and the operations on those: erasing, normalising and mixing.
- */
+/* Converts uint8 to the output's dtype, and has the float operations, such as erasing and
+ * mixing. */
 #pragma once
 #include "loops.h"
 
-/* A table gives any type exactly, since its values come from NumPy. */
+/* Works for any dtype, and is exact, since NumPy computed the table. */
 SPECIALIZED void convert_by_table(char *out, size_t step, const u8 *in, int count,
                                   const char *table, const u8 *ahead, size_t size) {
     int i = 0;
@@ -14,7 +14,7 @@ SPECIALIZED void convert_by_table(char *out, size_t step, const u8 *in, int coun
     for (; i < count; i++) memcpy(out + i * step, table + in[i] * size, size);
 }
 
-/* The table's own formula, in a loop that compilers turn into SSE2 or NEON. */
+/* Gives the same results as the table, in a loop that compilers vectorise with SSE2 or NEON. */
 static void convert_by_formula(float *restrict out, const u8 *restrict in, int count, int c,
                                Formula f, const u8 *ahead) {
     const float mean = f.mean[c], std = f.std[c];
@@ -53,11 +53,11 @@ static void convert_channel(char *out, const u8 *in, int count, int c, const Out
         }
 }
 
-static void convert(const Writing *to, const u8 *chw) {
+static void convert(const Destination *to, const u8 *chw) {
     const OutputFormat *s = to->format;
     const int n = s->height * s->width;
     for (int first = 0; first < n; first += SPAN) {
-        const int count = least(SPAN, n - first);
+        const int count = imin(SPAN, n - first);
         const u8 *in = chw + first, *ahead = first || !to->next ? chw : to->next;
         const int done = FAST(convert, to, chw, first, count, ahead);
         for (int c = 0; c < 3 && done < count; c++) {
@@ -70,7 +70,7 @@ static void convert(const Writing *to, const u8 *chw) {
 }
 
 /* Rounds float32 values to the output's type. */
-static void store(const Writing *to, const float *restrict values) {
+static void store(const Destination *to, const float *restrict values) {
     const OutputFormat *s = to->format;
     char *out = to->out;
     const int count = 3 * s->height * s->width, done = FAST(store, to, values, count);
@@ -83,14 +83,13 @@ static void store(const Writing *to, const float *restrict values) {
         for (int i = done; i < count; i++) halves[i] = as_bfloat16(values[i]);
 }
 
-/* How far apart the channels, and the pixels, are in the output's layout. */
+/* The strides of the output's channels and pixels, in elements. */
 static int channel_step(const OutputFormat *s) {
     return s->channels_last ? 1 : s->height * s->width;
 }
 static int pixel_step(const OutputFormat *s) { return s->channels_last ? 3 : 1; }
 
-/* Copies a box from one image's values to another's. With a `from_step` of 0, one line is repeated.
- */
+/* Copies a box from one image to another. If `from_step` is 0, it repeats one line. */
 static void copy_box(char *out, const char *from, size_t from_step, Box box, int c,
                      const OutputFormat *s) {
     const size_t pixel = (size_t)pixel_step(s) * s->size, length = (box.right - box.left) * pixel;
@@ -129,7 +128,7 @@ static void noise(float *values, const double *a, const OutputFormat *s, const f
         for (int y = box.top; y < box.bottom; y++)
             for (int i = y * s->width + box.left; i < y * s->width + box.right; i++)
                 values[c * channel_step(s) + i * pixel_step(s)] =
-                    quantiles[noise_rank(seed, c * s->height * s->width + i)];
+                    quantiles[noise_index(seed, c * s->height * s->width + i)];
 }
 
 static void normalize(float *values, const double *a, const OutputFormat *s) {

@@ -1,4 +1,4 @@
-/* Gets one image's instructions, and checks them. Nothing after this has to check anything. */
+/* Fetches and validates one image's instructions, so that the operations need no checks. */
 #pragma once
 #include "workspace.h"
 
@@ -7,10 +7,10 @@ static const struct {
     double low[WIDTH - 1], high[WIDTH - 1];
 } SIGNATURE_OF[OPS] = {SIGNATURES};
 
-/* Tells whether the box lies in the image, and has at least `least_side` pixels each way. */
-static int is_inside(Box box, int least_side, int height, int width) {
-    return box.top + least_side <= box.bottom && box.bottom <= height &&
-           box.left + least_side <= box.right && box.right <= width;
+/* Tells whether the box lies in the image, and has at least `min_side` pixels each way. */
+static int is_inside(Box box, int min_side, int height, int width) {
+    return box.top + min_side <= box.bottom && box.bottom <= height &&
+           box.left + min_side <= box.right && box.right <= width;
 }
 
 static inline int is_in_range(const Instruction *it) {
@@ -21,13 +21,13 @@ static inline int is_in_range(const Instruction *it) {
     return (int)is_in;
 }
 
-/* Returns whether the instructions fit together, and fills in what follows from them. A crop or a
- * resize can mirror at no cost, so it takes over a HFLIP that comes next. */
-static int check(ImageProgram *p, const Job *job) {
+/* Returns whether the instructions are valid together, and fills in the rest of `p`. An HFLIP right
+ * after a crop or a resize is fused into it, since those can flip at no cost. */
+static int validate(ImageProgram *p, const Job *job) {
     const OutputFormat *format = &job->config->format;
     int height = p->height = job->sources.height, width = p->width = job->sources.width;
     int sum_height = 0, sum_width = 0, kept = 0;
-    p->byte_count = 0, p->mix = -1;
+    p->uint8_count = 0, p->mix = -1;
     for (const Instruction *it = p->list; it < p->list + p->count; it++) {
         if (!is_in_range(it)) return 0;
         const int op = (int)it->op, box = SIGNATURE_OF[op].box;
@@ -35,13 +35,13 @@ static int check(ImageProgram *p, const Job *job) {
         if (op == HFLIP && kept) {
             Instruction *before = &p->list[kept - 1];
             if (before->op == CROP_PAD || before->op == RESIZE) {
-                before->a[MIRRORS] = 1 - before->a[MIRRORS];
+                before->a[WITH_HFLIP] = 1 - before->a[WITH_HFLIP];
                 continue;
             }
         }
         int fits = box < 0 || is_inside(box_at(a + box), op == RESIZE, height, width);
         switch (OPERAND_OF(op)) {
-        case ON_UINT8: fits &= p->byte_count++ == kept; break;
+        case ON_UINT8: fits &= p->uint8_count++ == kept; break;
         case ON_PAIR: fits &= job->paired && p->mix < 0, p->mix = kept; /* fall through */
         case ON_FLOATS: fits &= format->type != U8 && (format->type != F64 || op == ERASE); break;
         default: fits = 0;
@@ -55,7 +55,7 @@ static int check(ImageProgram *p, const Job *job) {
         }
         if (!fits) return 0;
         if (HAS_SIZE(op)) height = (int)a[0], width = (int)a[1];
-        p->height = most(p->height, height), p->width = most(p->width, width);
+        p->height = imax(p->height, height), p->width = imax(p->width, width);
         if (it != p->list + kept) p->list[kept] = *it;
         kept++;
     }
@@ -76,7 +76,7 @@ static int get_program(ImageProgram *p, const Job *job, ptrdiff_t sample, const 
         p->list[p->count] = given[k];
         p->count += p->list[p->count].op != SKIP;
     }
-    return check(p, job);
+    return validate(p, job);
 }
 
 /* Tells whether two programs make the same image up to where they are mixed. */

@@ -1,8 +1,7 @@
 /* Executes a job's instructions, one image after another. reference/ defines the result.
  *
- * A CIFAR image stays in the first-level cache from its source to its output. There are no threads
- * and no state here. Each target includes this once, and is named by defining TARGET and NAME.
- */
+ * A CIFAR image stays in the L1 cache from its source to its output. This code has no threads and
+ * no global state. Each target defines TARGET and NAME, and then includes this file. */
 #include "colour.h"
 #include "draws.h"
 #include "enlarge.h"
@@ -11,7 +10,7 @@
 #include "floats.h"
 
 /* Returns the image after the program's first `count` instructions. */
-static ChwImage make_bytes(const Job *job, const ImageProgram *p, int count, Workspace *w) {
+static ChwImage render_uint8(const Job *job, const ImageProgram *p, int count, Workspace *w) {
     ChwImage in = source_image(&job->sources, p->row, w);
     for (const Instruction *it = p->list; it < p->list + count; it++) {
         if (it->op == RESIZE) in = in_workspace(in, w);
@@ -27,9 +26,9 @@ static ChwImage make_bytes(const Job *job, const ImageProgram *p, int count, Wor
     return in;
 }
 
-/* Applies the instructions from `first` up to `end` to values of this format. */
-static void change_values(char *values, const ImageProgram *p, int first, int end,
-                          const OutputFormat *format, const KernelConfig *config) {
+/* Applies the float instructions from `first` up to `end` to an image in this format. */
+static void apply_float_ops(char *values, const ImageProgram *p, int first, int end,
+                            const OutputFormat *format, const KernelConfig *config) {
     for (const Instruction *it = p->list + first; it < p->list + end; it++)
         if (it->op == ERASE)
             erase(values, it->a, format);
@@ -39,59 +38,60 @@ static void change_values(char *values, const ImageProgram *p, int first, int en
             normalize((float *)values, it->a, format);
 }
 
-/* Writes the values as they are before any mixing: to the output itself, or else as float32. */
-static void make_values(char *out, int is_output, const Job *job, const ImageProgram *p,
-                        Workspace *w) {
+/* Renders the image up to any mixing: in the output's dtype if `is_output`, and else in float32. */
+static void render_unmixed(char *out, int is_output, const Job *job, const ImageProgram *p,
+                           Workspace *w) {
     const OutputFormat *format = is_output ? &job->config->format : &job->config->floats;
-    const int streams = is_output && job->streams, others = p->count - p->byte_count;
-    const Writing to = {out, format, w->next, streams && !others};
+    const int streams = is_output && job->streams, others = p->count - p->uint8_count;
+    const Destination to = {out, format, w->next, streams && !others};
 
-    /* One erasing, or else the last instruction on bytes, may be done during the conversion. */
-    const Instruction *end = p->list + p->byte_count;
+    /* A single ERASE, or else the last uint8 instruction, can be fused with the conversion. */
+    const Instruction *end = p->list + p->uint8_count;
     const int erases = streams && others == 1;
-    if (p->byte_count && can_enlarge(end - 1, format))
-        enlarge(&to, make_bytes(job, p, p->byte_count - 1, w), end[-1].a, w);
-    else if (erases || p->byte_count != 1 || p->list->op != CROP_PAD ||
+    if (p->uint8_count && can_enlarge(end - 1, format))
+        enlarge(&to, render_uint8(job, p, p->uint8_count - 1, w), end[-1].a, w);
+    else if (erases || p->uint8_count != 1 || p->list->op != CROP_PAD ||
              !FAST(crop, &to, source_image(&job->sources, p->row, w), p->list->a)) {
-        const u8 *bytes = make_bytes(job, p, p->byte_count, w).data;
+        const u8 *bytes = render_uint8(job, p, p->uint8_count, w).data;
         if (erases && FAST(convert_and_erase, &to, bytes, end->a, w)) return;
         convert(&to, bytes);
     }
-    change_values(out, p, p->byte_count, p->mix, format, job->config);
+    apply_float_ops(out, p, p->uint8_count, p->mix, format, job->config);
 }
 
-/* Tells whether the values are made in the workspace as float32, and not straight in the output. */
-static int goes_through_floats(const ImageProgram *p) {
-    for (int k = p->byte_count; k < p->count; k++)
+/* Tells whether the image needs a float32 intermediate, or can be written straight to the
+ * output. */
+static int needs_float32(const ImageProgram *p) {
+    for (int k = p->uint8_count; k < p->count; k++)
         if (p->list[k].op != ERASE) return 1;
     return 0;
 }
 
-static JobStatus make_image(char *out, const Job *job, ptrdiff_t sample, Workspace *w) {
+static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, Workspace *w) {
     const KernelConfig *config = job->config;
-    Unmixed *own = &w->unmixed[!w->previous], *previous = &w->unmixed[w->previous];
+    UnmixedImage *own = &w->unmixed[!w->previous], *previous = &w->unmixed[w->previous];
     const ImageProgram *p = &own->program;
     if (!get_program(&own->program, job, sample, w)) return OUT_OF_RANGE;
     w->has_instructions = p->count > 0;
     const int mixes = p->mix < p->count;
     if (mixes && !get_program(&w->partner, job, sample - 1, w)) return OUT_OF_RANGE;
     const ImageProgram *other = mixes ? &w->partner : p;
-    if (!reserve(w, most(p->height, other->height), most(p->width, other->width)))
+    if (!reserve(w, imax(p->height, other->height), imax(p->width, other->width)))
         return OUT_OF_MEMORY;
     const ptrdiff_t after = sample + 1 + job->paired;
-    w->next = after < job->sample_count ? start_of(&job->sources, job->rows[after]) : NULL;
+    w->next = after < job->sample_count ? image_address(&job->sources, job->rows[after]) : NULL;
 
-    if (!goes_through_floats(p)) return make_values(out, 1, job, p, w), DONE;
+    if (!needs_float32(p)) return render_unmixed(out, 1, job, p, w), DONE;
     float *values = own->values;
-    make_values((char *)values, 0, job, p, w);
+    render_unmixed((char *)values, 0, job, p, w);
     if (mixes) {
         if (!same_before_mixing(other, &previous->program))
-            make_values((char *)previous->values, 0, job, other, w);
+            render_unmixed((char *)previous->values, 0, job, other, w);
         mix(values = w->mixed, own->values, previous->values, &p->list[p->mix], &config->floats);
-        change_values((char *)values, p, p->mix + 1, p->count, &config->floats, config);
+        apply_float_ops((char *)values, p, p->mix + 1, p->count, &config->floats, config);
         w->previous = !w->previous;
     }
-    store(&(Writing){out, &config->format, NULL, job->streams}, values);
+    store(&(Destination){out, &config->format, NULL, job->streams}, values);
     return DONE;
 }
 
@@ -106,7 +106,7 @@ static JobStatus render(const Job *job, Workspace *w) {
             if (!job->instructions && !(sample & (w->lanes - 1)))
                 status = draw_block(w->drawn, job, sample, w);
             if (status == DONE)
-                status = make_image(out->start + k * size, job, sample + job->paired, w);
+                status = render_image(out->start + k * size, job, sample + job->paired, w);
         }
     if (job->streams) (void)FAST(finish_streaming, );
     return w->failed ? OUT_OF_MEMORY : status;

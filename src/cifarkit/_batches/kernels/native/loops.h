@@ -16,27 +16,28 @@ typedef struct {
     const OutputFormat *format;
     const u8 *next; /* the next source image, to fetch from memory meanwhile, or NULL */
     int streams;    /* whether nothing will read the values soon */
-} Writing;
+} Destination;
 
 typedef struct {
     int (*to_grey)(u8 *out, const u8 *in, int n);
-    int (*add_up)(int *sum, const u8 *in, int n);
+    int (*sum_u8)(int *sum, const u8 *in, int n);
     int (*blend_in_floats)(u8 *out, const u8 *base, const u8 *in, int n, float factor);
     int (*blend_in_16_bits)(u8 *out, const u8 *base, const u8 *in, int n, short whole, short part);
     int (*look_up)(u8 *out, const u8 *in, int n, const u8 *table);
-    int (*turn_hue)(u8 *out, const u8 *in, int n, int shift);
+    int (*shift_hue)(u8 *out, const u8 *in, int n, int shift);
     int (*pick)(u8 *out, int height, int width, ChwImage in, const int *lines, const int *columns,
                 double colour);
     int (*shear)(u8 *out, ChwImage in, const double *m, double colour);
     int (*to_words)(u32 *words, const u8 *chw, int n);
-    int (*to_planes)(u8 *chw, const u32 *words, int n);
+    int (*to_chw)(u8 *chw, const u32 *words, int n);
     int (*resize_across)(u8 *out, const u8 *in, int stride, int height, const Taps *t);
     int (*resize_down)(u8 *out, const u8 *in, int stride, int width, const Taps *t);
-    int (*convert)(const Writing *to, const u8 *chw, int first, int count, const u8 *ahead);
-    int (*convert_and_erase)(const Writing *to, const u8 *chw, const double *a, Workspace *w);
-    int (*crop)(const Writing *to, ChwImage in, const double *a);
-    int (*enlarge_down)(const Writing *to, const u8 *chw, int height, const Taps *t, Workspace *w);
-    int (*store)(const Writing *to, const float *values, int count);
+    int (*convert)(const Destination *to, const u8 *chw, int first, int count, const u8 *ahead);
+    int (*convert_and_erase)(const Destination *to, const u8 *chw, const double *a, Workspace *w);
+    int (*crop)(const Destination *to, ChwImage in, const double *a);
+    int (*enlarge_down)(const Destination *to, const u8 *chw, int height, const Taps *t,
+                        Workspace *w);
+    int (*store)(const Destination *to, const float *values, int count);
     int (*finish_streaming)(void);
 } Loops;
 

@@ -1,8 +1,7 @@
-/* The arithmetic of one pixel, which compiles as C and as CUDA. It gives Pillow's bytes.
+/* The arithmetic for one pixel, shared by the C and CUDA kernels. It matches Pillow exactly.
  *
- * Every rounding here matters, so no multiplication may be fused with an addition. GCC is told so
- * by setup.py, and NVRTC needs --fmad=false.
- */
+ * Every rounding matters, so the compiler must not fuse a multiplication with an addition. setup.py
+ * passes -ffp-contract=off, and NVRTC gets --fmad=false. */
 #pragma once
 
 #if defined(__CUDACC__)
@@ -31,17 +30,17 @@ typedef struct {
     int top, left, bottom, right;
 } Box;
 
-/* Three colour planes, one after another. */
+/* A contiguous uint8 image in CHW layout. */
 typedef struct {
     const u8 *data;
     int height, width;
 } ChwImage;
 
-PIXEL int pixels_of(ChwImage image) { return image.height * image.width; }
-PIXEL int least(int a, int b) { return a < b ? a : b; }
-PIXEL int most(int a, int b) { return a > b ? a : b; }
-PIXEL u8 clamped(int x) { return (u8)least(most(x, 0), 255); }
-PIXEL long long floored(double x) { return (long long)x - (x < (double)(long long)x); }
+PIXEL int pixel_count(ChwImage image) { return image.height * image.width; }
+PIXEL int imin(int a, int b) { return a < b ? a : b; }
+PIXEL int imax(int a, int b) { return a > b ? a : b; }
+PIXEL u8 clamp_u8(int x) { return (u8)imin(imax(x, 0), 255); }
+PIXEL long long floor_int(double x) { return (long long)x - (x < (double)(long long)x); }
 PIXEL u8 channel_of(double colour, int c) { return (u8)((int)colour >> (16 - 8 * c)); }
 PIXEL Box box_at(const double *a) {
     const Box box = {(int)a[0], (int)a[1], (int)a[2], (int)a[3]};
@@ -50,8 +49,8 @@ PIXEL Box box_at(const double *a) {
 
 /* ---- Geometry ---- */
 
-/* Returns the line or column that shows at position i of a padded axis, or -1 for the fill. */
-PIXEL int padded(int i, int length, int mode) {
+/* Returns the source index for position i of a padded axis, or -1 for the fill colour. */
+PIXEL int pad_index(int i, int length, int mode) {
     if (0 <= i && i < length) return i;
     if (mode == CONSTANT) return -1;
     if (mode == EDGE || length == 1) return i < 0 ? 0 : length - 1;
@@ -60,8 +59,8 @@ PIXEL int padded(int i, int length, int mode) {
     return i;
 }
 
-/* Returns a warp's number in 16.16 fixed point. Sums of these may wrap around. */
-PIXEL u32 fixed(double x) { return (u32)floored(x * 65536 + 0.5); }
+/* Converts to 16.16 fixed point. Sums of the results may wrap around. */
+PIXEL u32 fixed(double x) { return (u32)floor_int(x * 65536 + 0.5); }
 
 /* These two take one row of a warp's matrix, and so tell where a pixel comes from along one axis.
  * For the nearest filter, each column adds fixed(m[0]) to the start, and each line fixed(m[1]). */
@@ -83,101 +82,104 @@ PIXEL u8 grey(int r, int g, int b) {
     return (u8)((RED_WEIGHT * r + GREEN_WEIGHT * g + BLUE_WEIGHT * b + 32768) >> 16);
 }
 
-PIXEL u8 blended(int base, int x, float factor) {
-    return clamped((int)((float)base + factor * (float)(x - base)));
+PIXEL u8 blend_u8(int base, int x, float factor) {
+    return clamp_u8((int)((float)base + factor * (float)(x - base)));
 }
 
-/* Returns the base that contrast blends with, given the sum of n greys. */
+/* Returns the grey that contrast blends with, given the sum of n grey pixels. */
 PIXEL u8 mean_grey(int sum, int n) { return (u8)((2 * sum + n) / (2 * n)); }
 
 /* Returns the base that sharpness blends with, given the sum of the 3 x 3 pixels around x. */
-PIXEL u8 smoothed(u16 sum, u8 x) { return (u8)((u16)(sum + 4 * x + 6) / 13); }
+PIXEL u8 smooth_u8(u16 sum, u8 x) { return (u8)((u16)(sum + 4 * x + 6) / 13); }
 
 typedef struct {
     short add, below, threshold;
     u8 mask;
-} Tone;
+} ToneParams;
 
-PIXEL Tone tone_at(const double *a) {
-    const Tone tone = {(short)floored(a[0]), (short)a[1], (short)-floored(-a[3]),
-                       (u8)(0xFF00 >> (int)a[2])};
+PIXEL ToneParams tone_at(const double *a) {
+    const ToneParams tone = {(short)floor_int(a[0]), (short)a[1], (short)-floor_int(-a[3]),
+                             (u8)(0xFF00 >> (int)a[2])};
     return tone;
 }
 
-PIXEL u8 toned(u8 x, Tone tone) {
+PIXEL u8 tone_u8(u8 x, ToneParams tone) {
     short y = (short)(x < tone.below ? x + tone.add : x);
     y = (short)((y < 0 ? 0 : y > 255 ? 255 : y) & tone.mask);
     return (u8)(y >= tone.threshold ? 255 - y : y);
 }
 
 /* Returns x after autocontrast, where `scale` is 255.0 / (highest - lowest). */
-PIXEL u8 stretched(int x, int lowest, double scale) {
-    return clamped((int)(x * scale + -lowest * scale));
+PIXEL u8 stretch_u8(int x, int lowest, double scale) {
+    return clamp_u8((int)(x * scale + -lowest * scale));
 }
 
-/* Returns x after equalising, given how many bytes are below x. Under 2^24, floats divide exactly
- * enough, and unlike integers they do it many at a time. */
-PIXEL u8 equalized(int below, int step) {
-    return (u8)least((int)((float)(below + step / 2) / (float)step), 255);
+/* Returns x after equalising, given how many pixels are darker than x. It divides in float32, which
+ * is exact enough below 2^24 and, unlike integer division, can be vectorised. */
+PIXEL u8 equalize_u8(int below, int step) {
+    return (u8)imin((int)((float)(below + step / 2) / (float)step), 255);
 }
 
-/* A hue is turned in 8-bit HSV, in three stages that work in bytes, in floats and in 16 bits. */
+/* The hue is shifted in 8-bit HSV, in three stages that compute in uint8, float and 16 bits. */
 
 /* The hue, in sixths of the circle, is whole + gap / spread. */
 typedef struct {
     u8 high, spread;
     short whole, gap;
-} Hue;
+} HueParts;
 
-PIXEL u8 lesser(u8 a, u8 b) { return a < b ? a : b; }
-PIXEL u8 chosen(int is_so, u8 yes, u8 no) { return (u8)(no ^ ((yes ^ no) & -is_so)); }
-PIXEL u8 greater(u8 a, u8 b) { return a > b ? a : b; }
+PIXEL u8 min_u8(u8 a, u8 b) { return a < b ? a : b; }
+PIXEL u8 select_u8(int is_so, u8 yes, u8 no) { return (u8)(no ^ ((yes ^ no) & -is_so)); }
+PIXEL u8 max_u8(u8 a, u8 b) { return a > b ? a : b; }
 
-PIXEL Hue hue_of(u8 r, u8 g, u8 b) {
-    const u8 high = greater(r, greater(g, b)), low = lesser(r, lesser(g, b));
+PIXEL HueParts hue_of(u8 r, u8 g, u8 b) {
+    const u8 high = max_u8(r, max_u8(g, b)), low = min_u8(r, min_u8(g, b));
     const u8 gap = (u8)(high - (r ^ g ^ b ^ high ^ low));
     const u8 first = r == high ? 0 : g == high ? 2 : 4, behind = r == high ? b : g == high ? r : g;
     const short falls = behind == low ? 0 : -1;
-    const Hue hue = {high, (u8)(high - low), (short)(first + (falls | 1)),
-                     (short)((gap ^ ~falls) - ~falls)};
+    const HueParts hue = {high, (u8)(high - low), (short)(first + (falls | 1)),
+                          (short)((gap ^ ~falls) - ~falls)};
     return hue;
 }
 
 /* Pillow works this out partly in doubles. These floats agree with it for every colour. */
 PIXEL int hue_byte(int whole, int gap, u8 spread) {
-    const float sixths = (float)whole + (float)gap / (float)greater(spread, 1);
+    const float sixths = (float)whole + (float)gap / (float)max_u8(spread, 1);
     return (int)((sixths / 6 + (sixths < 0 ? 1.0f : 0.0f)) * 255);
 }
 
 PIXEL int saturation_byte(u8 high, u8 spread) {
-    return (int)((float)spread * 255 / (float)greater(high, 1));
+    return (int)((float)spread * 255 / (float)max_u8(high, 1));
 }
 
 typedef struct {
     u8 red, green, blue;
-} Colour;
+} Rgb;
 
-PIXEL u16 over_255(int x) { return (u16)x / 255; }
+PIXEL u16 div_255(int x) { return (u16)x / 255; }
 
-PIXEL Colour colour_of(u8 hue, u8 saturation, u8 high) {
-    const u16 six = (u16)(6 * hue), sector = over_255(six); /* Sector 6 is sector 0. */
+PIXEL Rgb colour_of(u8 hue, u8 saturation, u8 high) {
+    const u16 six = (u16)(6 * hue), sector = div_255(six); /* Sector 6 is sector 0. */
     const u16 fall = (u8)((six + sector) ^ ((sector & 1) - 1));
-    /* The middle channel loses high * saturation * fall / 255^2, rounded, here in two digits. */
-    const u16 faded = (u16)(high * saturation), upper = over_255(faded);
+    /* Subtracts high * saturation * fall / 255^2, rounded, in two base-255 digits to fit 16
+     * bits. */
+    const u16 faded = (u16)(high * saturation), upper = div_255(faded);
     const u16 lower = (u16)(faded - 255 * upper);
-    const u8 middle = (u8)(high - over_255(upper * fall + 127 + over_255(lower * fall + 127)));
+    const u8 middle = (u8)(high - div_255(upper * fall + 127 + div_255(lower * fall + 127)));
     const u8 bottom = (u8)(high - upper - (lower >> 7));
     const u8 place = (u8)sector;
-    const u8 red = chosen((u8)(place - 1) < 4, chosen((u8)(place - 2) < 2, bottom, middle), high);
-    const u8 blue = chosen((u8)(place - 2) < 4, chosen((u8)(place - 3) < 2, high, middle), bottom);
-    const Colour colour = {red, (u8)(high ^ middle ^ bottom ^ red ^ blue), blue};
+    const u8 red =
+        select_u8((u8)(place - 1) < 4, select_u8((u8)(place - 2) < 2, bottom, middle), high);
+    const u8 blue =
+        select_u8((u8)(place - 2) < 4, select_u8((u8)(place - 3) < 2, high, middle), bottom);
+    const Rgb colour = {red, (u8)(high ^ middle ^ bottom ^ red ^ blue), blue};
     return colour;
 }
 
-/* ---- Values ---- */
+/* ---- Floats ---- */
 
-/* Returns which of the normal quantiles the noise has at value i, by SplitMix64. */
-PIXEL int noise_rank(u64 seed, int i) {
+/* Returns the index of the normal quantile for element i of the noise: SplitMix64's top 16 bits. */
+PIXEL int noise_index(u64 seed, int i) {
     u64 x = seed + (u64)i * 0x9E3779B97F4A7C15ull;
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ull;
     return (int)((x ^ x >> 27) * 0x94D049BB133111EBull >> 48);
@@ -186,16 +188,16 @@ PIXEL int noise_rank(u64 seed, int i) {
 typedef union {
     float value;
     u32 bits;
-} Float;
+} FloatBits;
 
-/* These two round to the nearest 16-bit number, and ties to even. */
+/* These two round to the nearest 16-bit float, with ties to even. */
 PIXEL u16 as_bfloat16(float x) {
-    const Float f = {x};
+    const FloatBits f = {x};
     return (u16)((f.bits + 0x7FFF + (f.bits >> 16 & 1)) >> 16);
 }
 
 PIXEL u16 as_float16(float x) {
-    Float f = {x};
+    FloatBits f = {x};
     const u32 sign = f.bits >> 16 & 0x8000, size = f.bits &= 0x7FFFFFFF;
     f.value += 0.5f; /* For a subnormal result, this addition does the rounding. */
     const u32 normal = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13;

@@ -1,9 +1,9 @@
-/* Finds a source image, and makes planes of it if it has another layout. */
+/* Finds a source image, and copies it to contiguous CHW if it has another layout. */
 #pragma once
 #include "workspace.h"
 
-/* Returns where the row's bytes start, or NULL if there is no such row. */
-static const u8 *start_of(const SourceImages *s, int64_t row) {
+/* Returns the address of the image with that index, or NULL if there is none. */
+static const u8 *image_address(const SourceImages *s, int64_t row) {
     return 0 <= row && row < s->count ? s->start + row * s->image_stride : NULL;
 }
 
@@ -22,12 +22,12 @@ SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const Sour
 }
 
 static ChwImage source_image(const SourceImages *s, int64_t row, Workspace *w) {
-    const u8 *in = start_of(s, row);
+    const u8 *in = image_address(s, row);
     if (s->pixel_step == 1 && s->line_stride == s->width && s->channel_step == s->height * s->width)
         return (ChwImage){in, s->height, s->width};
     if (s->channel_step == 1 && s->pixel_step == 3)
         gather_with(w->images[0], in, s, 1, 3);
-    else if (s->channel_step == 1 && s->pixel_step == 4) /* Pillow keeps its pixels so. */
+    else if (s->channel_step == 1 && s->pixel_step == 4) /* Pillow's RGBX layout. */
         gather_with(w->images[0], in, s, 1, 4);
     else
         gather_with(w->images[0], in, s, s->channel_step, s->pixel_step);
@@ -37,6 +37,6 @@ static ChwImage source_image(const SourceImages *s, int64_t row, Workspace *w) {
 /* Returns the image, copied to the workspace if it is not there: vectors may read past its end. */
 static ChwImage in_workspace(ChwImage image, Workspace *w) {
     if (image.data != w->images[0] && image.data != w->images[1])
-        image.data = memcpy(w->images[0], image.data, 3 * (size_t)pixels_of(image));
+        image.data = memcpy(w->images[0], image.data, 3 * (size_t)pixel_count(image));
     return image;
 }

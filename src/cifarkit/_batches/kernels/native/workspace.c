@@ -3,8 +3,8 @@
 
 Workspace *new_workspace(void) {
     Workspace *w = malloc(sizeof *w);
-    return w ? memset(w, 0, offsetof(Workspace, unmixed))
-             : NULL; /* Most of the rest stays unused. */
+    if (w) memset(w, 0, offsetof(Workspace, unmixed)); /* The large arrays need no zeros. */
+    return w;
 }
 
 int set_lanes(Workspace *w, const Program *program, int lanes) {
@@ -20,14 +20,14 @@ int set_lanes(Workspace *w, const Program *program, int lanes) {
     return 1;
 }
 
-static void *take(char **next, size_t size) {
+static void *take_block(char **next, size_t size) {
     char *start = *next;
     *next += (size + 2 * SLACK - 1) / SLACK * SLACK;
     return start;
 }
 
 int grow(Workspace *w, int height, int width) {
-    height = most(w->height, height), width = most(w->width, width);
+    height = imax(w->height, height), width = imax(w->width, width);
     const size_t bytes = 3 * (size_t)height * width, floats = bytes * sizeof(float);
     char *next = malloc(4 * bytes + 5 * floats + 20 * SLACK);
     if (!next) return 0;
@@ -35,11 +35,11 @@ int grow(Workspace *w, int height, int width) {
     w->memory = next, w->height = height, w->width = width;
     w->unmixed[w->previous].program.row = -1;
     next += -(uintptr_t)next % SLACK;
-    u8 **images[] = {&w->images[0], &w->images[1], &w->spare, &w->aside};
+    u8 **images[] = {&w->images[0], &w->images[1], &w->temp, &w->saved};
     float **values[] = {&w->unmixed[0].values, &w->unmixed[1].values, &w->mixed, &w->sum};
-    for (int k = 0; k < 4; k++) *images[k] = take(&next, bytes);
-    w->words = take(&next, floats);
-    for (int k = 0; k < 4; k++) *values[k] = take(&next, floats);
+    for (int k = 0; k < 4; k++) *images[k] = take_block(&next, bytes);
+    w->words = take_block(&next, floats);
+    for (int k = 0; k < 4; k++) *values[k] = take_block(&next, floats);
     return 1;
 }
 

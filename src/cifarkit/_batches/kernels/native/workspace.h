@@ -1,4 +1,4 @@
-/* The memory that one thread works in. It lasts as long as its kernel. */
+/* The scratch memory of one running job. A kernel keeps its workspaces between calls. */
 #pragma once
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 
 #ifdef __GNUC__
 #define prefetch(address) __builtin_prefetch(address, 0, 2)      /* into the second-level cache */
-#define SPECIALIZED static inline __attribute__((always_inline)) /* for its constant arguments */
+#define SPECIALIZED static inline __attribute__((always_inline)) /* for each constant argument */
 #define UNUSED __attribute__((unused))
 #else
 #define UNUSED
@@ -17,68 +17,69 @@
 #define restrict __restrict
 #endif
 
-/* Each buffer here has this many spare bytes after it, so that a vector may run past its end. */
+/* Each buffer is followed by this many unused bytes, so that a vector may run past its end. */
 enum { SLACK = 64 };
 enum { SPAN = 1024 }; /* The pixels that are converted at a time: a whole CIFAR image. */
-enum {
-    TILE = 16,
-    STRIP = 96
-}; /* A resize turns squares of this side, and so many lines at once. */
+/* A resize transposes STRIP lines at a time, in squares of side TILE. */
+enum { TILE = 16, STRIP = 96 };
 enum { CACHED_TAPS = 256 };
-enum { MOST_LANES = 64 }; /* A power of two, so a line and its partner are drawn together. */
+enum { MAX_LANES = 64 }; /* A power of two, so a sample and its partner are drawn together. */
 
-/* How a resize makes each pixel along one axis from `count` neighbours. */
+/* A resize's filter along one axis, from `before` pixels to `after`. Each output pixel is a
+ * weighted sum of `count` source pixels, its taps. */
 typedef struct {
-    int before, after, filter, mirrors; /* the key in the cache */
-    int count, stride;                  /* `stride` is `after`, rounded up to whole vectors */
-    int is_compact;                     /* whether each 8 pixels come from within 16 */
-    int32_t *first, *weights;           /* [stride] and [count][stride] */
-    int32_t *window, *offsets; /* for each 8 pixels their first tap, and each one's from it */
-    /* A bilinear enlargement to 32 has two taps that are whole 64ths, and so needs only 16 bits. */
+    int before, after, filter, hflips; /* the key in the cache */
+    int count, stride;                 /* `stride` is `after`, rounded up to whole vectors */
+    int is_compact;           /* whether the taps of every 8 pixels lie within 16 source pixels */
+    int32_t *first, *weights; /* [stride] and [count][stride] */
+    int32_t *window,
+        *offsets; /* the lowest tap of every 8 pixels, and each pixel's offset from it */
+    /* Whether there are two taps whose weights are multiples of 1/64, as in a bilinear enlargement
+     * to 32. Then 16-bit arithmetic is exact. */
     int is_coarse;
     u8 *sixty_fourths, *pairs; /* [stride][2] each: those weights, and both taps' offsets */
 } Taps;
 
-/* This argument of a CROP_PAD or a RESIZE is spare, and tells whether it mirrors too. */
-enum { MIRRORS = WIDTH - 2 };
+/* An unused argument of CROP_PAD and RESIZE, which is set to 1 to flip the result too. */
+enum { WITH_HFLIP = WIDTH - 2 };
 
 /* One image's instructions, without any SKIP. */
 typedef struct {
     int64_t row;
-    int height, width; /* the largest along the way */
-    int count, byte_count;
-    int mix; /* the place of MIXUP or CUTMIX, or else `count` */
+    int height, width; /* the largest size that the image passes through */
+    int count, uint8_count;
+    int mix; /* the index of MIXUP or CUTMIX, or else `count` */
     Instruction list[MAX_INSTRUCTIONS];
 } ImageProgram;
 
-/* An image's values before any mixing, and what made them. */
+/* An image's floats before MIXUP or CUTMIX, and the program that made them. */
 typedef struct {
     float *values;
     ImageProgram program;
-} Unmixed;
+} UnmixedImage;
 
 struct Workspace {
     Workspace *next_idle;
     void *memory;
     int height, width; /* of the largest image that fits */
     u8 *images[2];     /* An operation reads one of these, or the source, and writes the other. */
-    u8 *aside, *spare; /* SUM_START's image, and an operation's own */
+    u8 *saved, *temp;  /* the image that SUM_START saves, and any operation's temporary */
     float *sum, *mixed;
     u32 *words; /* three for each pixel */
     Taps taps[CACHED_TAPS];
     int has_instructions; /* whether the latest image had any */
     int failed;           /* whether memory has run out */
     const u8 *next;       /* the next source image, or NULL */
-    int lanes;            /* how many lines are drawn at once */
+    int lanes;            /* how many samples are drawn at once */
     Register *registers;  /* [register_count][lanes] */
     Instruction *drawn;   /* [lanes][max_instructions] */
     u32 rng_words[MT19937_WORDS];
-    /* On one rank, an image's partner is the previous one. So that is kept, and these take turns.
-     */
+    /* On a single rank, an image's mixing partner is the previous image. `unmixed[previous]` keeps
+     * that one, so it need not be rendered twice. */
     int previous;
-    Unmixed unmixed[2];
+    UnmixedImage unmixed[2];
     ImageProgram partner;
-    u8 turned[2][MAX_SIDE * STRIP]; /* a strip on its side, before a resize and after it */
+    u8 transposed[2][MAX_SIDE * STRIP]; /* a transposed strip, before and after resizing */
 };
 
 /* These two return whether there was enough memory. */
@@ -92,11 +93,10 @@ static inline int reserve(Workspace *w, int height, int width) {
 
 SPECIALIZED void copy_in_pieces(char *to, const char *from, size_t length, size_t piece) {
     for (size_t i = 0; i + piece < length; i += piece) memcpy(to + i, from + i, piece);
-    memcpy(to + length - piece, from + length - piece,
-           piece); /* This may overlap the one before. */
+    memcpy(to + length - piece, from + length - piece, piece); /* It may overlap. */
 }
 
-/* A line of a box is often too short to be worth a call of memcpy. */
+/* Like memcpy, but faster for the short lines of a box. */
 static inline void copy_line(void *to, const void *from, size_t length) {
     if (length >= 16)
         copy_in_pieces(to, from, length, 16);

@@ -10,8 +10,8 @@ SPECIALIZED __m128i as_halves(__m256 values, Dtype type) {
     return _mm_packus_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
 }
 
-/* A few float32 batches overflow the cache, so `stream` sends them around it. That spares reading
- * each line of memory before it is written. */
+/* Stores 8 values. With `stream` it uses non-temporal stores, which bypass the cache. A few float32
+ * batches would overflow it anyway, and this saves reading the memory before writing it. */
 SPECIALIZED void put_values(char *out, int i, __m256 values, Dtype type, int stream) {
     if (type == F32 && stream)
         _mm256_stream_ps((float *)out + i, values);
@@ -23,28 +23,28 @@ SPECIALIZED void put_values(char *out, int i, __m256 values, Dtype type, int str
         _mm_storeu_si128((__m128i *)(out + 2 * i), as_halves(values, type));
 }
 
-/* Comes before each 32 values. Unless they stream, it fetches the memory that later ones go to. */
-SPECIALIZED void clear_the_way(char *out, int i, Dtype type, int stream) {
+/* Prefetches the memory that later stores go to. It is called once for every 32 values. */
+SPECIALIZED void prefetch_output(char *out, int i, Dtype type, int stream) {
     const int size = type == F32 ? 4 : type == U8 ? 1 : 2;
     for (int k = 0; k < 32 * size && !stream; k += 64)
         __builtin_prefetch(out + i * size + 2048 + k, 1);
 }
 
-/* A formula for the eight values in a register. */
+/* A Formula, broadcast to the eight floats of a vector. */
 typedef struct {
     __m256 scale[2], mean, inverse, inverse_rest;
-} Formulas;
+} FormulaVectors;
 
-static inline __m256 normalized(Vector x, const Formulas *f) {
+static inline __m256 normalize_8(Vector x, const FormulaVectors *f) {
     const __m256 centred = _mm256_cvtepi32_ps(x) * f->scale[0] * f->scale[1] - f->mean;
     return _mm256_fmadd_ps(centred, f->inverse, centred * f->inverse_rest);
 }
 
-static inline __m256 values_of(const u8 *bytes, const Formulas *f) {
-    return normalized(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes)), f);
+static inline __m256 values_of(const u8 *bytes, const FormulaVectors *f) {
+    return normalize_8(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes)), f);
 }
 
-static inline int can_stream(const Writing *to) {
+static inline int can_stream(const Destination *to) {
     return to->streams && (uintptr_t)to->out % 32 == 0;
 }
 
@@ -53,26 +53,26 @@ static void interleave(u8 *restrict out, const u8 *restrict in, int n, int count
         out[3 * i] = in[i], out[3 * i + 1] = in[n + i], out[3 * i + 2] = in[2 * n + i];
 }
 
-/* Returns a number of each channel, for the plane c if `step` is 1. If it is 3, this is for the
- * register c of the three in which triples repeat. */
-SPECIALIZED __m256 laid_out(const float *numbers, int c, int step) {
+/* Broadcasts three per-channel numbers. For CHW (`step` 1), all lanes get that of channel c. For
+ * HWC (`step` 3), the channels repeat after three vectors, and this returns vector c of those. */
+SPECIALIZED __m256 broadcast_rgb(const float *numbers, int c, int step) {
     if (step == 1) return _mm256_set1_ps(numbers[c]);
     const float x = numbers[2 * c % 3], y = numbers[(2 * c + 1) % 3], z = numbers[(2 * c + 2) % 3];
     return (__m256){x, y, z, x, y, z, x, y};
 }
 
-SPECIALIZED void lay_out(Formulas *registers, const Formula *f, int c, int step) {
+SPECIALIZED void broadcast_formula(FormulaVectors *registers, const Formula *f, int c, int step) {
     for (int k = 0; k < step; k++)
-        registers[k] = (Formulas){{_mm256_set1_ps(f->scale[0]), _mm256_set1_ps(f->scale[1])},
-                                  laid_out(f->mean, c + k, step),
-                                  laid_out(f->inverse, c + k, step),
-                                  laid_out(f->inverse_rest, c + k, step)};
+        registers[k] = (FormulaVectors){{_mm256_set1_ps(f->scale[0]), _mm256_set1_ps(f->scale[1])},
+                                        broadcast_rgb(f->mean, c + k, step),
+                                        broadcast_rgb(f->inverse, c + k, step),
+                                        broadcast_rgb(f->inverse_rest, c + k, step)};
 }
 
-/* Converts 32 pixels: of a plane if `step` is 1, and as triples if it is 3. */
-SPECIALIZED void convert_pixels(char *out, int i, const u8 *bytes, const Formulas *f, int step,
-                                Dtype type, int stream) {
-    for (int k = 0; k < step; k++) clear_the_way(out, i + 32 * k, type, stream);
+/* Converts 32 pixels: one channel of CHW if `step` is 1, and HWC if it is 3. */
+SPECIALIZED void convert_pixels(char *out, int i, const u8 *bytes, const FormulaVectors *f,
+                                int step, Dtype type, int stream) {
+    for (int k = 0; k < step; k++) prefetch_output(out, i + 32 * k, type, stream);
     for (int k = 0; k < 4 * step; k++)
         put_values(out, i + 8 * k, values_of(bytes + 8 * k, &f[k % step]), type, stream);
 }
@@ -80,10 +80,10 @@ SPECIALIZED void convert_pixels(char *out, int i, const u8 *bytes, const Formula
 SPECIALIZED void convert_to(char *out, const u8 *chw, int first, int count, const OutputFormat *s,
                             const u8 *ahead, Dtype type, int stream) {
     const int n = s->height * s->width;
-    Formulas f[3];
+    FormulaVectors f[3];
     if (!s->channels_last) {
         for (int c = 0; c < 3; c++, ahead += count) {
-            lay_out(f, &s->formula, c, 1);
+            broadcast_formula(f, &s->formula, c, 1);
             for (int i = 0, at = c * n + first; i < count; i += 32, at += 32) {
                 if (i % 64 == 0) prefetch(ahead + i);
                 convert_pixels(out, at, chw + at, f, 1, type, stream);
@@ -93,14 +93,14 @@ SPECIALIZED void convert_to(char *out, const u8 *chw, int first, int count, cons
     }
     u8 hwc[3 * SPAN];
     interleave(hwc, chw + first, n, count);
-    lay_out(f, &s->formula, 0, 3);
+    broadcast_formula(f, &s->formula, 0, 3);
     for (int i = 0; i < 3 * count; i += 96) {
         prefetch(ahead + i), prefetch(ahead + i + 48);
         convert_pixels(out, 3 * first + i, hwc + i, f, 3, type, stream);
     }
 }
 
-static int convert_32(const Writing *to, const u8 *chw, int first, int count, const u8 *ahead) {
+static int convert_32(const Destination *to, const u8 *chw, int first, int count, const u8 *ahead) {
     const OutputFormat *s = to->format;
     const int n = s->height * s->width;
     char *out = to->out;
@@ -124,16 +124,16 @@ static int convert_32(const Writing *to, const u8 *chw, int first, int count, co
     }
 }
 
-/* `step` is 1 for the plane of channel c, and 3 for triples. */
-SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a,
-                                  const OutputFormat *s, int c, int step, const u8 *ahead) {
+/* `step` is 1 for channel c of CHW, and 3 for HWC. */
+SPECIALIZED void stream_with_erase(float *out, const u8 *bytes, const double *a,
+                                   const OutputFormat *s, int c, int step, const u8 *ahead) {
     const int length = step * s->width, height = s->height;
     const Box box = box_at(a);
     const float given[] = {(float)a[4], (float)a[5], (float)a[6]};
-    Formulas f[3];
+    FormulaVectors f[3];
     __m256 value[3];
-    lay_out(f, &s->formula, c, step);
-    for (int k = 0; k < step; k++) value[k] = laid_out(given, c + k, step);
+    broadcast_formula(f, &s->formula, c, step);
+    for (int k = 0; k < step; k++) value[k] = broadcast_rgb(given, c + k, step);
     Vector is_erased[2][3 * MAX_SIDE / 8]; /* for the lines outside the box, and for those inside */
     for (int x = 0; x < length; x += 8) {
         const Vector at =
@@ -156,31 +156,31 @@ SPECIALIZED void erase_in_passing(float *out, const u8 *bytes, const double *a,
     }
 }
 
-/* Converts to float32 and erases a box in one go, since streamed values cannot be erased
- * afterwards. */
-static int convert_and_erase_32(const Writing *to, const u8 *chw, const double *a, Workspace *w) {
+/* Converts to float32 and erases a box in one pass, since streamed output is slow to revisit. */
+static int convert_and_erase_32(const Destination *to, const u8 *chw, const double *a,
+                                Workspace *w) {
     const OutputFormat *s = to->format;
     char *out = to->out;
     if (s->type != F32 || !s->has_formula || (uintptr_t)out % 32 || s->width % 32) return 0;
     const int n = s->height * s->width;
     const u8 *ahead = to->next ? to->next : chw;
     if (s->channels_last) {
-        interleave(w->spare, chw, n, n);
-        erase_in_passing((float *)out, w->spare, a, s, 0, 3, ahead);
+        interleave(w->temp, chw, n, n);
+        stream_with_erase((float *)out, w->temp, a, s, 0, 3, ahead);
     }
     for (int c = 0; c < 3 && !s->channels_last; c++)
-        erase_in_passing((float *)out + c * n, chw + c * n, a, s, c, 1, ahead + c * SPAN);
+        stream_with_erase((float *)out + c * n, chw + c * n, a, s, c, 1, ahead + c * SPAN);
     return 1;
 }
 
 SPECIALIZED void store_as(char *out, const float *values, int count, Dtype type, int stream) {
     for (int i = 0; i + 8 <= count; i += 8) {
-        if (i % 32 == 0) clear_the_way(out, i, type, stream);
+        if (i % 32 == 0) prefetch_output(out, i, type, stream);
         put_values(out, i, _mm256_loadu_ps(values + i), type, stream);
     }
 }
 
-static int store_32(const Writing *to, const float *values, int count) {
+static int store_32(const Destination *to, const float *values, int count) {
     const Dtype type = to->format->type;
     char *out = to->out;
     if (type == F16)

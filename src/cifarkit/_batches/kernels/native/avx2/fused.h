@@ -1,39 +1,41 @@
-/* A last crop or enlargement, in one loop with the conversion, so that computing hides writing. */
+/* Fuses a final crop or enlargement with the conversion, so that computing and writing overlap. */
 #pragma once
 #include "../geometry.h"
 #include "geometry.h"
 #include "floats.h"
 
-/* ---- A crop of a 32-pixel source, which with a flip is the commonest pipeline of all ---- */
+/* ---- A crop of a 32-pixel source with an optional flip, the most common pipeline ---- */
 
-SPECIALIZED void crop_as(const Writing *to, ChwImage in, const double *a, Dtype type, int stream) {
+SPECIALIZED void crop_as(const Destination *to, ChwImage in, const double *a, Dtype type,
+                         int stream) {
     const u8 *ahead = to->next ? to->next : in.data;
     const int height = to->format->height;
     char *out = to->out;
     int lines[MAX_SIDE], columns[32];
     list_padded(lines, height, (int)a[2], in.height, (int)a[4], 0);
-    list_padded(columns, 32, (int)a[3], 32, (int)a[4], (int)a[MIRRORS]);
+    list_padded(columns, 32, (int)a[3], 32, (int)a[4], (int)a[WITH_HFLIP]);
     const Picker picker =
         picker_of(type == U8 ? in_order(column_bytes(columns)) : column_bytes(columns));
     for (int c = 0, i = 0; c < 3; c++) {
-        Formulas f;
-        lay_out(&f, &to->format->formula, c, 1);
+        FormulaVectors f;
+        broadcast_formula(&f, &to->format->formula, c, 1);
         const Vector fill = all_bytes(channel_of(a[5], c));
-        const u8 *plane = in.data + c * pixels_of(in);
+        const u8 *plane = in.data + c * pixel_count(in);
         u8 blank[32];
         put(blank, fill);
         for (int y = 0; y < height; y++, i += 32) {
             if (y % 2 == 0) prefetch(ahead + i);
-            const Vector line = picked(lines[y] < 0 ? blank : plane + lines[y] * 32, picker, fill);
-            clear_the_way(out, i, type, stream);
+            const Vector line =
+                pick_line(lines[y] < 0 ? blank : plane + lines[y] * 32, picker, fill);
+            prefetch_output(out, i, type, stream);
             if (type == U8) put(out + i, line);
             for (int q = 0; type != U8 && q < 4; q++)
-                put_values(out, i + 8 * q, normalized(quarter(line, q), &f), type, stream);
+                put_values(out, i + 8 * q, normalize_8(quarter(line, q), &f), type, stream);
         }
     }
 }
 
-static int crop_32(const Writing *to, ChwImage in, const double *a) {
+static int crop_32(const Destination *to, ChwImage in, const double *a) {
     const OutputFormat *s = to->format;
     if (in.width != 32 || s->width != 32 || s->channels_last) return 0;
     if (s->type == F64 || (s->type != U8 && !s->has_formula)) return 0;
@@ -46,17 +48,17 @@ static int crop_32(const Writing *to, ChwImage in, const double *a) {
     return 1;
 }
 
-/* ---- The pass down of ../enlarge.h ---- */
+/* ---- The vertical pass of ../enlarge.h ---- */
 
-/* `step` is 1 for planes, and 3 for triples. */
-SPECIALIZED void enlarge_down_with(const Writing *to, const u8 *in, int height, Taps t, Dtype type,
-                                   int stream, int step) {
+/* `step` is 1 for CHW, and 3 for HWC. */
+SPECIALIZED void enlarge_down_with(const Destination *to, const u8 *in, int height, Taps t,
+                                   Dtype type, int stream, int step) {
     const int length = step * to->format->width;
     char *out = to->out;
     u8 line[3 * MAX_SIDE];
     for (int c = 0, i = 0; c < 3 / step; c++, in += height * length) {
-        Formulas f[3];
-        lay_out(f, &to->format->formula, c, step);
+        FormulaVectors f[3];
+        broadcast_formula(f, &to->format->formula, c, step);
         for (int y = 0; y < t.after; y++) {
             if (t.count == 2)
                 line_with(line, in, length, length, t, y, 2);
@@ -66,13 +68,14 @@ SPECIALIZED void enlarge_down_with(const Writing *to, const u8 *in, int height, 
             for (; x + 32 * step <= length; x += 32 * step, i += 32 * step)
                 convert_pixels(out, i, line + x, f, step, type, stream);
             while (x < length)
-                for (int turn = 0; turn < step; turn++, x += 8, i += 8)
-                    put_values(out, i, values_of(line + x, &f[turn]), type, stream);
+                for (int k = 0; k < step; k++, x += 8, i += 8)
+                    put_values(out, i, values_of(line + x, &f[k]), type, stream);
         }
     }
 }
 
-SPECIALIZED void enlarge_down_as(const Writing *to, const u8 *in, int height, Taps t, int step) {
+SPECIALIZED void enlarge_down_as(const Destination *to, const u8 *in, int height, Taps t,
+                                 int step) {
     switch (to->format->type) {
     case F16: enlarge_down_with(to, in, height, t, F16, can_stream(to), step); break;
     case BF16: enlarge_down_with(to, in, height, t, BF16, can_stream(to), step); break;
@@ -82,7 +85,7 @@ SPECIALIZED void enlarge_down_as(const Writing *to, const u8 *in, int height, Ta
     }
 }
 
-static int enlarge_down_32(const Writing *to, const u8 *chw, int height, const Taps *t,
+static int enlarge_down_32(const Destination *to, const u8 *chw, int height, const Taps *t,
                            Workspace *w) {
     const int n = height * to->format->width;
     if (!to->format->channels_last) return enlarge_down_as(to, chw, height, *t, 1), 1;

@@ -2,7 +2,7 @@
 #pragma once
 #include "vectors.h"
 
-/* Which of a line's 32 bytes go where. */
+/* The shuffle masks that rearrange a line of 32 pixels. */
 typedef struct {
     Vector from_left, from_right, outside;
 } Picker;
@@ -26,7 +26,7 @@ static inline Vector column_bytes(const int *columns) {
 }
 
 /* Returns line[columns[x]] for each x, or `fill` where the column is outside 0 to 31. */
-static inline Vector picked(const u8 *line, Picker p, Vector fill) {
+static inline Vector pick_line(const u8 *line, Picker p, Vector fill) {
     return _mm256_shuffle_epi8(both_halves(line), p.from_left) |
            _mm256_shuffle_epi8(both_halves(line + 16), p.from_right) | (p.outside & fill);
 }
@@ -35,7 +35,7 @@ static int pick_32(u8 *out, int height, int width, ChwImage in, const int *lines
                    const int *columns, double colour) {
     if (width != 32 || in.width != 32) return 0;
     const Picker picker = picker_of(in_order(column_bytes(columns)));
-    const size_t after = (size_t)height * 32, before = (size_t)pixels_of(in);
+    const size_t after = (size_t)height * 32, before = (size_t)pixel_count(in);
     Vector fills[3];
     for (int c = 0; c < 3; c++) fills[c] = all_bytes(channel_of(colour, c));
     for (int y = 0; y < height; y++, out += 32) {
@@ -44,7 +44,7 @@ static int pick_32(u8 *out, int height, int width, ChwImage in, const int *lines
             for (size_t c = 0; c < 3; c++) put(out + c * after, fills[c]);
         else
             for (size_t c = 0; c < 3; c++)
-                put(out + c * after, picked(in.data + c * before + line * 32, picker, fills[c]));
+                put(out + c * after, pick_line(in.data + c * before + line * 32, picker, fills[c]));
     }
     return 1;
 }
@@ -57,10 +57,10 @@ static int shear_32(u8 *out, ChwImage in, const double *m, double colour) {
     const u32 step = fixed(m[1]);
     u32 start = fixed_start(m);
     for (int y = 0; y < in.height; y++, start += step) {
-        const int shift = least(most((int16_t)(start >> 16), -32), 32);
+        const int shift = imin(imax((int16_t)(start >> 16), -32), 32);
         const Picker picker = picker_of(_mm256_add_epi8(columns, all_bytes(shift)));
         for (int c = 0, at = y * 32; c < 3; c++, at += in.height * 32)
-            put(out + at, picked(in.data + at, picker, all_bytes(channel_of(colour, c))));
+            put(out + at, pick_line(in.data + at, picker, all_bytes(channel_of(colour, c))));
     }
     return 1;
 }
@@ -82,36 +82,37 @@ static int to_words_32(u32 *words, const u8 *chw, int n) {
     return n - n % 32;
 }
 
-static int to_planes_32(u8 *chw, const u32 *words, int n) {
+static int to_chw_32(u8 *chw, const u32 *words, int n) {
     for (int i = 0; i + 32 <= n; i += 32)
         for (int c = 0; c < 3; c++) {
             Vector runs[4];
             for (int k = 0; k < 4; k++)
                 runs[k] =
                     _mm256_srli_epi32(load(words + i + 8 * k), 8 * c) & _mm256_set1_epi32(255);
-            put(chw + c * n + i, in_order(narrowed(runs)));
+            put(chw + c * n + i, in_order(pack_u8(runs)));
         }
     return n - n % 32;
 }
 
-/* A warp's Sample, with the three channels side by side. */
-#define HAS_SAMPLE
-typedef __m256d Sample;
-enum { TURNS = 1 };
+/* ../geometry.h interpolates all three channels at once in this. */
+#define HAS_WARP_VALUE
+typedef __m256d WarpValue;
+enum { PASSES = 1 };
 
-static inline Sample sample_of(u32 word, int turn) {
-    return (void)turn, _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128((int)word)));
+static inline WarpValue unpack_word(u32 word, int pass) {
+    return (void)pass, _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128((int)word)));
 }
 
-static inline u32 word_of(Sample x, int turn) {
+static inline u32 pack_word(WarpValue x, int pass) {
     const __m128i whole = _mm256_cvttpd_epi32(x), halves = _mm_packs_epi32(whole, whole);
-    return (void)turn, (u32)_mm_cvtsi128_si32(_mm_packus_epi16(halves, halves));
+    return (void)pass, (u32)_mm_cvtsi128_si32(_mm_packus_epi16(halves, halves));
 }
 
 /* Returns 32 bytes, each from a pair of bytes and a pair of weights that are 64ths. */
-static inline Vector weighed_coarsely(const Vector *pairs, const Vector *weights) {
+static inline Vector weigh_coarsely(const Vector *pairs, const Vector *weights) {
     Vector halves[2];
-    for (int k = 0; k < 2; k++) halves[k] = shifted(_mm256_maddubs_epi16(pairs[k], weights[k]), 6);
+    for (int k = 0; k < 2; k++)
+        halves[k] = shift_round(_mm256_maddubs_epi16(pairs[k], weights[k]), 6);
     return _mm256_packus_epi16(halves[0], halves[1]);
 }
 
@@ -133,7 +134,7 @@ static void across_coarsely(u8 *out, const u8 *in, int stride, int height, Taps 
             for (int k = 0; k < 2; k++)
                 pairs[k] = _mm256_shuffle_epi8(two_halves(line + window[k], line + window[k + 2]),
                                                picks[k]);
-            put(out + y * t.after + x, weighed_coarsely(pairs, weights));
+            put(out + y * t.after + x, weigh_coarsely(pairs, weights));
         }
     }
 }
@@ -156,7 +157,7 @@ SPECIALIZED void across_with(u8 *out, const u8 *in, int stride, int height, Taps
                 }
                 sums[run] = _mm256_srai_epi32(sum, WEIGHT_BITS);
             }
-            put(out + x, in_order(narrowed(sums)));
+            put(out + x, in_order(pack_u8(sums)));
         }
 }
 
@@ -170,8 +171,8 @@ static int resize_across_32(u8 *out, const u8 *in, int stride, int height, const
     return 1;
 }
 
-/* Makes line y from pairs of lines. Multiplying 32-bit numbers is slow, so each weight is split
- * into a signed byte that counts 65536s, and the signed 16 bits that remain. */
+/* Computes output line y, two source lines at a time. Multiplying 32-bit numbers is slow, so each
+ * weight is split into a signed byte that counts 65536s, and the signed 16 bits that remain. */
 SPECIALIZED void line_with(u8 *out, const u8 *in, int stride, int width, Taps t, int y, int count) {
     const Vector zero = _mm256_setzero_si256();
     Vector high[MAX_SIDE / 2], low[MAX_SIDE / 2];
@@ -187,19 +188,19 @@ SPECIALIZED void line_with(u8 *out, const u8 *in, int stride, int width, Taps t,
         Vector wholes[] = {zero, zero}, parts[] = {zero, zero, zero, zero};
         for (int k = 0; k < count; k += 2) {
             const Vector upper = load(in + k * stride + x);
-            const Vector lower = load(in + least(k + 1, count - 1) * stride + x);
+            const Vector lower = load(in + imin(k + 1, count - 1) * stride + x);
             for (int h = 0; h < 2; h++) {
-                const Vector pairs = interleaved(upper, lower, h);
+                const Vector pairs = unpack_bytes(upper, lower, h);
                 wholes[h] = _mm256_add_epi16(wholes[h], _mm256_maddubs_epi16(pairs, high[k / 2]));
                 for (int q = 2 * h; q < 2 * h + 2; q++)
                     parts[q] = _mm256_add_epi32(
-                        parts[q], _mm256_madd_epi16(interleaved(pairs, zero, q % 2), low[k / 2]));
+                        parts[q], _mm256_madd_epi16(unpack_bytes(pairs, zero, q % 2), low[k / 2]));
             }
         }
         for (int h = 0; h < 2; h++) {
             const Vector carry = _mm256_packs_epi32(_mm256_srai_epi32(parts[2 * h], 16),
                                                     _mm256_srai_epi32(parts[2 * h + 1], 16));
-            wholes[h] = shifted(_mm256_add_epi16(wholes[h], carry), WEIGHT_BITS - 16);
+            wholes[h] = shift_round(_mm256_add_epi16(wholes[h], carry), WEIGHT_BITS - 16);
         }
         put(out + x, _mm256_packus_epi16(wholes[0], wholes[1]));
     }
@@ -217,8 +218,8 @@ SPECIALIZED void down_coarsely(u8 *out, const u8 *in, int stride, int width, Tap
         const Vector weights[] = {_mm256_set1_epi16(both), _mm256_set1_epi16(both)};
         for (int x = 0; x < width; x += 32) {
             const Vector upper = load(line + x), lower = load(line + stride + x);
-            const Vector pairs[] = {interleaved(upper, lower, 0), interleaved(upper, lower, 1)};
-            put(out + x, weighed_coarsely(pairs, weights));
+            const Vector pairs[] = {unpack_bytes(upper, lower, 0), unpack_bytes(upper, lower, 1)};
+            put(out + x, weigh_coarsely(pairs, weights));
         }
     }
 }
