@@ -15,7 +15,7 @@ def tensors_of(batch):
     return [*(images if isinstance(images, tuple) else [images]), *rest]
 
 
-def described(batches):
+def describe(batches):
     """Each tensor's type, shape, strides and bytes."""
     return [
         [(t.dtype, t.shape, t.stride(), _bytes(t)) for t in tensors_of(batch)] for batch in batches
@@ -29,7 +29,7 @@ def _bytes(tensor):
 def assert_as_on_the_cpu(dataset, batch_size=8, built_on="device", **options):
     on_gpu = loader(dataset, batch_size, **options)
     assert on_gpu.route.built_on == built_on, on_gpu.route.reason
-    found = described(on_gpu)
+    found = describe(on_gpu)
     assert found
-    is_same = found == described(loader(dataset, batch_size, **options | {"device": "cpu"}))
+    is_same = found == describe(loader(dataset, batch_size, **options | {"device": "cpu"}))
     assert is_same, options  # pytest would take minutes to explain how the bytes differ.

@@ -69,7 +69,7 @@ class StandIn:
         self._library, self._current, self._defaults = library, Current(), [Stream(), Stream()]
         self._empty, self._copy, self._forbids_waiting = torch.empty, torch.Tensor.copy_, False
 
-        monkeypatch.setattr(self_check, "_outcome", cache(self_check._outcome.__wrapped__))
+        monkeypatch.setattr(self_check, "_load_once", cache(self_check._load_once.__wrapped__))
         monkeypatch.setattr(uploads, "_copies", WeakValueDictionary())
         monkeypatch.setattr(torch, "empty", self._allocate)
         monkeypatch.setattr(torch.Tensor, "copy_", lambda *a, **k: self._copy_to(*a, **k))

@@ -21,9 +21,11 @@ SOURCES = {
 @pytest.fixture
 def fetch(cache, monkeypatch):
     """Returns a small kernel as a new process would get it, and whether it was compiled."""
-    compiled, calls = compiler.compiled, []
+    compiled, calls = compiler.compile_kernel, []
     monkeypatch.setattr(compiler, "sources", lambda: SOURCES)
-    monkeypatch.setattr(compiler, "compiled", lambda name: calls.append(name) or compiled(name))
+    monkeypatch.setattr(
+        compiler, "compile_kernel", lambda name: calls.append(name) or compiled(name)
+    )
 
     def call(capability=86):
         calls.clear()
@@ -40,7 +42,7 @@ def files(cache):
 def test_it_is_compiled_once(fetch, capability):
     binary, was_compiled = fetch(capability)
     assert was_compiled
-    assert binary == compiler.compiled(compiler.architecture_for(capability))
+    assert binary == compiler.compile_kernel(compiler.architecture_for(capability))
     assert fetch(capability) == (binary, False)
 
 
@@ -48,12 +50,12 @@ def test_all_that_decides_it_is_in_the_key(fetch, cache, monkeypatch):
     def as_another_build(texts, architecture):
         return inner(texts, architecture).replace(b"Build ID: ", b"Build ID: 1")
 
-    inner, first = compiler._compiled, fetch()[0]
+    inner, first = compiler._run_nvrtc, fetch()[0]
     assert fetch(89)[1]
     for name, value in [
         ("sources", lambda: SOURCES | {"n.cuh": b"#define N 2"}),
         ("_EXACT", ()),
-        ("_compiled", as_another_build),
+        ("_run_nvrtc", as_another_build),
     ]:
         with monkeypatch.context() as changed:
             changed.setattr(compiler, name, value)

@@ -18,12 +18,12 @@ def float_arithmetic(ptx):
 
 @pytest.mark.parametrize("capability", [75, 80, 86, 89, 90])
 def test_it_compiles_to_machine_code(capability):
-    assert compiler.compiled(compiler.architecture_for(capability)).startswith(b"\x7fELF")
+    assert compiler.compile_kernel(compiler.architecture_for(capability)).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("architecture", ["compute_75", "compute_90"])
 def test_every_operation_is_rounded_by_itself(architecture):
-    ptx = compiler.compiled(architecture).decode()
+    ptx = compiler.compile_kernel(architecture).decode()
     found = float_arithmetic(ptx)
     # The assembler may fuse an addition and a multiplication only if they name no rounding.
     exact = r"(add|sub|mul|div|rcp)\.rn\.f\d+|(neg|abs|min|max|setp\.\w+)\.f\d+|cvt\.[\w.]+"
@@ -36,7 +36,7 @@ def test_every_operation_is_rounded_by_itself(architecture):
 
 def test_by_default_nvrtc_would_fuse(monkeypatch):
     monkeypatch.setattr(compiler, "_EXACT", ())
-    assert "fma.rn.f32" in float_arithmetic(compiler.compiled("compute_75").decode())
+    assert "fma.rn.f32" in float_arithmetic(compiler.compile_kernel("compute_75").decode())
 
 
 def test_each_field_is_where_python_puts_it(monkeypatch):
@@ -47,11 +47,11 @@ def test_each_field_is_where_python_puts_it(monkeypatch):
             source += f"static_assert({offset} == {getattr(kind, name).offset});\n"
     sources = compiler.sources() | {"kernel.cu": source.encode()}
     monkeypatch.setattr(compiler, "sources", lambda: sources)
-    assert b".target sm_75" in compiler.compiled("compute_75")
+    assert b".target sm_75" in compiler.compile_kernel("compute_75")
 
 
 def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx():
-    assert b".entry render(" in compiler.compiled(compiler.architecture_for(990))
+    assert b".entry render(" in compiler.compile_kernel(compiler.architecture_for(990))
 
 
 def test_a_gpu_that_is_too_old_is_named():

@@ -1,4 +1,4 @@
-"""What surrounds the kernel: memory, streams, threads, and the way back to the host."""
+"""What surrounds the kernel: memory, streams, threads, and falling back to the CPU."""
 
 import ctypes.util
 import gc
@@ -18,7 +18,7 @@ torch = pytest.importorskip("torch")
 from cifarkit._batches.kernels.cuda import binaries, compiler, self_check  # noqa: E402
 from cifarkit._batches.loader import gpu as builder  # noqa: E402
 from cifarkit._batches.transforms.instructions import Op  # noqa: E402
-from gpu.comparing import assert_as_on_the_cpu, described, loader, tensors_of  # noqa: E402
+from gpu.comparing import assert_as_on_the_cpu, describe, loader, tensors_of  # noqa: E402
 
 STEPS = [T.Views(T.TrivialAugmentWide(), T.Resize(96)), T.MixUp()]
 SWITCH = "CIFARKIT_GPU_KERNEL=0"
@@ -29,7 +29,7 @@ def darker(image, rng):
 
 
 def on_the_cpu(data, **options):
-    return described(loader(data, device="cpu", **options))
+    return describe(loader(data, device="cpu", **options))
 
 
 @pytest.fixture
@@ -38,8 +38,8 @@ def second_gpu(gpu):
         pytest.skip("there is only one GPU")
 
 
-def test_the_trial_has_every_instruction():
-    assert {line[0] for lines in self_check._SAMPLES for line in lines} == set(Op) - {
+def test_the_self_check_has_every_instruction():
+    assert {op for sample in self_check._SAMPLES for op, *_ in sample} == set(Op) - {
         Op.SKIP,
         Op.CALL,
     }
@@ -50,10 +50,10 @@ def test_state_moves_between_devices(gpu, data):
     for device in ("cuda", "cpu", "cuda"):
         batches = loader(data, device=device, augment=STEPS)
         batches.load_state_dict(state or batches.state_dict())
-        found += described(islice(batches, 2))
+        found += describe(islice(batches, 2))
         state = batches.state_dict()
     assert found == expected[:6]
-    assert described([batches.batch(0, 6)]) == expected[6:]
+    assert describe([batches.batch(0, 6)]) == expected[6:]
 
 
 def test_each_tensor_has_memory_of_its_own(gpu, data):
@@ -87,7 +87,7 @@ def test_a_loader_that_replaces_another_uploads_no_pixels(stand_in, data):
     assert [is_pinned for _, is_pinned in stand_in.copies] == [True]
 
 
-def test_a_long_epoch_is_drawn_a_run_at_a_time(stand_in, data):
+def test_a_long_epoch_is_drawn_a_chunk_at_a_time(stand_in, data):
     assert len(next(iter(loader(data, 64, steps=2**20)))[0]) == 64
     assert stand_in.launches[-1].sample_count == builder.CHUNK_SIZE
 
@@ -103,16 +103,16 @@ def test_an_idle_loader_holds_nothing_but_the_dataset(stand_in, data):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_an_epoch_never_waits_for_the_gpu(gpu, data, augment):
     batches = loader(data, augment=augment)
-    batches.batch(0, 0)  # This waits for the trial, and for the upload of the pixels.
+    batches.batch(0, 0)  # This waits for the self-check, and for the upload of the pixels.
     torch.cuda.set_sync_debug_mode("error")
     try:
         found = list(batches)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert described(found) == on_the_cpu(data, augment=augment)
+    assert describe(found) == on_the_cpu(data, augment=augment)
 
 
-def test_a_run_is_one_pinned_upload_and_a_view_is_one_launch(stand_in, monkeypatch):
+def test_a_chunk_is_one_pinned_upload_and_a_view_is_one_launch(stand_in, monkeypatch):
     monkeypatch.setattr(builder, "CHUNK_SIZE", 600)
     batches = loader(LARGER, 200, augment=T.Views([], T.RandomHorizontalFlip()))
     batches.batch(0, 0)
@@ -129,13 +129,13 @@ def test_each_batch_goes_to_the_stream_that_is_current(gpu, data):
     batches = iter(loader(data, augment=STEPS))
     for step in range(7):
         with torch.cuda.stream(streams[step % 3]):
-            found += described([next(batches)])
+            found += describe([next(batches)])
     assert found == on_the_cpu(data, augment=STEPS)
 
 
 def test_threads_can_begin_together(gpu, data):
     with ThreadPoolExecutor(3) as pool:
-        found = list(pool.map(lambda _: described(loader(data, augment=STEPS)), range(3)))
+        found = list(pool.map(lambda _: describe(loader(data, augment=STEPS)), range(3)))
     assert found == [on_the_cpu(data, augment=STEPS)] * 3
 
 
@@ -155,7 +155,7 @@ def test_cuda_means_the_gpu_that_is_current_at_the_first_batch(second_gpu, data)
 
 def test_making_and_opening_a_loader_touch_no_gpu(stand_in, data, monkeypatch):
     used = loader(data.select(slice(9)))
-    expected = described([used.batch(0, 1)])
+    expected = describe([used.batch(0, 1)])
     stand_in.launches.clear()
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(torch.cuda, "device_count", lambda: 0)
@@ -164,24 +164,24 @@ def test_making_and_opening_a_loader_touch_no_gpu(stand_in, data, monkeypatch):
             opened.batch(0, 1)
     loader(data)
     assert stand_in.launches == []
-    assert described([opened.batch(0, 1)]) == expected
+    assert describe([opened.batch(0, 1)]) == expected
 
 
-def test_the_kernel_is_compiled_and_tried_once(stand_in, data):
+def test_the_kernel_is_compiled_and_checked_once(stand_in, data):
     list(first := loader(data))
     compilations, waits = binaries.binary_for.cache_info().misses, stand_in.waits
     list(first.replace(dtype="float16", augment=STEPS))
     assert stand_in.waits == waits
     list(loader(data, device="cuda:1"))
-    assert stand_in.waits == waits + 3  # The trial, its pixels, and the dataset's.
+    assert stand_in.waits == waits + 3  # The self-check, its pixels, and the dataset's.
     assert binaries.binary_for.cache_info().misses == compilations
 
 
-@pytest.mark.parametrize("room", [0, 10**6, 7 * 10**6], ids=["trial", "dataset", "batch"])
-def test_running_out_of_memory_names_the_way_out(stand_in, data, room):
+@pytest.mark.parametrize("room", [0, 10**6, 7 * 10**6], ids=["self-check", "dataset", "batch"])
+def test_running_out_of_memory_names_the_remedy(stand_in, data, room):
     batches = loader(data, augment=T.Resize(128))
     if room:
-        assert batches.route.built_on == "device"  # This gets the trial over with.
+        assert batches.route.built_on == "device"  # This gets the self-check over with.
     stand_in.room = room
     with pytest.raises(torch.cuda.OutOfMemoryError, match=r"(?s)^CUDA out of memory.*device=None"):
         batches.batch(0, 0)
@@ -211,7 +211,7 @@ def falls_back(data, caplog):
 
     def assert_it(*words):
         batches = loader(data, augment=STEPS)
-        assert described(batches) == on_the_cpu(data, augment=STEPS)
+        assert describe(batches) == on_the_cpu(data, augment=STEPS)
         batches.batch(1, 0)
         (warning,) = caplog.messages
         assert batches.route.built_on == "host"
@@ -253,7 +253,7 @@ def test_when_one_bit_differs(stand_in, falls_back, monkeypatch):
 
     run_grid = stand_in.run_grid
     monkeypatch.setattr(stand_in, "run_grid", faulty)
-    falls_back("other float16 images than the CPU's")
+    falls_back("float16 images differ from the CPU's")
 
 
 def test_the_switch_keeps_the_device_and_builds_on_the_host(stand_in, data, monkeypatch, caplog):
@@ -266,7 +266,7 @@ def test_the_switch_keeps_the_device_and_builds_on_the_host(stand_in, data, monk
     assert (stand_in.launches, caplog.messages) == ([], [])
 
 
-@pytest.mark.parametrize("when", ["route", "trial", "batch"])
+@pytest.mark.parametrize("when", ["route", "self-check", "batch"])
 def test_a_fault_names_the_switch(stand_in, data, monkeypatch, when):
     def faulty(*_):
         raise fault
@@ -284,7 +284,7 @@ def test_a_fault_names_the_switch(stand_in, data, monkeypatch, when):
 def test_a_loader_keeps_its_kernel_in_the_cache(stand_in, uncached, data, cache, monkeypatch):
     assert loader(data).route.built_on == "device"
     assert len(list(cache.glob("cuda-kernels.cifarkit/sm_90-*.kernel"))) == 1
-    monkeypatch.delattr(compiler, "compiled")
+    monkeypatch.delattr(compiler, "compile_kernel")
     assert_as_on_the_cpu(data, device="cuda:1", augment=STEPS)
 
 

@@ -58,8 +58,8 @@ def test_the_common_recipes(gpu, data, name):
         {"augment": T.MixUp(), "steps": 9, "shuffle": False, "sampler": samplers.Repeated(3)},
     ],
 )
-@pytest.mark.parametrize("chunk_size", [1, 20])  # With 1, a run can be nothing but padding.
-def test_ranks_padding_and_runs_of_a_few_batches(gpu, data, options, chunk_size, monkeypatch):
+@pytest.mark.parametrize("chunk_size", [1, 20])  # With 1, a chunk can be nothing but padding.
+def test_ranks_padding_and_chunks_of_a_few_batches(gpu, data, options, chunk_size, monkeypatch):
     monkeypatch.setattr(builder, "CHUNK_SIZE", chunk_size)
     assert_as_on_the_cpu(data.select(np.s_[::-1]), dtype="bfloat16", **options)
 
@@ -79,12 +79,12 @@ def test_a_batch_that_is_larger_than_the_dataset(gpu, data, options):
     ],
 )
 def test_large_images_where_each_block_makes_several(gpu, data, steps, monkeypatch):
-    monkeypatch.setattr(chunk, "_MOST_SCRATCH_BYTES", 2_500_000)
+    monkeypatch.setattr(chunk, "_MAX_SCRATCH_BYTES", 2_500_000)
     assert_as_on_the_cpu(data.select(slice(7)), 7, augment=steps, dtype="float16")
 
 
 def test_a_block_of_the_real_size(stand_in, data):
-    assert_as_on_the_cpu(data.select([0]))  # The trial on first use would take long with so many.
+    assert_as_on_the_cpu(data.select([0]))  # Runs the self-check while there are few threads.
     stand_in.threads = driver.THREADS
     steps = [T.RandomResizedCrop(32), T.RandomEqualize(1), T.ColorJitter(0, 1), T.GaussianBlur(3)]
     assert_as_on_the_cpu(data.select([0, 1]), augment=[*steps, T.MixUp()])

@@ -49,12 +49,12 @@ def test_the_headers_are_up_to_date():
         ({"images": IMAGES[:0]}, "out of range"),
         ({"images": IMAGES[..., 1:]}, "out of range"),
         *[({"rows": np.zeros(*each)}, "rows must") for each in [(2, "f8"), (2, "i4"), (1, "i8")]],
-        ({"lines": np.zeros((2, 1, 9), "i8")}, "instructions must"),
-        ({"lines": np.zeros((2, 1, 8))}, "instructions must"),
-        ({"lines": np.zeros((2, 257, 9))}, "instructions must"),
-        ({"lines": np.tile([Op.NOISE, 0, 0, 1, 1, 0, 0, 0, 0.0], (2, 1, 1))}, "out of range"),
-        ({"lines": Samples(0, 0, np.zeros((2, 10), "u8"))}, "samples must"),
-        ({"lines": Samples(0, 0, np.zeros((2, 3), "u4"))}, "samples must"),
+        ({"work": np.zeros((2, 1, 9), "i8")}, "instructions must"),
+        ({"work": np.zeros((2, 1, 8))}, "instructions must"),
+        ({"work": np.zeros((2, 257, 9))}, "instructions must"),
+        ({"work": np.tile([Op.NOISE, 0, 0, 1, 1, 0, 0, 0, 0.0], (2, 1, 1))}, "out of range"),
+        ({"work": Samples(0, 0, np.zeros((2, 10), "u8"))}, "samples must"),
+        ({"work": Samples(0, 0, np.zeros((2, 3), "u4"))}, "samples must"),
     ],
 )
 def test_wrong_buffers_are_refused(native, change, words):
@@ -62,7 +62,7 @@ def test_wrong_buffers_are_refused(native, change, words):
         "outs": (np.empty((2, 3072), "f4"),),
         "images": IMAGES,
         "rows": np.zeros(2, "i8"),
-        "lines": np.zeros((2, 0, 9)),
+        "work": np.zeros((2, 0, 9)),
         "paired": False,
     }
     render = cpu.kernel_for(cpu.NO_PROGRAM, FLOATS).native.render
@@ -128,10 +128,10 @@ def test_no_address_is_taken_on_trust(native):
             render_with_torch_rng(wrong, engine)
 
     draw = cpu.kernel_for(cpu.NO_PROGRAM).native.draw
-    lines = np.empty((1, 0, 9)), Samples(0, 0, np.zeros((1, 3), "u8"))
-    assert draw(*lines, engine) == 0
+    arguments = np.empty((1, 0, 9)), Samples(0, 0, np.zeros((1, 3), "u8"))
+    assert draw(*arguments, engine) == 0
     for wrong in (engine.ctypes.data, engine[1:], engine.view("u1"), engine.astype("f4")):
-        for call in (partial(render_with_torch_rng, out), partial(draw, *lines)):
+        for call in (partial(render_with_torch_rng, out), partial(draw, *arguments)):
             with pytest.raises((TypeError, ValueError), match=r"bytes-like|the engine must"):
                 call(wrong)
 

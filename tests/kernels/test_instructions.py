@@ -24,12 +24,12 @@ ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 150))
 
 
 @pytest.fixture(params=[False, True], ids=["cached", "streamed"])
-def either_way(request, monkeypatch):
+def with_and_without_streaming(request, monkeypatch):
     """Writes through the cache or around it, whichever of them this processor would do."""
-    write_around_the_cache(request.param, monkeypatch)
+    set_streaming(request.param, monkeypatch)
 
 
-def write_around_the_cache(streams, monkeypatch):
+def set_streaming(streams, monkeypatch):
     monkeypatch.setattr(pytest.importorskip(NATIVE), "GAINS_BY_STREAMING", streams)
 
 
@@ -46,19 +46,21 @@ def render(name, draws, conversion=BYTES, offset=0, images=IMAGES):
     return out
 
 
-def shifted(plan, reflect=False, on_bytes=True):
-    """The draws for lines of row, dy, dx, flip, top, bottom, left and right."""
-    op, lines = Op.PAINT if on_bytes else Op.ERASE, []
+def crop_draws(plan, reflect=False, on_uint8=True):
+    """The draws for tuples of image index, dy, dx, flip, top, bottom, left and right."""
+    op, instructions = Op.PAINT if on_uint8 else Op.ERASE, []
     for _, dy, dx, flip, top, bottom, left, right in plan:
         box = op * (bottom > 0), top, left, bottom, right
-        lines.append(filled((Op.CROP_PAD, 32, 32, dy, dx, 2 * reflect), (flip * Op.HFLIP,), box))
-    return Draws(np.array(plan)[:, 0].copy(), np.array(lines))
+        instructions.append(
+            pad_instructions((Op.CROP_PAD, 32, 32, dy, dx, 2 * reflect), (flip * Op.HFLIP,), box)
+        )
+    return Draws(np.array(plan)[:, 0].copy(), np.array(instructions))
 
 
-def filled(*lines):
-    return np.array([[*line, *[0] * (WIDTH - len(line))] for line in lines], float).reshape(
-        -1, WIDTH
-    )
+def pad_instructions(*instructions):
+    return np.array(
+        [[*instruction, *[0] * (WIDTH - len(instruction))] for instruction in instructions], float
+    ).reshape(-1, WIDTH)
 
 
 def every_draw(offsets, boxes=((0, 0, 0, 0),)):
@@ -66,9 +68,11 @@ def every_draw(offsets, boxes=((0, 0, 0, 0),)):
     return [(k % 5, dy, dx, flip, *box) for k, (dy, dx, flip, box) in enumerate(draws)]
 
 
-def alone(*lines, paired=False):
+def single_draws(*instructions, paired=False):
     """The draws that give one image these instructions."""
-    return Draws(np.arange(1 + paired), np.array([filled(*lines)] * (1 + paired)), paired)
+    return Draws(
+        np.arange(1 + paired), np.array([pad_instructions(*instructions)] * (1 + paired)), paired
+    )
 
 
 @pytest.mark.parametrize("name", ["numpy", *COMPILED])
@@ -76,7 +80,7 @@ def alone(*lines, paired=False):
 def test_every_draw_is_pad_then_crop_then_flip(name, mode, reach):
     plan = every_draw(range(-reach, reach + 1))
     padded = np.pad(IMAGES, [(0, 0), (0, 0), (reach, reach), (reach, reach)], mode)
-    out = render(name, shifted(plan, reflect=mode == "reflect"))
+    out = render(name, crop_draws(plan, reflect=mode == "reflect"))
     for image, (row, dy, dx, flip, *_) in zip(out, plan, strict=True):
         crop = padded[row, :, reach + dy :, reach + dx :][:, :32, :32]
         assert np.array_equal(image, crop[:, :, ::-1] if flip else crop)
@@ -86,20 +90,20 @@ def test_every_draw_is_pad_then_crop_then_flip(name, mode, reach):
 def test_a_cutout_comes_after_the_flip(name):
     expected = IMAGES[1:2, :, :, ::-1].copy()
     expected[0, :, 3:9, 20:32] = 0
-    assert np.array_equal(render(name, shifted([(1, 0, 0, 1, 3, 9, 20, 32)])), expected)
+    assert np.array_equal(render(name, crop_draws([(1, 0, 0, 1, 3, 9, 20, 32)])), expected)
 
 
 @pytest.mark.parametrize("name", COMPILED)
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC", "flat"])
 @pytest.mark.parametrize("dtype", [*DTYPES, "bfloat16"])
-def test_the_same_bits_as_the_reference(name, layout, dtype, either_way):
+def test_the_same_bits_as_the_reference(name, layout, dtype, with_and_without_streaming):
     assert all(len(np.unique(IMAGES[:, channel])) == 256 for channel in range(3))
     rng = np.random.default_rng(0)
     drawn = [Normalize(rng.random(3), rng.random(3) + 0.01) for _ in range(10)]
     plan = every_draw([-4, 0, 3], [(0, 0, 0, 0), (0, 5, 27, 32), (30, 32, 0, 1)])
     for k, normalize in enumerate([None] * 2 if dtype == "uint8" else [None, "imagenet", *drawn]):
         conversion = Conversion(layout, dtype, normalize, None, [dtype])
-        draws = shifted(plan, reflect=k % 2 == 1, on_bytes=dtype == "uint8")
+        draws = crop_draws(plan, reflect=k % 2 == 1, on_uint8=dtype == "uint8")
         expected = render("numpy", draws, conversion, k % 3)
         assert render(name, draws, conversion, k % 3).tobytes() == expected.tobytes()
 
@@ -107,11 +111,11 @@ def test_the_same_bits_as_the_reference(name, layout, dtype, either_way):
 @pytest.mark.parametrize("name", COMPILED)
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
-def test_resizing_with_any_number_of_taps(name, layout, dtype, either_way):
+def test_resizing_with_any_number_of_taps(name, layout, dtype, with_and_without_streaming):
     images = hard_images(32, 32)
     for size, kind in itertools.product([(40, 72), (96, 64), (7, 33), (21, 8)], (1, 2)):
-        lines = filled((Op.RESIZE, *size, 0, 1, 31, 32, kind))
-        draws = Draws(np.arange(len(images)), np.array([lines] * len(images)))
+        instructions = pad_instructions((Op.RESIZE, *size, 0, 1, 31, 32, kind))
+        draws = Draws(np.arange(len(images)), np.array([instructions] * len(images)))
         to = Conversion(layout, dtype, None, None).with_size(size)
         found, expected = (render(each, draws, to, images=images) for each in (name, "numpy"))
         assert found.tobytes() == expected.tobytes()
@@ -127,15 +131,17 @@ def test_a_blend_by_a_factor_beside_a_fraction(name):
     above = rng.integers(0, below * rng.choice([1, 2, 2, 3, 100], count) + 1)
     factors = abs(above / below + rng.normal(0, 2.0 ** rng.integers(-26, -12, count)))
     ops = rng.choice([Op.BRIGHTNESS, Op.CONTRAST, Op.CONTRAST, Op.SATURATION], count)
-    lines = np.array([filled(line) for line in zip(ops, factors, strict=True)])
-    draws, to = Draws(np.arange(count) % len(images), lines), BYTES.with_size((33, 33))
+    instructions = np.array(
+        [pad_instructions(instruction) for instruction in zip(ops, factors, strict=True)]
+    )
+    draws, to = Draws(np.arange(count) % len(images), instructions), BYTES.with_size((33, 33))
     assert np.array_equal(*(render(each, draws, to, images=images) for each in (name, "numpy")))
 
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_the_grey_of_every_colour(name):
     colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(64, 512, 512, 4)[..., :3]
-    draws = Draws(np.arange(64), np.array([filled((Op.SATURATION, 0))] * 64))
+    draws = Draws(np.arange(64), np.array([pad_instructions((Op.SATURATION, 0))] * 64))
     found = render(name, draws, BYTES.with_size((512, 512)), images=colours.transpose(0, 3, 1, 2))
     assert np.array_equal(found[:, 0], (colours @ np.int32([19595, 38470, 7471]) + 32768) >> 16)
 
@@ -151,7 +157,7 @@ def test_every_kernel_gives_the_same_bits_for_a_random_pipeline(seed, monkeypatc
     dataset = type(DATASET)(images, DATASET.labels[:20], DATASET.classes)
     options = {"augment": random_pipeline(seed, dtype != "uint8"), "dtype": dtype, "layout": layout}
     found = {}
-    write_around_the_cache(seed % 2, monkeypatch)
+    set_streaming(seed % 2, monkeypatch)
     for name in cpu.KERNELS:
         monkeypatch.setattr(cpu, "IN_USE", name)
         found[name] = digest(EveryType(dataset, 7, seed=seed, shuffle=True, **options))
@@ -161,17 +167,19 @@ def test_every_kernel_gives_the_same_bits_for_a_random_pipeline(seed, monkeypatc
 @pytest.mark.parametrize("name", COMPILED)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
-def test_16_bit_values_are_rounded_to_the_nearest_at_every_size(name, dtype):
+def test_16_bit_floats_are_rounded_to_the_nearest_at_every_size(name, dtype):
     conversion = Conversion("NCHW", dtype, None, None, [dtype])
     for power in range(-20, 28):
-        draws = alone((Op.NORMALIZE, 0.5, 0, 1 / 255, *(2.0**power * k for k in (1, 1.1, 1 / 255))))
+        draws = single_draws(
+            (Op.NORMALIZE, 0.5, 0, 1 / 255, *(2.0**power * k for k in (1, 1.1, 1 / 255)))
+        )
         assert (
             render(name, draws, conversion).tobytes()
             == render("numpy", draws, conversion).tobytes()
         )
 
 
-SOUND = [
+VALID = [
     (Op.CROP_PAD, 32, 32, -4, 4, 0, 0),
     (Op.RESIZE, 32, 32, 2, 2, 30, 30, 1),
     (Op.WARP, 2, 0, 1, 0.5, 0, 0, 1, 0),
@@ -187,41 +195,41 @@ SOUND = [
 
 
 @pytest.mark.parametrize("name", COMPILED)
-@pytest.mark.parametrize("line", SOUND, ids=lambda line: line[0].name)
-def test_a_number_out_of_range_is_refused(name, line):
-    render(name, alone(line, paired=True), FLOATS)
-    for column, value in itertools.product(range(len(line)), (np.nan, np.inf, -1e17, 1e17)):
-        wrong = (*line[:column], value, *line[column + 1 :])
+@pytest.mark.parametrize("instruction", VALID, ids=lambda instruction: instruction[0].name)
+def test_a_number_out_of_range_is_refused(name, instruction):
+    render(name, single_draws(instruction, paired=True), FLOATS)
+    for column, value in itertools.product(range(len(instruction)), (np.nan, np.inf, -1e17, 1e17)):
+        wrong = (*instruction[:column], value, *instruction[column + 1 :])
         with pytest.raises(ValueError, match="out of range"):
-            render(name, alone(wrong, paired=True), FLOATS)
-    if len(line) < WIDTH:
+            render(name, single_draws(wrong, paired=True), FLOATS)
+    if len(instruction) < WIDTH:
         with pytest.raises(ValueError, match="out of range"):
-            render(name, alone((*line, 1), paired=True), FLOATS)
+            render(name, single_draws((*instruction, 1), paired=True), FLOATS)
 
 
 @pytest.mark.parametrize("name", COMPILED)
 @pytest.mark.parametrize(
     "draws",
     [
-        alone((len(Op),)),
-        alone((Op.CROP_PAD, 32, 31, 0, 0, 0, 0)),
-        alone((Op.CROP_PAD, 513, 32, 0, 0, 0, 0), (Op.CROP_PAD, 32, 32, 0, 0, 0, 0)),
+        single_draws((len(Op),)),
+        single_draws((Op.CROP_PAD, 32, 31, 0, 0, 0, 0)),
+        single_draws((Op.CROP_PAD, 513, 32, 0, 0, 0, 0), (Op.CROP_PAD, 32, 32, 0, 0, 0, 0)),
         *[
-            alone((Op.RESIZE, 32, 32, *box, 1))
+            single_draws((Op.RESIZE, 32, 32, *box, 1))
             for box in [(0, 0, 33, 9), (5, 5, 5, 9), (0, 9, 9, 8)]
         ],
-        alone((Op.CROP_PAD, 8, 8, 0, 0, 0, 0), (Op.RESIZE, 32, 32, 0, 0, 9, 8, 1)),
-        alone((Op.BLUR, 32, 0, 0.5)),
-        *[alone((op, 0, 0, 32, 33, 0, 0, 0)) for op in (Op.PAINT, Op.ERASE, Op.NOISE)],
-        alone((Op.SUM_END,)),
-        alone((Op.CROP_PAD, 8, 8, 0, 0, 0, 0), (Op.SUM_START, 1), SOUND[0], (Op.SUM_ADD, 1)),
-        alone((Op.MIXUP, 0.5)),
-        alone((Op.MIXUP, 0.5), (Op.MIXUP, 0.5), paired=True),
-        alone((Op.CUTMIX, 0.5, 0, 0, 33, 9), paired=True),
-        alone((Op.ERASE,), (Op.HFLIP,)),
-        alone(SOUND[0], (Op.ERASE,), (Op.HFLIP,)),
-        alone((Op.CALL, 0, 0)),
-        *[alone()._replace(rows=np.array([row])) for row in (-1, 5, 2**62)],
+        single_draws((Op.CROP_PAD, 8, 8, 0, 0, 0, 0), (Op.RESIZE, 32, 32, 0, 0, 9, 8, 1)),
+        single_draws((Op.BLUR, 32, 0, 0.5)),
+        *[single_draws((op, 0, 0, 32, 33, 0, 0, 0)) for op in (Op.PAINT, Op.ERASE, Op.NOISE)],
+        single_draws((Op.SUM_END,)),
+        single_draws((Op.CROP_PAD, 8, 8, 0, 0, 0, 0), (Op.SUM_START, 1), VALID[0], (Op.SUM_ADD, 1)),
+        single_draws((Op.MIXUP, 0.5)),
+        single_draws((Op.MIXUP, 0.5), (Op.MIXUP, 0.5), paired=True),
+        single_draws((Op.CUTMIX, 0.5, 0, 0, 33, 9), paired=True),
+        single_draws((Op.ERASE,), (Op.HFLIP,)),
+        single_draws(VALID[0], (Op.ERASE,), (Op.HFLIP,)),
+        single_draws((Op.CALL, 0, 0)),
+        *[single_draws()._replace(rows=np.array([row])) for row in (-1, 5, 2**62)],
     ],
 )
 def test_instructions_that_do_not_fit_together_are_refused(name, draws):
@@ -236,13 +244,15 @@ def test_any_instructions_are_refused_or_stay_inside_their_buffers(name):
     odd = [0, 0.5, 1, 2, 3, 7, 31, 32, 33, 255.5, 511, 512, -1, -0.5, -2048, 2048, 2**20, -(2**20)]
     back = (Op.CROP_PAD, 32, 32, 0, 0, 0, 0)
     for _ in range(20 * ROUNDS):
-        lines = [list(SOUND[k]) for k in sorted(rng.integers(len(SOUND), size=3))]
-        for line in lines:
-            for column in rng.integers(1, len(line), rng.integers(3)):
-                line[column] = rng.choice(odd)
-        lines.insert(sum(line[0].operand == Operand.UINT8 for line in lines), back)
+        instructions = [list(VALID[k]) for k in sorted(rng.integers(len(VALID), size=3))]
+        for instruction in instructions:
+            for column in rng.integers(1, len(instruction), rng.integers(3)):
+                instruction[column] = rng.choice(odd)
+        instructions.insert(
+            sum(instruction[0].operand == Operand.UINT8 for instruction in instructions), back
+        )
         try:
-            accepted += len(render(name, alone(*lines, paired=True), FLOATS))
+            accepted += len(render(name, single_draws(*instructions, paired=True), FLOATS))
         except ValueError:
             continue
     assert accepted > ROUNDS

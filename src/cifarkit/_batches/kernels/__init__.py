@@ -1,1 +1,1 @@
-"""Executes draw programs and instructions: in NumPy, in C and in CUDA, all with the same bits."""
+"""Executes draw programs and instructions: in NumPy, in C and in CUDA, with identical results."""

@@ -1,4 +1,4 @@
-"""Runs the functions of `PerImage` steps, which no kernel can."""
+"""Calls the user's functions of `PerImage` transforms, and lets a kernel do the work in between."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,43 +12,43 @@ Size = tuple[int, int]
 
 
 def render_with_calls(
-    bytes_after: Callable[[Uint8Array, Draws, Size], Uint8Array],
+    render_uint8: Callable[[Uint8Array, Draws, Size], Uint8Array],
     images: Uint8Array,
     draws: Draws,
     calls: Sequence[Call],
     size: Size,
 ) -> Uint8Array:
-    """Returns each line's image after all of its instructions on bytes, the calls among them."""
+    """Returns each sample's image after its uint8 instructions and its calls, in their order."""
     to_do = draws.acting_on(Operand.UINT8)
     if not calls:
-        return bytes_after(images, draws.only(to_do)._replace(paired=False), size)
-    present = list(images[draws.rows])
+        return render_uint8(images, draws.only(to_do)._replace(paired=False), size)
+    current = list(images[draws.rows])
 
-    def advance(lines: Int64Array, due: BoolArray, size: Size) -> None:
+    def advance(samples: Int64Array, due: BoolArray, size: Size) -> None:
         instructions = draws.only(due).instructions
         by_shape: dict[tuple[int, ...], list[int]] = {}
-        for line in lines.tolist():
-            by_shape.setdefault(present[line].shape, []).append(line)
-        for alike in by_shape.values():
-            these = Draws(np.arange(len(alike)), instructions[alike])
-            made = bytes_after(np.array([present[line] for line in alike]), these, size)
-            for line, image in zip(alike, made, strict=True):
-                present[line] = image
+        for sample in samples.tolist():
+            by_shape.setdefault(current[sample].shape, []).append(sample)
+        for group in by_shape.values():
+            these = Draws(np.arange(len(group)), instructions[group])
+            made = render_uint8(np.array([current[sample] for sample in group]), these, size)
+            for sample, image in zip(group, made, strict=True):
+                current[sample] = image
         to_do[due] = False
 
     for number, call in enumerate(calls):
         is_call = (draws.ops == Op.CALL) & (draws.instructions[..., 1] == number)
-        lines, is_before = np.nonzero(is_call)[0], is_call[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
-        advance(lines, to_do & is_before, call.size_before)
-        for line, seed in zip(lines, draws.instructions[is_call, 2], strict=True):
-            present[line] = _called(call, present[line], int(seed))
-    advance(np.arange(len(present)), to_do.copy(), size)
-    return np.array(present)
+        samples, is_before = np.nonzero(is_call)[0], is_call[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
+        advance(samples, to_do & is_before, call.size_before)
+        for sample, seed in zip(samples, draws.instructions[is_call, 2], strict=True):
+            current[sample] = _call_function(call, current[sample], int(seed))
+    advance(np.arange(len(current)), to_do.copy(), size)
+    return np.array(current)
 
 
-def _called(call: Call, planes: Uint8Array, seed: int) -> Uint8Array:
+def _call_function(call: Call, chw: Uint8Array, seed: int) -> Uint8Array:
     rng = np.random.Generator(np.random.PCG64(seed))
-    result = np.asarray(call.function(planes.transpose(1, 2, 0).copy(), rng))
+    result = np.asarray(call.function(chw.transpose(1, 2, 0).copy(), rng))
     if result.dtype != np.uint8 or result.shape != (*call.size_after, 3):
         raise ValueError(
             f"PerImage's function must return uint8 of shape {(*call.size_after, 3)}, "

@@ -6,7 +6,7 @@ import torch
 
 from cifarkit._batches.kernels.cuda.chunk import TensorBatch, UploadedChunk
 from cifarkit._batches.kernels.cuda.driver import CudaKernel
-from cifarkit._batches.kernels.cuda.job import PreparedView, ViewDraws, prepare_view
+from cifarkit._batches.kernels.cuda.job import PreparedView, prepare_view
 from cifarkit._batches.kernels.cuda.uploads import Upload
 from cifarkit._batches.kernels.tensors import as_tensor
 from cifarkit._batches.loader.chunks import CHUNK_SIZE, Chunk, ChunkPlanner
@@ -52,5 +52,5 @@ class GpuBuilder:
         for view, cpu in zip(self._planner.pipeline.views, self._planner.kernels, strict=True):
             draws = Draws(chunk.sources, cpu.draw(chunk.samples), chunk.samples.are_paired)
             padding = tuple(as_tensor(view.padding.ravel()).tolist())
-            views.append(prepare_view(ViewDraws(draws, view.conversion, padding)))
+            views.append(prepare_view(draws, view.conversion, padding))
         return chunk, views

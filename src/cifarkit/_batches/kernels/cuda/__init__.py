@@ -1,1 +1,1 @@
-"""The kernel for NVIDIA GPUs, and what compiles, checks and launches it."""
+"""The CUDA kernel, and the code that compiles, self-checks and launches it."""

@@ -1,4 +1,4 @@
-"""Makes consecutive batches on a GPU: one upload for all of them, and one launch a view."""
+"""Renders a chunk of consecutive batches on a GPU: one upload, and a launch per batch and view."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from cifarkit._core.rows import Array, Int64Array
 
 TensorBatch = tuple[list[Tensor], Tensor, Tensor]  # The views, the labels and the ids.
 
-_MOST_SHARED_BYTES = 47 * 1024  # Every GPU gives a block this much shared memory, unasked.
-_MOST_SCRATCH_BYTES = 2**28
+_MAX_SHARED_BYTES = 47 * 1024  # Every GPU gives a block this much shared memory by default.
+_MAX_SCRATCH_BYTES = 2**28
 
 
 class UploadedChunk:
@@ -31,7 +31,7 @@ class UploadedChunk:
         self._kernel, self._device, self._images, self._count = kernel, device, images, len(ids)
         self._label_shape, self._label_type = labels.shape[1:], getattr(torch, labels.dtype.name)
         groups = [[labels], [ids], *(group for view in views for group in view.inputs.values())]
-        self._inputs, (labels_at, ids_at, *addresses) = uploads.packed(groups, device)
+        self._inputs, (labels_at, ids_at, *addresses) = uploads.upload_arrays(groups, device)
 
         self._views: list[tuple[CudaJob, tuple[int, ...], torch.dtype]] = []
         for job, names, conversion in views:
@@ -47,7 +47,7 @@ class UploadedChunk:
         stream = torch.cuda.current_stream(device)
         self._images.share_with(stream)
         self._inputs.share_with(stream)
-        # The kernel copies these two, since a slice would keep the whole run's memory alive.
+        # The kernel copies these two, since a slice would keep the whole chunk's memory alive.
         labels = torch.empty((count, *self._label_shape), dtype=self._label_type, device=device)
         ids = torch.empty(count, dtype=torch.int64, device=device)
         views = []
@@ -60,12 +60,12 @@ class UploadedChunk:
         return views, labels, ids
 
     def _launch(self, job: CudaJob, stream: int) -> None:
-        if (size := job.layout.size) <= _MOST_SHARED_BYTES:
+        if (size := job.layout.size) <= _MAX_SHARED_BYTES:
             self._kernel.launch(job, job.count, size, stream)
             return
-        # Large images are worked on in the GPU's main memory. PyTorch lends this to nothing but
-        # later work on the same stream, so it can be let go at once.
-        blocks = min(job.count, _MOST_SCRATCH_BYTES // size)
+        # Large images are worked on in the GPU's main memory. PyTorch reuses it only for later
+        # work on the same stream, so it is safe to free right after the launch.
+        blocks = min(job.count, _MAX_SCRATCH_BYTES // size)
         scratch = torch.empty(blocks * size, dtype=torch.uint8, device=self._device)
         job.scratch = scratch.data_ptr()
         self._kernel.launch(job, blocks, 0, stream)

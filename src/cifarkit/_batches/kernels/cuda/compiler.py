@@ -30,40 +30,40 @@ def sources() -> dict[str, bytes]:
 def architecture_for(capability: int) -> str:
     """Returns what to compile for a GPU of that compute capability, such as 86 for 8.6."""
     nvrtc = _nvrtc()
-    known = [each for each in _result(nvrtc.nvrtcGetSupportedArchs()) if each <= capability]
+    known = [each for each in unwrap(nvrtc.nvrtcGetSupportedArchs()) if each <= capability]
     if not known:
         raise KernelError(f"this NVRTC cannot compile for a GPU as old as sm_{capability}")
-    # For a GPU that is newer than NVRTC, the driver finishes the work from PTX.
+    # For a GPU that is newer than NVRTC, the driver compiles the PTX.
     return f"sm_{capability}" if capability in known else f"compute_{max(known)}"
 
 
 def fingerprint(architecture: str) -> bytes:
-    """Returns a hash of all that decides `compiled(architecture)`."""
-    # NVRTC tells its whole version and its build only in the heading of the PTX that it writes.
-    heading = _compiled({"kernel.cu": b""}, architecture.replace("sm_", "compute_"))
-    decisive = heading, _options(architecture), sorted(sources().items())
-    return hashlib.sha256(repr(decisive).encode()).digest()
+    """Returns a hash of everything that affects `compile_kernel(architecture)`."""
+    # NVRTC reports its full version and build ID only in the header of the PTX that it writes.
+    header = _run_nvrtc({"kernel.cu": b""}, architecture.replace("sm_", "compute_"))
+    inputs = header, _options(architecture), sorted(sources().items())
+    return hashlib.sha256(repr(inputs).encode()).digest()
 
 
-def compiled(architecture: str) -> bytes:
+def compile_kernel(architecture: str) -> bytes:
     """Returns machine code for an architecture such as "sm_86", or PTX for "compute_86"."""
-    return _compiled(sources(), architecture)
+    return _run_nvrtc(sources(), architecture)
 
 
 def _options(architecture: str) -> list[bytes]:
     return [f"--gpu-architecture={architecture}".encode(), b"--std=c++17", *_EXACT]
 
 
-def _compiled(texts: dict[str, bytes], architecture: str) -> bytes:
+def _run_nvrtc(texts: dict[str, bytes], architecture: str) -> bytes:
     nvrtc, headers = _nvrtc(), dict(texts)
     source, names = headers.pop("kernel.cu"), [name.encode() for name in headers]
-    program = _result(
+    program = unwrap(
         nvrtc.nvrtcCreateProgram(source, b"kernel.cu", len(names), [*headers.values()], names)
     )
 
     def output(kind: str) -> bytes:
-        size = _result(getattr(nvrtc, f"nvrtcGet{kind}Size")(program))
-        _result(getattr(nvrtc, f"nvrtcGet{kind}")(program, content := bytearray(size)))
+        size = unwrap(getattr(nvrtc, f"nvrtcGet{kind}Size")(program))
+        unwrap(getattr(nvrtc, f"nvrtcGet{kind}")(program, content := bytearray(size)))
         return bytes(content)
 
     try:
@@ -87,8 +87,9 @@ def _nvrtc() -> Any:
     return nvrtc
 
 
-def _result(returned: tuple[Any, ...]) -> Any:
+def unwrap(returned: tuple[Any, ...]) -> Any:
+    """Returns the value in a cuda-bindings call's (status, value), or raises for its status."""
     status, *values = returned
     if status:
-        raise KernelError(f"NVRTC failed with {status.name}")
+        raise KernelError(f"a CUDA call failed with {status.name}")
     return values[0] if values else None

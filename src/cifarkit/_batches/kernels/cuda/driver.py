@@ -3,15 +3,15 @@
 import ctypes
 from typing import Any
 
-from cifarkit._batches.kernels.cuda.compiler import KernelError
+from cifarkit._batches.kernels.cuda.compiler import KernelError, unwrap
 from cifarkit._batches.kernels.cuda.job import CudaJob
 from cifarkit._core.errors import error_summary
 
-THREADS = 256  # in a block. kernel.cu allows no more.
+THREADS = 256  # For each block. It is the most that kernel.cu's launch bounds allow.
 
 
 class CudaKernel:
-    """The kernel, in the context that PyTorch uses for one GPU. It stays for the whole process.
+    """The kernel, loaded into PyTorch's context for one GPU. It is never unloaded.
 
     The driver acts on the calling thread's context. A new thread has none, and another GPU's may be
     current, so each call here pushes the right one and then restores the thread's own.
@@ -21,13 +21,13 @@ class CudaKernel:
         try:
             from cuda.bindings import driver
 
-            _result(driver.cuInit(0))
+            unwrap(driver.cuInit(0))
         except (ImportError, OSError, RuntimeError) as error:
             raise KernelError(
                 f"CUDA's driver cannot be started ({error_summary(error)})"
             ) from error
         self._driver = driver
-        self._context = _result(driver.cuDevicePrimaryCtxRetain(_result(driver.cuDeviceGet(index))))
+        self._context = unwrap(driver.cuDevicePrimaryCtxRetain(unwrap(driver.cuDeviceGet(index))))
         module = self._in_context(driver.cuModuleLoadData, binary)
         self._function = self._in_context(driver.cuModuleGetFunction, module, b"render")
 
@@ -46,15 +46,8 @@ class CudaKernel:
         )
 
     def _in_context(self, function: Any, *arguments: object) -> Any:
-        _result(self._driver.cuCtxPushCurrent(self._context))
+        unwrap(self._driver.cuCtxPushCurrent(self._context))
         try:
-            return _result(function(*arguments))
+            return unwrap(function(*arguments))
         finally:
             self._driver.cuCtxPopCurrent()
-
-
-def _result(returned: tuple[Any, ...]) -> Any:
-    status, *values = returned
-    if status:
-        raise KernelError(f"CUDA's driver failed with {status.name}")
-    return values[0] if values else None

@@ -1,4 +1,4 @@
-"""Describes one view's draws to the kernel. tools/write_headers.py writes job.cuh from this."""
+"""Builds the CUDA kernel's argument. tools/write_headers.py generates job.cuh from this module."""
 
 from ctypes import Structure, c_double, c_int, c_void_p
 from itertools import accumulate
@@ -25,11 +25,11 @@ class WorkspaceLayout(Structure):
 
     _fields_ = (
         ("program", c_int),  # The image's instructions, after its partner's if it has one.
-        ("tables", c_int),  # An operation's own weights, tallies or lists.
+        ("tables", c_int),  # An operation's own weights, histograms or indices.
         *_fields(c_int, "first second"),  # Two images, which take turns as an operation's result.
-        ("temp", c_int),  # What lies between the two passes of a resize or a blur.
+        ("temp", c_int),  # The image between the two passes of a resize or a blur.
         *_fields(c_int, "saved sum"),  # SUM_START's image, and the weighted sum.
-        ("partner", c_int),  # The partner's finished bytes.
+        ("partner", c_int),  # The mixing partner, after its uint8 instructions.
         ("size", c_int),
     )
 
@@ -39,8 +39,8 @@ POINTERS = {
     "images": "const unsigned char",  # (any, 3, SIDE, SIDE)
     "rows": "const long long",
     "instructions": "const double",  # (sample_count, max_instructions, WIDTH)
-    "table": "const void",  # Each byte's value, as float or for FLOAT64 as double.
-    "quantiles": "const float",  # These are there if an instruction is NOISE.
+    "table": "const void",  # (3, 256): each uint8 as a float, or for FLOAT64 as a double.
+    "quantiles": "const float",  # Only if an instruction is NOISE.
     "labels": "const unsigned",  # Each image has `label_words` of them.
     "ids": "const long long",
     "out_images": "void",
@@ -51,38 +51,32 @@ POINTERS = {
 
 
 class CudaJob(Structure):
-    """What a launch is given. All but the outputs and the last two serve a whole run of batches."""
+    """The kernel's argument. Only the outputs, `start` and `count` change within a chunk."""
 
     _fields_ = (
         *((name, c_void_p) for name in POINTERS),
-        ("padding", c_double * 3),  # The values of the images that have no line.
+        ("padding", c_double * 3),  # The colour of the images that fill up a last batch.
         *_fields(c_int, "sample_count max_instructions paired label_words"),
         *_fields(c_int, "type height width channels_last"),
         ("layout", WorkspaceLayout),
-        *_fields(c_int, "start count"),  # The batch's images among those of the run.
+        *_fields(c_int, "start count"),  # The batch's images among those of the chunk.
     )
 
 
-class ViewDraws(NamedTuple):
-    """All that decides one view of some batches."""
-
-    draws: Draws
-    conversion: Conversion
-    padding: tuple[float, ...] = (0, 0, 0)  # The values of the images after those of the draws.
-
-
 class PreparedView(NamedTuple):
-    """A task in the kernel's terms, before anything has been uploaded."""
+    """One view of a chunk of batches, ready to be uploaded."""
 
     job: CudaJob  # Its pointers are not set yet.
     inputs: dict[str, list[Array]]  # The arrays to upload, by the name of their pointer.
     conversion: Conversion
 
 
-def prepare_view(task: ViewDraws) -> PreparedView:
-    draws, conversion, padding = task
+def prepare_view(
+    draws: Draws, conversion: Conversion, padding: tuple[float, ...] = (0, 0, 0)
+) -> PreparedView:
+    """`padding` is the colour of the images that fill up a last batch, which have no draws."""
     ops = draws.instructions[..., 0].astype(np.uint8)
-    used = ops.tobytes()  # Bytes are quick to search.
+    used = ops.tobytes()  # `in` is much faster on bytes than on an array.
     job = CudaJob(
         padding=padding,
         sample_count=len(draws.rows),
@@ -94,18 +88,18 @@ def prepare_view(task: ViewDraws) -> PreparedView:
         channels_last=conversion.channels_last,
         layout=_layout(draws, ops, used),
     )
-    is_bytes = conversion.type_name == "uint8"
+    is_uint8 = conversion.type_name == "uint8"
     inputs: dict[str, list[Array]] = {
         "rows": [draws.rows.astype(np.int64, copy=False)],
         "instructions": [draws.instructions],
-        "table": [conversion.table.astype(np.float32) if is_bytes else conversion.float_table],
+        "table": [conversion.table.astype(np.float32) if is_uint8 else conversion.float_table],
         "quantiles": [normal_quantiles()] if Op.NOISE in used else [],
     }
     return PreparedView(job, inputs, conversion)
 
 
 def _layout(draws: Draws, ops: Array, used: bytes) -> WorkspaceLayout:
-    """Returns a workspace that is large enough for any of these lines."""
+    """Returns a workspace that is large enough for any of these samples."""
     sized = np.flatnonzero(_HAS_SIZE.take(ops))
     height, width = (draws.instructions.reshape(-1).take(sized * WIDTH + k) for k in (1, 2))
     image = 3 * int((height * width).max(initial=SIDE * SIDE))
@@ -121,10 +115,10 @@ def _layout(draws: Draws, ops: Array, used: bytes) -> WorkspaceLayout:
         "sum": 4 * image if Op.SUM_START in used else 0,
         "partner": image if draws.paired else 0,
     }
-    starts = accumulate(map(aligned, parts.values()), initial=0)
+    starts = accumulate(map(align, parts.values()), initial=0)
     return WorkspaceLayout(**dict(zip([*parts, "size"], starts, strict=True)))
 
 
-def aligned(size: int) -> int:
+def align(size: int) -> int:
     """Rounds a number of bytes up, so that any type can come next."""
     return -(-size // 16) * 16

@@ -8,10 +8,10 @@
 
 static int can_enlarge(const Instruction *last, const OutputFormat *s) {
 #if defined(__SSE2__) && !defined(__SSE4_1__)
-    if (!LOOPS.enlarge_down) return 0; /* SSE2 cannot multiply 32-bit numbers. */
+    if (!USES_AVX2) return 0; /* SSE2 cannot multiply 32-bit numbers. */
 #endif
     if (last->op != RESIZE || last->a[6] == NEAREST || !s->has_formula) return 0;
-    if (s->type != F32 && !(LOOPS.enlarge_down && (s->type == F16 || s->type == BF16))) return 0;
+    if (s->type != F32 && !(USES_AVX2 && (s->type == F16 || s->type == BF16))) return 0;
     if (s->height <= 32 || s->width % 8) return 0; /* `resize` is quicker at 32, in 16 bits. */
     /* From a box of at least four lines, an enlargement has exactly two taps, or four. */
     const Box box = box_at(last->a + 2);

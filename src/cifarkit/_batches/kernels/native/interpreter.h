@@ -1,7 +1,7 @@
 /* Executes a job's instructions, one image after another. reference/ defines the result.
  *
  * A CIFAR image stays in the L1 cache from its source to its output. This code has no threads and
- * no global state. Each target defines TARGET and NAME, and then includes this file. */
+ * no global state. Each target defines TARGET, NAME and USES_AVX2, and then includes this file. */
 #include "colour.h"
 #include "draws.h"
 #include "enlarge.h"

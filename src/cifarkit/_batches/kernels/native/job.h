@@ -11,7 +11,7 @@
 #error "This processor keeps extra digits, so the NumPy kernel has to make the batches."
 #endif
 
-#if defined(__x86_64__) && defined(__GNUC__)
+#ifdef __x86_64__
 #define CAN_BUILD_AVX2
 #endif
 

@@ -1,48 +1,24 @@
-/* The loops that a target may supply, because compilers vectorise them badly or not at all.
- *
- * Each gives the bits of the plain loop that calls it. It returns how much it has done, which is
- * often all but a short remainder, or else whether it has done the work at all.
- */
+/* What the plain C operations and their AVX2 versions share. */
 #pragma once
 #include "workspace.h"
 
-/* Defines what an instruction on bytes does, given its arguments `a`. Not all need `a` or `w`. */
+/* Defines what a uint8 instruction does with its arguments `a`. Not all need `a` or `w`. */
 #define INSTRUCTION(name)                                                                          \
     static void name(u8 *restrict out, ChwImage in, const double *a UNUSED, Workspace *w UNUSED)
 
-/* Where one image's values go. */
+/* Where one output image is written. */
 typedef struct {
     char *out;
     const OutputFormat *format;
-    const u8 *next; /* the next source image, to fetch from memory meanwhile, or NULL */
-    int streams;    /* whether nothing will read the values soon */
+    const u8 *next; /* the next source image, to prefetch, or NULL */
+    int streams;    /* whether to write with non-temporal stores */
 } Destination;
 
-typedef struct {
-    int (*to_grey)(u8 *out, const u8 *in, int n);
-    int (*sum_u8)(int *sum, const u8 *in, int n);
-    int (*blend_in_floats)(u8 *out, const u8 *base, const u8 *in, int n, float factor);
-    int (*blend_in_16_bits)(u8 *out, const u8 *base, const u8 *in, int n, short whole, short part);
-    int (*look_up)(u8 *out, const u8 *in, int n, const u8 *table);
-    int (*shift_hue)(u8 *out, const u8 *in, int n, int shift);
-    int (*pick)(u8 *out, int height, int width, ChwImage in, const int *lines, const int *columns,
-                double colour);
-    int (*shear)(u8 *out, ChwImage in, const double *m, double colour);
-    int (*to_words)(u32 *words, const u8 *chw, int n);
-    int (*to_chw)(u8 *chw, const u32 *words, int n);
-    int (*resize_across)(u8 *out, const u8 *in, int stride, int height, const Taps *t);
-    int (*resize_down)(u8 *out, const u8 *in, int stride, int width, const Taps *t);
-    int (*convert)(const Destination *to, const u8 *chw, int first, int count, const u8 *ahead);
-    int (*convert_and_erase)(const Destination *to, const u8 *chw, const double *a, Workspace *w);
-    int (*crop)(const Destination *to, ChwImage in, const double *a);
-    int (*enlarge_down)(const Destination *to, const u8 *chw, int height, const Taps *t,
-                        Workspace *w);
-    int (*store)(const Destination *to, const float *values, int count);
-    int (*finish_streaming)(void);
-} Loops;
-
-/* The target defines this last. It is constant, so a compiler calls its loops directly. */
-static const Loops LOOPS;
-
-/* Calls the target's loop of that name. Without one, nothing is done. */
-#define FAST(name, ...) (LOOPS.name ? LOOPS.name(__VA_ARGS__) : 0)
+/* Calls the AVX2 version of a loop, which is in avx2/ and has the suffix _32. It gives exactly the
+ * results of the plain loop. It returns either how many elements it has done, and the plain loop
+ * does the rest, or whether it has done the work at all. Without AVX2, this is 0. */
+#if USES_AVX2
+#define FAST(name, ...) name##_32(__VA_ARGS__)
+#else
+#define FAST(name, ...) 0
+#endif

@@ -150,11 +150,11 @@ static void resize_transposed(u8 *out, ImageView in, const Taps *t, Workspace *w
 }
 
 static void resize_across(u8 *restrict out, ImageView in, const Taps *t, Workspace *w) {
-    if (!LOOPS.resize_across || !t->is_compact)
+    if (!USES_AVX2 || !t->is_compact)
         resize_transposed(out, in, t, w);
     else
         for (int c = 0; c < 3; c++, out += in.height * t->after, in.corner += in.plane)
-            LOOPS.resize_across(out, in.corner, in.stride, in.height, t);
+            (void)FAST(resize_across, out, in.corner, in.stride, in.height, t);
 }
 
 static void resize_nearest(u8 *out, int height, int width, ChwImage in, Box box, int hflips) {

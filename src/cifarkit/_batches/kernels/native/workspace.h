@@ -6,16 +6,9 @@
 #include "axis.h"
 #include "job.h"
 
-#ifdef __GNUC__
 #define prefetch(address) __builtin_prefetch(address, 0, 2)      /* into the second-level cache */
 #define SPECIALIZED static inline __attribute__((always_inline)) /* for each constant argument */
 #define UNUSED __attribute__((unused))
-#else
-#define UNUSED
-#define prefetch(address) (void)(address)
-#define SPECIALIZED static __forceinline
-#define restrict __restrict
-#endif
 
 /* Each buffer is followed by this many unused bytes, so that a vector may run past its end. */
 enum { SLACK = 64 };

@@ -1,1 +1,1 @@
-"""The kernel in NumPy. It defines each instruction's result, and stands in for the C one."""
+"""The kernel in NumPy. It defines each instruction's result, and is the fallback for C."""

@@ -1,22 +1,24 @@
-"""The operations that change colours. Each takes (N, 3, H, W) bytes and N lines of arguments."""
+"""The operations that change colours. Each takes uint8 (N, 3, H, W), and N sets of arguments."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cifarkit._batches.kernels.reference.geometry import channels
+from cifarkit._batches.kernels.reference.geometry import unpack_rgb
 from cifarkit._batches.transforms.instructions import Float64Array
 from cifarkit._core.rows import Array, Uint8Array
 
-_BYTES = np.arange(256)
+_LEVELS = np.arange(256)
 # For each sixth of the colour circle, whether red, green and blue are highest, middle or lowest.
 _ROLES = np.array([[0, 1, 2], [1, 0, 2], [2, 0, 1], [2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2]])
 
 
 def tone(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     add, below, bits, threshold = arguments[:, :4].T[..., None]
-    table = np.where(below > _BYTES, _BYTES + np.floor(add), _BYTES).clip(0, 255).astype(np.int64)
+    table = (
+        np.where(below > _LEVELS, _LEVELS + np.floor(add), _LEVELS).clip(0, 255).astype(np.int64)
+    )
     table &= 0xFF00 >> bits.astype(np.int64)
-    return _looked_up(images, np.where(table >= threshold, 255 - table, table)[:, None])
+    return _look_up(images, np.where(table >= threshold, 255 - table, table)[:, None])
 
 
 def brightness(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
@@ -43,10 +45,10 @@ def sharpness(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
 
 def hue(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     """Goes to 8-bit HSV and back, with Pillow's roundings."""
-    r, g, _ = planes = images.transpose(1, 0, 2, 3).astype(np.int32)
-    high, low = planes.max(axis=0), planes.min(axis=0)
+    r, g, _ = rgb = images.transpose(1, 0, 2, 3).astype(np.int32)
+    high, low = rgb.max(axis=0), rgb.min(axis=0)
     saturations = 255 * (high - low) // np.maximum(high, 1)
-    shares = (high - planes).astype(np.float32) / np.maximum(high - low, 1).astype(np.float32)
+    shares = (high - rgb).astype(np.float32) / np.maximum(high - low, 1).astype(np.float32)
     red, green, blue = shares.astype(np.float64)
     sixths = np.where(r == high, blue - green, np.where(g == high, 2 + red - blue, 4 + green - red))
     turns = sixths.astype(np.float32).astype(np.float64) / 6 + 1
@@ -58,28 +60,28 @@ def hue(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     falls = np.where(sectors & 1, parts, 255 - parts), 255
     middle, bottom = ((high * (65025 - saturations * fall) + 32512) // 65025 for fall in falls)
     roles = _ROLES.T.astype(np.uint8).take(sectors, axis=1)
-    turned = np.where(roles == 0, high, np.where(roles == 1, middle, bottom))
-    return turned.astype(np.uint8).transpose(1, 0, 2, 3)
+    shifted = np.where(roles == 0, high, np.where(roles == 1, middle, bottom))
+    return shifted.astype(np.uint8).transpose(1, 0, 2, 3)
 
 
 def autocontrast(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     low, high = (f(images, (2, 3))[..., None].astype(np.float64) for f in (np.min, np.max))
     scale = 255 / np.maximum(high - low, 1)
-    table = (_BYTES * scale + -low * scale).clip(0, 255)
-    return _looked_up(images, np.where(high > low, table, _BYTES))
+    table = (_LEVELS * scale + -low * scale).clip(0, 255)
+    return _look_up(images, np.where(high > low, table, _LEVELS))
 
 
 def equalize(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
-    counts = np.bincount(_table_places(images).ravel(), minlength=len(images) * 768)
+    counts = np.bincount(_table_indices(images).ravel(), minlength=len(images) * 768)
     counts = counts.reshape(-1, 3, 256)
     below = counts.cumsum(axis=2) - counts
     step = np.take_along_axis(below, images.max((2, 3))[..., None].astype(np.intp), 2) // 255
     table = np.minimum((below + step // 2) // np.maximum(step, 1), 255)
-    return _looked_up(images, np.where(step > 0, table, _BYTES))
+    return _look_up(images, np.where(step > 0, table, _LEVELS))
 
 
 def blur(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
-    """Blurs down and then across, in float32, with the edges reflected."""
+    """Blurs vertically and then horizontally, in float32, with the edges reflected."""
     values: Array = images.astype(np.float32)
     for radius in arguments[0, :2].astype(int):
         weights, length = _gaussian(radius, arguments[:, 2]), values.shape[2]
@@ -96,7 +98,7 @@ def blur(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
 
 def paint(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     boxes = arguments[:, :4].astype(int).tolist()
-    for image, box, colour in zip(images, boxes, channels(arguments[:, 4]), strict=True):
+    for image, box, colour in zip(images, boxes, unpack_rgb(arguments[:, 4]), strict=True):
         image[:, box[0] : box[2], box[1] : box[3]] = colour
     return images
 
@@ -114,14 +116,14 @@ def _blend(base: ArrayLike, images: Uint8Array, arguments: Float64Array) -> Uint
     return values.clip(0, 255, out=values).astype(np.uint8)
 
 
-def _table_places(images: Uint8Array) -> Array:
+def _table_indices(images: Uint8Array) -> Array:
     return images + np.arange(0, len(images) * 768, 256).reshape(-1, 3, 1, 1)
 
 
-def _looked_up(images: Uint8Array, tables: Array) -> Uint8Array:
+def _look_up(images: Uint8Array, tables: Array) -> Uint8Array:
     """Applies a table of 256 entries to each channel of each image."""
     whole = np.broadcast_to(tables, (len(images), 3, 256)).astype(np.uint8, order="C")
-    return whole.take(_table_places(images))
+    return whole.take(_table_indices(images))
 
 
 def _gaussian(radius: int, q: Float64Array) -> Array:

@@ -4,33 +4,30 @@ import numpy as np
 
 from cifarkit._batches.transforms.instructions import WIDTH, Float64Array
 from cifarkit._batches.transforms.program import Input, Program, Samples, ScalarOp
-from cifarkit._core.rows import Int64Array
 
-_MOST_NUMBERS = 2**21  # In the registers of all images together.
+_MAX_NUMBERS = 2**21  # In the registers of all images group_size.
 _SCALAR_OPS = list(ScalarOp)
 
 
 def draw(program: Program, samples: Samples) -> Float64Array:
     """Returns the samples' instructions."""
     out = np.zeros((len(samples.inputs), program.max_instructions, WIDTH))
-    together = max(_MOST_NUMBERS // len(program.registers), 1)
-    for start in range(0, len(out) if program.max_instructions else 0, together):
-        inputs = samples.inputs[start : start + together]
+    group_size = max(_MAX_NUMBERS // len(program.registers), 1)
+    for start in range(0, len(out) if program.max_instructions else 0, group_size):
+        inputs = samples.inputs[start : start + group_size]
         registers = np.repeat(program.registers[:, np.newaxis], len(inputs), axis=1)
         words = registers.view(np.uint64)
         words[Input.SEED], words[Input.EPOCH] = samples.seed, samples.epoch
         words[Input.PLACE :][: inputs.shape[1]] = inputs.T
         with np.errstate(all="ignore"):  # A value from a block that was skipped can be anything.
-            _execute(program, registers, out[start : start + together])
+            _execute(program, registers, out[start : start + group_size])
     return out
 
 
 def _execute(program: Program, registers: Float64Array, out: Float64Array) -> None:
-    """Those images go on that are the least far, so that the ones that a jump parted meet again."""
+    """After a jump, the images at the earliest statement run until they catch up with the rest."""
     statements, emitted = program.statements.tolist(), np.zeros(len(out), np.int64)
-    waiting: dict[int, list[Int64Array]] = {
-        0: [np.arange(len(out))]
-    }  # The images at each statement.
+    waiting = {0: [np.arange(len(out))]}  # The images that wait at each statement.
     while (at := min(waiting)) < len(statements):
         images = np.sort(np.concatenate(waiting.pop(at)))
         these = slice(None) if len(images) == len(out) else images

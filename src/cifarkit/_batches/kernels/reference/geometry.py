@@ -1,4 +1,4 @@
-"""The operations that move pixels. Each takes (N, 3, H, W) bytes and N lines of arguments."""
+"""The operations that move pixels. Each takes uint8 (N, 3, H, W), and N sets of arguments."""
 
 from functools import lru_cache
 
@@ -11,13 +11,13 @@ _NEAREST, _BILINEAR, _BICUBIC = range(len(FILTERS))
 _WEIGHT_ONE = 2**22  # A resize works in integers, with this for a weight of 1.
 
 
-def channels(colours: Float64Array) -> Uint8Array:
-    """Returns packed colours as (N, 3, 1, 1) bytes."""
+def unpack_rgb(colours: Float64Array) -> Uint8Array:
+    """Returns packed colours as uint8 (N, 3, 1, 1)."""
     return (colours.astype(np.int64)[:, None] >> [16, 8, 0]).astype(np.uint8)[..., None, None]
 
 
 def crop_pad(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
-    height, width, _, _, mode = arguments[0, :5].astype(int)  # These are alike for all.
+    height, width, _, _, mode = arguments[0, :5].astype(int)  # The same for all images.
     tops, lefts = arguments[:, 2:4].astype(np.intp).T
     above, before = max(-tops.min(), 0), max(-lefts.min(), 0)
     below = max(tops.max() + height - images.shape[2], 0)
@@ -26,7 +26,7 @@ def crop_pad(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     if PADDING_MODES[mode] == "constant":
         high, wide = images.shape[2:]
         padded = np.empty((len(images), 3, above + high + below, before + wide + after), np.uint8)
-        padded[...] = channels(arguments[:, 5])
+        padded[...] = unpack_rgb(arguments[:, 5])
         padded[:, :, above : above + high, before : before + wide] = images
     else:
         padded = np.pad(images, margins, PADDING_MODES[mode])  # type: ignore[call-overload]
@@ -49,15 +49,18 @@ def resize(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
         crop: Array = image[:, top:bottom, left:right]
         high, wide = crop.shape[1:]
         if kind == _NEAREST:
-            lines, columns = _scaled(0, high / height, height), _scaled(0, wide / width, width)
+            lines, columns = (
+                _nearest_indices(0, high / height, height),
+                _nearest_indices(0, wide / width, width),
+            )
             resized[...] = crop[:, lines[:, None], columns]
             continue
         down, across = _weights(high, height, kind), _weights(wide, width, kind).T
-        # This is Pillow 13's rule for the order. Older versions always go across first.
+        # Pillow 13's rule for doing the vertical pass first. Older versions never do.
         if high > height and high - height > 2 * (wide - width):
-            resized[...] = _clipped(np.floor(_clipped(down @ crop)) @ across)
+            resized[...] = _round_and_clip(np.floor(_round_and_clip(down @ crop)) @ across)
         else:
-            resized[...] = _clipped(down @ np.floor(_clipped(crop @ across)))
+            resized[...] = _round_and_clip(down @ np.floor(_round_and_clip(crop @ across)))
     return out
 
 
@@ -65,7 +68,7 @@ def warp(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     out = np.empty_like(images)
     for kind in np.unique(arguments[:, 0]):
         these = arguments[:, 0] == kind
-        matrices, fill = arguments[these, 2:8].T[..., None, None], channels(arguments[these, 1])
+        matrices, fill = arguments[these, 2:8].T[..., None, None], unpack_rgb(arguments[these, 1])
         if kind == _NEAREST:
             warped, inside = _warp_nearest(images[these], matrices)
         else:
@@ -85,8 +88,8 @@ def _warp_nearest(images: Uint8Array, matrices: Float64Array) -> tuple[Uint8Arra
     x = fixed(c + a * 0.5 + b * 0.5) + fixed(b) * lines + fixed(a) * columns >> 16
     y = fixed(f + d * 0.5 + e * 0.5) + fixed(e) * lines + fixed(d) * columns >> 16
     for k in np.flatnonzero((b == 0) & (d == 0)):  # Pillow has no fixed point for these.
-        x[k] = _scaled(c[k].item(), a[k].item(), width)
-        y[k] = _scaled(f[k].item(), e[k].item(), height)[:, None]
+        x[k] = _nearest_indices(c[k].item(), a[k].item(), width)
+        y[k] = _nearest_indices(f[k].item(), e[k].item(), height)[:, None]
     return _pixels_at(images, y, x), (x >= 0) & (x < width) & (y >= 0) & (y < height)
 
 
@@ -102,26 +105,26 @@ def _warp_smoothly(
     dx, dy = (x - 0.5 - left)[:, None], (y - 0.5 - top)[:, None]
     reach = (-1, 0, 1, 2) if is_cubic else (0, 1)
 
-    def between(samples: list[Array], t: Float64Array) -> Array:
+    def interpolate(samples: list[Array], t: Float64Array) -> Array:
         if not is_cubic:
             return samples[0] + (samples[1] - samples[0]) * t
         p, q, r, s = samples
         return q + t * (r - p + t * (2 * (p - q) + r - s + t * (q - p - r + s)))
 
     wide, left, top = images.astype(np.int16), left.astype(np.intp), top.astype(np.intp)
-    along = [between([_pixels_at(wide, top + i, left + k) for k in reach], dx) for i in reach]
-    return between(along, dy).clip(0, 255).astype(np.uint8), inside
+    along = [interpolate([_pixels_at(wide, top + i, left + k) for k in reach], dx) for i in reach]
+    return interpolate(along, dy).clip(0, 255).astype(np.uint8), inside
 
 
 def _pixels_at(images: Array, lines: Array, columns: Array) -> Array:
-    """Returns each image's pixels at its own (H, W) places. One outside gets the nearest inside."""
+    """Returns each image's pixels at its own (H, W) indices, which are clamped to the image."""
     count, _, height, width = images.shape
-    places = lines.clip(0, height - 1) * width + columns.clip(0, width - 1)
-    planes = np.arange(count * 3).reshape(count, 3, 1, 1) * (height * width)
-    return images.take(planes + places[:, None])
+    indices = lines.clip(0, height - 1) * width + columns.clip(0, width - 1)
+    starts = np.arange(count * 3).reshape(count, 3, 1, 1) * (height * width)
+    return images.take(starts + indices[:, None])
 
 
-def _scaled(start: float, step: float, count: int) -> Int64Array:
+def _nearest_indices(start: float, step: float, count: int) -> Int64Array:
     """Returns the nearest pixels along a scaled axis. Pillow sums the position up step by step."""
     return np.floor(np.cumsum([start + step * 0.5, *[step] * (count - 1)])).astype(np.int64)
 
@@ -130,7 +133,7 @@ def _scaled(start: float, step: float, count: int) -> Int64Array:
 def _weights(before: int, after: int, kind: int) -> Float64Array:
     """Returns the (after, before) matrix of one pass.
 
-    Its entries have 22 bits, so a product with bytes is exact in float64, in any order of sums.
+    Its entries have 22 bits, so a product with uint8 is exact in float64, in any order of sums.
     """
     scale = before / after
     spread, centres = max(scale, 1), (np.arange(after)[:, None] + 0.5) * scale
@@ -146,7 +149,7 @@ def _weights(before: int, after: int, kind: int) -> Float64Array:
     return np.trunc(weights + np.copysign(0.5, weights)) / _WEIGHT_ONE
 
 
-def _clipped(sums: Float64Array) -> Float64Array:
-    """Returns numbers whose whole parts are the nearest bytes."""
+def _round_and_clip(sums: Float64Array) -> Float64Array:
+    """Adds 0.5 and clips in place, so that truncating then gives the nearest uint8."""
     sums += 0.5
     return sums.clip(0, 255, out=sums)

@@ -14,15 +14,15 @@ from cifarkit._core.rows import SIDE, Array, Int64Array, Uint8Array
 
 _FUNCTIONS = vars(colour) | vars(geometry)
 # The images of one call must agree in these columns.
-_SHAPING = {
+_SHAPE_COLUMNS = {
     op: [1 + k for k, kind in enumerate(op.kinds) if kind in ("height", "width", "mode", "radius")]
     for op in Op
 }
 _OPS = list(Op)
-_COMPUTED_AT_ONCE = 16 * 3 * SIDE * SIDE  # bytes
-_CHUNKS_OF_BYTES = 4  # So many take the room of one chunk of floats.
+_BYTES_PER_CALL = 16 * 3 * SIDE * SIDE
+_UINT8_CHUNKS = 4  # So many chunks of uint8 take the memory of one chunk of float32.
 
-_Size = tuple[int, ...]
+_Shape = tuple[int, ...]
 
 
 def render(outs: Sequence[Array], images: Uint8Array, draws: Draws, conversion: Conversion) -> None:
@@ -30,15 +30,15 @@ def render(outs: Sequence[Array], images: Uint8Array, draws: Draws, conversion: 
     most_pixels = max(math.prod(images.shape[2:]), math.prod(conversion.size))
     chunk, done = max(CHUNK * SIDE * SIDE // most_pixels, 1), 0
     for out in map(conversion.planes, outs):
-        for start in range(0, len(out), _CHUNKS_OF_BYTES * chunk):
-            part = out[start : start + _CHUNKS_OF_BYTES * chunk]
+        for start in range(0, len(out), _UINT8_CHUNKS * chunk):
+            part = out[start : start + _UINT8_CHUNKS * chunk]
             these, done = draws.part(done, done + len(part)), done + len(part)
             # `take` is the quicker, but would first copy an array that is not contiguous.
             chosen = images.take(these.rows, 0) if images.flags.c_contiguous else images[these.rows]
-            batch = _changed_bytes(chosen, these)
+            batch = _apply_uint8_ops(chosen, these)
             for at in range(0, len(part), chunk):
-                lines = batch[at << draws.paired : (at + chunk) << draws.paired]
-                _convert(part[at : at + chunk], lines, these.part(at, at + chunk), conversion)
+                samples = batch[at << draws.paired : (at + chunk) << draws.paired]
+                _convert(part[at : at + chunk], samples, these.part(at, at + chunk), conversion)
 
 
 def _convert(out: Array, batch: Uint8Array, draws: Draws, conversion: Conversion) -> None:
@@ -47,22 +47,22 @@ def _convert(out: Array, batch: Uint8Array, draws: Draws, conversion: Conversion
         out[...] = batch[own]
         return
     in_place = out.flags.c_contiguous and out.itemsize > 2 and not draws.paired
-    values = conversion.floats(batch, out if in_place else None)
+    floats = conversion.floats(batch, out if in_place else None)
     wanted = draws.acting_on(Operand.FLOATS, Operand.PAIR)
-    if draws.paired:  # A partner is wanted as it is before the mixing.
+    if draws.paired:  # A partner's instructions stop before its own mixing.
         wanted[::2] &= draws.acting_on(Operand.PAIR)[::2].cumsum(axis=1) == 0
-    lines = np.nonzero(wanted)[0].tolist()
-    for line, (op, *arguments) in zip(lines, draws.instructions[wanted].tolist(), strict=True):
-        _change_values(values[line], values[line - 1], op, arguments)
+    samples = np.nonzero(wanted)[0].tolist()
+    for sample, (op, *arguments) in zip(samples, draws.instructions[wanted].tolist(), strict=True):
+        _apply_float_op(floats[sample], floats[sample - 1], op, arguments)
     if not in_place:
-        out[...] = conversion.rounded(values[own])
+        out[...] = conversion.rounded(floats[own])
 
 
-def _changed_bytes(images: Uint8Array, draws: Draws) -> Uint8Array:
-    """Returns the images after their instructions on bytes. It may change the array it is given."""
-    # Inside a random step, images can differ in size for a while. So each size has its arrays.
-    by_size: dict[_Size, Uint8Array] = {images.shape[2:]: images}
-    sums: dict[_Size, tuple[Uint8Array, Array]] = {}
+def _apply_uint8_ops(images: Uint8Array, draws: Draws) -> Uint8Array:
+    """Returns the images after their uint8 instructions. It may change the array it is given."""
+    # Inside a random transform, images can differ in size for a while. So each size has its arrays.
+    by_size: dict[_Shape, Uint8Array] = {images.shape[2:]: images}
+    sums: dict[_Shape, tuple[Uint8Array, Array]] = {}
     sizes = np.tile(images.shape[2:], (len(images), 1))
     for op, these, arguments in _groups(draws, sizes):
         images = by_size[size := tuple(sizes[these[0]].tolist())]
@@ -70,9 +70,9 @@ def _changed_bytes(images: Uint8Array, draws: Draws) -> Uint8Array:
         if op in (Op.SUM_START, Op.SUM_ADD, Op.SUM_END):
             if size not in sums:
                 sums[size] = np.empty_like(images), np.empty(images.shape, np.float32)
-            result = _summed(op, images[these], arguments, these, *sums[size])
+            result = _update_sum(op, images[these], arguments, these, *sums[size])
         else:
-            result = _executed(op, images if is_all else images[these], arguments)
+            result = _execute(op, images if is_all else images[these], arguments)
         sizes[these] = size = result.shape[2:]
         if is_all:
             by_size[size] = np.ascontiguousarray(result)
@@ -83,9 +83,9 @@ def _changed_bytes(images: Uint8Array, draws: Draws) -> Uint8Array:
     return by_size[tuple(sizes[0].tolist())]
 
 
-def _executed(op: Op, images: Uint8Array, arguments: Float64Array) -> Uint8Array:
-    """Those that compute get few images at a time, so that their temporaries stay in the cache."""
-    function, most = _FUNCTIONS[op.name.lower()], max(_COMPUTED_AT_ONCE // images[0].size, 1)
+def _execute(op: Op, images: Uint8Array, arguments: Float64Array) -> Uint8Array:
+    """Arithmetic operations get a few images at a time, so their temporaries stay in the cache."""
+    function, most = _FUNCTIONS[op.name.lower()], max(_BYTES_PER_CALL // images[0].size, 1)
     if len(images) <= most or op in (Op.CROP_PAD, Op.RESIZE, Op.HFLIP, Op.VFLIP):
         return function(images, arguments)
     parts = [slice(start, start + most) for start in range(0, len(images), most)]
@@ -95,51 +95,51 @@ def _executed(op: Op, images: Uint8Array, arguments: Float64Array) -> Uint8Array
 def _groups(draws: Draws, sizes: Int64Array) -> Iterator[tuple[Op, Int64Array, Float64Array]]:
     """Yields an operation, images for which it is next, and their arguments, until none is left.
 
-    `sizes` has each image's present size, and the caller keeps it so.
+    `sizes` has each image's current size, and the caller keeps it up to date.
     """
-    on_bytes = draws.acting_on(Operand.UINT8)
-    instructions, counts = draws.instructions[on_bytes], on_bytes.sum(axis=1)
+    on_uint8 = draws.acting_on(Operand.UINT8)
+    instructions, counts = draws.instructions[on_uint8], on_uint8.sum(axis=1)
     ops, ends = instructions[:, 0].astype(np.int64), counts.cumsum()
     nexts, every_op, left = ends - counts, sorted(set(ops.tolist())), len(ops)
     while left:
         for op in map(_OPS.__getitem__, every_op):
             (waiting,) = ((ops.take(nexts, mode="clip") == int(op)) & (nexts < ends)).nonzero()
             while len(waiting):
-                lines = instructions.take(nexts[waiting], 0)
-                shapes = np.concatenate([sizes[waiting], lines[:, _SHAPING[op]]], axis=1)
+                batch = instructions.take(nexts[waiting], 0)
+                shapes = np.concatenate([sizes[waiting], batch[:, _SHAPE_COLUMNS[op]]], axis=1)
                 these, waiting = waiting, waiting[:0]
                 if (differ := shapes != shapes[0]).any():
                     alike = ~differ.any(axis=1)
-                    these, waiting, lines = these[alike], these[~alike], lines[alike]
+                    these, waiting, batch = these[alike], these[~alike], batch[alike]
                 nexts[these] += 1
                 left -= len(these)
-                yield op, these, lines[:, 1:]
+                yield op, these, batch[:, 1:]
 
 
-def _summed(
+def _update_sum(
     op: Op,
     images: Uint8Array,
     arguments: Float64Array,
     at: Int64Array,
-    aside: Uint8Array,
+    saved: Uint8Array,
     total: Array,
 ) -> Uint8Array:
     if op == Op.SUM_END:
         return total[at].clip(0, 255).astype(np.uint8)
     if op == Op.SUM_START:
-        aside[at], total[at] = images, 0
+        saved[at], total[at] = images, 0
     total[at] += arguments[:, :1, None, None].astype(np.float32) * images
-    return aside[at]
+    return saved[at]
 
 
-def _change_values(image: Array, partner: Array, op: float, arguments: list[float]) -> None:
+def _apply_float_op(image: Array, partner: Array, op: float, arguments: list[float]) -> None:
     real = image.dtype.type
     if op == Op.ERASE:
         image[_box(arguments)] = np.array(arguments[4:7])[:, None, None]
     elif op == Op.NOISE:
-        places = np.arange(image.size).reshape(image.shape)[_box(arguments)]
-        ranks = hashing.sequence(places, int(arguments[4])) >> np.uint64(48)
-        image[_box(arguments)] = normal_quantiles()[ranks.astype(np.intp)]
+        indices = np.arange(image.size).reshape(image.shape)[_box(arguments)]
+        quantiles = hashing.sequence(indices, int(arguments[4])) >> np.uint64(48)
+        image[_box(arguments)] = normal_quantiles()[quantiles.astype(np.intp)]
     elif op == Op.NORMALIZE:
         mean, std = np.array(arguments[:6], real).reshape(2, 3, 1, 1)
         image[...] = (image - mean) / std
