@@ -7,11 +7,11 @@ import numpy as np
 from cifarkit import Augment
 from cifarkit import transforms as T
 from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.program import Samples
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._batches.transforms.rng import CounterRng
-from cifarkit._batches.transforms.step import ImageSpec
 
 FILTERS = ["nearest", "bilinear", "bicubic"]
 MODES = ["constant", "edge", "reflect", "symmetric"]
@@ -39,7 +39,7 @@ def samples(count, seed=0):
 def program_of(step, spec):
     out = ProgramBuilder()
     step._draw(out, CounterRng(out, 0), spec)
-    return out.finished()
+    return out.build()
 
 
 def drawn(count, write, seed=0):
@@ -47,7 +47,7 @@ def drawn(count, write, seed=0):
     out = ProgramBuilder()
     for number in write(CounterRng(out, 0)):
         out.emit(Op.BRIGHTNESS, number)
-    return cpu.kernel_for(out.finished()).draw(samples(count, seed))[..., 1].T
+    return cpu.kernel_for(out.build()).draw(samples(count, seed))[..., 1].T
 
 
 def uniforms(count, *ranges):
@@ -62,7 +62,7 @@ def instructions(step, count, size=(32, 32), seed=0, **spec):
 
 def apply(step, images, kernel=None, seed=0):
     """The step's bytes. They must be the same from every kernel, unless one is named."""
-    spec = ImageSpec(*images.shape[2:], stays_bytes=True)
+    spec = ImageSpec(*images.shape[2:], stays_uint8=True)
     size, program, results = step._output_spec(spec).size, program_of(step, spec), []
     for name in [kernel] if kernel else cpu.KERNELS:
         results.append(np.empty((len(images), 3, *size), np.uint8))

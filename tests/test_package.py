@@ -35,6 +35,7 @@ def test_the_suite_cannot_reach_a_host():
 
 def test_every_step_is_known_to_a_program_that_imports_only_cifarkit():
     python(
-        "import cifarkit; from cifarkit._batches.transforms.step import STEPS; known = set(STEPS)\n"
-        "import cifarkit.transforms; assert known == set(STEPS), set(STEPS) - known"
+        "import cifarkit; from cifarkit._batches.transforms.base import TRANSFORMS\n"
+        "known = set(TRANSFORMS)\n"
+        "import cifarkit.transforms; assert known == set(TRANSFORMS), set(TRANSFORMS) - known"
     )

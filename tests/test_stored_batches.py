@@ -8,7 +8,7 @@ import pytest
 
 import released
 from cifarkit._batches.kernels import cpu
-from cifarkit._batches.transforms.step import STEPS, as_json
+from cifarkit._batches.transforms.base import TRANSFORMS, as_json
 from pipelines import digest
 from test_stored_pickles import stored
 
@@ -48,7 +48,8 @@ def test_the_pickles_of_every_step_and_sampler():
     settings = stored("every-setting", "pickles-2")
     assert settings == {name: released.SETTINGS[name] for name in settings}
     text = json.dumps(as_json(list(released.STEPS.values())), default=repr)
-    assert [n for n in STEPS if n[0] != "_" and f'"{n}"' not in text] == ["Shift"]  # Augment's.
+    unpinned = [n for n in TRANSFORMS if n[0] != "_" and f'"{n}"' not in text]
+    assert unpinned == ["Shift"]  # Augment's.
 
 
 def test_a_pickled_augmented_dataset(kernel):

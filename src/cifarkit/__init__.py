@@ -12,7 +12,7 @@ import importlib as _importlib
 from types import ModuleType as _Module
 
 from cifarkit._batches.loader.loader import Loader
-from cifarkit._batches.transforms.steps.augment import Augment
+from cifarkit._batches.transforms.builtin.augment import Augment
 from cifarkit._core.batch_picture import grid
 from cifarkit._core.dataset import Dataset, Splits, concat
 from cifarkit._core.errors import (

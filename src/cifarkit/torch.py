@@ -23,7 +23,7 @@ from cifarkit._batches.loader.items import ItemBuilder
 from cifarkit._batches.loader.order import AnySampler
 from cifarkit._batches.loader.plan import Plan, Schedule
 from cifarkit._batches.loader.tensors import Route, TensorBuilder
-from cifarkit._batches.transforms.steps.augment import Augment
+from cifarkit._batches.transforms.builtin.augment import Augment
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import TORCHVISION_FIELDS, Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalization

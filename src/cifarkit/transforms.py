@@ -5,7 +5,7 @@ docs/transforms.md shows each step, and has recipes.
 """
 
 from cifarkit._batches.transforms.arguments import InterpolationMode
-from cifarkit._batches.transforms.steps.colour import (
+from cifarkit._batches.transforms.builtin.colour import (
     ColorJitter,
     GaussianBlur,
     RandomAdjustSharpness,
@@ -16,15 +16,15 @@ from cifarkit._batches.transforms.steps.colour import (
     RandomPosterize,
     RandomSolarize,
 )
-from cifarkit._batches.transforms.steps.containers import (
+from cifarkit._batches.transforms.builtin.containers import (
     Compose,
     PerImage,
     RandomApply,
     RandomChoice,
     Views,
 )
-from cifarkit._batches.transforms.steps.erasing import Cutout, RandomErasing
-from cifarkit._batches.transforms.steps.geometry import (
+from cifarkit._batches.transforms.builtin.erasing import Cutout, RandomErasing
+from cifarkit._batches.transforms.builtin.geometry import (
     CenterCrop,
     Pad,
     RandomCrop,
@@ -33,18 +33,18 @@ from cifarkit._batches.transforms.steps.geometry import (
     RandomVerticalFlip,
     Resize,
 )
-from cifarkit._batches.transforms.steps.mixing import CutMix, MixUp
-from cifarkit._batches.transforms.steps.named_policies import (
+from cifarkit._batches.transforms.builtin.mixing import CutMix, MixUp
+from cifarkit._batches.transforms.builtin.named_policies import (
     AugMix,
     AutoAugment,
     AutoAugmentPolicy,
     RandAugment,
     TrivialAugmentWide,
 )
-from cifarkit._batches.transforms.steps.operations import Operation
-from cifarkit._batches.transforms.steps.policy import Policy
-from cifarkit._batches.transforms.steps.tensors import Normalize, ToTensor
-from cifarkit._batches.transforms.steps.warps import RandomAffine, RandomRotation
+from cifarkit._batches.transforms.builtin.operations import Operation
+from cifarkit._batches.transforms.builtin.policy import Policy
+from cifarkit._batches.transforms.builtin.tensors import Normalize, ToTensor
+from cifarkit._batches.transforms.builtin.warps import RandomAffine, RandomRotation
 
 __all__ = [
     "AugMix",

@@ -9,8 +9,8 @@ from batches import DATASET
 from cifarkit import Loader, Normalize
 from cifarkit import transforms as T
 from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op, Operand
-from cifarkit._batches.transforms.step import ImageSpec, Stage
 from cifarkit._core.pixels import DTYPES, Conversion
 from pipelines import digest, hard_images, program_of, random_pipeline
 
@@ -19,7 +19,7 @@ COMPILED = ["c-portable", "c-avx2"]
 NATIVE = "cifarkit._batches.kernels._native"
 BYTES = Conversion("NCHW", "uint8", None, None)
 FLOATS = Conversion("NCHW", "float32", None, None)
-NOISY = program_of(T.RandomErasing(value="random"), ImageSpec(32, 32, Stage.TENSOR))
+NOISY = program_of(T.RandomErasing(value="random"), ImageSpec(32, 32, Stage.FLOAT))
 ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 150))
 
 

@@ -9,11 +9,11 @@ from batches import DATASET
 from cifarkit import Loader
 from cifarkit import transforms as T
 from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import WIDTH, Op
 from cifarkit._batches.transforms.program import Input, ScalarOp
 from cifarkit._batches.transforms.program_builder import ProgramBuilder, equal, look_up
 from cifarkit._batches.transforms.rng import CounterRng
-from cifarkit._batches.transforms.step import ImageSpec
 from cifarkit._core import hashing
 from cifarkit._core.pixels import Conversion
 from pipelines import program_of, random_pipeline, samples
@@ -36,7 +36,7 @@ def test_arithmetic_is_numpys(verb):
     rng, table = CounterRng(out), np.array(NUMBERS[: 10 if verb is ScalarOp.LDEXP else None])
     operands = [look_up(table, rng.below(len(table))) for _ in range(verb.arity)]
     out.emit(Op.NORMALIZE, out.statement(verb, *operands), *operands)
-    _, result, *given = drawn_by_each(out.finished(), samples(3000))[:, 0].T
+    _, result, *given = drawn_by_each(out.build(), samples(3000))[:, 0].T
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(result, verb.function(*given[: verb.arity]))
 
@@ -45,7 +45,7 @@ def test_words_are_those_of_scheme_2():
     out = ProgramBuilder()
     out.emit(Op.NORMALIZE, CounterRng(out, 4, 5).part(6).below(1000))
     fields = 2**64 - 1, 0, hashing.Purpose.TRANSFORM, 4, 5, 6, hashing.MAX_FIELD - 1
-    found = drawn_by_each(out.finished(), samples(50, seed=2**64 - 1))[:, 0, 1]
+    found = drawn_by_each(out.build(), samples(50, seed=2**64 - 1))[:, 0, 1]
     assert found.tolist() == hashing.below(1000, 50, *fields).tolist()
 
 
@@ -59,7 +59,7 @@ def test_each_image_takes_its_own_way_through_loops_and_cases():
         for _ in range(number):
             out.emit(Op.HUE, count, rounds, chosen)
     out.emit(Op.VFLIP, out.statement(ScalarOp.IS_ODD, out.input(Input.ROW)), 0, chosen)
-    program = out.finished()
+    program = out.build()
     assert program.longest == 3
     for row, line in enumerate(drawn_by_each(program, samples(200))):
         number = int(line[0, 3])

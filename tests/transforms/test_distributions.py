@@ -11,8 +11,8 @@ from batches import DATASET
 from cifarkit import Loader
 from cifarkit import transforms as T
 from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.image_spec import Stage
 from cifarkit._batches.transforms.instructions import Op
-from cifarkit._batches.transforms.step import Stage
 from pipelines import apply, drawn, hard_images, instructions
 from systems import needs_unfused_pillow
 
@@ -128,7 +128,7 @@ def test_resized_crops(size, right, wrong):
 )
 def test_erased_boxes(size, right, wrong):
     def boxes(arguments):
-        (lines,) = instructions(T.RandomErasing(*arguments), 10 * COUNT, size, stage=Stage.TENSOR)
+        (lines,) = instructions(T.RandomErasing(*arguments), 10 * COUNT, size, stage=Stage.FLOAT)
         sides = lines[:, 3:5] - lines[:, 1:3]
         return np.hstack([lines[:, 1:3], sides]) * (sides.min(axis=1, keepdims=True) > 0)
 

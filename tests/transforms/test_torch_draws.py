@@ -10,10 +10,10 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op
 from cifarkit._batches.transforms.program import ScalarOp
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
-from cifarkit._batches.transforms.step import ImageSpec, Stage
 from cifarkit._batches.transforms.translate import from_torchvision
 from pipelines import hard_images, samples
 from systems import PILLOW_FUSES
@@ -41,11 +41,11 @@ def made(text, version):
     return eval(text, vars(v1) | vars(version))
 
 
-def followed(theirs, given, stage=Stage.BYTES, call=None):
+def followed(theirs, given, stage=Stage.UINT8, call=None):
     """Yields our instructions for each image, a kernel for them, and then torchvision's result."""
     step, out, spec = from_torchvision(theirs), ProgramBuilder(), ImageSpec(*IMAGE.shape[1:], stage)
     step._draw(out, TorchRng(out), spec)
-    kernel = cpu.kernel_for(out.finished(), cpu.BYTES.with_size(step._output_spec(spec).size))
+    kernel = cpu.kernel_for(out.build(), cpu.BYTES.with_size(step._output_spec(spec).size))
     lines, given_up = np.empty((1, kernel.program.longest, WIDTH)), 0
     torch.manual_seed(0)
     for _ in range(COUNT):
@@ -132,7 +132,7 @@ def test_steps_on_pictures(text, version, numbers):
 )
 def test_erased_boxes(text, version):
     blank = torch.full(IMAGE.shape, 9.0)
-    for lines, _, result in followed(made(text, version), blank, Stage.TENSOR):
+    for lines, _, result in followed(made(text, version), blank, Stage.FLOAT):
         erased = np.zeros(IMAGE.shape, bool)
         for top, left, bottom, right in lines[:, 1:5].astype(int):
             erased[:, top:bottom, left:right] = True
@@ -158,9 +158,9 @@ def test_a_blurs_deviation(version):
 def test_mixing(alpha):
     batch = [torch.empty(2, *IMAGE.shape)]
     mixup, cutmix = v2.MixUp(alpha=alpha), v2.CutMix(alpha=alpha)
-    for (line,), _, params in followed(mixup, batch, Stage.TENSOR, mixup.make_params):
+    for (line,), _, params in followed(mixup, batch, Stage.FLOAT, mixup.make_params):
         assert line[1] == params["lam"]
-    for (line,), _, params in followed(cutmix, batch, Stage.TENSOR, cutmix.make_params):
+    for (line,), _, params in followed(cutmix, batch, Stage.FLOAT, cutmix.make_params):
         assert line[[1, 3, 2, 5, 4]].tolist() == [params["lam_adjusted"], *params["box"]]
 
 

@@ -48,6 +48,6 @@ def explained(fast: Any) -> str:
                 # A container may hold the user's code, or draw from Python's generator.
                 if torchvision_version(step) and not (way.reason and hasattr(step, "transforms")):
                     Watch().add_step(step)  # This refuses a hook, a patch and a Lambda.
-                    image = forked_rng.ForkedRng(forked_rng.seeded_state(0)).applied([step], image)
+                    image = forked_rng.ForkedRng(forked_rng.seeded_state(0)).apply([step], image)
         at = way.end
     return report.of_pipeline(ways)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from cifarkit._batches.kernels import cpu
-from cifarkit._batches.transforms.translate import MAX_STEPS, torchvision_version
+from cifarkit._batches.transforms.translate import MAX_TRANSFORMS, torchvision_version
 from cifarkit._core.rows import Uint8Array
 from cifarkit._speedup import self_check
 from cifarkit._speedup.guards import Watch, name_of
@@ -208,7 +208,7 @@ def _flattened(steps: Any, watch: Watch) -> list[Any]:
         step = pending.pop()
         if (
             is_compose(step)
-            and (lists := lists + 1) < MAX_STEPS
+            and (lists := lists + 1) < MAX_TRANSFORMS
             and _is_called_plainly(step, watch)
         ):
             unpack(step.transforms)

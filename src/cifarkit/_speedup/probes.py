@@ -10,10 +10,10 @@ from torchvision import transforms as theirs
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms import forked_rng
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import WIDTH, Op
 from cifarkit._batches.transforms.program import ScalarOp
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, equal
-from cifarkit._batches.transforms.step import ImageSpec
 from cifarkit._batches.transforms.translate import from_torchvision
 from cifarkit._core.pixels import Normalize
 from cifarkit._speedup import self_check
@@ -101,7 +101,7 @@ def _passes(step: Any) -> bool:
     ours, out = from_torchvision(step), ProgramBuilder()
     ours._draw(out, TorchRng(out), _SPEC)
     layout = Layout(Picture, "RGB", ours._output_spec(_SPEC).size)
-    run = Run([step], out.finished(), cpu.BYTES.table, Normalize(0, 1), layout, keeps_source=True)
+    run = Run([step], out.build(), cpu.BYTES.table, Normalize(0, 1), layout, keeps_source=True)
     return self_check.passes(
         run, Image.fromarray(noise.astype(np.uint8)), [forked_rng.seeded_state(0)]
     )

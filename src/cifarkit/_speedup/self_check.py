@@ -44,7 +44,7 @@ def difference(run: Run, image: Any, state: torch.Tensor) -> str | None:
         made = run.apply(pixels, image, engine_of(ours.generator))
     if made is None:
         return None
-    expected = theirs.applied(run.steps, image)
+    expected = theirs.apply(run.steps, image)
     if Layout.of(made, image) != Layout.of(expected, image):
         return f"{Layout.of(made, image)} is not {Layout.of(expected, image)}"
     if (made is image) != (expected is image) or planes_of(image).tobytes() != before:

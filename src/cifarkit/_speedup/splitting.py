@@ -15,9 +15,10 @@ import torch
 
 from cifarkit._batches.transforms import forked_rng
 from cifarkit._batches.transforms.arguments import check_colour
+from cifarkit._batches.transforms.base import Transform
 from cifarkit._batches.transforms.forked_rng import ForkedRng
-from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
-from cifarkit._batches.transforms.translate import checked_size_and_depth, from_torchvision
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
+from cifarkit._batches.transforms.translate import check_size_and_depth, from_torchvision
 from cifarkit._core.pixels import Normalize
 from cifarkit._speedup import images, self_check, torch_generator
 from cifarkit._speedup.guards import Watch
@@ -54,7 +55,7 @@ class _Prefix(NamedTuple):
     results: list[Any]  # One for each layout that can come out.
     every_byte: Any  # What the conversions among the steps make of every byte.
     spec: ImageSpec
-    drawing: tuple[tuple[Step, ImageSpec], ...] = ()  # Our steps, each with its input.
+    drawing: tuple[tuple[Transform, ImageSpec], ...] = ()  # Our steps, each with its input.
     numbers: Normalize = Normalize(0, 1)
     keeps_source: bool = True
 
@@ -96,9 +97,7 @@ def _tried(prefix: _Prefix, key: Key, source: Any) -> tuple[Run, Watch]:
         step._draw(out, TorchRng(out), spec)
     table = np.ascontiguousarray(planes_of(prefix.every_byte)).reshape(3, 256)
     keeps_source = prefix.keeps_source and key[0] is Picture
-    run = Run(
-        prefix.steps, out.finished(), table, prefix.numbers, layout, keeps_source=keeps_source
-    )
+    run = Run(prefix.steps, out.build(), table, prefix.numbers, layout, keeps_source=keeps_source)
 
     watch.add_settings()
     for step in prefix.steps:
@@ -121,7 +120,7 @@ def _trial_states(prefix: _Prefix, draws: bool) -> Iterator[torch.Tensor]:
 
 
 def _extended(prefix: _Prefix, step: Any, source: Any) -> _Prefix:
-    checked_size_and_depth(step)
+    check_size_and_depth(step)
     is_conversion = type(step).__name__ in _CONVERSIONS
     prefix = _converted(prefix, step) if is_conversion else _drawn(prefix, step)
     before = planes_of(source).tobytes()
@@ -143,11 +142,11 @@ def _converted(prefix: _Prefix, step: Any) -> _Prefix:
     if dtype not in ("RGB", torch.uint8, torch.float32):
         raise ValueError(f"it gives {dtype}")
     if dtype is not torch.float32:
-        if spec.stage > Stage.BYTES:
+        if spec.stage > Stage.UINT8:
             raise ValueError("it turns floats into bytes")
     elif not spec.is_overwritten:  # A border of zeros is black only while black is 0.
         is_black_zero = not planes_of(every_byte)[:, 0, 0].any()
-        spec = spec._replace(stage=Stage.TENSOR if is_black_zero else Stage.NORMALIZED)
+        spec = spec._replace(stage=Stage.FLOAT if is_black_zero else Stage.NORMALIZED)
     numbers = prefix.numbers
     with suppress(ValueError):
         numbers = from_torchvision(step)._numbers if is_normalize else numbers  # type: ignore[attr-defined]
@@ -235,6 +234,6 @@ def _outcomes(
     """Returns torchvision's results when it takes every chance, and when it takes none."""
     states = [*map(torch_generator.constant_state, words)]
     try:
-        return [ForkedRng(state).applied([step], image) for state in states]
+        return [ForkedRng(state).apply([step], image) for state in states]
     except Exception as error:
         raise ValueError(f"torchvision raises {type(error).__name__} for it") from None

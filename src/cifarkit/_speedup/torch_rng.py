@@ -10,7 +10,7 @@ from typing import Self
 
 import torch
 
-from cifarkit._batches.transforms import machine_math, portable_math
+from cifarkit._batches.transforms import portable_math
 from cifarkit._batches.transforms.program import ScalarOp
 from cifarkit._batches.transforms.program_builder import (
     Number,
@@ -24,6 +24,7 @@ from cifarkit._batches.transforms.program_builder import (
     where,
 )
 from cifarkit._batches.transforms.rng import Rng
+from cifarkit._speedup import machine_math
 
 # This share of a result covers the error of a function that torch computes in float32.
 _MARGIN = 2.0**-21
@@ -38,7 +39,7 @@ class TorchRng(Rng):
     def part(self, number: Number) -> Self:
         return self
 
-    def reserved(self) -> Self:
+    def reserve(self) -> Self:
         return self
 
     def below(self, limit: Number) -> Number:
@@ -61,7 +62,7 @@ class TorchRng(Rng):
         ends = torch.tensor((low, high), dtype=torch.float32, device="cpu").log().tolist()
         return portable_math.exp(self.uniform(*ends))
 
-    def rounded(self, side: Number) -> Number:
+    def round_side(self, side: Number) -> Number:
         nearest = rint(side)
         self._give_up_if(abs(side - nearest) + side * _MARGIN >= 0.5)
         return nearest
@@ -90,7 +91,7 @@ class TorchRng(Rng):
         self._give_up_if(1 - equal(sum(wins), 1))
         return sum(number * win for number, win in enumerate(wins))
 
-    def shuffled(self, count: int, kept: list[int]) -> list[Number]:
+    def shuffle(self, count: int, kept: list[int]) -> list[Number]:
         """Follows `torch.randperm`, in which each item but the last swaps with a later one."""
         limits, orders = range(count, 1, -1), []
         for swaps in product(*map(range, limits)):

@@ -8,14 +8,14 @@ batches of either, and changes no draw.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cifarkit._batches.transforms.base import Transform, as_json
+from cifarkit._batches.transforms.builtin.containers import Views
+from cifarkit._batches.transforms.builtin.erasing import RandomErasing
+from cifarkit._batches.transforms.builtin.tensors import Normalize, ToTensor
 from cifarkit._batches.transforms.pipeline import Pipeline, first_to_need_floats, unclear_erasing
-from cifarkit._batches.transforms.step import Step, as_json
-from cifarkit._batches.transforms.steps.containers import Views
-from cifarkit._batches.transforms.steps.erasing import RandomErasing
-from cifarkit._batches.transforms.steps.tensors import Normalize, ToTensor
 from cifarkit._core.pixels import Conversion
 
-Steps = tuple[Step, ...]
+Steps = tuple[Transform, ...]
 
 
 def upgraded_steps(steps: Steps, conversion: Conversion, *, is_earlier_release: bool) -> Steps:
@@ -91,7 +91,7 @@ def _with_to_tensor(steps: Steps, highest_float: float) -> Steps:
     return (*shared, *([Views(*own)] if has_views else own[0]), *rest)
 
 
-def _without_to_tensor(steps: Sequence[Step]) -> Steps:
+def _without_to_tensor(steps: Sequence[Transform]) -> Steps:
     return tuple(
         Views(*(_without_to_tensor(each.transforms) for each in step.pipelines))
         if isinstance(step, Views)
@@ -109,16 +109,16 @@ def _erasings_on_uint8(steps: Steps) -> tuple[int, ...]:
     )
 
 
-def _erasings(steps: Sequence[Step]) -> list[RandomErasing]:
+def _erasings(steps: Sequence[Transform]) -> list[RandomErasing]:
     return [leaf for step in steps for leaf in step._leaves() if isinstance(leaf, RandomErasing)]
 
 
-def _views(steps: Steps) -> list[list[Step]]:
+def _views(steps: Steps) -> list[list[Transform]]:
     shared, own, rest = _parts(steps)
     return [[*shared, *branch, *rest] for branch in own]
 
 
-def _parts(steps: Steps) -> tuple[list[Step], list[list[Step]], list[Step]]:
+def _parts(steps: Steps) -> tuple[list[Transform], list[list[Transform]], list[Transform]]:
     """Returns the steps before `Views`, those of each view, and those after it."""
     for at, step in enumerate(steps):
         if isinstance(step, Views):

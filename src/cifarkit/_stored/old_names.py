@@ -22,8 +22,10 @@ MOVED = {
     "_formats.limits": "_reading.formats.limits",
     "_scripts.fast": "_speedup.fast",
     "_store.manifest": "_fetching.cache.manifest",
-    "_transforms.step": "_batches.transforms.step",
-    "_transforms.steps.augment": "_batches.transforms.steps.augment",
+    "_transforms.arguments": "transforms",
+    "_transforms.step": "_stored.transforms",
+    "_transforms.steps.augment": "_batches.transforms.builtin.augment",
+    "_transforms.steps.named_policies": "transforms",
     "_verify.report": "_reading.verify.report",
 }
 

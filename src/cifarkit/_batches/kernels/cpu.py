@@ -17,7 +17,7 @@ from cifarkit._core.pixels import Conversion, Normalize
 from cifarkit._core.rows import Array, Int64Array, Uint8Array
 
 BYTES = Conversion("NCHW", "uint8", None, None)
-NO_PROGRAM = ProgramBuilder().finished()
+NO_PROGRAM = ProgramBuilder().build()
 
 
 class Kernel:

@@ -10,8 +10,8 @@ from typing import Any
 
 from cifarkit._batches.transforms.torchvision_table import Randomness, facts_of
 from cifarkit._batches.transforms.translate import (
-    checked_size_and_depth,
-    flattened,
+    check_size_and_depth,
+    flatten,
     torchvision_version,
 )
 
@@ -19,7 +19,7 @@ from cifarkit._batches.transforms.translate import (
 def refuse_random_transforms(transform: object) -> None:
     """Raises ValueError if `transform` is, or holds, one of torchvision's random transforms."""
     try:
-        checked_size_and_depth(transform)
+        check_size_and_depth(transform)
     except ValueError:  # It may hold itself.
         return
     if names := dict.fromkeys(_random_steps(transform)):
@@ -67,7 +67,7 @@ def _shares(images: Any) -> list[tuple[float, float]]:
 
 def _random_steps(pipeline: Any) -> Iterator[str]:
     """Yields the names of torchvision's transforms that would draw once for a whole batch."""
-    for step in filter(torchvision_version, flattened(pipeline)):
+    for step in filter(torchvision_version, flatten(pipeline)):
         facts, p = facts_of(step), getattr(step, "p", None)
         p = p if isinstance(p, int | float) else None  # That of `RandomChoice` is its weights.
         if p == 0:

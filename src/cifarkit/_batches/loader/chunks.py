@@ -6,10 +6,10 @@ import numpy as np
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.loader.plan import PAD_ID, Plan
+from cifarkit._batches.transforms.builtin.mixing import soft_labels
 from cifarkit._batches.transforms.instructions import Float64Array
 from cifarkit._batches.transforms.pipeline import Pipeline
 from cifarkit._batches.transforms.program import Samples
-from cifarkit._batches.transforms.steps.mixing import soft_labels
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.rows import PAD_LABEL, Array, Int64Array
 

@@ -22,8 +22,8 @@ from cifarkit._batches.loader.peers import Peers
 from cifarkit._batches.loader.plan import Plan, Schedule
 from cifarkit._batches.loader.seed import DRAWN_SEED_LIMIT, Seed
 from cifarkit._batches.loader.state import Position
+from cifarkit._batches.transforms.builtin.augment import Augment, as_transforms
 from cifarkit._batches.transforms.pipeline import Pipeline, UnclearScaleError
-from cifarkit._batches.transforms.steps.augment import Augment, as_steps
 from cifarkit._batches.transforms.translate import ends_in_uint8, translate_pipeline
 from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.dataset import Dataset, check_dataset, same_rows
@@ -146,7 +146,7 @@ class Loader:
         check_bool("with_ids", given.with_ids)
         threads = None if given.threads is None else check_int("threads", given.threads, 1)
         if isinstance(augment, Augment):
-            augment = as_steps(augment, scheme_1=given.sampler is None)
+            augment = as_transforms(augment, scheme_1=given.sampler is None)
         self._pipeline = Pipeline(augment, self._conversion, normalizes=given.normalize is not None)
         self._order = Order(self._dataset, shuffle, given.sampler, bool(self._pipeline.mixers))
         self._base_schedule = Schedule(

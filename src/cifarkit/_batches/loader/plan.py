@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cifarkit._batches.loader.order import Order
-from cifarkit._batches.transforms.program import Samples
-from cifarkit._batches.transforms.steps.augment import (
+from cifarkit._batches.transforms.builtin.augment import (
     Augment as Augment,  # Pickles look for it here.
 )
+from cifarkit._batches.transforms.program import Samples
 from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.rows import Int64Array
 

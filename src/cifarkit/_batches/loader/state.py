@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from cifarkit._batches.loader.order import Order
 from cifarkit._batches.loader.plan import Schedule
-from cifarkit._batches.transforms.step import Step, as_json
-from cifarkit._batches.transforms.steps.augment import Augment
+from cifarkit._batches.transforms.base import Transform, as_json
+from cifarkit._batches.transforms.builtin.augment import Augment
 from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD
@@ -33,7 +33,7 @@ def settings(
     dataset: Dataset,
     schedule: Schedule,
     order: Order,
-    augment: Augment | tuple[Step, ...],
+    augment: Augment | tuple[Transform, ...],
     conversion: Conversion,
 ) -> State:
     """Returns all that decides a global batch. How ranks and threads share the work does not."""

@@ -2,7 +2,7 @@
 
 # Defining a step registers it. Translating and unpickling look steps up by name, so they need all
 # of them, even in a program that never imports `cifarkit.transforms`.
-from cifarkit._batches.transforms.steps import (  # noqa: F401
+from cifarkit._batches.transforms.builtin import (  # noqa: F401
     augment,
     colour,
     containers,

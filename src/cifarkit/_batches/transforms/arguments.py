@@ -19,6 +19,8 @@ _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 class InterpolationMode(StrEnum):
     """The filters that cifarkit has. A step also takes the name, or torchvision's or Pillow's."""
 
+    __module__ = "cifarkit.transforms"
+
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"

@@ -1,6 +1,7 @@
 """Draws boxes of a random area and shape, for crops and for erasing."""
 
 from cifarkit._batches.transforms.arguments import Range
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.program_builder import (
     Number,
     ProgramBuilder,
@@ -9,7 +10,6 @@ from cifarkit._batches.transforms.program_builder import (
     sqrt,
 )
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec
 
 MAX_RATIO = 1e6
 
@@ -35,7 +35,7 @@ def fitting_box(
     rng = rng.part(attempt)
     area = rng.uniform(*scale) * (spec.height * spec.width)
     shape = rng.log_uniform(*ratio) if log_ratio else rng.uniform(*ratio)
-    first, second = rng.rounded(sqrt(area * shape)), rng.rounded(sqrt(area / shape))
+    first, second = rng.round_side(sqrt(area * shape)), rng.round_side(sqrt(area / shape))
     fits = (first <= most[0]) * (second <= most[1]) * (minimum(first, second) >= least)
     until(maximum(fits, attempt >= attempts - 1))
     return fits, first, second

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cifarkit._batches.transforms.step import Step
+from cifarkit._batches.transforms.base import Transform
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Entry:
         theirs: torchvision's object, if it is one.
     """
 
-    step: Step | None
+    step: Transform | None
     theirs: Any = None
 
     @property
@@ -32,7 +32,7 @@ class Entry:
         return str(getattr(self.theirs, "dtype", None)) == "torch.uint8"
 
 
-def steps_of(entries: Iterable[Entry]) -> tuple[Step, ...]:
+def transforms_of(entries: Iterable[Entry]) -> tuple[Transform, ...]:
     return tuple(each.step for each in entries if each.step)
 
 

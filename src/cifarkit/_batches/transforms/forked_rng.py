@@ -28,7 +28,7 @@ class ForkedRng(TorchFunctionMode):  # type: ignore[misc]
             kwargs = {**(kwargs or {}), "generator": self.generator}
         return function(*args, **(kwargs or {}))
 
-    def applied(self, steps: Sequence[Any], image: Any) -> Any:
+    def apply(self, steps: Sequence[Any], image: Any) -> Any:
         threads.add(threading.get_ident())
         try:
             with self:

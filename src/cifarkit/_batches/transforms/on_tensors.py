@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.builtin.warps import RandomAffine
 from cifarkit._batches.transforms.entry import Entry
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import MAX_SIDE
 from cifarkit._batches.transforms.refusals import UNCHANGED
-from cifarkit._batches.transforms.step import ImageSpec, Step
-from cifarkit._batches.transforms.steps.warps import RandomAffine
 from cifarkit._batches.transforms.torchvision_table import Randomness, facts_of
 from cifarkit._core.rows import SIDE
 
@@ -53,7 +54,7 @@ def check_transforms_on_tensors(
     return size, made_by
 
 
-def _is_deterministic(step: Step) -> bool:
+def _is_deterministic(step: Transform) -> bool:
     facts, arguments = facts_of(step), step._arguments()
     if facts.ranges:
         ranges = (arguments[key] for key in facts.ranges)  # A shear has two ranges in one.
@@ -64,7 +65,7 @@ def _is_deterministic(step: Step) -> bool:
     return facts.randomness is Randomness.NONE
 
 
-def _check(step: Step, theirs: Any, size: tuple[int, int], made_by: str) -> None:
+def _check(step: Transform, theirs: Any, size: tuple[int, int], made_by: str) -> None:
     from torchvision import transforms as v1
 
     if made_by and (gap := _largest_difference(theirs, theirs, size, on_tensor=True)) > ROUNDING:
@@ -102,8 +103,8 @@ def _largest_difference(
         pil_image = Image.fromarray(pixels)
         given = torch.from_numpy(pixels).permute(2, 0, 1) if on_tensor else pil_image
         try:
-            expected = ForkedRng(seeded_state(0)).applied([reference], pil_image)
-            found = ForkedRng(seeded_state(0)).applied([transform], given)
+            expected = ForkedRng(seeded_state(0)).apply([reference], pil_image)
+            found = ForkedRng(seeded_state(0)).apply([transform], given)
         except (ValueError, RuntimeError, TypeError, IndexError):
             return (
                 0  # torchvision has no result to differ from, as for a tensor's bicubic rotation.

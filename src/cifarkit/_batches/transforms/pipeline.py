@@ -5,16 +5,17 @@ from itertools import takewhile
 
 import numpy as np
 
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.builtin.augment import Shift
+from cifarkit._batches.transforms.builtin.colour import RandomGrayscale
+from cifarkit._batches.transforms.builtin.containers import PerImage, RandomChoice, Views
+from cifarkit._batches.transforms.builtin.erasing import RandomErasing
+from cifarkit._batches.transforms.builtin.mixing import CutMix, MixUp
+from cifarkit._batches.transforms.builtin.tensors import Normalize, ToTensor
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.program import INPUTS, Input
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._batches.transforms.rng import CounterRng
-from cifarkit._batches.transforms.step import ImageSpec, Step
-from cifarkit._batches.transforms.steps.augment import Shift
-from cifarkit._batches.transforms.steps.colour import RandomGrayscale
-from cifarkit._batches.transforms.steps.containers import PerImage, RandomChoice, Views
-from cifarkit._batches.transforms.steps.erasing import RandomErasing
-from cifarkit._batches.transforms.steps.mixing import CutMix, MixUp
-from cifarkit._batches.transforms.steps.tensors import Normalize, ToTensor
 from cifarkit._batches.transforms.torchvision_table import TABLE, Randomness
 from cifarkit._core.pixels import Conversion
 from cifarkit._core.rows import SIDE
@@ -23,7 +24,7 @@ from cifarkit._core.rows import SIDE
 _SHARED, _MIXING, _FIRST_VIEW = range(3)
 _NOWHERE = (_SHARED, 0)  # The key of a step that draws nothing.
 
-Keyed = tuple[Step, tuple[int, int]]
+Keyed = tuple[Transform, tuple[int, int]]
 
 
 class UnclearScaleError(ValueError):
@@ -42,10 +43,10 @@ class View:
     """
 
     def __init__(self, keyed: list[Keyed], conversion: Conversion) -> None:
-        spec = ImageSpec(SIDE, SIDE, stays_bytes=conversion.type_name == "uint8")
+        spec = ImageSpec(SIDE, SIDE, stays_uint8=conversion.type_name == "uint8")
         out, self.mixing, self.most_pixels = ProgramBuilder(), None, SIDE * SIDE
         early = final = conversion.normalize
-        for step, key in keyed if spec.stays_bytes else _with_conversion(keyed, conversion):
+        for step, key in keyed if spec.stays_uint8 else _with_conversion(keyed, conversion):
             after = step._output_spec(spec)
             if isinstance(step, Normalize):
                 final = step._numbers
@@ -53,12 +54,12 @@ class View:
             if key[0] == _MIXING:
                 by_batch = ProgramBuilder()
                 step._draw(by_batch, CounterRng(by_batch, *key), spec)
-                self.mixing = by_batch.finished()
+                self.mixing = by_batch.build()
                 out.emit(*map(out.input, range(Input.MIXING, INPUTS)))
             else:
                 step._draw(out, CounterRng(out, *key), spec)
             self.most_pixels, spec = max(self.most_pixels, after.height * after.width), after
-        self.program = out.finished()
+        self.program = out.build()
         self.conversion = conversion.with_size(spec.size, early)
         self.padding = conversion.with_size(spec.size, final).table[:, :1, np.newaxis]
 
@@ -75,7 +76,9 @@ class Pipeline:
         is_random: whether any of its steps draws.
     """
 
-    def __init__(self, steps: Sequence[Step], conversion: Conversion, normalizes: bool) -> None:
+    def __init__(
+        self, steps: Sequence[Transform], conversion: Conversion, normalizes: bool
+    ) -> None:
         """`normalizes` tells whether the loader was given `normalize=`."""
         at = next((k for k, step in enumerate(steps) if isinstance(step, Views)), len(steps))
         shared, fork, rest = steps[:at], steps[at : at + 1], steps[at + 1 :]
@@ -115,7 +118,7 @@ class Pipeline:
         return counts.pop()
 
 
-def _is_random(step: Step) -> bool:
+def _is_random(step: Transform) -> bool:
     if isinstance(step, Shift):
         return bool(step.shift or step.flip)
     if isinstance(step, RandomGrayscale):  # torchvision's Grayscale(3) becomes one with p=1.
@@ -124,7 +127,7 @@ def _is_random(step: Step) -> bool:
     return facts is None or facts.randomness is not Randomness.NONE
 
 
-def _keyed(steps: Sequence[Step], owner: int) -> list[Keyed]:
+def _keyed(steps: Sequence[Transform], owner: int) -> list[Keyed]:
     """Gives each step its key. Where the conversion is written changes no other step's draws."""
     keyed: list[Keyed] = []
     position = 0
@@ -154,7 +157,7 @@ def _with_conversion(keyed: list[Keyed], conversion: Conversion) -> list[Keyed]:
     return keyed
 
 
-def unclear_erasing(steps: Sequence[Step]) -> RandomErasing | None:
+def unclear_erasing(steps: Sequence[Transform]) -> RandomErasing | None:
     """Returns an erasing whose value could be a uint8 colour or a float, if nothing says which.
 
     A `ToTensor` on either side says so, and so does a `Normalize` before it. 0 is always a float.
@@ -168,19 +171,19 @@ def unclear_erasing(steps: Sequence[Step]) -> RandomErasing | None:
     return None
 
 
-def first_to_need_floats(steps: list[Step], start: int) -> int:
+def first_to_need_floats(steps: list[Transform], start: int) -> int:
     """Returns the place of that step from `start` on, or else the place after the last."""
-    needs = (any(leaf._wants_values for leaf in step._leaves()) for step in steps[start:])
+    needs = (any(leaf._needs_floats for leaf in step._leaves()) for step in steps[start:])
     return start + [*needs, True].index(True)
 
 
-def _mixings(step: Step) -> int:
+def _mixings(step: Transform) -> int:
     """Returns the most times that the step can mix one batch."""
     inside = [*map(_mixings, vars(step).get("transforms", ()))]
     return max(inside) if isinstance(step, RandomChoice) else sum(inside) + isinstance(step, MixUp)
 
 
-def _check_container(step: Step) -> None:
+def _check_container(step: Transform) -> None:
     leaves = [leaf for leaf in step._leaves() if leaf is not step]
     if fixed := [leaf for leaf in leaves if isinstance(leaf, ToTensor | Normalize)]:
         raise ValueError(f"every image needs {fixed[0]}: move it out of {type(step).__name__}")

@@ -21,24 +21,24 @@ _MAX_REGISTERS = 200_000  # Filling so many takes about half a second.
 _FIELDS = 5  # Those of a statement.
 
 
-def computed(verb: ScalarOp, *operands: Number) -> Number:
+def compute(verb: ScalarOp, *operands: Number) -> Number:
     for operand in operands:
         if type(operand) is Value:
-            return operand.writer.statement(verb, *operands)
+            return operand.builder.statement(verb, *operands)
     return verb.function(*operands)
 
 
-minimum = partial(computed, ScalarOp.MINIMUM)
-maximum = partial(computed, ScalarOp.MAXIMUM)
-equal = partial(computed, ScalarOp.EQUAL)
-where = partial(computed, ScalarOp.WHERE)
-floor = partial(computed, ScalarOp.FLOOR)
-trunc = partial(computed, ScalarOp.TRUNC)
-rint = partial(computed, ScalarOp.RINT)
-sqrt = partial(computed, ScalarOp.SQRT)
-ldexp = partial(computed, ScalarOp.LDEXP)
-exponent = partial(computed, ScalarOp.EXPONENT)
-to_float32 = partial(computed, ScalarOp.TO_FLOAT32)  # Rounds to float32.
+minimum = partial(compute, ScalarOp.MINIMUM)
+maximum = partial(compute, ScalarOp.MAXIMUM)
+equal = partial(compute, ScalarOp.EQUAL)
+where = partial(compute, ScalarOp.WHERE)
+floor = partial(compute, ScalarOp.FLOOR)
+trunc = partial(compute, ScalarOp.TRUNC)
+rint = partial(compute, ScalarOp.RINT)
+sqrt = partial(compute, ScalarOp.SQRT)
+ldexp = partial(compute, ScalarOp.LDEXP)
+exponent = partial(compute, ScalarOp.EXPONENT)
+to_float32 = partial(compute, ScalarOp.TO_FLOAT32)  # Rounds to float32.
 
 
 def clip(x: Number, low: Number, high: Number) -> Number:
@@ -47,26 +47,26 @@ def clip(x: Number, low: Number, high: Number) -> Number:
 
 def look_up(table: ArrayLike, index: Number) -> Number:
     if type(index) is Value:
-        return index.writer.look_up(table, index)
+        return index.builder.look_up(table, index)
     return np.asarray(table, np.float64)[np.asarray(index, np.intp)]
 
 
 def _operators(verb: ScalarOp) -> tuple[Callable[["Value", Number], Number], ...]:
     """Returns the operator, and its form for a value on the right."""
     return (
-        lambda a, b: a.writer.statement(verb, a, b),
-        lambda a, b: a.writer.statement(verb, b, a),
+        lambda a, b: a.builder.statement(verb, a, b),
+        lambda a, b: a.builder.statement(verb, b, a),
     )
 
 
 class Value:
     """A number that a program will compute. It `is_fixed` if it is the same for all its images."""
 
-    __slots__ = ("is_fixed", "register", "writer")
+    __slots__ = ("builder", "is_fixed", "register")
     __array_ufunc__ = None  # A NumPy number then leaves an operation to the operators here.
 
-    def __init__(self, writer: "ProgramBuilder", register: int, is_fixed: bool) -> None:
-        self.writer, self.register, self.is_fixed = writer, register, is_fixed
+    def __init__(self, builder: "ProgramBuilder", register: int, is_fixed: bool) -> None:
+        self.builder, self.register, self.is_fixed = builder, register, is_fixed
 
     __add__, __radd__ = _operators(ScalarOp.ADD)
     __sub__, __rsub__ = _operators(ScalarOp.SUBTRACT)
@@ -180,7 +180,7 @@ class ProgramBuilder:
 
         return count, until
 
-    def finished(self) -> Program:
+    def build(self) -> Program:
         statements = np.array(self._once + self._each, np.int32).reshape(-1, _FIELDS)
         start = len(self._once) // _FIELDS
         statements[statements[:, 0] == ScalarOp.JUMP_UNLESS, 1] += start

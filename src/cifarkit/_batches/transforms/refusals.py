@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.torchvision_table import TABLE, facts_of
 from cifarkit._core.pixels import Normalize
-
-if TYPE_CHECKING:
-    from cifarkit._batches.transforms.step import ImageSpec, Step
 
 UNCHANGED = "`cifarkit run` speeds up a script with its pipeline as it is"
 
@@ -43,17 +41,18 @@ def way_out(name: str, *, on_floats: bool) -> str:
     return f"use {step} if that does the same. {own_code}. Or {UNCHANGED}"
 
 
-def too_late(step: "Step", spec: "ImageSpec") -> str:
+def explain_float_input(step: object, held: dict[str, Any], spec: ImageSpec) -> str:
     """Returns the refusal of a step on bytes that gets floats, and what moving it would change."""
     return (
         f"{step} works on bytes, and here they have become floats: move it before ToTensor, "
-        f"Normalize, and any erasing or mixing. {'. '.join(_changes(step, spec))}. To keep the "
-        f"order, call torchvision's step on each image in a transform= function. Or {UNCHANGED}"
+        f"Normalize, and any erasing or mixing. {'. '.join(_changes(step, held, spec))}. "
+        f"To keep the order, call torchvision's step on each image in a transform= function. "
+        f"Or {UNCHANGED}"
     )
 
 
-def _changes(step: "Step", spec: "ImageSpec") -> Iterator[str]:
-    name, held, numbers = type(step).__name__, step._arguments(), spec.normalize
+def _changes(step: object, held: dict[str, Any], spec: ImageSpec) -> Iterator[str]:
+    name, numbers = type(step).__name__, spec.normalize
     if spec.is_overwritten:
         yield (
             "That can change the result. To erase first, put RandomErasing before ToTensor too, "

@@ -11,7 +11,7 @@ from cifarkit._batches.transforms.program import Input, ScalarOp
 from cifarkit._batches.transforms.program_builder import (
     Number,
     ProgramBuilder,
-    computed,
+    compute,
     look_up,
     maximum,
     rint,
@@ -32,7 +32,7 @@ class Rng(Protocol):
     def part(self, number: Number) -> Self:
         """Returns independent rng for a part of the step, such as one attempt."""
 
-    def reserved(self) -> Self:
+    def reserve(self) -> Self:
         """Takes the next call's number now, for one draw that is made later."""
 
     def below(self, limit: Number) -> Number:
@@ -52,7 +52,7 @@ class Rng(Protocol):
 
     def log_uniform(self, low: float, high: float) -> Number: ...
 
-    def rounded(self, side: Number) -> Number:
+    def round_side(self, side: Number) -> Number:
         """Returns the nearest whole number to a side that comes from `log_uniform`."""
 
     def normal(self) -> Number: ...
@@ -63,7 +63,7 @@ class Rng(Protocol):
     def choice(self, weights: tuple[float, ...]) -> Number:
         """Returns the place of one of the weights."""
 
-    def shuffled(self, count: int, kept: list[int]) -> list[Number]:
+    def shuffle(self, count: int, kept: list[int]) -> list[Number]:
         """Returns some of the numbers below `count`, in a random order."""
 
     def dirichlet(self, alpha: float, count: int) -> list[Number]:
@@ -84,16 +84,16 @@ class CounterRng(Rng):
         part._key, part._calls = _absorbed(self._key, number), 0
         return part
 
-    def reserved(self) -> Self:
+    def reserve(self) -> Self:
         reserved = copy(self)
         self._calls += 1
         return reserved
 
     def below(self, limit: Number) -> Number:
-        return computed(ScalarOp.BELOW, self._next()._key, self._out.input(Input.PLACE), limit)
+        return compute(ScalarOp.BELOW, self._next()._key, self._out.input(Input.PLACE), limit)
 
     def seed(self, values: Number = 0) -> Number:
-        return computed(ScalarOp.BITS, self._next()._key, self._out.input(Input.PLACE))
+        return compute(ScalarOp.BITS, self._next()._key, self._out.input(Input.PLACE))
 
     def unit(self) -> Number:
         return self.seed() * 2.0**-53
@@ -102,17 +102,17 @@ class CounterRng(Rng):
         return unit < p
 
     def chance(self, p: Number) -> Number:
-        rng = self.reserved()
+        rng = self.reserve()
         return 1 if p == 1 else rng.seed() < p * 2.0**53
 
     def uniform(self, low: float, high: float) -> Number:
-        rng = self.reserved()
+        rng = self.reserve()
         return to_float32(low if low == high else rng.unit() * (high - low) + low)
 
     def log_uniform(self, low: float, high: float) -> Number:
         return portable_math.exp(self.uniform(portable_math.log(low), portable_math.log(high)))
 
-    def rounded(self, side: Number) -> Number:
+    def round_side(self, side: Number) -> Number:
         return rint(side)
 
     def normal(self) -> Number:
@@ -123,7 +123,7 @@ class CounterRng(Rng):
         unit = self.unit()
         return sum(end / total <= unit for end in ends)
 
-    def shuffled(self, count: int, kept: list[int]) -> list[Number]:
+    def shuffle(self, count: int, kept: list[int]) -> list[Number]:
         orders = list(permutations(kept))
         chosen = self.below(len(orders))
         return [look_up(column, chosen) for column in zip(*orders, strict=True)]
@@ -151,7 +151,7 @@ class CounterRng(Rng):
         attempt, until = self._out.loop()
         rng = self.part(attempt)
         x = rng.normal()
-        root = maximum(1 + x / computed(ScalarOp.SQRT, 9 * d), 1e-50)
+        root = maximum(1 + x / compute(ScalarOp.SQRT, 9 * d), 1e-50)
         log_cube = 3 * log(root)
         until(log(1 - rng.unit()) < x * x / 2 + d * (1 - root * root * root + log_cube))
         return boost + log_cube
@@ -159,9 +159,9 @@ class CounterRng(Rng):
 
 def key_of(out: ProgramBuilder, epoch: Number, *fields: int) -> Number:
     """Returns the key for the seed, an epoch that is a word, and these further fields."""
-    seeded = computed(ScalarOp.ABSORB, 0, out.input(Input.SEED))
-    return reduce(_absorbed, fields, computed(ScalarOp.ABSORB, seeded, epoch))
+    seeded = compute(ScalarOp.ABSORB, 0, out.input(Input.SEED))
+    return reduce(_absorbed, fields, compute(ScalarOp.ABSORB, seeded, epoch))
 
 
 def _absorbed(key: Number, field: Number) -> Number:
-    return computed(ScalarOp.ABSORB, key, key.writer.statement(ScalarOp.AS_WORD, field))
+    return compute(ScalarOp.ABSORB, key, key.builder.statement(ScalarOp.AS_WORD, field))

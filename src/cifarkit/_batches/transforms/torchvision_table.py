@@ -3,8 +3,16 @@
 A row is for both v1 and v2, and for cifarkit's transform of the same name if there is one.
 """
 
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple
+
+
+class Api(IntEnum):
+    """Which of torchvision's two sets of transforms an object is from. They draw differently."""
+
+    NONE = 0
+    V1 = 1
+    V2 = 2
 
 
 class Randomness(Enum):

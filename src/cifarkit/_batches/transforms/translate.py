@@ -6,31 +6,31 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from cifarkit._batches.transforms.entry import Entry, at_any_depth, steps_of
+from cifarkit._batches.transforms.base import TRANSFORMS, Transform, format_call
+from cifarkit._batches.transforms.builtin.augment import Augment, as_transforms
+from cifarkit._batches.transforms.builtin.colour import RandomGrayscale
+from cifarkit._batches.transforms.entry import Entry, at_any_depth, transforms_of
 from cifarkit._batches.transforms.on_tensors import check_transforms_on_tensors
-from cifarkit._batches.transforms.original import Original
 from cifarkit._batches.transforms.refusals import UNCHANGED, way_out
-from cifarkit._batches.transforms.step import STEPS, Step, call_text, rebuilt
-from cifarkit._batches.transforms.steps.augment import Augment, as_steps
-from cifarkit._batches.transforms.torchvision_table import facts_of
+from cifarkit._batches.transforms.torchvision_table import Api, facts_of
 from cifarkit._core.pixels import Normalize
 
-MAX_STEPS = 10_000  # Lists and containers count too.
+MAX_TRANSFORMS = 10_000  # Lists and containers count too.
 MAX_DEPTH = 100
 
 
-def translate_pipeline(given: object) -> tuple[Step, ...]:
+def translate_pipeline(given: object) -> tuple[Transform, ...]:
     """Returns a flat sequence of steps, or raises a ValueError that names what cannot be done."""
     check_transforms_on_tensors(entries := entries_of(given))
-    return steps_of(entries)
+    return transforms_of(entries)
 
 
 def entries_of(given: object) -> tuple[Entry, ...]:
     """Returns the same steps beside what they were given as, and the ones that are left out."""
-    checked_size_and_depth(given)
+    check_size_and_depth(given)
     entries: list[Entry] = []
     on_floats = False
-    for each in flattened(given):
+    for each in flatten(given):
         entries += (new := _entries_for(each, on_floats))
         parts = [*at_any_depth(new)]
         back = [part.name for part in parts if part.asks_for_uint8 or part.name == "ToPILImage"]
@@ -56,13 +56,13 @@ def ends_in_uint8(given: object) -> bool:
     return is_tensor
 
 
-def from_torchvision(theirs: Any) -> Step:
+def from_torchvision(theirs: Any) -> Transform:
     """Returns the step that, with `TorchRng`, makes the very draws of one of torchvision's."""
-    checked_size_and_depth(theirs)
+    check_size_and_depth(theirs)
     name, version = type(theirs).__name__, torchvision_version(theirs)
     if name == "Grayscale" and version and theirs.num_output_channels == 3:
-        step = rebuilt("RandomGrayscale", {"p": 1}, "Grayscale(3)")
-    elif name not in STEPS or not version:
+        step: Transform = RandomGrayscale(p=1)._set_text("Grayscale(3)")
+    elif name not in TRANSFORMS or not version:
         raise ValueError(f"cifarkit has no {name}")
     elif (name, version) == ("RandomChoice", 1):
         raise ValueError("it draws from Python's generator")
@@ -70,40 +70,42 @@ def from_torchvision(theirs: Any) -> Step:
         arguments = _arguments_of(theirs)
         if "transforms" in arguments:
             arguments["transforms"] = [*map(from_torchvision, arguments["transforms"])]
-        step = STEPS[name](**arguments)
-    vars(step)["_original"] = Original(version, theirs)
+        step = TRANSFORMS[name](**arguments)
+    vars(step).update(_original=theirs, _api=version)
     return step
 
 
-def checked_size_and_depth(given: object, depth: int = 0) -> tuple[int, int]:
+def check_size_and_depth(given: object, depth: int = 0) -> tuple[int, int]:
     """Returns how many steps this is and how deep its random steps lie, if within the limits."""
     pending, count, deepest = [(given, depth)], 0, depth
     while pending:
         each, depth = pending.pop()
-        own_count, own_depth = each._extent if isinstance(each, Step) else (1, 0)
-        parts = () if isinstance(each, Step) else _parts_of(each)
+        own_count, own_depth = each._extent if isinstance(each, Transform) else (1, 0)
+        parts = () if isinstance(each, Transform) else _parts_of(each)
         if parts is None and torchvision_version(each) and hasattr(each, "transforms"):
             parts, own_depth = [each.transforms], 1
         count, deepest = count + own_count, max(deepest, depth + own_depth)
-        if count + len(pending) + len(parts or ()) > MAX_STEPS:
-            raise ValueError(f"augment= has over {MAX_STEPS:,} steps, or holds itself: use fewer")
+        if count + len(pending) + len(parts or ()) > MAX_TRANSFORMS:
+            raise ValueError(
+                f"augment= has over {MAX_TRANSFORMS:,} steps, or holds itself: use fewer"
+            )
         if deepest > MAX_DEPTH:
             raise ValueError(f"augment= has random steps over {MAX_DEPTH} deep, or holds itself")
         pending += ((part, depth + own_depth) for part in parts or ())
     return count, deepest
 
 
-def torchvision_version(value: object) -> int:
-    """Returns 1 or 2 if its exact type is one of torchvision's transforms, and otherwise 0."""
-    return _torchvision_version(type(value))  # type: ignore[arg-type]
+def torchvision_version(value: object) -> Api:
+    """Returns V1 or V2 if its exact type is one of torchvision's transforms, or else NONE."""
+    return _api_of_class(type(value))  # type: ignore[arg-type]
 
 
 @lru_cache(256)
-def _torchvision_version(kind: type) -> int:
-    for version, module in enumerate(("torchvision.transforms", "torchvision.transforms.v2"), 1):
+def _api_of_class(kind: type) -> Api:
+    for api, module in ((Api.V1, "torchvision.transforms"), (Api.V2, "torchvision.transforms.v2")):
         if kind is vars(sys.modules.get(module, sys)).get(kind.__name__):
-            return version if kind.__module__.startswith(module) else 0
-    return 0
+            return api if kind.__module__.startswith(module) else Api.NONE
+    return Api.NONE
 
 
 def _parts_of(given: Any) -> Any:
@@ -118,7 +120,7 @@ def _parts_of(given: Any) -> Any:
     return [given.transforms] if is_theirs else None
 
 
-def flattened(given: object) -> Iterator[object]:
+def flatten(given: object) -> Iterator[object]:
     """Yields what lists, `Sequential` and torchvision's `Compose` hold, at any depth."""
     pending = [given]
     while pending:
@@ -129,20 +131,20 @@ def flattened(given: object) -> Iterator[object]:
 
 
 def _entries_for(given: Any, on_floats: bool) -> Sequence[Entry]:
-    if type(given) is STEPS["Compose"]:
+    if type(given) is TRANSFORMS["Compose"]:
         return vars(given)["_given"]
-    if isinstance(given, Step) and type(given) in STEPS.values():
+    if isinstance(given, Transform) and type(given) in TRANSFORMS.values():
         return [Entry(given)]
     if type(given) is Augment:
-        return [*map(Entry, as_steps(given))]
+        return [*map(Entry, as_transforms(given))]
     if type(given) is Normalize:
-        return [Entry(STEPS["Normalize"](**vars(given)))]
+        return [Entry(TRANSFORMS["Normalize"](**vars(given)))]
     name = type(given).__name__
     if torchvision_version(given):
         return [Entry(_from_torchvision(given, name, on_floats), given)]
     if isinstance(given, type):
         raise ValueError(f"{given.__name__} is a class, and not a step: write {given.__name__}()")
-    parents = [kind.__name__ for kind in type(given).__mro__[1:] if kind.__name__ in STEPS]
+    parents = [kind.__name__ for kind in type(given).__mro__[1:] if kind.__name__ in TRANSFORMS]
     what = f"{name}, a subclass of {parents[0]}," if parents else f"{given!r:.80}"
     advice = way_out(str(getattr(given, "__name__", name)), on_floats=on_floats)
     raise ValueError(f"augment must be made of known steps, and {what} is none: {advice}")
@@ -157,7 +159,7 @@ def _is_altered(theirs: object) -> bool:
     return any(map(vars(theirs).get, ("forward", "_forward_hooks", "_forward_pre_hooks")))
 
 
-def _from_torchvision(theirs: Any, name: str, on_floats: bool) -> Step | None:
+def _from_torchvision(theirs: Any, name: str, on_floats: bool) -> Transform | None:
     held = vars(theirs)
     if _is_altered(theirs):
         advice = way_out("", on_floats=on_floats)
@@ -167,25 +169,27 @@ def _from_torchvision(theirs: Any, name: str, on_floats: bool) -> Step | None:
     if facts_of(theirs).changes_only_type and held.get("mode") in (None, "RGB"):
         return None
     if name == "Grayscale" and theirs.num_output_channels == 3:
-        return rebuilt("RandomGrayscale", {"p": 1}, "Grayscale(3)")
-    if name not in STEPS:
+        return RandomGrayscale(p=1)._set_text("Grayscale(3)")
+    if name not in TRANSFORMS:
         raise ValueError(
             f"cifarkit cannot do {name} like this: {way_out(name, on_floats=on_floats)}"
         )
 
-    step = STEPS[name](**_arguments_of(theirs))
+    step = TRANSFORMS[name](**_arguments_of(theirs))
     if name == "AutoAugment":
         key = "policies" if "policies" in held else "_policies"
         if held[key] != theirs._get_policies(theirs.policy):
             raise ValueError("this AutoAugment's table has been edited: write it as a Policy")
     shown = {key: each for key, each in step._arguments().items() if each != _defaults(name)[key]}
-    vars(step)["_text"] = call_text(name, (), shown)
+    vars(step)["_text"] = format_call(name, (), shown)
     return step
 
 
 @cache
 def _defaults(name: str) -> dict[str, Any]:
-    return {key: each.default for key, each in inspect.signature(STEPS[name]).parameters.items()}
+    return {
+        key: each.default for key, each in inspect.signature(TRANSFORMS[name]).parameters.items()
+    }
 
 
 def _arguments_of(theirs: Any) -> dict[str, Any]:
@@ -198,11 +202,11 @@ def _arguments_of(theirs: Any) -> dict[str, Any]:
     )
 
 
-def _from_conversion(name: str, dtype: str, scales: bool) -> Step | None:
+def _from_conversion(name: str, dtype: str, scales: bool) -> Transform | None:
     if dtype == "torch.uint8":
         return None
     if dtype == "torch.float32" and scales:
-        return STEPS["ToTensor"]()
+        return TRANSFORMS["ToTensor"]()
     raise ValueError(
         f"cifarkit cannot do {name}({dtype}, scale={scales}): use ToDtype(torch.float32, "
         "scale=True), and choose the batches' type with the loader's dtype="

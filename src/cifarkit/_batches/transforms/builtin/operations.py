@@ -17,6 +17,11 @@ from cifarkit._batches.transforms.arguments import (
     check_numbers,
     check_probability,
 )
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.builtin.erasing import square
+from cifarkit._batches.transforms.builtin.geometry import Fill
+from cifarkit._batches.transforms.builtin.warps import MAX_DEGREES, rotation
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, WIDTH, Op, packed
 from cifarkit._batches.transforms.program_builder import (
     Number,
@@ -27,10 +32,6 @@ from cifarkit._batches.transforms.program_builder import (
     where,
 )
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Step
-from cifarkit._batches.transforms.steps.erasing import square
-from cifarkit._batches.transforms.steps.geometry import Fill
-from cifarkit._batches.transforms.steps.warps import MAX_DEGREES, rotation
 from cifarkit._core.arguments import check_bool, check_number, one_of
 
 
@@ -68,7 +69,7 @@ _KINDS = {
 }
 
 
-class Operation(Step):
+class Operation(Transform):
     """One entry of a `Policy`. docs/transforms.md lists the names, and their magnitudes' meaning.
 
     >>> augment = T.Policy([T.Operation("Rotate", 0, 30, signed=True)])

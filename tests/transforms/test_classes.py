@@ -218,3 +218,20 @@ def test_a_subclass_is_not_taken_for_its_parent():
         Mine(32)
     with pytest.raises(ValueError, match="OwnConstructor, a subclass of Compose"):
         Loader(DATASET, 8, seed=0, augment=OwnConstructor())
+
+
+def test_a_pickled_pipeline_names_only_public_modules():
+    shifts = [cifarkit.Augment(shift=2, flip=True), T.RandomApply([cifarkit.Augment(shift=1)])]
+    pipeline = T.Compose([*shifts, T.Views([], [T.Policy.fixmatch()]), T.MixUp()])
+    pickled = pickle.dumps([pipeline, T.InterpolationMode.BICUBIC, T.AutoAugmentPolicy.SVHN])
+    assert b"cifarkit._" not in pickled
+    assert pickle.loads(pickled)[0] == pipeline
+
+
+def test_a_pickled_loader_keeps_an_augment_that_is_in_a_list():
+    samples = cifarkit.load("synthetic", cache=False).train.select(range(8))
+    augment = [cifarkit.Augment(shift=2, flip=True, cutout=4), T.RandomErasing()]
+    loader = cifarkit.Loader(samples, 4, augment=augment, seed=1)
+    copied = pickle.loads(pickle.dumps(loader))
+    assert copied.state_dict() == loader.state_dict()
+    assert digest(copied) == digest(loader)

@@ -11,18 +11,20 @@ from cifarkit._batches.transforms.arguments import (
     check_range,
     check_size,
 )
+from cifarkit._batches.transforms.base import Transform
 from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, PADDING_MODES, Op, packed
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, where
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
+from cifarkit._batches.transforms.torchvision_table import Api
 from cifarkit._core.arguments import check_bool, check_int, one_of
 
 Sides = int | Sequence[int]
 Fill = float | Sequence[float] | None
 
 
-class RandomHorizontalFlip(Step):
+class RandomHorizontalFlip(Transform):
     """Swaps left and right with probability `p`.
 
     >>> augment = T.RandomHorizontalFlip()
@@ -49,7 +51,7 @@ class RandomVerticalFlip(RandomHorizontalFlip):
     _op = Op.VFLIP
 
 
-class Pad(Step):
+class Pad(Transform):
     """Adds a border.
 
     >>> augment = T.Pad(4, padding_mode="reflect")
@@ -77,7 +79,7 @@ class Pad(Step):
         place(out, self._size_after(spec), *corner, self.padding_mode, self.fill)
 
 
-class RandomCrop(Step):
+class RandomCrop(Transform):
     """Pads as `Pad` does, and then cuts out `size`, a side or (height, width), at a random place.
 
     With `pad_if_needed`, an image that is still too small gets what it lacks on both sides.
@@ -119,18 +121,21 @@ class RandomCrop(Step):
         (left, top, _, _), padded = self.padding, self._pad._size_after(spec)
         spare = [have - want for have, want in zip(padded, self.size, strict=True)]
         if min(spare) < 0:
-            if self._version != 2:  # The second border reflects the first. v2 adds them as one.
+            if self._api is not Api.V2:  # v1 pads twice, and v2 adds both borders as one.
                 self._pad._draw(out, rng, spec)
                 top = left = 0
             top, left = top + max(-spare[0], 0), left + max(-spare[1], 0)
-        # With no room to move, v1 draws for neither axis or for both, and v2 decides for each.
-        draws = {0: [True] * 2, 1: [any(spare)] * 2, 2: [*map(bool, spare)]}[self._version]
+        draws = [True, True]  # Whether it draws a position along each axis.
+        if self._api is Api.V1:  # It draws for both axes, unless there is no room along either.
+            draws = [any(spare)] * 2
+        elif self._api is Api.V2:  # It draws for each axis along which there is room.
+            draws = [*map(bool, spare)]
         y, x = (rng.below(abs(spare[k]) + 1) if draws[k] else 0 for k in (0, 1))
-        if self._version != 2 or any(draws) or padded != spec.size:
+        if self._api is not Api.V2 or any(draws) or padded != spec.size:
             place(out, self.size, y - top, x - left, self.padding_mode, self.fill)
 
 
-class CenterCrop(Step):
+class CenterCrop(Transform):
     """Cuts out the middle, of a side or (height, width). A smaller image gets a black border.
 
     >>> augment = T.CenterCrop(24)
@@ -151,7 +156,7 @@ class CenterCrop(Step):
         place(out, self.size, top, left)
 
 
-class Resize(Step):
+class Resize(Transform):
     """Resizes to (height, width), or so that the shorter side is `size`, as Pillow does.
 
     >>> augment = T.Resize(224, "bicubic")
@@ -193,7 +198,7 @@ class Resize(Step):
             out.emit(Op.RESIZE, *size, 0, 0, *spec.size, FILTERS.index(self.interpolation))
 
 
-class RandomResizedCrop(Step):
+class RandomResizedCrop(Transform):
     """Cuts out a random box, and resizes it to `size`.
 
     >>> augment = T.RandomResizedCrop(32, scale=(0.2, 1))
@@ -248,7 +253,7 @@ def last_stage_of_padding(pads: bool, mode: str = "constant", fill: Colour = (0,
     """Moving pixels commutes with any conversion, and a black border only with `ToTensor`."""
     if not pads or mode != "constant":
         return Stage.NORMALIZED
-    return Stage.BYTES if any(fill) else Stage.TENSOR
+    return Stage.UINT8 if any(fill) else Stage.FLOAT
 
 
 def _check_padding(padding: object) -> tuple[int, int, int, int]:

@@ -1,15 +1,16 @@
 """`Augment`, the short way to ask for a shift, a flip and a cutout."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.builtin.erasing import Cutout, centred, overwrite
+from cifarkit._batches.transforms.builtin.geometry import last_stage_of_padding, place
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.program import Input, ScalarOp
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, equal
 from cifarkit._batches.transforms.rng import Rng, key_of
-from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
-from cifarkit._batches.transforms.steps.erasing import Cutout, centred, overwrite
-from cifarkit._batches.transforms.steps.geometry import last_stage_of_padding, place
 from cifarkit._core.arguments import check_int, one_of
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.rows import SIDE
@@ -31,6 +32,8 @@ class Augment:
             pixel, and clipped at the edge (arXiv 1708.04552).
     """
 
+    __module__ = "cifarkit"  # Pickles name the class by this, so its own module can move.
+
     shift: int = 0
     pad: Literal["zeros", "reflect"] = "zeros"
     flip: bool | Literal["alternate"] = False
@@ -48,18 +51,22 @@ class Augment:
         vars(self).update(checked)
 
 
-def as_steps(augment: Augment, *, scheme_1: bool = False) -> tuple[Step, ...]:
+def as_transforms(augment: Augment, *, scheme_1: bool = False) -> tuple[Transform, ...]:
     """Returns the steps that do the same. With `scheme_1`, they draw as the first release did."""
     shift = (_RowShift if scheme_1 else Shift)(augment.shift, augment.pad, augment.flip)
     cutout = (_RowCutout if scheme_1 else Cutout)(augment.cutout)
     return (shift, cutout) if augment.cutout else (shift,)
 
 
-class Shift(Step):
+class Shift(Transform):
     """Shifts and flips as `Augment` does, at any size."""
 
     def __init__(self, shift: int, pad: str, flip: bool | str) -> None:
         self.shift, self.pad, self.flip = shift, pad, flip
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles as the public `Augment`. A loader or a container translates that back."""
+        return Augment, (), self._arguments()
 
     @property
     def _mode(self) -> str:
@@ -95,7 +102,7 @@ class _RowCutout(Cutout):
             centred(_below_by_row(out, SIDE, axis, out.input(Input.PASS)), self.size[0], SIDE)
             for axis in (Purpose.CUTOUT_Y, Purpose.CUTOUT_X)
         )
-        overwrite(out, (top, left, bottom, right), (0, 0, 0), on_bytes=spec.stays_bytes)
+        overwrite(out, (top, left, bottom, right), (0, 0, 0), on_bytes=spec.stays_uint8)
 
 
 def _below_by_row(out: ProgramBuilder, limit: int, purpose: Purpose, epoch: Number) -> Number:

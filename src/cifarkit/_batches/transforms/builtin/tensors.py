@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from cifarkit._batches.transforms.arguments import as_tuple
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
 from cifarkit._core import pixels
 
 
-class ToTensor(Step):
+class ToTensor(Transform):
     """Turns bytes into x / 255. It may be left out, since a loader with a float dtype does that.
 
     >>> augment = [T.ToTensor(), T.Normalize(0.5, 0.5)]
@@ -21,19 +22,19 @@ class ToTensor(Step):
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
         need_floats(self, spec)
-        return spec._replace(stage=max(spec.stage, Stage.TENSOR))
+        return spec._replace(stage=max(spec.stage, Stage.FLOAT))
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         pass
 
 
-class Normalize(Step):
+class Normalize(Transform):
     """Gives (x - mean) / std, where x runs from 0 to 1. It takes the place of `normalize=`.
 
     >>> augment = T.Normalize((0.49, 0.48, 0.45), (0.25, 0.24, 0.26))
     """
 
-    _wants_values = True
+    _needs_floats = True
 
     def __init__(
         self, mean: float | Sequence[float], std: float | Sequence[float], inplace: bool = False
@@ -58,6 +59,6 @@ class Normalize(Step):
             out.emit(Op.NORMALIZE, *self.mean, *self.std)
 
 
-def need_floats(step: Step, spec: ImageSpec) -> None:
-    if spec.stays_bytes:
+def need_floats(step: Transform, spec: ImageSpec) -> None:
+    if spec.stays_uint8:
         raise ValueError(f"{step} gives floats: leave it out, or choose a float dtype")

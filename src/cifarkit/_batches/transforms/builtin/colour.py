@@ -12,6 +12,8 @@ from cifarkit._batches.transforms.arguments import (
     check_signed_range,
     check_size,
 )
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.program_builder import (
     ProgramBuilder,
@@ -21,7 +23,6 @@ from cifarkit._batches.transforms.program_builder import (
     where,
 )
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Step
 from cifarkit._core.arguments import check_int, check_number
 
 Jitter = float | Sequence[float] | None
@@ -36,7 +37,7 @@ _JITTERS = {
 }
 
 
-class ColorJitter(Step):
+class ColorJitter(Transform):
     """Changes brightness, contrast, saturation and hue, in a random order.
 
     Each argument is a range. One number x stands for the factors from 1 - x to 1 + x, or for a hue
@@ -54,13 +55,13 @@ class ColorJitter(Step):
         self.hue = check_signed_range("hue", 0 if hue is None else hue, 0.5)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        own_dice = [rng.reserved() for _ in _JITTERS]
+        own_dice = [rng.reserve() for _ in _JITTERS]
         used = {
             k: getattr(self, name)
             for k, (name, (_, neutral)) in enumerate(_JITTERS.items())
             if self._original_argument(name, getattr(self, name) != neutral)
         }
-        order = rng.shuffled(len(_JITTERS), list(used))
+        order = rng.shuffle(len(_JITTERS), list(used))
         amounts = {k: own_dice[k].uniform(*bounds) for k, bounds in used.items()}
         if 3 in amounts:
             amounts[3] = trunc(amounts[3] * 255) % 256
@@ -71,7 +72,7 @@ class ColorJitter(Step):
             out.emit(look_up([op for op, _ in _JITTERS.values()], chosen), amount)
 
 
-class _Sometimes(Step):
+class _Sometimes(Transform):
     """A step that is one fixed instruction, with probability `p`."""
 
     p: float
@@ -156,7 +157,7 @@ class RandomAdjustSharpness(_Sometimes):
         self.p, self._instruction = check_probability(p), (Op.SHARPNESS, self.sharpness_factor)
 
 
-class GaussianBlur(Step):
+class GaussianBlur(Transform):
     """Blurs with a deviation from the range `sigma`. Each byte is within 1 of torchvision's.
 
     `kernel_size` is odd, and is one side or (width, height), in torchvision's order.

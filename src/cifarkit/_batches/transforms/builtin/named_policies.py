@@ -2,11 +2,14 @@
 
 from abc import abstractmethod
 from enum import Enum, StrEnum
-from math import ceil
 from types import ModuleType
 
-from cifarkit._batches.transforms import machine_math, policy_tables
+from cifarkit._batches.transforms import policy_tables
 from cifarkit._batches.transforms.arguments import check_colour, check_filter
+from cifarkit._batches.transforms.builtin.geometry import Fill
+from cifarkit._batches.transforms.builtin.operations import Operation, OperationTable
+from cifarkit._batches.transforms.builtin.policy import MAX_LAYERS, Policy
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.policy_tables import Space, row_of
 from cifarkit._batches.transforms.program_builder import (
@@ -18,10 +21,7 @@ from cifarkit._batches.transforms.program_builder import (
     where,
 )
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec
-from cifarkit._batches.transforms.steps.geometry import Fill
-from cifarkit._batches.transforms.steps.operations import Operation, OperationTable
-from cifarkit._batches.transforms.steps.policy import MAX_LAYERS, Policy
+from cifarkit._batches.transforms.torchvision_table import Api
 from cifarkit._core.arguments import check_bool, check_int, check_number, one_of
 
 _MAX_BINS = 1000
@@ -29,6 +29,8 @@ _MAX_BINS = 1000
 
 class AutoAugmentPolicy(StrEnum):
     """The sets that AutoAugment has a policy for. The name alone will do too."""
+
+    __module__ = "cifarkit.transforms"
 
     IMAGENET = "imagenet"
     CIFAR10 = "cifar10"
@@ -52,19 +54,25 @@ class _SizedPolicy(Policy):
             self._bins, shear=0.3, translate=translate, rotate=30, enhance=0.9, bits=(8, 4)
         )
 
+    def _original_space(self, spec: ImageSpec) -> Space:
+        """Reads the magnitudes from torchvision's object. Their last bits vary by processor."""
+        if self._api is Api.V1:
+            size = () if isinstance(self, TrivialAugmentWide) else (spec.size,)
+            space = self._original._augmentation_space(self._bins, *size)
+            return {name: (x.tolist() if x.ndim else None, s) for name, (x, s) in space.items()}
+        prefix = "" if getattr(self._original, "all_ops", True) else "_PARTIAL"
+        space = {}
+        for name, (make, signed) in getattr(self._original, f"{prefix}_AUGMENTATION_SPACE").items():
+            made, scale = make(self._bins, *spec.size), 255 if name == "Solarize" else 1
+            space[name] = None if made is None else [scale * x for x in made.tolist()], signed
+        return space
+
     @abstractmethod
     def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]: ...
 
-    def _thresholds(self, space: Space) -> list[int]:
-        """Returns the lowest byte that each of its solarising operations inverts."""
-        entries = self._entries(space, machine_math) if self._layers else []
-        operations = (op for entry in entries for op in entry if op.name == "Solarize")
-        return [ceil(x) for op in operations for x in op.magnitude or ()]
-
     def _at(self, rng: Rng, spec: ImageSpec) -> Policy:
         if spec.size not in self._by_size:
-            theirs = self._original
-            space = theirs.space(self._bins, spec.size) if theirs else self._space(spec)
+            space = self._original_space(spec) if self._api else self._space(spec)
             entries, n = self._entries(space, rng.math), self._layers
             policy = Policy(entries, n, interpolation=self.interpolation, fill=self.fill)
             self._by_size[spec.size] = policy
@@ -72,7 +80,7 @@ class _SizedPolicy(Policy):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         policy = self._at(rng, spec)
-        if not self._version:
+        if not self._api:
             policy._draw(out, rng, spec)
             return
         for _ in range(policy.n):
@@ -93,7 +101,7 @@ class _SizedPolicy(Policy):
         self, out: ProgramBuilder, rng: Rng, table: OperationTable, op: Number, variant: Number
     ) -> Number:
         with out.when(signed := look_up([each.signed for each in table.operations], op)):
-            is_negative = rng.below(2) if self._version == 1 else rng.chance(0.5)
+            is_negative = rng.below(2) if self._api is Api.V1 else rng.chance(0.5)
         return where(signed, 2 * variant + is_negative, variant)
 
 
@@ -117,18 +125,18 @@ class AutoAugment(_SizedPolicy):
         def operation(name: str, p: float, level: int | None) -> Operation:
             return Operation(**row_of(space, name, _only(level or 0), math), p=p)
 
-        theirs = self._original
-        pairs = theirs.sub_policies() if theirs else policy_tables.sub_policies(self.policy)
+        key = "policies" if self._api is Api.V1 else "_policies"
+        pairs = self._original_argument(key, policy_tables.sub_policies(self.policy))
         return [[operation(*first), operation(*second)] for first, second in pairs]
 
     def _follow(self, out: ProgramBuilder, rng: Rng, table: OperationTable, entry: Number) -> None:
         """v1 draws both coins and both signs at once, and v2 each only when it is needed."""
-        if self._version == 1:
+        if self._api is Api.V1:
             units, signs = [rng.unit() for _ in range(2)], [rng.below(2) for _ in range(2)]
         for k, op in enumerate(table.operations_of(out, entry)):
             p = look_up([each.p for each in table.operations], op)
-            with out.when(rng.is_under(units[k] if self._version == 1 else rng.unit(), p)):
-                if self._version == 1:
+            with out.when(rng.is_under(units[k] if self._api is Api.V1 else rng.unit(), p)):
+                if self._api is Api.V1:
                     variant = (look_up(table.counts, op) - 1) * equal(signs[k], 0)
                 else:
                     variant = self._with_sign(out, rng, table, op, 0)

@@ -1,4 +1,4 @@
-"""The functions of angles in `portable_math`, with the bits that Python gives on this machine."""
+"""Has `portable_math`'s functions of angles, computed by this machine's `math` as Pillow's are."""
 
 import math
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from cifarkit._batches.transforms.program_builder import Number, Value
 
 
 def sin_cos(x: Number) -> tuple[Number, Number]:
-    return _applied(math.sin, x), _applied(math.cos, x)
+    return _apply(math.sin, x), _apply(math.cos, x)
 
 
 def tan(x: Number) -> Number:
-    return _applied(math.tan, x)
+    return _apply(math.tan, x)
 
 
 def shears_through_degrees(slope: float) -> tuple[float, float]:
@@ -21,5 +21,5 @@ def shears_through_degrees(slope: float) -> tuple[float, float]:
     return math.tan(angle), math.sin(angle) / math.cos(angle)
 
 
-def _applied(function: Callable[[float], float], x: Number) -> Number:
-    return x.writer.apply(function, x) if type(x) is Value else np.vectorize(function, "d")(x)
+def _apply(function: Callable[[float], float], x: Number) -> Number:
+    return x.builder.apply(function, x) if type(x) is Value else np.vectorize(function, "d")(x)

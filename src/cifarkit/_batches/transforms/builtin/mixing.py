@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.builtin.tensors import need_floats
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import Float64Array, Op
 from cifarkit._batches.transforms.program_builder import (
     ProgramBuilder,
@@ -12,13 +15,11 @@ from cifarkit._batches.transforms.program_builder import (
     to_float32,
 )
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
-from cifarkit._batches.transforms.steps.tensors import need_floats
 from cifarkit._core.arguments import check_int, check_number
 from cifarkit._core.rows import Array, Int64Array
 
 
-class MixUp(Step):
+class MixUp(Transform):
     """Blends each image with its partner (arXiv 1710.09412). Labels become float32 (N, classes).
 
     >>> augment = T.MixUp(alpha=0.2)
@@ -28,7 +29,7 @@ class MixUp(Step):
         num_classes: by default, the number of the dataset's classes.
     """
 
-    _wants_values = True
+    _needs_floats = True
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class MixUp(Step):
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
         need_floats(self, spec)
-        if spec.stage == Stage.BYTES:
+        if spec.stage == Stage.UINT8:
             raise ValueError(f"{self} works on floats: move it after ToTensor")
         return spec._replace(is_overwritten=True)
 
@@ -62,9 +63,9 @@ class CutMix(MixUp):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         own, other = rng.dirichlet(self.alpha, 2)
-        half = sqrt(1 - own if self._version else other) / 2
+        half = sqrt(1 - own if self._api else other) / 2
         spans = {}
-        for axis in (1, 0) if self._version else (0, 1):
+        for axis in (1, 0) if self._api else (0, 1):
             length = spec.size[axis]
             centre, reach = rng.below(length), floor(half * length)
             spans[axis] = maximum(centre - reach, 0), minimum(centre + reach, length)

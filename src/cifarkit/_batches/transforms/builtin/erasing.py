@@ -9,7 +9,10 @@ from cifarkit._batches.transforms.arguments import (
     check_probability,
     check_range,
 )
+from cifarkit._batches.transforms.base import Transform
 from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
+from cifarkit._batches.transforms.builtin.geometry import Fill
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import MAX_SIDE, Op, packed
 from cifarkit._batches.transforms.program_builder import (
     Number,
@@ -19,14 +22,12 @@ from cifarkit._batches.transforms.program_builder import (
     minimum,
 )
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Stage, Step
-from cifarkit._batches.transforms.steps.geometry import Fill
 from cifarkit._core.arguments import check_bool, check_int, check_number, one_of
 
 _PLACES = ("anywhere", "inside", "fixmatch", "randaugment")
 
 
-class RandomErasing(Step):
+class RandomErasing(Transform):
     """Overwrites a random box with probability `p`, as a rule after normalising.
 
     Before a `ToTensor`, or with dtype="uint8", `value` is a uint8 colour instead. A value that can
@@ -42,7 +43,7 @@ class RandomErasing(Step):
         log_ratio: False draws the ratio itself evenly, as the first paper's code does.
     """
 
-    _wants_values = True
+    _needs_floats = True
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class RandomErasing(Step):
         self.log_ratio = check_bool("log_ratio", log_ratio)
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
-        if spec.stage > Stage.BYTES:
+        if spec.stage > Stage.UINT8:
             return spec._replace(is_overwritten=True)
         if not self._colour:
             raise ValueError(
@@ -92,17 +93,17 @@ class RandomErasing(Step):
                 out, rng, spec, *rules, least=0, attempts=self.attempts, log_ratio=self.log_ratio
             )
             with out.when(fits):
-                down, across = rng.reserved(), rng.reserved()
+                down, across = rng.reserve(), rng.reserve()
                 seed = rng.seed(3 * high * wide) if self.value == "random" else None
                 top, left = down.below(height + 1 - high), across.below(width + 1 - wide)
                 box = top, left, top + high, left + wide
                 if isinstance(self.value, str):
                     out.emit(Op.NOISE, *box, seed)
                 else:
-                    overwrite(out, box, self.value, on_bytes=spec.stage == Stage.BYTES)
+                    overwrite(out, box, self.value, on_bytes=spec.stage == Stage.UINT8)
 
 
-class Cutout(Step):
+class Cutout(Transform):
     """Hides a square with probability `p` (arXiv 1708.04552).
 
     >>> augment = T.Cutout(16)
@@ -131,23 +132,23 @@ class Cutout(Step):
         self.p = check_probability(p)
 
     @property
-    def _wants_values(self) -> bool:  # type: ignore[override]
+    def _needs_floats(self) -> bool:  # type: ignore[override]
         return self.fill is None
 
     def _last_stage(self, spec: ImageSpec) -> Stage:
-        return Stage.TENSOR
+        return Stage.FLOAT
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
         if self.place == "inside" and self.size[1] > min(spec.size):
             raise ValueError(f"{self} does not fit inside {spec.height} x {spec.width} pixels")
         if self.fill:
             return super()._output_spec(spec)
-        if spec.stage < Stage.NORMALIZED and not spec.stays_bytes:
+        if spec.stage < Stage.NORMALIZED and not spec.stays_uint8:
             raise ValueError(
                 f"{self} is 0 after normalising: move it after ToTensor and Normalize, "
                 "or pass fill=0 for a black square"
             )
-        return spec._replace(is_overwritten=not spec.stays_bytes)
+        return spec._replace(is_overwritten=not spec.stays_uint8)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         low, high = self.size
@@ -156,7 +157,7 @@ class Cutout(Step):
         box = square(rng, spec, side, self.place)
         with out.when(rng.chance(self.p)):
             overwrite(
-                out, box, self.fill or (0, 0, 0), on_bytes=bool(self.fill) or spec.stays_bytes
+                out, box, self.fill or (0, 0, 0), on_bytes=bool(self.fill) or spec.stays_uint8
             )
 
 

@@ -6,17 +6,18 @@ import numpy as np
 
 from cifarkit._batches.transforms import policy_tables
 from cifarkit._batches.transforms.arguments import check_colour, check_filters, check_numbers
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.builtin.geometry import Fill
+from cifarkit._batches.transforms.builtin.operations import Operation, OperationTable
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, clip, look_up
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Step
-from cifarkit._batches.transforms.steps.geometry import Fill
-from cifarkit._batches.transforms.steps.operations import Operation, OperationTable
 from cifarkit._core.arguments import check_int, check_number
 
 MAX_LAYERS = 32
 
 
-class Policy(Step):
+class Policy(Transform):
     """Draws `n` entries from `operations`, with replacement, and applies them in turn.
 
     >>> augment = T.Policy([T.Operation("Equalize"), T.Operation("Solarize", 256, 0)], level=0.3)
@@ -57,7 +58,7 @@ class Policy(Step):
         Add `Cutout(16, fill=127, place="fixmatch")` for that.
         """
         rows = policy_tables.fixmatch(check_int("m", m, 2, 10))
-        return _named(Policy(as_operations(rows), n), f"Policy.fixmatch({n}, {m})")
+        return Policy(as_operations(rows), n)._set_text(f"Policy.fixmatch({n}, {m})")
 
     @staticmethod
     def timm(
@@ -70,7 +71,7 @@ class Policy(Step):
         rows, options = policy_tables.timm(config)
         policy = Policy(as_operations(rows), interpolation=interpolation, fill=fill, **options)
         text = f"Policy.timm({config!r}, interpolation={interpolation!r}, fill={fill!r})"
-        return _named(policy, text)
+        return policy._set_text(text)
 
     def _table(self, rng: Rng, spec: ImageSpec) -> OperationTable:
         if spec.size not in self._tables:
@@ -97,8 +98,3 @@ class Policy(Step):
 
 def as_operations(rows: Sequence[policy_tables.Row]) -> list[Operation]:
     return [Operation(**row) for row in rows]
-
-
-def _named(policy: Policy, text: str) -> Policy:
-    vars(policy)["_text"] = text
-    return policy

@@ -12,12 +12,14 @@ from cifarkit._batches.transforms.arguments import (
     check_range,
     check_signed_range,
 )
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.builtin.geometry import Fill
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, Op, packed
 from cifarkit._batches.transforms.portable_math import RADIANS, round_to_15_decimals, sin_cos
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, rint
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Step
-from cifarkit._batches.transforms.steps.geometry import Fill
+from cifarkit._batches.transforms.torchvision_table import Api
 from cifarkit._core.arguments import check_number
 
 MAX_DEGREES = 720
@@ -25,7 +27,7 @@ _MAX_SHEAR = 89
 _MAX_REACH = 2**15  # Past so many pixels, Pillow leaves the arithmetic that the kernels follow.
 
 
-class RandomRotation(Step):
+class RandomRotation(Transform):
     """Rotates anticlockwise by an angle from a range.
 
     >>> augment = T.RandomRotation(15)
@@ -56,7 +58,7 @@ class RandomRotation(Step):
         out.emit(Op.WARP, FILTERS.index(self.interpolation), packed(self.fill), *matrix)
 
 
-class RandomAffine(Step):
+class RandomAffine(Transform):
     """Rotates clockwise, moves, scales and shears, all at once.
 
     >>> augment = T.RandomAffine(10, translate=(0.1, 0.1), scale=(0.9, 1.1))
@@ -121,7 +123,7 @@ class RandomAffine(Step):
         d, e = -skew_sin / narrowing / scale, skew_cos / narrowing / scale
         x, y = self.center or (spec.width / 2, spec.height / 2)
         from_x, from_y = x + move_x, y + move_y
-        if self._version == 2:
+        if self._api is Api.V2:
             a = (cos - skew_sin / narrowing * slope) / scale
             b = (skew_cos / narrowing * slope + sin) / scale
             c, f = x - a * from_x - b * from_y, y - d * from_x - e * from_y

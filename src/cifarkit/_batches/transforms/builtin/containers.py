@@ -7,28 +7,29 @@ from typing import Any
 import numpy as np
 
 from cifarkit._batches.transforms.arguments import as_tuple, check_probability, check_size
-from cifarkit._batches.transforms.entry import Entry, steps_of
+from cifarkit._batches.transforms.base import Transform
+from cifarkit._batches.transforms.entry import Entry, transforms_of
+from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.program import Call
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._batches.transforms.step import ImageSpec, Step
-from cifarkit._batches.transforms.translate import checked_size_and_depth, entries_of
+from cifarkit._batches.transforms.translate import check_size_and_depth, entries_of
 from cifarkit._core.arguments import check_number
 from cifarkit._core.rows import Uint8Array
 
 
-class Compose(Step):
+class Compose(Transform):
     """Applies the steps in order. They may be cifarkit's, or torchvision's from v1 or v2.
 
     >>> augment = T.Compose([T.RandomCrop(32, 4), T.RandomHorizontalFlip()])
     """
 
     def __init__(self, transforms: Sequence[object]) -> None:
-        self._extent, self._given = checked_size_and_depth(transforms), entries_of(transforms)
-        self.transforms = steps_of(self._given)
+        self._extent, self._given = check_size_and_depth(transforms), entries_of(transforms)
+        self.transforms = transforms_of(self._given)
 
-    def _leaves(self) -> Iterator[Step]:
+    def _leaves(self) -> Iterator[Transform]:
         return (leaf for step in self.transforms for leaf in step._leaves())
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
@@ -50,7 +51,7 @@ class Compose(Step):
             step._draw(out, rng.part(number), spec)
 
 
-class RandomChoice(Step):
+class RandomChoice(Transform):
     """Applies one of the steps, chosen evenly or by the weights `p`. All must give one size.
 
     >>> augment = T.RandomChoice([T.MixUp(), T.CutMix()])
@@ -59,7 +60,7 @@ class RandomChoice(Step):
     def __init__(self, transforms: Sequence[object], p: Sequence[float] | None = None) -> None:
         if not (isinstance(transforms, list | tuple) and transforms):
             raise ValueError(f"transforms must be a list of one step or more, not {transforms!r}")
-        self._extent = checked_size_and_depth(transforms, depth=1)
+        self._extent = check_size_and_depth(transforms, depth=1)
         self.transforms = tuple(Compose([each]) for each in transforms)
         given = [1] * len(transforms) if p is None else as_tuple("p", p, len(transforms))
         weights = [check_number("p", weight, 0) for weight in given]
@@ -69,7 +70,7 @@ class RandomChoice(Step):
         total = 1 if math.isclose(math.fsum(weights), 1) else math.fsum(weights)
         self.p = tuple(round(weight / total, 12) for weight in weights)
 
-    def _leaves(self) -> Iterator[Step]:
+    def _leaves(self) -> Iterator[Transform]:
         return (leaf for step in self.transforms for leaf in step._leaves())
 
     def _branches(self) -> Sequence[Sequence[Entry]]:
@@ -83,17 +84,17 @@ class RandomChoice(Step):
             self.transforms[number]._draw(out, rng.part(number), spec)
 
 
-class RandomApply(Step):
+class RandomApply(Transform):
     """Applies all of the steps with probability `p`, or none. They must keep the size.
 
     >>> augment = T.RandomApply([T.ColorJitter(0.4)], p=0.8)
     """
 
     def __init__(self, transforms: Sequence[object], p: float = 0.5) -> None:
-        self._extent, self._body = checked_size_and_depth(transforms, depth=1), Compose(transforms)
+        self._extent, self._body = check_size_and_depth(transforms, depth=1), Compose(transforms)
         self.transforms, self.p = self._body.transforms, check_probability(p)
 
-    def _leaves(self) -> Iterator[Step]:
+    def _leaves(self) -> Iterator[Transform]:
         return self._body._leaves()
 
     def _branches(self) -> Sequence[Sequence[Entry]]:
@@ -108,7 +109,7 @@ class RandomApply(Step):
             self._body._draw(out, rng, spec)
 
 
-class Views(Step):
+class Views(Transform):
     """Makes one view of every row with each pipeline. A batch's images are then a tuple.
 
     The views share the steps before this one, draws included. Steps after it are applied to each
@@ -120,7 +121,7 @@ class Views(Step):
     def __init__(self, *pipelines: object) -> None:
         if not pipelines:
             raise ValueError("give one pipeline or more")
-        self._extent = checked_size_and_depth(pipelines, depth=1)
+        self._extent = check_size_and_depth(pipelines, depth=1)
         self.pipelines = tuple(Compose([each]) for each in pipelines)
 
     def _branches(self) -> Sequence[Sequence[Entry]]:
@@ -130,7 +131,7 @@ class Views(Step):
         raise ValueError("a pipeline can have one Views, and it cannot be inside a random step")
 
 
-class PerImage(Step):
+class PerImage(Transform):
     """Calls `function(image, rng)` on each image. It is slow, but the batches still repeat.
 
     >>> augment = T.PerImage(lambda image, rng: np.rot90(image, rng.integers(4)))
@@ -159,7 +160,7 @@ class PerImage(Step):
         out.calls.append(Call(self.function, spec.size, self._size_after(spec)))
 
 
-def _common_spec(step: Step, specs: list[ImageSpec]) -> ImageSpec:
+def _common_spec(step: Transform, specs: list[ImageSpec]) -> ImageSpec:
     if len(sizes := {f"{spec.height} x {spec.width}" for spec in specs}) > 1:
         raise ValueError(
             f"{step} would make images of {' or '.join(sorted(sizes))} pixels: "
