@@ -13,7 +13,7 @@ from cifarkit._batches.transforms.base import Transform
 from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
 from cifarkit._batches.transforms.builtin.geometry import Fill
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
-from cifarkit._batches.transforms.instructions import MAX_SIDE, Op, packed
+from cifarkit._batches.transforms.instructions import MAX_SIDE, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import (
     Number,
     ProgramBuilder,
@@ -188,6 +188,6 @@ def overwrite(
     out: ProgramBuilder, box: Sequence[Number], value: Sequence[float], *, on_bytes: bool
 ) -> None:
     if on_bytes:
-        out.emit(Op.PAINT, *box, packed([int(each) for each in value]))
+        out.emit(Op.PAINT, *box, pack_rgb([int(each) for each in value]))
     else:
         out.emit(Op.ERASE, *box, *value)

@@ -15,7 +15,7 @@ from cifarkit._batches.transforms.arguments import (
 from cifarkit._batches.transforms.base import Transform
 from cifarkit._batches.transforms.builtin.geometry import Fill
 from cifarkit._batches.transforms.image_spec import ImageSpec
-from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, Op, packed
+from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, Op, pack_rgb
 from cifarkit._batches.transforms.portable_math import RADIANS, round_to_15_decimals, sin_cos
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, rint
 from cifarkit._batches.transforms.rng import Rng
@@ -55,7 +55,7 @@ class RandomRotation(Transform):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         matrix = rotation(rng.uniform(*self.degrees), spec, rng.math, self.center)
-        out.emit(Op.WARP, FILTERS.index(self.interpolation), packed(self.fill), *matrix)
+        out.emit(Op.WARP, FILTERS.index(self.interpolation), pack_rgb(self.fill), *matrix)
 
 
 class RandomAffine(Transform):
@@ -131,7 +131,7 @@ class RandomAffine(Transform):
             a = (cos - skew_sin * slope / narrowing) / scale
             b = (skew_cos * slope / narrowing + sin) / scale
             c, f = x - (a * from_x + b * from_y), y - (d * from_x + e * from_y)
-        out.emit(Op.WARP, FILTERS.index(self.interpolation), packed(self.fill), a, b, c, d, e, f)
+        out.emit(Op.WARP, FILTERS.index(self.interpolation), pack_rgb(self.fill), a, b, c, d, e, f)
 
 
 def rotation(
