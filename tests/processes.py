@@ -24,7 +24,7 @@ samples.substitute(types.SimpleNamespace(setitem=dict.__setitem__), "cifar10")
 """
 
 # A child that does this first sits out a stall, however long other children take to start.
-PATIENT = "from cifarkit._fetching.download import speed; speed.PATIENCE = 600"
+PATIENT = "from cifarkit._fetching.download import speed; speed.WINDOW_SECONDS = 600"
 
 # File systems, as `flock` shows them.
 LOCKS = {

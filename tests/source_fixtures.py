@@ -57,8 +57,8 @@ def waits(monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     """A second for the 20, with speeds to suit an archive of 200 kB."""
-    monkeypatch.setattr(speed, "PATIENCE", 1.0)
-    monkeypatch.setattr(speed, "STALL", 500)
+    monkeypatch.setattr(speed, "WINDOW_SECONDS", 1.0)
+    monkeypatch.setattr(speed, "STALL_BYTES", 500)
 
 
 @pytest.fixture

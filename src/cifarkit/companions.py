@@ -15,7 +15,8 @@ from cifarkit._core.arguments import check_int, one_of
 from cifarkit._core.dataset import Dataset, check_dataset, verified_dataset
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import Array, BoolArray
-from cifarkit._fetching.fetch_companion import SourceOptions, fetch
+from cifarkit._fetching.fetch_companion import fetch
+from cifarkit._fetching.sources.places import SourceOptions
 from cifarkit._reading.formats import companion_files
 
 __all__ = [

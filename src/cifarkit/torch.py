@@ -25,9 +25,9 @@ from cifarkit._batches.loader.plan import Plan, Schedule
 from cifarkit._batches.loader.tensors import Route, TensorBuilder
 from cifarkit._batches.transforms.steps.augment import Augment
 from cifarkit._core.arguments import check_bool
+from cifarkit._core.cache_roots import default_root
 from cifarkit._core.dataset import TORCHVISION_FIELDS, Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalization
-from cifarkit._fetching.cache.entry import default_root
 
 __all__ = ["AugmentedDataset", "Loader"]
 

@@ -92,7 +92,7 @@ def test_the_others_go_on_when_the_holder_is_killed(tiny10, host, cache):
 
 @needs_signals
 def test_a_suspended_holder_is_not_waited_for_without_end(tiny10, host, cache, monkeypatch):
-    monkeypatch.setattr(workspace, "_PATIENCE", 0.3)
+    monkeypatch.setattr(workspace, "_LOCK_TIMEOUT", 0.3)
     host.script = [Answer(rate=50_000, slow=100_000)]
     with processes.loading(1, TINY10) as (holder,):
         processes.until(lambda: host.sent > 110_000)
@@ -105,7 +105,7 @@ def test_a_suspended_holder_is_not_waited_for_without_end(tiny10, host, cache, m
 
 @pytest.mark.parametrize("busy", [0, 3])
 def test_a_holder_that_lives_is_waited_for(tiny10, host, monkeypatch, busy):
-    monkeypatch.setattr(workspace, "_PATIENCE", 2.5)
+    monkeypatch.setattr(workspace, "_LOCK_TIMEOUT", 2.5)
     host.script = [Answer(503, headers={"Retry-After": 1.2})] * busy
     host.usual = Answer(rate=None if busy else host.size / 5)
     # Only the waits that the host asks for: a third back-off can, by chance, outlast the patience.

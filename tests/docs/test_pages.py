@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cifarkit._core.known_sets import catalog
-from cifarkit._fetching.load import _by_hand
+from cifarkit._fetching.load import _manual_advice
 from manual import BLOCK, PAGES, ROOT, pages_with, text_of
 
 
@@ -42,7 +42,7 @@ def test_links_lead_to_a_file_and_to_one_heading(page):
 
 
 def test_links_to_hosts_are_those_that_an_error_gives_for_fetching_by_hand():
-    advice = _by_hand(catalog.ENTRIES["cifar10"])
+    advice = _manual_advice(catalog.ENTRIES["cifar10"])
     outside = {link for page in PAGES for link in links(page) if link.startswith("https:")}
     assert len(outside) == 3
     for link in outside:  # The Hub has a folder's page under "tree", and its files under "resolve".

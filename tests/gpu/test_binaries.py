@@ -100,7 +100,7 @@ def test_things_in_its_way_cost_only_time(fetch, cache):
 def test_processes_that_race_each_get_the_whole_kernel(fetch, cache):
     def job(sources):
         from cifarkit._batches.kernels.cuda import binaries, compiler
-        from cifarkit._fetching.cache.entry import default_root
+        from cifarkit._core.cache_roots import default_root
 
         compiler.sources, found = lambda: sources, set()
         for _ in range(10):

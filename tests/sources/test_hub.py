@@ -11,7 +11,7 @@ import samples
 from cifarkit import CifarError, DownloadError, NotFoundError
 from cifarkit._core.known_sets import catalog
 from cifarkit._fetching.download import speed
-from cifarkit._fetching.download.logins import netrc_login
+from cifarkit._fetching.download.settings import netrc_login
 from cifarkit._fetching.sources import places
 from hosts import Answer
 
@@ -88,8 +88,10 @@ def test_the_token_is_found_as_the_hubs_client_finds_it(
 def test_only_hugging_face_over_https_is_given_the_token(token, monkeypatch, endpoint, gets_token):
     monkeypatch.setenv("HF_ENDPOINT", endpoint)
     monkeypatch.setenv("CIFARKIT_SOURCES", "hub")
-    (remote,) = places.configured(catalog.ENTRIES["cifar10"].hosts)  # This connects to nothing.
-    assert remote.get_access().token == (TOKEN if gets_token else None)
+    (remote,) = places.configured_sources(
+        catalog.ENTRIES["cifar10"].hosts
+    )  # This connects to nothing.
+    assert remote.get_settings().token == (TOKEN if gets_token else None)
 
 
 def test_a_mirror_is_not_sent_the_token(tiny10, hub, serve, token, refused, monkeypatch):
@@ -193,7 +195,7 @@ def late_headers(handler):
 
 @pytest.mark.parametrize("cold", [Answer(raw=late_headers), Answer(late=0.6)])
 def test_a_cold_mirror_gets_the_time_that_is_set(tiny10, hub, serve, refused, monkeypatch, cold):
-    monkeypatch.setattr(speed, "PATIENCE", 0.2)
+    monkeypatch.setattr(speed, "WINDOW_SECONDS", 0.2)
     hub.usual = cold
     refused(DownloadError, "HF_HUB_DOWNLOAD_TIMEOUT sets how many seconds")
     hub.asked.clear()

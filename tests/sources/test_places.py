@@ -26,8 +26,10 @@ def test_the_default_addresses(monkeypatch):
     ]
     for offline, skipped in (("", 0), ("0", 0), ("1", 1), ("yes", 1), ("ON", 1), ("True", 1)):
         monkeypatch.setenv("HF_HUB_OFFLINE", offline)
-        remotes = [p for p in places.configured(hosts) if isinstance(p, places.Remote)]
-        assert [urls for remote in remotes for urls in remote.choices] == expected[skipped:]
+        remotes = [
+            p for p in places.configured_sources(hosts) if isinstance(p, places.RemoteSource)
+        ]
+        assert [urls for remote in remotes for urls in remote.copies] == expected[skipped:]
 
 
 TFDS = "cs.toronto.edu_kriz_cifar-10-binaryxKOMUKG8XzocVTfyFVq51o-fJese2Nnd2j2ymlm8od0.tar.gz"
@@ -125,6 +127,6 @@ def test_the_hubs_other_spellings_are_honoured(monkeypatch, tmp_path):
     settings = {"CIFARKIT_SOURCES": "local,hub", "TRANSFORMERS_OFFLINE": "1", "HF_HOME": "$BASE"}
     for name, value in (settings | {"BASE": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)
-    copy, hub = places.configured(hosts)
+    copy, hub = places.configured_sources(hosts)
     assert copy == tmp_path / "hub" / HUB
     assert "TRANSFORMERS_OFFLINE is set" in str(hub)

@@ -211,7 +211,7 @@ def test_a_kill_leaves_no_half_file_and_the_next_call_tidies(
 def test_a_suspended_process_holds_nobody_up_and_succeeds_later(
     filling, splits, whole, either_root, monkeypatch
 ):
-    monkeypatch.setattr(workspace, "_PATIENCE", 0.1)
+    monkeypatch.setattr(workspace, "_LOCK_TIMEOUT", 0.1)
     stop = SIGNAL_AT.format(event="open", count=5, root=str(either_root), name="SIGSTOP")
     with filling(1, either_root, stop) as (process,):
         os.waitpid(process.pid, os.WUNTRACED)

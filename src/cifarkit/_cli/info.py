@@ -32,7 +32,7 @@ def info(name: str | None) -> dict[str, object]:
         }
     entry = catalog.lookup(name)
     cache = DatasetEntry(root, entry)
-    cached = cache.open()
+    cached = cache.read_if_intact()
     mean, std = entry.standard
     return {
         **_credit(name),

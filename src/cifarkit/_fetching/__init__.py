@@ -1,1 +1,1 @@
-"""Gets the official data: `load` looks in the `cache`, and else tries the `sources` in turn."""
+"""Gets the official data: `load` looks in the `cache` first, and then tries the `sources`."""

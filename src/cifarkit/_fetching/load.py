@@ -1,7 +1,8 @@
-"""Implements `load`, which gives the official data from the cache or the first sound source."""
+"""Implements `load`, which gives the official data from the cache or the first good source."""
 
 import os
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import Rows, joined_images
 from cifarkit._core.system.progress import shows_progress
 from cifarkit._fetching.cache.dataset_entry import DatasetEntry
-from cifarkit._fetching.cache.entry import root_for
-from cifarkit._fetching.cache.provenance import Provenance
+from cifarkit._fetching.cache.entry import cache_root
+from cifarkit._fetching.cache.manifest import Provenance
 from cifarkit._fetching.search import Search
 from cifarkit._fetching.sources import hub, places
 from cifarkit._fetching.sources.failures import Failures
+from cifarkit._fetching.sources.places import SourceOptions
 from cifarkit._reading.verify.prove import RowsBySplit
 
 
@@ -38,8 +40,8 @@ def load(
     Args:
         name: "cifar10", "cifar100" or "synthetic".
         source: a folder, an archive or a URL. By default: the cache, then CIFARKIT_SOURCES. A path
-            is read and verified even when the cache is warm, unless the cache was made from those
-            very files and they are unchanged.
+            is read and verified even when the set is cached, unless the cache was made from those
+            same, unchanged files.
         cache: True for the default folder, another folder, or False to write nothing.
         download: False opens no connection.
         progress: whether to show bars. By default, only in a terminal or a notebook.
@@ -47,39 +49,23 @@ def load(
     Raises:
         CifarError: no source gave the official data. The message names the file and the cause.
     """
-    return _load(name, source, cache, download, progress, check_pixels=False)
+    return _load(name, source=source, cache=cache, download=download, progress=progress)
 
 
-def load_checked(
-    name: str,
-    *,
-    source: str | os.PathLike[str] | None = None,
-    cache: bool = True,
-    download: bool = True,
-) -> Splits:
-    """Does what `load` does, but checks cached pixels now, instead of when they are first used.
-
-    It is for callers that need the pixels at once. A damaged cache is then rebuilt in this call.
-    """
-    return _load(name, source, cache, download, progress=None, check_pixels=True)
+def load_checked(name: str, **options: Unpack[SourceOptions]) -> Splits:
+    """Works like `load`, but checks cached pixels now, so that it can rebuild a damaged cache."""
+    return _load(name, check_pixels=True, **options)
 
 
-def _load(
-    name: str,
-    source: str | os.PathLike[str] | None,
-    cache: bool | str | os.PathLike[str],
-    download: bool,
-    progress: bool | None,
-    *,
-    check_pixels: bool,
-) -> Splits:
+def _load(name: str, *, check_pixels: bool = False, **options: Unpack[SourceOptions]) -> Splits:
+    source, cache = options.get("source"), options.get("cache", True)
     entry = catalog.lookup(name)
-    download = check_bool("download", download)
-    chosen = None if source is None else places.given(source, entry.hosts)
-    cache_entry = DatasetEntry(root, entry) if (root := root_for(cache)) else None
+    download = check_bool("download", options.get("download", True))
+    chosen = None if source is None else places.parse_source(source, entry.hosts)
+    cache_entry = DatasetEntry(root, entry) if (root := cache_root(cache)) else None
     path = chosen if isinstance(chosen, Path) else None
-    progress = shows_progress(progress)
-    failures = Failures(entry.title, _by_hand(entry), alone=chosen is not None)
+    progress = shows_progress(options.get("progress"))
+    failures = Failures(entry.title, _manual_advice(entry), is_explicit=chosen is not None)
     damage: list[str] = []
 
     def search() -> tuple[RowsBySplit, Provenance]:
@@ -88,7 +74,7 @@ def _load(
     if not cache_entry:
         with shortage_reported(entry.title):
             verified, _ = search()
-            return Splits._make(_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
+            return Splits._make(_build_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
 
     def get() -> Splits | None:
         try:
@@ -100,24 +86,24 @@ def _load(
                     split._block.check()
         except IntegrityError as error:
             damage.append(error.problem)
-            failures.note(error)
+            failures.record(error)
             return None
         return cached.splits
 
     def fill() -> Splits:
         try:
-            with cache_entry.writing():
+            with cache_entry.reporting_write_errors():
                 return cache_entry.store(*search())
         except CifarError as error:
             if damage and damage[-1] not in error.problem:
                 raise IntegrityError(f"{damage[-1]}\n{error.problem}", error.advice) from error
             raise
 
-    # With a copy in hand, there is no reason to wait for another process's download.
+    # Given a local path, there is no reason to wait for another process's download.
     return cache_entry.get_or_fill(get, fill, await_download=path is None, warn=progress)
 
 
-def _by_hand(entry: CatalogEntry) -> str:
+def _manual_advice(entry: CatalogEntry) -> str:
     then = f"then run `cifarkit download {entry.name} --source PATH`, or pass source=PATH"
     if not entry.hosts:
         return f"Fetch the file some other way, {then}."
@@ -131,6 +117,6 @@ def _by_hand(entry: CatalogEntry) -> str:
     )
 
 
-def _in_memory(entry: CatalogEntry, split: str, pieces: list[Rows]) -> Dataset:
+def _build_in_memory(entry: CatalogEntry, split: str, pieces: list[Rows]) -> Dataset:
     labels = np.concatenate([piece.labels for piece in pieces])
     return verified_dataset(f"{entry.name}/{split}", joined_images(pieces), labels)

@@ -1,4 +1,4 @@
-"""Tries copy after copy until one is the official data, and keeps what was wrong with each."""
+"""Goes through the sources for `load`, until a copy in one of them is the official data."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +8,11 @@ from cifarkit._core.known_sets.catalog import CatalogEntry
 from cifarkit._core.rows import IMAGE_BYTES
 from cifarkit._core.system.files import DownloadedCopy
 from cifarkit._fetching.cache.dataset_entry import DatasetEntry
-from cifarkit._fetching.cache.provenance import Provenance
+from cifarkit._fetching.cache.manifest import Provenance
 from cifarkit._fetching.download.download import DownloadOptions
 from cifarkit._fetching.sources import failover, places
 from cifarkit._fetching.sources.failures import Failures
-from cifarkit._fetching.sources.places import Place, Remote
+from cifarkit._fetching.sources.places import RemoteSource, Source
 from cifarkit._reading.formats.choose import for_load
 from cifarkit._reading.formats.find import FoundCopy, downloaded, find
 from cifarkit._reading.verify.prove import RowsBySplit, as_official
@@ -23,54 +23,59 @@ class Search:
         self, entry: CatalogEntry, cache: DatasetEntry | None, progress: bool, failures: Failures
     ) -> None:
         self._entry, self._failures = entry, failures
-        self._rows_in_all = sum(split.rows for split in entry.splits.values())
-        self._options = DownloadOptions.of(cache, self._rows_in_all * IMAGE_BYTES, progress)
+        self._image_count = sum(split.rows for split in entry.splits.values())
+        self._options = DownloadOptions.of(cache, self._image_count * IMAGE_BYTES, progress)
 
-    def run(self, chosen: Path | Remote | None, download: bool) -> tuple[RowsBySplit, Provenance]:
-        """Returns the official rows and their source, which is `chosen` if that is given."""
+    def run(
+        self, chosen: Path | RemoteSource | None, download: bool
+    ) -> tuple[RowsBySplit, Provenance]:
+        """Returns the official data and their source, which is `chosen` if that is given."""
         entry = self._entry
         if chosen:
-            tried: list[Place] = [chosen]
+            sources: list[Source] = [chosen]
         elif entry.hosts:
-            tried = places.configured(entry.hosts)
+            sources = places.configured_sources(entry.hosts)
         else:
-            drawn = {split: [synthetic.generate(entry, split)] for split in entry.splits}
+            generated = {split: [synthetic.generate(entry, split)] for split in entry.splits}
             self._failures.warn()
-            return as_official(drawn, entry), Provenance("generated")
-        tried = tried if download else list(map(places.offline, tried))
-        return failover.first_accepted(tried, self._options, self._failures, self._official_in)
+            return as_official(generated, entry), Provenance("generated")
+        sources = sources if download else list(map(places.skip_if_remote, sources))
+        return failover.try_sources(sources, self._options, self._failures, self._find_official)
 
-    def _official_in(self, place: Path | DownloadedCopy) -> tuple[RowsBySplit, Provenance] | None:
-        for found in self._copies_in(place):
+    def _find_official(
+        self, source: Path | DownloadedCopy
+    ) -> tuple[RowsBySplit, Provenance] | None:
+        for found in self._copies_in(source):
             provenance = Provenance.of(found.where, found.paths)
-            if verified := self._verified(found):
+            if verified := self._verify(found):
                 return verified, provenance
         return None
 
-    def _copies_in(self, place: Path | DownloadedCopy) -> Iterator[FoundCopy]:
+    def _copies_in(self, source: Path | DownloadedCopy) -> Iterator[FoundCopy]:
         """Yields the copies in a source. Those that are named like the other set come last."""
-        if isinstance(place, DownloadedCopy):
-            yield downloaded(place, self._options.progress)
+        if isinstance(source, DownloadedCopy):
+            yield downloaded(source, self._options.progress)
             return
-        last = []
-        with self._failures.noting():
-            for found in find(place, self._options.progress):
+        other_set = []
+        with self._failures.recording():
+            for found in find(source, self._options.progress):
                 if found.set_name in (None, self._entry.name):
                     yield found
                 else:
-                    last.append(found)
-        while last:
-            yield last.pop(0)
+                    other_set.append(found)
+        while other_set:
+            yield other_set.pop(0)
 
-    def _verified(self, found: FoundCopy) -> RowsBySplit | None:
+    def _verify(self, found: FoundCopy) -> RowsBySplit | None:
+        """Returns the first copy that is official, and records what is wrong with the others."""
         copies = []
-        with self._failures.noting_reader(found.where):
+        with self._failures.recording_reader(found.where):
             copies = found.copies()
         while copies:
             copy = copies.pop(0)
-            with self._failures.noting_reader(copy.where):
+            with self._failures.recording_reader(copy.where):
                 missing = copy.missing_parts()
                 listed = f"{', '.join(missing)} {'are' if missing[1:] else 'is'}"
                 lacking = f"{copy.where}: {listed} missing." if missing else None
-                return as_official(for_load(copy, self._rows_in_all), self._entry, lacking)
+                return as_official(for_load(copy, self._image_count), self._entry, lacking)
         return None

@@ -1,11 +1,10 @@
-"""Caches one file of a companion set, as it was published. Whoever reads it checks its hash."""
+"""Caches one file of a companion set, unchanged. Its hash is checked whenever it is read."""
 
 import shutil
 from pathlib import Path
 
 from cifarkit._core.known_sets.companions import Companion
-from cifarkit._core.system import renames
-from cifarkit._core.system.files import CHUNK, DownloadedFile, File, open_durable
+from cifarkit._core.system.files import CHUNK, DownloadedFile, File, open_atomic
 from cifarkit._fetching.cache.entry import CacheEntry
 from cifarkit._fetching.cache.permissions import allow_removal, make_read_only
 
@@ -27,20 +26,22 @@ class CompanionEntry(CacheEntry):
             if not (isinstance(file, DownloadedFile) and file.move(self._path)):
                 self._copy(file)
         except OSError:
-            if not self.has_arrived():  # If it has, a quicker process deleted our draft.
+            if not self.is_filled():  # If it is, a quicker process deleted our draft.
                 raise
         make_read_only(self._path)
         return File.on_disk(self._path)
 
-    def has_arrived(self) -> bool:
+    def is_filled(self) -> bool:
         """Returns whether the file has been put there, or replaced, since this object was made."""
         return self._identity() not in (None, self._first_identity)
 
     def _copy(self, file: File) -> None:
-        with self.workspace.draft() as draft:
-            with file.open() as stream, open_durable(draft / self._path.name) as out:
-                shutil.copyfileobj(stream, out, CHUNK)
-            renames.replace(draft / self._path.name, self._path)
+        with (
+            self.workspace.draft() as draft,
+            open_atomic(self._path, draft) as out,
+            file.open() as stream,
+        ):
+            shutil.copyfileobj(stream, out, CHUNK)
 
     def _identity(self) -> tuple[int, int] | None:
         try:

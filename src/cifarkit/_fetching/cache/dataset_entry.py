@@ -22,14 +22,13 @@ from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
 from cifarkit._core.mapped import ArrayFile, OpenArray, crc32, stamp
 from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
 from cifarkit._core.system import renames
-from cifarkit._core.system.files import open_durable
+from cifarkit._core.system.files import open_atomic, open_durable
 from cifarkit._fetching.cache import manifest
-from cifarkit._fetching.cache.entry import ELSEWHERE, CacheEntry
-from cifarkit._fetching.cache.manifest import Manifest
+from cifarkit._fetching.cache.entry import USE_ANOTHER_FOLDER, CacheEntry
+from cifarkit._fetching.cache.manifest import Manifest, Provenance
 from cifarkit._fetching.cache.permissions import allow_removal, make_read_only
-from cifarkit._fetching.cache.provenance import Provenance
 
-_NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "labels")), manifest.NAME)
+_FILE_NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "labels")), manifest.NAME)
 _ASK_OWNER = "Ask its owner to run `chmod -R a+rX` on the cache, or set CIFARKIT_CACHE to your own."
 
 
@@ -42,13 +41,13 @@ class DatasetEntry(CacheEntry):
     """Reads and writes the cached copy of CIFAR-10, CIFAR-100 or the synthetic set."""
 
     def __init__(self, root: Path, entry: CatalogEntry) -> None:
-        super().__init__(root, entry.name, _NAMES)
+        super().__init__(root, entry.name, _FILE_NAMES)
         self._entry = entry
 
     def read(self, *, rehash: bool = False) -> CachedSplits | None:
         """Returns the cached data, or None if there is none. Damage raises `IntegrityError`.
 
-        Pixels that the manifest vouches for are not read until they are used, unless `rehash`.
+        Image files that match the manifest are hashed only with `rehash`.
         """
         try:
             with shortage_reported(self.folder):
@@ -69,7 +68,7 @@ class DatasetEntry(CacheEntry):
             # Earlier releases recorded no CRC. It is worth computing only if it can be saved.
             can_add_crc = images.crc32 is None and self._is_writable()
             opened = images.open()
-            if rehash or can_add_crc or not recorded.vouches_for(images):
+            if rehash or can_add_crc or not recorded.matches(images):
                 self._verify(images, opened, recorded)
                 images = files[f"{split}-images"] = replace(images, crc32=crc32(opened.array))
             opened_labels = labels.open()
@@ -77,11 +76,11 @@ class DatasetEntry(CacheEntry):
             origin = f"{self._entry.name}/{split}"
             splits.append(verified_dataset(origin, images, opened_labels.array))
         if (current := Manifest.of(recorded.source, files.values())) != recorded:
-            self._refresh(current)
+            self._update_manifest(current)
         cache_roots.remember(self.folder.parent)
         return CachedSplits(Splits(*splits), recorded.source)
 
-    def open(self, *, rehash: bool = False) -> CachedSplits | None:
+    def read_if_intact(self, *, rehash: bool = False) -> CachedSplits | None:
         """Returns the cached data, or None if it is absent or `read` finds it damaged."""
         try:
             return self.read(rehash=rehash)
@@ -89,23 +88,24 @@ class DatasetEntry(CacheEntry):
             return None
 
     def store(self, verified: Mapping[str, list[Rows]], source: Provenance) -> Splits:
-        """Caches verified rows and returns them mapped. A sound cached copy is not rewritten."""
-        if cached := self.open(rehash=True):
+        """Caches verified data, and returns it memory-mapped. An intact entry is not rewritten."""
+        if cached := self.read_if_intact(rehash=True):
             with suppress(OSError):
-                self._refresh(replace(Manifest.read(self.folder), source=source))
+                self._update_manifest(replace(Manifest.read(self.folder), source=source))
             return cached.splits
         try:
             self._write(verified, source)
         except OSError:
-            if not self.open(rehash=True):  # If it opens, a quicker process deleted our draft.
+            # If the entry is intact, a quicker process has written it and deleted our draft.
+            if not self.read_if_intact(rehash=True):
                 self.workspace.sweep_drafts()  # Drafts of killed runs may be filling the disk.
                 self._write(verified, source)
-        if cached := self.open():
+        if cached := self.read_if_intact():
             return cached.splits
-        raise IntegrityError(f"{self.folder}: cannot be read back.", ELSEWHERE)
+        raise IntegrityError(f"{self.folder}: cannot be read back.", USE_ANOTHER_FOLDER)
 
-    def has_arrived(self) -> bool:
-        return self.open() is not None
+    def is_filled(self) -> bool:
+        return self.read_if_intact() is not None
 
     def _is_writable(self) -> bool:
         return all(os.access(folder, os.W_OK) for folder in (self.folder, self.folder.parent))
@@ -113,17 +113,17 @@ class DatasetEntry(CacheEntry):
     def _verify(self, file: ArrayFile, opened: OpenArray, recorded: Manifest) -> None:
         """Raises `IntegrityError` unless the file has its official SHA-256."""
         if not file.is_intact(opened, rehash=True):
-            if recorded.vouches_for(file):  # The stamp hides the damage, so withdraw it.
-                self._refresh(Manifest.of(recorded.source, []))
+            if recorded.matches(file):  # Forget the stamps, so that the next load hashes again.
+                self._update_manifest(Manifest.of(recorded.source, []))
             raise file.damage_error()
 
     def _files(self, folder: Path, crcs: Mapping[str, int]) -> dict[str, ArrayFile]:
         """Returns each file's shape and hash from the catalog, its current stamp, and any CRC."""
         files = {}
-        for split, facts in self._entry.splits.items():
+        for split, info in self._entry.splits.items():
             for name, shape, digest in (
-                (f"{split}-images", (facts.rows, *IMAGE_SHAPE), facts.images),
-                (f"{split}-labels", (facts.rows,), facts.labels),
+                (f"{split}-images", (info.rows, *IMAGE_SHAPE), info.images),
+                (f"{split}-labels", (info.rows,), info.labels),
             ):
                 path = folder / f"{name}.npy"
                 files[name] = ArrayFile(path, shape, digest, stamp(path), crcs.get(digest))
@@ -133,41 +133,39 @@ class DatasetEntry(CacheEntry):
         with self.workspace.draft() as draft:
             crcs = {}
             for split, pieces in verified.items():
-                crc = _save(draft / f"{split}-images.npy", [piece.images for piece in pieces])
+                crc = _save_array(draft / f"{split}-images.npy", [piece.images for piece in pieces])
                 crcs[self._entry.splits[split].images] = crc
-                _save(draft / f"{split}-labels.npy", [piece.labels for piece in pieces])
-            self._save_manifest(draft, Manifest.of(source, self._files(draft, crcs).values()))
+                _save_array(draft / f"{split}-labels.npy", [piece.labels for piece in pieces])
+            content = Manifest.of(source, self._files(draft, crcs).values())
+            with open_durable(draft / manifest.NAME) as out:
+                out.write(content.encode(self._entry.name))
             try:
                 renames.rename(draft, self.folder)
             except OSError:
-                if self.open(rehash=True):
+                if self.read_if_intact(rehash=True):
                     return  # Another process was quicker.
-                # Mend a damaged entry file by file, so that nothing else in it is touched.
-                for name in _NAMES:
-                    if not _are_equal(draft / name, self.folder / name):  # It may be in use.
+                # Replace only the damaged files. The others may be in use, or not be ours.
+                for name in _FILE_NAMES:
+                    if not _have_same_content(draft / name, self.folder / name):
                         allow_removal(self.folder / name)
                         renames.replace(draft / name, self.folder / name)
 
-    def _refresh(self, content: Manifest) -> None:
+    def _update_manifest(self, content: Manifest) -> None:
         """Rewrites the manifest if it can. A read-only cache repeats the hashing next time."""
-        with suppress(OSError), self.workspace.draft() as draft:
-            self._save_manifest(draft, content)
-            allow_removal(self.folder / manifest.NAME)
-            renames.replace(draft / manifest.NAME, self.folder / manifest.NAME)
-
-    def _save_manifest(self, folder: Path, content: Manifest) -> None:
-        with open_durable(folder / manifest.NAME) as out:
+        path = self.folder / manifest.NAME
+        allow_removal(path)
+        with suppress(OSError), self.workspace.draft() as draft, open_atomic(path, draft) as out:
             out.write(content.encode(self._entry.name))
 
 
-def _are_equal(file: Path, other: Path) -> bool:
+def _have_same_content(file: Path, other: Path) -> bool:
     try:
         return filecmp.cmp(file, other, shallow=False)
     except OSError:
         return False
 
 
-def _save(path: Path, pieces: list[Array]) -> int:
+def _save_array(path: Path, pieces: list[Array]) -> int:
     """Writes the pieces as np.save would write one uint8 array, and returns that array's CRC-32."""
     shape, crc = (sum(map(len, pieces)), *pieces[0].shape[1:]), 0
     with open_durable(path) as out:

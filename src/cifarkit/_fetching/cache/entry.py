@@ -1,4 +1,4 @@
-"""Chooses the cache, and defines `CacheEntry`: one set's folder, filled under a lock."""
+"""Defines `CacheEntry`, the folder of one set in the cache, which is filled under a lock."""
 
 import os
 from abc import ABC, abstractmethod
@@ -9,21 +9,21 @@ from time import monotonic
 from typing import TypeVar
 
 from cifarkit._core.arguments import is_path
-from cifarkit._core.cache_roots import default_root as default_root
+from cifarkit._core.cache_roots import default_root
 from cifarkit._core.errors import CLOSE_IT, CifarError, error_summary, is_in_use, shortage_reported
 from cifarkit._core.system.files import full_path
 from cifarkit._fetching.cache.manifest import Manifest
-from cifarkit._fetching.cache.workspace import Workspace, sizes
+from cifarkit._fetching.cache.workspace import Workspace, file_sizes
 
 T = TypeVar("T")
 
-ELSEWHERE = (
+USE_ANOTHER_FOLDER = (
     "Set CIFARKIT_CACHE or cache= to a writable folder with 400 MB free (3 GB for CIFAR-C). "
-    "All but a download of CIFAR-C also work with cache=False."
+    "Or pass cache=False, which works for everything but a download of CIFAR-C."
 )
 
 
-def root_for(cache: bool | str | os.PathLike[str]) -> Path | None:
+def cache_root(cache: bool | str | os.PathLike[str]) -> Path | None:
     """Returns the folder that the `cache=` argument selects, or None for no cache."""
     if isinstance(cache, bool):
         return default_root() if cache else None
@@ -34,20 +34,20 @@ def root_for(cache: bool | str | os.PathLike[str]) -> Path | None:
 
 class CacheEntry(ABC):
     def __init__(self, root: Path, name: str, files: Collection[str]) -> None:
-        # The suffix keeps clear of a user's own cifar10 folder in the same place.
+        # The suffix avoids a clash with a user's own cifar10 folder in the same place.
         self.folder = root / f"{name}.cifarkit"
         self.workspace = Workspace(self.folder, files)
         self._last_heartbeat = monotonic()
 
     @abstractmethod
-    def has_arrived(self) -> bool:
+    def is_filled(self) -> bool:
         """Returns whether the wanted data is in the cache now, whichever process put it there."""
 
     def heartbeat(self) -> None:
-        """Tells waiting processes that a download is alive, and raises if the set has arrived."""
+        """Tells waiting processes that this one is alive. Raises if another filled the entry."""
         if monotonic() - self._last_heartbeat > 1:
             self.workspace.touch_lock()
-            if self.has_arrived():
+            if self.is_filled():
                 raise CifarError(f"{self.folder}: was filled by another process.", "Load it again.")
             self._last_heartbeat = monotonic()
 
@@ -69,15 +69,15 @@ class CacheEntry(ABC):
             except CifarError:
                 if not (found := get()):  # A process that had no lock may have been quicker.
                     raise
-            if self.has_arrived():  # If a local file was used instead, keep partial downloads.
+            if self.is_filled():  # If a local file was used instead, keep partial downloads.
                 self.workspace.sweep()
         return found
 
     def size(self) -> int:
-        return sum(sizes(self.workspace.files(self.folder)).values())
+        return sum(file_sizes(self.workspace.files(self.folder)).values())
 
     def remove(self) -> None:
-        """Deletes only what cifarkit wrote: all the entry's files or none, and its leftovers."""
+        """Deletes the entry's files, all or none, and its temporary files. Other files stay."""
         if self.folder.is_symlink():
             raise CifarError(
                 f"{self.folder}: is a link, which cifarkit did not make, and has left alone.",
@@ -99,10 +99,12 @@ class CacheEntry(ABC):
             self.workspace.sweep()
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def reporting_write_errors(self) -> Iterator[None]:
         try:
             with shortage_reported(self.folder):
                 yield
         except OSError as error:
             problem = f"{self.folder.parent}: cannot write the cache: {error_summary(error)}."
-            raise CifarError(problem, CLOSE_IT if is_in_use(error) else ELSEWHERE) from error
+            raise CifarError(
+                problem, CLOSE_IT if is_in_use(error) else USE_ANOTHER_FOLDER
+            ) from error

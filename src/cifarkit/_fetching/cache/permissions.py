@@ -1,7 +1,7 @@
 """Makes cached files read-only, since overwriting a mapped file kills the processes that read it.
 
-Windows needs none of that: it refuses to truncate a mapped file. It also refuses to delete or
-replace a read-only file, so there the flag is never set, and is cleared if a copy has brought it.
+Windows itself refuses to truncate a mapped file, but it also refuses to delete or replace a
+read-only one. So there the flag is never set, and is cleared if a copied cache has it.
 """
 
 import os
@@ -14,7 +14,7 @@ _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 def make_read_only(file: Path) -> None:
-    """Does what it can: the file may be another user's, or on a disk that has no modes."""
+    """Ignores failure: the file may be another user's, or on a disk with no permission bits."""
     with suppress(OSError):
         mode = file.lstat().st_mode
         if not _IS_WINDOWS and stat.S_ISREG(mode) and mode & _WRITE_BITS:

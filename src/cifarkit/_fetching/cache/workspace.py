@@ -1,7 +1,10 @@
 """Manages the temporary files beside a cache entry: its lock, drafts and partial downloads.
 
-The lock only saves work. Some file systems have none, or grant it to everyone, so each process
-writes under names of its own, and survives having them swept away by one that finished first.
+A *draft* is a folder in which files are written before they are renamed into place.
+
+The lock only avoids duplicate work, since some file systems have no locks, or grant one to every
+process. So each process writes under random names, and copes if one that finished first deletes
+them.
 """
 
 import logging
@@ -16,8 +19,8 @@ from cifarkit._core.system import renames
 from cifarkit._core.system.files import draft_folder
 from cifarkit._fetching.cache.permissions import allow_removal
 
-# Seconds to wait for a holder that shows no sign of life. It may be suspended, or on a dead node.
-_PATIENCE = 90.0
+# Seconds to wait for a lock's holder that sends no heartbeat. It may be suspended, or have crashed.
+_LOCK_TIMEOUT = 90.0
 
 _log = logging.getLogger("cifarkit")
 
@@ -29,7 +32,6 @@ class Workspace:
         self.lock = self._root / f"{self._prefix}lock"
 
     def private_path(self, suffix: str) -> Path:
-        # tempfile is not used because it ignores the umask, so a group could not share the cache.
         return self._root / f"{self._prefix}{os.urandom(8).hex()}.{suffix}"
 
     def draft(self) -> AbstractContextManager[Path]:
@@ -37,11 +39,11 @@ class Workspace:
 
     def parts(self) -> dict[Path, int]:
         """Returns each partial download's path and size."""
-        return sizes(self._named(r"[0-9a-f]{16}-[0-9a-f]{16}-\d+\.part"))
+        return file_sizes(self._leftovers(r"[0-9a-f]{16}-[0-9a-f]{16}-\d+\.part"))
 
     def leftover_bytes(self) -> int:
-        drafts = (file for folder in self._named("draft") for file in self.files(folder))
-        return sum((self.parts() | sizes([*drafts, *self._named("discarded")])).values())
+        drafts = (file for folder in self._leftovers("draft") for file in self.files(folder))
+        return sum((self.parts() | file_sizes([*drafts, *self._leftovers("discarded")])).values())
 
     def files(self, folder: Path) -> list[Path]:
         """Returns the files that cifarkit wrote in an entry or a draft. It never writes a link."""
@@ -56,19 +58,19 @@ class Workspace:
             folder.rmdir()
 
     def discard(self, folder: Path) -> None:
-        """Makes leftovers of all cifarkit's files in the folder, or of none if one cannot move."""
+        """Renames all of cifarkit's files out of the folder, or none. `sweep` deletes them."""
         renames.rename_all((file, self.private_path("discarded")) for file in self.files(folder))
         self.clear(folder)
 
     def sweep_drafts(self) -> None:
-        for folder in self._named("draft"):
+        for folder in self._leftovers("draft"):
             with suppress(OSError):
                 self.clear(folder)
 
     def sweep(self) -> None:
-        """Deletes all leftovers. The lock goes last, so that it marks an interrupted sweep."""
+        """Deletes all temporary files. The lock goes last, so it marks an interrupted sweep."""
         self.sweep_drafts()
-        for file in (*self.parts(), *self._named("discarded"), self.lock):
+        for file in (*self.parts(), *self._leftovers("discarded"), self.lock):
             allow_removal(file)
             with suppress(OSError):
                 file.unlink()
@@ -81,7 +83,10 @@ class Workspace:
 
     @contextmanager
     def locked(self, timeouts: Iterable[float] = ()) -> Iterator[bool]:
-        """Takes the lock if possible. Yields False if another process outlasts the `timeouts`."""
+        """Tries to take the lock at once, and then with each of the time-outs in turn.
+
+        Yields False if another process still holds it, and True otherwise, even without locks.
+        """
         import filelock
 
         # A soft lock would outlive a killed holder.
@@ -93,7 +98,7 @@ class Workspace:
                 lock.acquire(timeout)
             except filelock.Timeout:
                 return False
-            except OSError:  # Locks are unsupported, or the cache is read-only: a write will tell.
+            except OSError:  # There are no locks, or the cache is read-only. Go on without one.
                 pass
             return True
 
@@ -107,11 +112,14 @@ class Workspace:
             lock.release()
 
     def wait_timeouts(self, *, await_download: bool, warn: bool) -> Iterator[float]:
-        """Yields time-outs for `locked`, for as long as the lock's holder is worth waiting for."""
+        """Yields time-outs for `locked`, for as long as the lock's holder sends heartbeats.
+
+        Without `await_download`, it also stops as soon as the holder is seen to be downloading.
+        """
         level = logging.WARNING if warn else logging.INFO
         _log.log(level, "cifarkit is waiting for the process that holds %s", self.lock)
         parts, mtime, since = self.parts(), self._lock_mtime(), monotonic()
-        while monotonic() - since < _PATIENCE:
+        while monotonic() - since < _LOCK_TIMEOUT:
             yield 0.5
             if not await_download and self.parts() not in (parts, {}):
                 return
@@ -129,7 +137,7 @@ class Workspace:
         except OSError:
             return None
 
-    def _named(self, suffix: str) -> list[Path]:
+    def _leftovers(self, suffix: str) -> list[Path]:
         pattern = re.compile(rf"{re.escape(self._prefix)}[0-9a-f]{{16}}\.{suffix}")
         try:
             with os.scandir(self._root) as entries:
@@ -139,7 +147,7 @@ class Workspace:
             return []
 
 
-def sizes(files: Iterable[Path]) -> dict[Path, int]:
+def file_sizes(files: Iterable[Path]) -> dict[Path, int]:
     found = {}
     for file in files:
         with suppress(OSError):  # Another process can rename or remove it at any time.

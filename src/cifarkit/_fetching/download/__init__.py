@@ -1,1 +1,1 @@
-"""Downloads one URL, with resuming, retries and a watch on the speed."""
+"""Downloads one URL, with resuming, retries and a check of the speed."""

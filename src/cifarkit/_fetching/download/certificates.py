@@ -8,13 +8,13 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import create_urllib3_context
 
 
-def bundle() -> str | None:
+def custom_bundle() -> str | None:
     """Returns the file or folder that replaces certifi's bundle, if the environment names one."""
     return _requests_bundle() or _openssl_bundle()
 
 
-def adapter() -> HTTPAdapter:
-    """Returns the adapter for https, which may trust more than the one path that `bundle` gives."""
+def https_adapter() -> HTTPAdapter:
+    """Returns the adapter for https. OpenSSL's variables can name several paths, so need ours."""
     return _OpenSSLAdapter() if _openssl_bundle() and not _requests_bundle() else HTTPAdapter()
 
 

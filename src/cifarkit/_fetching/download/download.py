@@ -15,57 +15,61 @@ from cifarkit._core.system.progress import with_progress_bar
 from cifarkit._fetching.cache.entry import CacheEntry
 from cifarkit._fetching.cache.workspace import Workspace
 from cifarkit._fetching.download import speed
-from cifarkit._fetching.download.access import Access
 from cifarkit._fetching.download.errors import HostError, PostponedError, TransientError
 from cifarkit._fetching.download.part_file import PartFile
 from cifarkit._fetching.download.retries import Retries
-from cifarkit._fetching.download.urls import without_secrets
+from cifarkit._fetching.download.settings import HostSettings, without_secrets
 
 if TYPE_CHECKING:
     from cifarkit._fetching.download.request import Reply
 
-_OVERLAP = 1024  # Bytes fetched twice and compared, since not every server tells of a change.
+# A resumed download fetches this many bytes again and compares them, to notice a changed file.
+_OVERLAP = 1024
 
 
 @dataclass(frozen=True)
 class DownloadOptions:
     workspace: Workspace | None  # None keeps the bytes in memory.
-    expected: int  # Roughly how many bytes a copy has.
+    expected_size: int  # Roughly how many bytes a copy has.
     progress: bool
     heartbeat: Callable[[], None]  # Called often during a download, which it can end by raising.
 
     @classmethod
-    def of(cls, cache: CacheEntry | None, expected: int, progress: bool) -> "DownloadOptions":
+    def of(cls, cache: CacheEntry | None, expected_size: int, progress: bool) -> "DownloadOptions":
         workspace, heartbeat = (cache.workspace, cache.heartbeat) if cache else (None, lambda: None)
-        return cls(workspace, expected, progress, heartbeat)
+        return cls(workspace, expected_size, progress, heartbeat)
 
     @property
-    def cap(self) -> int:
-        return 2 * self.expected + 1_000_000
+    def max_size(self) -> int:
+        return 2 * self.expected_size + 1_000_000
 
 
 class Download:
+    """Downloads one URL. It resumes a partial file that an earlier run left in the workspace.
+
+    `has_sent_data` says that the host has just sent another file, which earns it more retries.
+    """
+
     def __init__(
-        self, url: str, access: Access, options: DownloadOptions, has_delivered: bool
+        self, url: str, settings: HostSettings, options: DownloadOptions, has_sent_data: bool
     ) -> None:
-        """Takes, in `has_delivered`, whether this host has just sent another file of the copy."""
-        self._url, self._access = url, access
+        self._url, self._settings = url, settings
         self._where = without_secrets(url)
         self._options = options
         self._part = PartFile.claim(options.workspace, self._where) if options.workspace else None
         self._is_resumed = self._part is not None
         self._may_refetch = True
-        self._end_assumed = False  # With no size given, a cut connection looks like the end.
-        self._last_end = 0
-        self._retries = Retries(self._length, has_delivered)
+        self._size_is_assumed = False  # With no Content-Length, a cut looks like the end.
+        self._last_assumed_size = 0
+        self._retries = Retries(self._length, has_sent_data)
 
     @property
-    def has_delivered(self) -> bool:
-        return self._retries.has_delivered
+    def has_sent_data(self) -> bool:
+        return self._retries.has_sent_data
 
     def finish(self, best_other_eta: float) -> File:
         """Returns the whole file. After a `PostponedError`, another call resumes the download."""
-        monitor = speed.SpeedMonitor(best_other_eta, self._access.timeout)
+        monitor = speed.SpeedMonitor(best_other_eta, self._settings.timeout)
         while not (self._part and self._part.size is not None and self._length >= self._part.size):
             self._retries.wait(self._options.heartbeat)
             try:
@@ -77,20 +81,20 @@ class Download:
                 monitor.before_retry(error, wait)
         self._retries.note_progress(self._length)
         file, path = self._part.file, self._part.path
-        return DownloadedFile(self._where, lambda: _rewound(file), self._length, part=path)
+        return DownloadedFile(self._where, lambda: _rewind(file), self._length, part=path)
 
     def prepare_refetch(self) -> bool:
-        """Handles a file that failed to verify, and returns whether `finish` is worth repeating.
+        """Prepares to fetch a file that failed to verify, and returns whether that could help.
 
-        It is if the transfer, not the host's file, may be at fault: the file may have been cut
-        short, joined from several requests, or shared with another process.
+        It could if the fault may lie in the transfer rather than in the host's file: the download
+        may have been cut short, joined from several requests, or shared with another process.
         """
         assert self._part
         self._part.file.seek(0, os.SEEK_END)
-        if self._end_assumed and self._length > self._last_end:
-            self._part.size, self._last_end = None, self._length
+        if self._size_is_assumed and self._length > self._last_assumed_size:
+            self._part.size, self._last_assumed_size = None, self._length
             return True
-        again = self._may_refetch and (self._is_resumed or self._part.is_taken)
+        again = self._may_refetch and (self._is_resumed or self._part.is_claimed_by_another)
         self._may_refetch = False
         self._discard()
         return again
@@ -117,9 +121,9 @@ class Download:
         part = self._part
         tail = part.tail(_OVERLAP) if part else b""
         start = self._length - len(tail)
-        with request.get(self._url, start, self._access, self._options.heartbeat) as reply:
+        with request.get(self._url, start, self._settings, self._options.heartbeat) as reply:
             self._check_size(reply.size or 0, reply.where)
-            remaining = (reply.size or self._options.expected) - (reply.start or 0)
+            remaining = (reply.size or self._options.expected_size) - (reply.start or 0)
             body = monitor.watch(reply.body, remaining, reply.where)
             head = _read_at_least(_OVERLAP, body)
             overlaps = reply.start == start and head.startswith(tail)
@@ -135,15 +139,17 @@ class Download:
             self._append(part, chain([head], body), reply.where)
 
     def _start_over(self, reply: "Reply", head: bytes) -> PartFile:
-        # Check before discarding anything: a hotel's login page must not cost an hour's download.
+        """Starts a new partial file, unless the reply is a notice such as a hotel's login page."""
         # Content-Type is often wrong, so it counts only if the body is text.
         if is_web_page(head) or ("html" in reply.content_type.lower() and b"\0" not in head):
             raise DownloadError(
                 f"{reply.where}: a web page arrived instead of the file, "
                 "such as a login, block or error page."
             )
-        is_short = len(head) < _OVERLAP or (reply.size is not None and reply.size < speed.STALL)
-        if is_short and self._length > speed.STALL:
+        is_short = len(head) < _OVERLAP or (
+            reply.size is not None and reply.size < speed.STALL_BYTES
+        )
+        if is_short and self._length > speed.STALL_BYTES:
             raise TransientError(f"{reply.where}: a short message arrived instead of the file.")
         self._discard()
         self._part = PartFile.new(self._options.workspace, self._where, reply.version, reply.size)
@@ -158,18 +164,18 @@ class Download:
                 out.write(chunk)
                 part.file.flush()  # So that a killed process loses nothing that has arrived.
                 self._options.heartbeat()
-        self._end_assumed = part.size is None
+        self._size_is_assumed = part.size is None
         if part.size is None:
             part.size = part.length
         elif part.length < part.size:
             raise TransientError(f"{where}: the download was cut short.")
 
     def _check_size(self, size: int, where: str) -> None:
-        if size > self._options.cap:
+        if size > self._options.max_size:
             self._discard()
             raise DownloadError(
                 f"{where}: the file is far larger than expected, "
-                f"over the cap of {self._options.cap / 1e6:,.0f} MB."
+                f"over the cap of {self._options.max_size / 1e6:,.0f} MB."
             )
 
 
@@ -180,6 +186,6 @@ def _read_at_least(count: int, body: Iterator[bytes]) -> bytes:
     return head
 
 
-def _rewound(file: IO[bytes]) -> nullcontext[IO[bytes]]:
+def _rewind(file: IO[bytes]) -> nullcontext[IO[bytes]]:
     file.seek(0)
     return nullcontext(file)

@@ -1,6 +1,6 @@
-"""Defines the ways in which a host can fail a download, told apart by what to try next.
+"""Defines the ways in which a host can fail a download. Each kind is retried differently.
 
-A plain `DownloadError`, such as a 404, is about one file, and is final.
+A plain `DownloadError`, such as a 404, concerns one file, and is not retried.
 """
 
 from cifarkit._core.errors import DownloadError
@@ -9,7 +9,7 @@ from cifarkit._core.errors import DownloadError
 class HostError(DownloadError):
     """Means that the host, or the route to it, is at fault, so its other files would fail too."""
 
-    tries = 1  # How many tries in a row this kind of failure gets, if nothing has arrived.
+    tries = 1  # The number of tries in a row without progress, before the host is given up.
 
     def __init__(self, problem: str, advice: str = "", *, wait: float = 0) -> None:
         super().__init__(problem, advice)
@@ -23,10 +23,10 @@ class TransientError(HostError):
 
 
 class UnreachableError(HostError):
-    """Means no connection: most likely no network or, in mid-download, an outage that may pass."""
+    """Means that no connection could be made, most likely because there is no network."""
 
     tries = 2
-    tries_once_begun = 7
+    tries_mid_download = 7  # With part of the file at hand, it is more likely a passing outage.
 
 
 class StallError(HostError):

@@ -1,6 +1,6 @@
-"""Turns a failed request into one of our errors.
+"""Turns a failed request into one of the errors in `errors.py`, with a message for the user.
 
-Every failure is put in our own words, since the messages of `requests` can repeat a password.
+The messages of `requests` are never passed on, since they can contain a password.
 """
 
 import re
@@ -15,18 +15,18 @@ import requests
 
 from cifarkit._core.errors import DownloadError, error_summary
 from cifarkit._fetching.download import certificates
-from cifarkit._fetching.download.access import Hints
 from cifarkit._fetching.download.errors import (
     HostError,
     StallError,
     TransientError,
     UnreachableError,
 )
+from cifarkit._fetching.download.settings import HostSettings
 
 
 @dataclass(frozen=True)
-class Route:
-    """Tells how far a request has got, so that an error can name the host that failed."""
+class RequestTarget:
+    """Names what a request is talking to, so that an error can name the host that failed."""
 
     url: str  # The URL that was asked for, without secrets.
     redirected_to: str | None = None  # Another host. Its URL is left out, since that may be signed.
@@ -39,69 +39,76 @@ class Route:
         return "that host" if self.redirected_to else "the host"
 
 
-def silence(route: Route, hints: Hints, peer: str | None = None) -> StallError:
-    problem = f"{route}: {peer or route.host} did not answer in time. {hints.timeout}"
+def timeout_error(
+    target: RequestTarget, settings: HostSettings, peer: str | None = None
+) -> StallError:
+    problem = f"{target}: {peer or target.host} did not answer in time. {settings.timeout_hint}"
     return StallError(problem.rstrip())
 
 
-def refusal(response: requests.Response, route: Route, hints: Hints) -> DownloadError:
+def response_error(
+    response: requests.Response, target: RequestTarget, settings: HostSettings
+) -> DownloadError:
     status = response.status_code
-    # A login or a token would not reach another host, so it is no remedy there.
-    hint = "" if route.redirected_to else {401: hints.login, 429: hints.rate_limit}.get(status, "")
-    peer = route.host if route.redirected_to else "the server"
-    return _status_error(route, peer, status, _asked_wait(response.headers), hint)
+    hints = {401: settings.login_hint, 429: settings.rate_limit_hint}
+    hint = "" if target.redirected_to else hints.get(status, "")  # No login follows a redirect.
+    peer = target.host if target.redirected_to else "the server"
+    return _status_error(target, peer, status, _requested_wait(response.headers), hint)
 
 
-def connection_failure(error: BaseException, route: Route, hints: Hints) -> DownloadError:
-    root, kinds = error, requests.exceptions
-    while deeper := root.__cause__ or root.__context__:
-        root = deeper
-    peer = "the proxy" if isinstance(error, kinds.ProxyError) else route.host
+def connection_error(
+    error: BaseException, target: RequestTarget, settings: HostSettings
+) -> DownloadError:
+    cause, kinds = error, requests.exceptions
+    while deeper := cause.__cause__ or cause.__context__:
+        cause = deeper
+    peer = "the proxy" if isinstance(error, kinds.ProxyError) else target.host
 
-    if isinstance(root, ssl.SSLCertVerificationError):
+    if isinstance(cause, ssl.SSLCertVerificationError):
         return HostError(
-            f"{route}: the certificate is not trusted: {root.verify_message.rstrip('.')}. "
-            "If your network has its own authority, set REQUESTS_CA_BUNDLE to its bundle."
+            f"{target}: the certificate is not trusted: {cause.verify_message.rstrip('.')}. "
+            "If your network has its own certificate authority, "
+            "set REQUESTS_CA_BUNDLE to its bundle."
         )
-    if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(root)):
-        return _status_error(route, "the proxy", int(tunnel[1]))
-    if isinstance(root, TimeoutError) and not isinstance(error, kinds.ConnectTimeout):
-        return silence(route, hints, peer)
+    if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(cause)):
+        return _status_error(target, "the proxy", int(tunnel[1]))
+    if isinstance(cause, TimeoutError) and not isinstance(error, kinds.ConnectTimeout):
+        return timeout_error(target, settings, peer)
     if isinstance(error, kinds.TooManyRedirects):
-        return DownloadError(f"{route}: the server redirects in a loop.")
+        return DownloadError(f"{target}: the server redirects in a loop.")
     if isinstance(error, kinds.InvalidSchema) and "SOCKS" in str(error):
-        return HostError(f"{route}: a SOCKS proxy needs `pip install pysocks`.")
+        return HostError(f"{target}: a SOCKS proxy needs `pip install pysocks`.")
     if isinstance(error, ValueError | TypeError):
-        return HostError(f"{route}: a redirect or the proxy setting is not a usable URL.")
-    bundle = certificates.bundle()
-    if bundle and (type(error) is OSError or getattr(root, "library", "") == "X509"):
-        return HostError(f"{route}: the CA bundle {bundle} cannot be read.")
-    if isinstance(root, ConnectionResetError | ssl.SSLEOFError) or not isinstance(root, OSError):
-        return TransientError(f"{route}: {peer} broke off the connection.")
-    return UnreachableError(f"{route}: cannot connect to {peer}: {error_summary(root)}.")
+        return HostError(f"{target}: a redirect or the proxy setting is not a usable URL.")
+    bundle = certificates.custom_bundle()
+    if bundle and (type(error) is OSError or getattr(cause, "library", "") == "X509"):
+        return HostError(f"{target}: the CA bundle {bundle} cannot be read.")
+    if isinstance(cause, ConnectionResetError | ssl.SSLEOFError) or not isinstance(cause, OSError):
+        return TransientError(f"{target}: {peer} broke off the connection.")
+    return UnreachableError(f"{target}: cannot connect to {peer}: {error_summary(cause)}.")
 
 
-def is_final(status: int) -> bool:
+def is_permanent(status: int) -> bool:
     """Returns whether a status is a refusal that asking again would not change."""
     return 400 <= status < 500 and status not in (408, 429)
 
 
 def _status_error(
-    route: Route, peer: str, status: int, seconds: float = 0, hint: str = ""
+    target: RequestTarget, peer: str, status: int, seconds: float = 0, hint: str = ""
 ) -> DownloadError:
     if status == 407:
         return HostError(
-            f"{route}: the proxy wants a valid user and password (407). "
+            f"{target}: the proxy wants a valid user and password (407). "
             "Put them in HTTPS_PROXY and HTTP_PROXY, or list this host in NO_PROXY."
         )
-    problem = f"{route}: {peer} answered {status} {responses.get(status, '')}".rstrip()
-    if status < 400 or is_final(status):
+    problem = f"{target}: {peer} answered {status} {responses.get(status, '')}".rstrip()
+    if status < 400 or is_permanent(status):
         return DownloadError(f"{problem}. {hint}".rstrip())
     asks = f", and asks to wait {seconds:.0f} s" if seconds else ""
     return TransientError(f"{problem}{asks}. {hint}".rstrip(), wait=seconds)
 
 
-def _asked_wait(headers: Mapping[str, str]) -> float:
+def _requested_wait(headers: Mapping[str, str]) -> float:
     """Returns the seconds to wait, from Retry-After or from a RateLimit that is used up."""
     resets = re.findall(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))
     waits = [0.0, *map(float, resets)]
@@ -109,7 +116,8 @@ def _asked_wait(headers: Mapping[str, str]) -> float:
     if re.fullmatch(r"\d+(\.\d+)?", after):
         waits.append(float(after))
     elif moment := _timestamp(after):
-        now = _timestamp(headers.get("Date", "")) or time()  # Prefer the host's own clock.
+        # urllib3 can parse this too, but measures from our clock, which may be off.
+        now = _timestamp(headers.get("Date", "")) or time()
         waits.append(moment - now)
     return max(waits)
 

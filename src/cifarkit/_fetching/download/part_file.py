@@ -15,14 +15,15 @@ from cifarkit._fetching.cache.workspace import Workspace
 
 @dataclass
 class PartFile:
-    """Holds the first bytes of one version of a file. Bytes are only added, never changed.
+    """Holds the first bytes of one version of a file.
 
-    So where locks fail and a part is claimed while its writer lives, both write the same bytes.
+    Bytes are only appended. So if locks fail, and a process claims the file while another is still
+    writing it, both write the same bytes to the same places.
     """
 
     file: IO[bytes]  # Positioned at the end.
     path: Path | None  # None if the bytes are in memory.
-    version: str  # A digest, as it stands in the file's name.
+    version: str  # A digest of the server's ETag or date. It is part of the file's name.
     size: int | None  # The size of the whole file, if known.
 
     @classmethod
@@ -37,12 +38,12 @@ class PartFile:
     def claim(cls, workspace: Workspace, url: str) -> Self | None:
         """Takes over the longest partial download of this URL, by renaming it, if there is one."""
         parts = workspace.parts()
-        for left in sorted(parts, key=parts.__getitem__, reverse=True):
-            label = left.stem.rpartition(".")[2]
+        for old_path in sorted(parts, key=parts.__getitem__, reverse=True):
+            label = old_path.stem.rpartition(".")[2]
             key, version, size = label.split("-")
             if key == _digest(url):
                 with suppress(OSError):  # Another process was quicker, or it is another user's.
-                    path = renames.rename(left, workspace.private_path(f"{label}.part"))
+                    path = renames.rename(old_path, workspace.private_path(f"{label}.part"))
                     file = path.open("r+b")
                     file.seek(0, os.SEEK_END)
                     return cls(file, path, version, int(size) or None)
@@ -53,7 +54,7 @@ class PartFile:
         return self.file.tell()
 
     @property
-    def is_taken(self) -> bool:
+    def is_claimed_by_another(self) -> bool:
         """Tells whether another process has claimed this file since it was opened."""
         return self.path is not None and not self.path.exists()
 

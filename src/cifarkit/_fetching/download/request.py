@@ -1,4 +1,4 @@
-"""Makes one HTTP request, under a deadline, and gives the reply as a part of a file."""
+"""Makes one HTTP request for a file or its remainder, with logins, redirects and a deadline."""
 
 import logging
 import re
@@ -18,13 +18,11 @@ from requests.auth import AuthBase, HTTPBasicAuth
 
 from cifarkit._core.system.files import CHUNK
 from cifarkit._fetching.download import certificates, explain, speed
-from cifarkit._fetching.download.access import Access
 from cifarkit._fetching.download.errors import StallError, TransientError
-from cifarkit._fetching.download.explain import Route
-from cifarkit._fetching.download.logins import netrc_login
-from cifarkit._fetching.download.urls import without_secrets
+from cifarkit._fetching.download.explain import RequestTarget
+from cifarkit._fetching.download.settings import HostSettings, netrc_login, without_secrets
 
-# Zenodo asks for this form. The top package is looked up, since no folder may import it.
+# Zenodo asks for this form. Importing `cifarkit` for its version would be an import cycle.
 _USER_AGENT = f"cifarkit/{sys.modules['cifarkit'].__version__}"
 
 _log = logging.getLogger("cifarkit")
@@ -41,23 +39,25 @@ class Reply:
 
 
 @contextmanager
-def get(url: str, start: int, access: Access, heartbeat: Callable[[], None]) -> Iterator[Reply]:
+def get(
+    url: str, start: int, settings: HostSettings, heartbeat: Callable[[], None]
+) -> Iterator[Reply]:
     """Asks for the file from `start` on. The server is free to send all of it instead."""
-    with _Session(url, access) as session:
+    with _Session(url, settings) as session:
         if start:
             session.headers["Range"] = f"bytes={start}-"
-        with closing(_open_in_time(session, access, heartbeat)) as response:
-            yield _reply(response, session.route, start, access)
+        with closing(_open_with_deadline(session, settings, heartbeat)) as response:
+            yield _parse_reply(response, session.target, start, settings)
 
 
 class _Session(requests.Session):
-    def __init__(self, url: str, access: Access) -> None:
+    def __init__(self, url: str, settings: HostSettings) -> None:
         super().__init__()
-        self.route = Route(without_secrets(url))
-        self._url, self._access = url, access
+        self.target = RequestTarget(without_secrets(url))
+        self._url, self._settings = url, settings
         self._first_host: str | None = None
         self.headers.update({"Accept-Encoding": "identity", "User-Agent": _USER_AGENT})
-        self.mount("https://", certificates.adapter())
+        self.mount("https://", certificates.https_adapter())
 
     def open(self) -> requests.Response:
         """Asks with the URL's login, or else the token, or else the host's login in ~/.netrc."""
@@ -65,31 +65,31 @@ class _Session(requests.Session):
         parts = urlsplit(self._url)
         login = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
         if any(login):
-            return self._ask(HTTPBasicAuth(*login))
-        return self._ask_with_token(token) if (token := self._access.token) else self._ask(None)
+            return self._get(HTTPBasicAuth(*login))
+        return self._get_with_token(token) if (token := self._settings.token) else self._get(None)
 
-    def _ask_with_token(self, token: str) -> requests.Response:
-        """Asks again without the token if it is refused, as a stale one is for public files too."""
-        first, route = self._ask(_Bearer(token)), self.route
-        if route.redirected_to or not explain.is_final(first.status_code):
+    def _get_with_token(self, token: str) -> requests.Response:
+        """Retries without the token if it is refused: an expired one fails on public files too."""
+        first, target = self._get(_BearerAuth(token)), self.target
+        if target.redirected_to or not explain.is_permanent(first.status_code):
             return first
         first.close()
-        second = self._ask(None)
-        if explain.is_final(second.status_code) and not self.route.redirected_to:
+        second = self._get(None)
+        if explain.is_permanent(second.status_code) and not self.target.redirected_to:
             second.close()
             return first
-        self._access.token = None
-        _log.warning("cifarkit goes on without your token, which was refused for %s", route)
+        self._settings.token = None
+        _log.warning("cifarkit goes on without your token, which was refused for %s", target)
         return second
 
-    def _ask(self, auth: AuthBase | None) -> requests.Response:
+    def _get(self, auth: AuthBase | None) -> requests.Response:
         return self.get(
             self._url,
-            auth=auth or _NetrcLogin(),  # Given none, requests would read ~/.netrc itself.
+            auth=auth or _NetrcAuth(),  # With no auth, requests would read ~/.netrc itself.
             stream=True,
-            # A host can have several addresses, and the first may be dead.
-            timeout=(speed.PATIENCE / 2, self._access.timeout),
-            verify=certificates.bundle() or True,
+            # Connecting gets half the time, so that a second address can be tried.
+            timeout=(speed.WINDOW_SECONDS / 2, self._settings.timeout),
+            verify=certificates.custom_bundle() or True,
             # Close a redirect at once, or its body would be read into memory, however large.
             hooks={"response": lambda reply, **_: reply.close() if reply.is_redirect else None},
         )
@@ -98,7 +98,7 @@ class _Session(requests.Session):
         """Notes the host of each request, including those that follow a redirect."""
         host = urllib3.util.parse_url(request.url or "").netloc
         self._first_host = self._first_host or host
-        self.route = replace(self.route, redirected_to=None if host == self._first_host else host)
+        self.target = replace(self.target, redirected_to=None if host == self._first_host else host)
         return super().send(request, **options)
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
@@ -110,14 +110,14 @@ class _Session(requests.Session):
         if self.should_strip_auth(response.request.url, url):  # type: ignore[no-untyped-call]
             prepared_request.headers.pop("Authorization", None)
             if urlsplit(url).scheme in ("https", urlsplit(self._url).scheme):
-                _NetrcLogin()(prepared_request)
+                _NetrcAuth()(prepared_request)
 
     def rebuild_proxies(self, prepared_request: Any, proxies: Any) -> Any:
         """Chooses the proxy anew after a redirect. requests would keep it in spite of NO_PROXY."""
         return super().rebuild_proxies(prepared_request, {})  # type: ignore[no-untyped-call]
 
 
-class _Bearer(AuthBase):
+class _BearerAuth(AuthBase):
     def __init__(self, token: str) -> None:
         self._token = token
 
@@ -126,15 +126,15 @@ class _Bearer(AuthBase):
         return request
 
 
-class _NetrcLogin(AuthBase):
+class _NetrcAuth(AuthBase):
     def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if login := netrc_login(request.url or ""):
             HTTPBasicAuth(*login)(request)
         return request
 
 
-def _open_in_time(
-    session: _Session, access: Access, heartbeat: Callable[[], None]
+def _open_with_deadline(
+    session: _Session, settings: HostSettings, heartbeat: Callable[[], None]
 ) -> requests.Response:
     """Sends the request under one deadline, and raises `StallError` if that passes."""
     # A socket's time-out does not cover name look-up, and starts anew for each address or byte.
@@ -144,16 +144,16 @@ def _open_in_time(
         try:
             outcome.set_result(session.open())
         except Exception as error:
-            outcome.set_exception(explain.connection_failure(error, session.route, access.hints))
+            outcome.set_exception(explain.connection_error(error, session.target, settings))
         except BaseException as error:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    deadline = monotonic() + access.timeout
+    deadline = monotonic() + settings.timeout
     try:
         while not wait([outcome], min(1, deadline - monotonic())).done:
             if monotonic() >= deadline:
-                raise explain.silence(session.route, access.hints)
+                raise explain.timeout_error(session.target, settings)
             heartbeat()
     except BaseException:
         outcome.add_done_callback(lambda late: None if late.exception() else late.result().close())
@@ -161,30 +161,34 @@ def _open_in_time(
     return outcome.result()
 
 
-def _reply(response: requests.Response, route: Route, asked_from: int, access: Access) -> Reply:
+def _parse_reply(
+    response: requests.Response, target: RequestTarget, requested_start: int, settings: HostSettings
+) -> Reply:
     status, headers = response.status_code, response.headers
     span = re.fullmatch(r"bytes (\d{1,18})-\d+/(\d{1,18}|\*)", headers.get("Content-Range", ""))
     if status == 200:
         start, size = 0, response.raw.length_remaining
-    elif status == 206 and span and (asked_from or span[1] == "0"):
+    elif status == 206 and span and (requested_start or span[1] == "0"):
         start, size = int(span[1]), None if span[2] == "*" else int(span[2])
-    elif status in (206, 416) and asked_from:
+    elif status in (206, 416) and requested_start:
         start, size = None, None
     else:
-        raise explain.refusal(response, route, access.hints)
+        raise explain.response_error(response, target, settings)
     version = headers.get("ETag") or headers.get("Last-Modified", "")
-    body = _body(response, route, access)
-    return Reply(str(route), start, size, version, headers.get("Content-Type", ""), body)
+    body = _stream_body(response, target, settings)
+    return Reply(str(target), start, size, version, headers.get("Content-Type", ""), body)
 
 
-def _body(response: requests.Response, route: Route, access: Access) -> Iterator[bytes]:
+def _stream_body(
+    response: requests.Response, target: RequestTarget, settings: HostSettings
+) -> Iterator[bytes]:
     try:
-        # read1 returns what has arrived, so a trickle shows. Nothing is decoded, since a range
-        # counts the bytes as sent, and some servers label a .tar.gz as an encoded .tar.
+        # read1 returns whatever has arrived, so a slow download is noticed. Nothing is decoded,
+        # since a range counts the bytes as sent, and some servers label a .tar.gz a gzipped .tar.
         while chunk := response.raw.read1(CHUNK, decode_content=False):
             yield chunk
     except urllib3.exceptions.TimeoutError:
-        problem = f"{route}: the download stalled for {access.timeout:g} s. {access.hints.timeout}"
-        raise StallError(problem.rstrip()) from None
+        problem = f"{target}: the download stalled for {settings.timeout:g} s."
+        raise StallError(f"{problem} {settings.timeout_hint}".rstrip()) from None
     except (OSError, ValueError, urllib3.exceptions.HTTPError):
-        raise TransientError(f"{route}: the download was cut short.") from None
+        raise TransientError(f"{target}: the download was cut short.") from None

@@ -10,11 +10,11 @@ from typing import TypeVar
 
 from cifarkit._core.errors import CifarError, DownloadError
 from cifarkit._core.system.files import DownloadedCopy
-from cifarkit._fetching.download.access import Access
 from cifarkit._fetching.download.download import Download, DownloadOptions
 from cifarkit._fetching.download.errors import HostError, PostponedError
-from cifarkit._fetching.sources.failures import Failures, unusable
-from cifarkit._fetching.sources.places import Place, Remote, SkippedError, address
+from cifarkit._fetching.download.settings import HostSettings
+from cifarkit._fetching.sources.failures import Failures, missing_package_error
+from cifarkit._fetching.sources.places import RemoteSource, SkippedError, Source, address
 
 T = TypeVar("T")
 OnFailure = Callable[[CifarError], None]
@@ -22,96 +22,102 @@ OnFailure = Callable[[CifarError], None]
 _log = logging.getLogger("cifarkit")
 
 
-def first_accepted(
-    places: Sequence[Place],
+def try_sources(
+    sources: Sequence[Source],
     options: DownloadOptions,
     failures: Failures,
     accept: Callable[[Path | DownloadedCopy], T | None],
 ) -> T:
-    """Returns the first result that `accept` makes of a source, or raises one error for all."""
-    with closing(_visit(places, options, failures.note)) as visited:
-        for place in visited:
-            with failures.noting():
-                if found := accept(place):
+    """Calls `accept` on each path or download, and returns its first result that is not None.
+
+    If there is none, it raises one error that lists every failure.
+    """
+    with closing(_fetch_each(sources, options, failures.record)) as fetched:
+        for source in fetched:
+            with failures.recording():
+                if found := accept(source):
                     failures.warn()
                     return found
     raise failures.summary()
 
 
-def _visit(
-    places: Sequence[Place], options: DownloadOptions, on_failure: OnFailure
+def _fetch_each(
+    sources: Sequence[Source], options: DownloadOptions, on_failure: OnFailure
 ) -> Generator[Path | DownloadedCopy, None, None]:
-    """Yields each path and each downloaded copy. Asking for the next one rejects the last."""
+    """Yields each path and each downloaded copy. If resumed, it takes the last one as rejected."""
     with ExitStack() as stack:
         waiting = [
-            stack.enter_context(closing(_Host(p, options))) if isinstance(p, Remote) else p
-            for p in places
+            stack.enter_context(closing(_HostDownloads(p, options)))
+            if isinstance(p, RemoteSource)
+            else p
+            for p in sources
         ]
         while waiting:
             waiting.sort(key=_eta)
-            match place := waiting.pop(0):
+            match source := waiting.pop(0):
                 case Path():
-                    yield place
+                    yield source
                 case SkippedError():
-                    on_failure(place)
-                case _Host():
+                    on_failure(source)
+                case _HostDownloads():
                     best_other_eta = min(map(_eta, waiting), default=math.inf)
                     try:
-                        yield from place.copies(best_other_eta, on_failure)
+                        yield from source.copies(best_other_eta, on_failure)
                     except PostponedError as postponed:
                         if waiting:
                             _log.warning("cifarkit will come back if need be to %s", postponed)
-                        place.eta = postponed.eta
-                        waiting.append(place)
+                        source.eta = postponed.eta
+                        waiting.append(source)
                     except HostError as error:
                         on_failure(error)
-                        place.close()
+                        source.close()
 
 
-def _eta(place: "Path | SkippedError | _Host") -> float:
+def _eta(source: "Path | SkippedError | _HostDownloads") -> float:
     """Returns the seconds that a source should need. One that has not been tried counts as 0."""
-    return (place.eta or 0) if isinstance(place, _Host) else 0
+    return (source.eta or 0) if isinstance(source, _HostDownloads) else 0
 
 
-class _Host:
+class _HostDownloads:
     """Downloads the copies that one remote source may have, and remembers how far it has got."""
 
-    def __init__(self, remote: Remote, options: DownloadOptions) -> None:
+    def __init__(self, remote: RemoteSource, options: DownloadOptions) -> None:
         self.eta: float | None = None  # Set once it has been postponed.
-        self._choices = list(remote.choices)
-        self._get_access = cache(remote.get_access)
+        self._remaining = list(remote.copies)
+        self._get_settings = cache(remote.get_settings)
         self._options = options
         self._downloads: dict[str, Download] = {}
 
     def copies(self, best_other_eta: float, on_failure: OnFailure) -> Iterator[DownloadedCopy]:
         try:
-            access = self._get_access()
+            settings = self._get_settings()
         except CifarError as error:
-            on_failure(unusable(address(self._choices[0]), error))
+            on_failure(missing_package_error(address(self._remaining[0]), error))
             return
         if self.eta is not None:
-            best_other_eta *= 2  # Or two equally slow hosts would alternate, and both finish.
-        while self._choices:
-            urls = self._choices[0]
+            best_other_eta *= 2  # Otherwise two equally slow hosts would keep taking turns.
+        while self._remaining:
+            urls = self._remaining[0]
             try:
-                files = tuple(self._download(url, access).finish(best_other_eta) for url in urls)
+                files = tuple(self._download(url, settings).finish(best_other_eta) for url in urls)
             except HostError:
                 raise
             except DownloadError as error:
                 on_failure(error)
             else:
                 yield DownloadedCopy(address(urls), files)
-                if [each for each in self._downloads.values() if each.prepare_refetch()]:
+                may_help = [each.prepare_refetch() for each in self._downloads.values()]
+                if any(may_help):
                     continue
             self.close()
-            del self._choices[0]
+            del self._remaining[0]
 
     def close(self) -> None:
         while self._downloads:
             self._downloads.popitem()[1].close()
 
-    def _download(self, url: str, access: Access) -> Download:
+    def _download(self, url: str, settings: HostSettings) -> Download:
         if url not in self._downloads:
-            has_delivered = any(each.has_delivered for each in self._downloads.values())
-            self._downloads[url] = Download(url, access, self._options, has_delivered)
+            has_sent_data = any(each.has_sent_data for each in self._downloads.values())
+            self._downloads[url] = Download(url, settings, self._options, has_sent_data)
         return self._downloads[url]

@@ -18,63 +18,67 @@ from cifarkit._fetching.sources.places import SkippedError
 _log = logging.getLogger("cifarkit")
 
 
-def unusable(where: str, error: CifarError) -> CifarError:
-    """Returns the failure of a source that needs a package. Its one line says what to install."""
+def missing_package_error(where: str, error: CifarError) -> CifarError:
+    """Rewrites an error about a missing package as one line, with what to install."""
     return CifarError(f"{where}: {error.problem} {error.advice}")
 
 
 class Failures:
     """Collects the failures of one search for the set with that title.
 
-    `by_hand` says how to get the set without cifarkit. `alone` means that the user named a source.
+    `manual_advice` says how to download the set by hand. `is_explicit` means that the user passed
+    `source=`, so a single failure is reported as it is.
     """
 
-    def __init__(self, title: str, by_hand: str, *, alone: bool) -> None:
-        self._title, self._by_hand, self._alone = title, by_hand, alone
-        self._all: dict[str, CifarError] = {}
+    def __init__(self, title: str, manual_advice: str, *, is_explicit: bool) -> None:
+        self._title, self._manual_advice, self._is_explicit = title, manual_advice, is_explicit
+        self._errors: dict[str, CifarError] = {}
 
-    def note(self, error: CifarError) -> None:
-        self._all[error.problem] = error.bare()
+    def record(self, error: CifarError) -> None:
+        self._errors[error.problem] = error.bare()
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def recording(self) -> Iterator[None]:
+        """Records and suppresses an error that concerns only the copy being read."""
         try:
             yield
         except (NotFoundError, FormatError, IntegrityError) as error:
-            self.note(error)
+            self.record(error)
 
     @contextmanager
-    def noting_reader(self, where: str) -> Iterator[None]:
-        """Notes a copy's faults as `noting` does, and also a reader that cannot be imported."""
+    def recording_reader(self, where: str) -> Iterator[None]:
+        """Works like `recording`, and also records a package that the copy needs and we lack."""
         try:
-            with self.noting():
+            with self.recording():
                 yield
         except CifarError as error:
-            self.note(unusable(where, error))
+            self.record(missing_package_error(where, error))
 
     def warn(self) -> None:
-        """Logs the real faults as warnings. Call it when a later source has delivered."""
+        """Logs the real faults as warnings. Call it when a later source has succeeded."""
         for fault in self._faults():
             _log.warning("cifarkit passed over %s", fault.problem)
 
     def summary(self) -> CifarError:
-        """Returns one error for all the failures, of the class that tells the most."""
-        failures = list(self._all.values())
+        """Returns one error that lists all the failures, of the most serious class among them."""
+        failures = list(self._errors.values())
         if self._faults():
             failures = [f for f in failures if not isinstance(f, OtherSetError)]
         kinds = (IntegrityError, FormatError, DownloadError)
-        least = NotFoundError if all(isinstance(f, NotFoundError) for f in failures) else CifarError
-        kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), least)
-        if self._alone and len(failures) == 1:
-            return kind(failures[0].problem, failures[0].advice or self._by_hand)
+        fallback = (
+            NotFoundError if all(isinstance(f, NotFoundError) for f in failures) else CifarError
+        )
+        kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), fallback)
+        if self._is_explicit and len(failures) == 1:
+            return kind(failures[0].problem, failures[0].advice or self._manual_advice)
         lines = [failure.problem for failure in failures] or ["CIFARKIT_SOURCES names none."]
         return kind(
             "\n  ".join([f"No source gave {self._title}:", *lines]),
-            f"{self._by_hand}\n"
+            f"{self._manual_advice}\n"
             f"CIFARKIT_SOURCES lists where to look: paths, URLs, or any of {places.DEFAULT}.",
         )
 
     def _faults(self) -> list[CifarError]:
         """Returns the real faults, leaving out skipped sources and copies of the other set."""
         normal = (OtherSetError, SkippedError)
-        return [failure for failure in self._all.values() if not isinstance(failure, normal)]
+        return [failure for failure in self._errors.values() if not isinstance(failure, normal)]

@@ -1,4 +1,4 @@
-"""Describes the Hugging Face Hub as a source, under the settings that its own client reads."""
+"""Builds the URLs and settings for the Hugging Face Hub, from the variables its client reads."""
 
 import logging
 import math
@@ -10,9 +10,9 @@ from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import Hosts
 from cifarkit._core.system.files import path_in_variable
 from cifarkit._core.system.imports import require_pyarrow
-from cifarkit._fetching.download.access import Access, Hints
+from cifarkit._fetching.download.settings import HostSettings
 
-_LONGEST_TIMEOUT = 86_400  # Seconds. A socket refuses a time-out that is huge or infinite.
+_MAX_TIMEOUT = 86_400  # Seconds. A socket refuses a time-out that is huge or infinite.
 
 _log = logging.getLogger("cifarkit")
 
@@ -29,24 +29,22 @@ def offline_variable() -> str | None:
     return next(filter(_is_on, (general, "HF_DATASETS_OFFLINE")), None)
 
 
-def access(endpoint: str) -> Access:
+def settings(endpoint: str) -> HostSettings:
     """Returns the token and the time-out, or raises if the Hub's files could not be decoded.
 
-    Only Hugging Face itself gets the token: a mirror needs none, since the files are public. For
-    the same reason, a bad setting is ignored with a warning.
+    The files are public, so a mirror is never sent the token, and a bad variable only warns.
     """
     require_pyarrow()
-    timeout_hint = "HF_HUB_DOWNLOAD_TIMEOUT sets how many seconds to wait."
-    if endpoint.lower() != catalog.HUB:
-        login_hint = "A mirror is not sent your token: put its login in HF_ENDPOINT or ~/.netrc."
-        return Access(None, _timeout(), Hints(login=login_hint, timeout=timeout_hint))
-    token = _token()
-    hints = Hints(
-        login="Set HF_TOKEN to a valid token.",
-        rate_limit="" if token else "A token in HF_TOKEN raises the limit.",
-        timeout=timeout_hint,
+    is_mirror = endpoint.lower() != catalog.HUB
+    token = None if is_mirror else _token()
+    mirror_hint = "A mirror is not sent your token: put its login in HF_ENDPOINT or ~/.netrc."
+    return HostSettings(
+        token,
+        _timeout(),
+        login_hint=mirror_hint if is_mirror else "Set HF_TOKEN to a valid token.",
+        rate_limit_hint="" if token or is_mirror else "A token in HF_TOKEN raises the limit.",
+        timeout_hint="HF_HUB_DOWNLOAD_TIMEOUT sets how many seconds to wait.",
     )
-    return Access(token, _timeout(), hints)
 
 
 def home() -> Path:
@@ -60,16 +58,16 @@ def _token() -> str | None:
         return None
     for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
         if text := os.environ.get(variable, "").strip():
-            return _if_valid(text, variable)
+            return _check_token(text, variable)
     file = path_in_variable("HF_TOKEN_PATH", home() / "token")  # `hf auth login` writes it.
     try:
         text = file.read_text("latin-1").strip()
     except OSError:  # There is none, or it is another user's, in a shared HF_HOME.
         return None
-    return _if_valid(text, str(file)) if text else None
+    return _check_token(text, str(file)) if text else None
 
 
-def _if_valid(token: str, where: str) -> str | None:
+def _check_token(token: str, where: str) -> str | None:
     if re.fullmatch(r"[!-~]+", token):
         return token
     _log.warning("cifarkit ignores %s: a token is one word of ASCII characters.", where)
@@ -83,7 +81,7 @@ def _timeout() -> float:
     except ValueError:
         seconds = math.nan
     if seconds >= 0:
-        return min(seconds, _LONGEST_TIMEOUT)
+        return min(seconds, _MAX_TIMEOUT)
     _log.warning("cifarkit ignores HF_HUB_DOWNLOAD_TIMEOUT: %r is not a number of seconds.", text)
     return 0
 

@@ -12,23 +12,23 @@ from cifarkit._fetching.sources.hub import home
 WHERE = "./data, or in the cache of Keras, Paddle, Chainer, TFDS or Hugging Face"
 
 
-def copies(hosts: Hosts) -> list[Path]:
-    return list(filter(os.path.exists, _usual_places(hosts)))
+def find_copies(hosts: Hosts) -> list[Path]:
+    return list(filter(os.path.exists, _usual_paths(hosts)))
 
 
 def keras_home() -> Path:
     return path_in_variable("KERAS_HOME", "~/.keras")
 
 
-def _usual_places(hosts: Hosts) -> Iterator[Path]:
-    """Yields known paths, with no walk: a folder such as ./data can hold millions of files."""
+def _usual_paths(hosts: Hosts) -> Iterator[Path]:
+    """Yields fixed paths without searching, since ./data can hold millions of files."""
     keras = keras_home() / "datasets"
     for root in ("data", keras, "~/.cache/paddle/dataset/cifar"):
         with suppress(OSError):  # The working folder may have been deleted.
             yield from (full_path(root) / name for name in (*hosts.folders, *hosts.archives))
-    for end in ("-target", "-target_archive", ".tar.gz"):
-        if f"{hosts.folders[0]}{end}" not in hosts.archives:
-            yield keras / f"{hosts.folders[0]}{end}"
+    for suffix in ("-target", "-target_archive", ".tar.gz"):
+        if f"{hosts.folders[0]}{suffix}" not in hosts.archives:
+            yield keras / f"{hosts.folders[0]}{suffix}"
 
     chainer = path_in_variable("CHAINER_DATASET_ROOT", "~/.chainer/dataset")
     yield chainer / f"pfnet/chainer/cifar/{hosts.archive}.npz"

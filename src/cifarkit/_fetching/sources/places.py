@@ -1,12 +1,14 @@
-"""Turns `source=`, or else CIFARKIT_SOURCES, into the list of places to look."""
+"""Turns `source=`, or else CIFARKIT_SOURCES, into the list of sources to try."""
 
 import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypedDict
 from urllib.parse import urlsplit
 
 from cifarkit._core.arguments import is_path
@@ -15,8 +17,7 @@ from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import Hosts
 from cifarkit._core.known_sets.companions import Companion
 from cifarkit._core.system.files import full_path
-from cifarkit._fetching.download.access import Access
-from cifarkit._fetching.download.urls import without_secrets
+from cifarkit._fetching.download.settings import HostSettings, without_secrets
 from cifarkit._fetching.sources import hub, local
 
 DEFAULT = "local,hub,zenodo,origin"
@@ -24,14 +25,25 @@ DEFAULT = "local,hub,zenodo,origin"
 Urls = tuple[str, ...]  # The files that together are one copy.
 
 
+class SourceOptions(TypedDict, total=False):
+    """Lists the source and cache options, which mean what they do in `load`."""
+
+    source: str | os.PathLike[str] | None
+    cache: bool | str | os.PathLike[str]
+    download: bool
+    progress: bool | None
+
+
 @dataclass(frozen=True)
-class Remote:
-    choices: tuple[Urls, ...]  # The copies that one host may have, in the order to ask for them.
-    # Called only when this host's turn comes. It raises if a download would be of no use.
-    get_access: Callable[[], Access] = Access
+class RemoteSource:
+    """Lists what to download from one host."""
+
+    copies: tuple[Urls, ...]  # The copies that it may have, in the order to ask for them.
+    # Called only when this host is tried. It raises if we could not decode the host's files.
+    get_settings: Callable[[], HostSettings] = HostSettings
 
     @classmethod
-    def any_of(cls, *urls: str) -> "Remote":
+    def any_of(cls, *urls: str) -> "RemoteSource":
         return cls(tuple((url,) for url in urls))
 
 
@@ -39,10 +51,10 @@ class SkippedError(NotFoundError):
     """Stands for a source with nothing to try. It is reported only if every source fails."""
 
 
-Place = Path | Remote | SkippedError
+Source = Path | RemoteSource | SkippedError
 
 
-def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
+def parse_source(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | RemoteSource:
     """Parses a source: a path, an archive's URL, or a base URL that serves the official names."""
     if not is_path(source):
         raise ValueError(f"source must be None, a path or a URL, not {source!r}")
@@ -53,54 +65,60 @@ def given(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | Remote:
         return full_path(source)
     url = urlsplit(source)
     if not hosts or url.query or url.path.endswith((".tar.gz", ".tgz", ".tar", ".zip")):
-        return Remote.any_of(source)
+        return RemoteSource.any_of(source)
     urls = [f"{source.rstrip('/')}/{name}" for name in hosts.archives]
     if url.path and not url.path.endswith("/"):
-        urls.append(source)  # It may yet be an archive with no suffix.
-    return Remote.any_of(*urls)
+        urls.append(source)  # The URL may also be an archive with no suffix.
+    return RemoteSource.any_of(*urls)
 
 
-def given_file(source: str | os.PathLike[str], companion: Companion, name: str) -> Path | Remote:
+def parse_companion_source(
+    source: str | os.PathLike[str], companion: Companion, name: str
+) -> Path | RemoteSource:
     """Parses a companion file's source: a path, its URL, a sibling file's URL, or a base URL."""
-    place = given(source, None)
+    place = parse_source(source, None)
     if isinstance(place, Path) or (url := urlsplit(str(source))).query:
         return place
     base, _, last = str(source).rpartition("/")
     if url.path and any(last == file.name for file in companion.files):
-        return Remote.any_of(f"{base}/{name}")
-    itself = [str(source)] if url.path and last else []  # It may yet be the file, renamed.
-    return Remote.any_of(f"{str(source).rstrip('/')}/{name}", *itself)
+        return RemoteSource.any_of(f"{base}/{name}")
+    itself = [str(source)] if url.path and last else []  # The URL may be the file, renamed.
+    return RemoteSource.any_of(f"{str(source).rstrip('/')}/{name}", *itself)
 
 
-def configured(hosts: Hosts) -> list[Place]:
-    return _each_configured(lambda entry: _places(entry, hosts))
+def configured_sources(hosts: Hosts) -> list[Source]:
+    """Returns the sources that CIFARKIT_SOURCES lists for CIFAR-10 or CIFAR-100."""
+    with _sources_variable() as entries:
+        return [source for entry in entries for source in _expand_entry(entry, hosts)]
 
 
-def configured_file(companion: Companion, name: str) -> list[Place]:
-    def places(entry: str) -> Iterator[Place]:
+def configured_companion_sources(companion: Companion, name: str) -> list[Source]:
+    def expand(entry: str) -> Source:
         if entry == "origin":
-            yield Remote.any_of(f"{companion.origin}/{name}")
-        elif entry in DEFAULT.split(","):
-            yield SkippedError(f"{entry}: has no companion sets. Their authors' hosts are origin.")
-        else:
-            yield given_file(entry, companion, name)
+            return RemoteSource.any_of(f"{companion.origin}/{name}")
+        if entry in DEFAULT.split(","):
+            return SkippedError(f"{entry}: has no companion sets. Only the source origin does.")
+        return parse_companion_source(entry, companion, name)
 
-    return _each_configured(places)
+    with _sources_variable() as entries:
+        return list(map(expand, entries))
 
 
-def _each_configured(places: Callable[[str], Iterator[Place]]) -> list[Place]:
+@contextmanager
+def _sources_variable() -> Iterator[list[str]]:
+    """Yields the entries of CIFARKIT_SOURCES, and names that variable in any `ValueError`."""
     # Split at commas, except those in a password.
-    names = re.findall(r"\s*\w+://[^/]*@[^,]*|[^,]+", os.environ.get("CIFARKIT_SOURCES", DEFAULT))
+    entries = re.findall(r"\s*\w+://[^/]*@[^,]*|[^,]+", os.environ.get("CIFARKIT_SOURCES", DEFAULT))
     try:
-        return [place for name in names if name.strip() for place in places(name.strip())]
+        yield [entry.strip() for entry in entries if entry.strip()]
     except ValueError as error:
         raise ValueError(f"in CIFARKIT_SOURCES, {error}") from None
 
 
-def offline(place: Place, reason: str = "download=False") -> Place:
-    if not isinstance(place, Remote):
-        return place
-    problem = f"{address(place.choices[0])}: not tried, since {reason}."
+def skip_if_remote(source: Source, reason: str = "download=False") -> Source:
+    if not isinstance(source, RemoteSource):
+        return source
+    problem = f"{address(source.copies[0])}: not tried, since {reason}."
     return SkippedError(problem, f"Leave out {reason}, or give a path.")
 
 
@@ -110,29 +128,29 @@ def address(urls: Urls) -> str:
     return first if len(urls) == 1 else posixpath.dirname(first)
 
 
-def _places(name: str, hosts: Hosts) -> Iterator[Place]:
+def _expand_entry(name: str, hosts: Hosts) -> Iterator[Source]:
     match name:
         case "local":
-            yield from (copies := local.copies(hosts))
+            yield from (copies := local.find_copies(hosts))
             if not copies:
                 yield SkippedError(f"local: no copy in {local.WHERE}.")
         case "hub":
-            yield _hub(hosts)
+            yield _hub_source(hosts)
         case "zenodo":
-            yield Remote.any_of(f"{catalog.ZENODO}/{hosts.archives[0]}?download=1")
+            yield RemoteSource.any_of(f"{catalog.ZENODO}/{hosts.archives[0]}?download=1")
         case "origin":
-            yield Remote.any_of(f"{catalog.ORIGIN}/{hosts.archives[0]}")
+            yield RemoteSource.any_of(f"{catalog.ORIGIN}/{hosts.archives[0]}")
         case _:
-            yield given(name, hosts)
+            yield parse_source(name, hosts)
 
 
-def _hub(hosts: Hosts) -> Place:
+def _hub_source(hosts: Hosts) -> Source:
     if variable := hub.offline_variable():
         return SkippedError(f"hub: not tried, since {variable} is set.")
     endpoint = (os.environ.get("HF_ENDPOINT") or catalog.HUB).rstrip("/")
     if not _is_valid_url(endpoint):
         return SkippedError(f"hub: not tried, since HF_ENDPOINT {_INVALID}.")
-    return Remote((hub.urls(hosts, endpoint),), partial(hub.access, endpoint))
+    return RemoteSource((hub.urls(hosts, endpoint),), partial(hub.settings, endpoint))
 
 
 # This message leaves out the URL, since any part of a broken one may be the password.
