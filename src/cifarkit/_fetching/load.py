@@ -83,7 +83,7 @@ def _load(name: str, *, check_pixels: bool = False, **options: Unpack[SourceOpti
                 return None
             if check_pixels:
                 for split in cached.splits:
-                    split._block.check()
+                    split._storage.check()
         except IntegrityError as error:
             damage.append(error.problem)
             failures.record(error)
