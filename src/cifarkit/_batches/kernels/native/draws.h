@@ -80,7 +80,7 @@ static inline void regroup(Lanes *lanes, int32_t end) {
 
 /* Runs the statements from `first` up to `end` in `count` of the registers' `width` lanes. Each
  * lane writes up to `max_instructions` instructions to `out`, which must start as zeros. */
-SPECIALIZED JobStatus execute_with(const Job *job, Workspace *w, int width, int count,
+SPECIALIZED JobStatus execute_with(const Job *job, CpuWorkspace *w, int width, int count,
                                    int32_t first, int32_t end, Instruction *out,
                                    ptrdiff_t max_instructions) {
     const Program *program = &job->config->program;
@@ -158,14 +158,14 @@ SPECIALIZED JobStatus execute_with(const Job *job, Workspace *w, int width, int 
 #undef A
 #undef B
 
-static JobStatus execute(const Job *job, Workspace *w, int count, int first, int end,
+static JobStatus execute(const Job *job, CpuWorkspace *w, int count, int first, int end,
                          Instruction *out, ptrdiff_t max_instructions) {
     if (w->lanes == 1) return execute_with(job, w, 1, 1, first, end, out, max_instructions);
     return execute_with(job, w, imax(w->lanes, 2), count, first, end, out, max_instructions);
 }
 
 /* Runs the statements that depend on no image. */
-static JobStatus begin_draws(const Job *job, Workspace *w) {
+static JobStatus begin_draws(const Job *job, CpuWorkspace *w) {
     const Program *program = &job->config->program;
     const int is_huge = program->register_count > 4096, is_alone = job->sample_count == 1;
     if (!set_lanes(w, program, is_alone || job->rng ? 1 : is_huge ? 2 : MAX_LANES))
@@ -178,7 +178,7 @@ static JobStatus begin_draws(const Job *job, Workspace *w) {
 }
 
 /* Draws the instructions of the block of samples that starts at `first`. */
-static JobStatus draw_block(Instruction *out, const Job *job, ptrdiff_t first, Workspace *w) {
+static JobStatus draw_block(Instruction *out, const Job *job, ptrdiff_t first, CpuWorkspace *w) {
     const Program *program = &job->config->program;
     const int count =
         job->sample_count - first < w->lanes ? (int)(job->sample_count - first) : w->lanes;
@@ -191,7 +191,7 @@ static JobStatus draw_block(Instruction *out, const Job *job, ptrdiff_t first, W
                    program->max_instructions);
 }
 
-static JobStatus draw(const Job *job, Workspace *w) {
+static JobStatus draw(const Job *job, CpuWorkspace *w) {
     if (job->max_instructions != job->config->program.max_instructions) return OUT_OF_RANGE;
     JobStatus status = begin_draws(job, w);
     for (ptrdiff_t sample = 0; sample < job->sample_count && status == DONE; sample += w->lanes)

@@ -40,7 +40,7 @@ SPECIALIZED void enlarge_down(float *restrict out, const int32_t *restrict wide,
     }
 }
 
-static void enlarge(const Destination *to, ChwImage in, const double *a, Workspace *w) {
+static void enlarge(const Destination *to, ChwImage in, const double *a, CpuWorkspace *w) {
     const OutputFormat *s = to->format;
     const ImageView from = view_of_box(in_workspace(in, w), box_at(a + 2));
     for (int i = 0; to->next && i < 3 * SPAN; i += 64) prefetch(to->next + i);

@@ -65,7 +65,7 @@ static int validate(ImageProgram *p, const Job *job) {
 }
 
 /* The instructions are copied, so that no other thread can change them after the check. */
-static int get_program(ImageProgram *p, const Job *job, ptrdiff_t sample, const Workspace *w) {
+static int get_program(ImageProgram *p, const Job *job, ptrdiff_t sample, const CpuWorkspace *w) {
     const ptrdiff_t max_instructions =
         job->instructions ? job->max_instructions : job->config->program.max_instructions;
     const Instruction *given = job->instructions

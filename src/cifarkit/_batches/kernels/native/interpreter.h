@@ -10,7 +10,7 @@
 #include "floats.h"
 
 /* Returns the image after the program's first `count` instructions. */
-static ChwImage render_uint8(const Job *job, const ImageProgram *p, int count, Workspace *w) {
+static ChwImage render_uint8(const Job *job, const ImageProgram *p, int count, CpuWorkspace *w) {
     ChwImage in = source_image(&job->sources, p->row, w);
     for (const Instruction *it = p->list; it < p->list + count; it++) {
         if (it->op == RESIZE) in = in_workspace(in, w);
@@ -40,7 +40,7 @@ static void apply_float_ops(char *values, const ImageProgram *p, int first, int 
 
 /* Renders the image up to any mixing: in the output's dtype if `is_output`, and else in float32. */
 static void render_unmixed(char *out, int is_output, const Job *job, const ImageProgram *p,
-                           Workspace *w) {
+                           CpuWorkspace *w) {
     const OutputFormat *format = is_output ? &job->config->format : &job->config->floats;
     const int streams = is_output && job->streams, others = p->count - p->uint8_count;
     const Destination to = {out, format, w->next, streams && !others};
@@ -67,7 +67,7 @@ static int needs_float32(const ImageProgram *p) {
     return 0;
 }
 
-static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, Workspace *w) {
+static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, CpuWorkspace *w) {
     const KernelConfig *config = job->config;
     UnmixedImage *own = &w->unmixed[!w->previous], *previous = &w->unmixed[w->previous];
     const ImageProgram *p = &own->program;
@@ -95,7 +95,7 @@ static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, Works
     return DONE;
 }
 
-static JobStatus render(const Job *job, Workspace *w) {
+static JobStatus render(const Job *job, CpuWorkspace *w) {
     const OutputFormat *format = &job->config->format;
     const size_t size = 3 * (size_t)format->height * format->width * format->size;
     w->failed = 0, w->unmixed[w->previous].program.row = -1;

@@ -115,16 +115,16 @@ typedef struct {
 
 typedef enum { DONE, FELL_BACK, OUT_OF_RANGE, OUT_OF_MEMORY } JobStatus;
 
-typedef struct Workspace Workspace;
+typedef struct CpuWorkspace CpuWorkspace;
 
 /* The kernel's two entry points, compiled for one instruction set. */
 typedef struct {
     const char *name;
-    JobStatus (*draw)(const Job *, Workspace *);   /* fills the job's instructions */
-    JobStatus (*render)(const Job *, Workspace *); /* fills its outputs */
+    JobStatus (*draw)(const Job *, CpuWorkspace *);   /* fills the job's instructions */
+    JobStatus (*render)(const Job *, CpuWorkspace *); /* fills its outputs */
 } CpuTarget;
 
 extern const CpuTarget portable_target, avx2_target;
 
-Workspace *new_workspace(void);
-void free_workspace(Workspace *w);
+CpuWorkspace *new_workspace(void);
+void free_workspace(CpuWorkspace *w);

@@ -4,7 +4,7 @@
 
 /* Defines what a uint8 instruction does with its arguments `a`. Not all need `a` or `w`. */
 #define INSTRUCTION(name)                                                                          \
-    static void name(u8 *restrict out, ChwImage in, const double *a UNUSED, Workspace *w UNUSED)
+    static void name(u8 *restrict out, ChwImage in, const double *a UNUSED, CpuWorkspace *w UNUSED)
 
 /* Where one output image is written. */
 typedef struct {

@@ -37,7 +37,7 @@ typedef struct {
     PyObject *arguments, *functions; /* `config` points into `arguments`. */
     const CpuTarget *target;
     KernelConfig config;
-    Workspace *idle; /* A free list, guarded by the GIL. Each running job takes one. */
+    CpuWorkspace *idle; /* A free list, guarded by the GIL. Each running job takes one. */
 } NativeKernel;
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -58,7 +58,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 }
 
 static void kernel_dealloc(NativeKernel *self) {
-    for (Workspace *w; (w = self->idle); free_workspace(w)) self->idle = w->next_idle;
+    for (CpuWorkspace *w; (w = self->idle); free_workspace(w)) self->idle = w->next_idle;
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     Py_XDECREF(self->arguments);
     PyObject_Free(self);
@@ -91,9 +91,9 @@ static int parse_engine(Job *job, Mt19937 *rng, const NativeKernel *kernel, PyOb
  *
  * The GIL is released meanwhile, except for a single image: getting it back can take
  * milliseconds. */
-static PyObject *run_job(NativeKernel *self, JobStatus (*work)(const Job *, Workspace *),
+static PyObject *run_job(NativeKernel *self, JobStatus (*work)(const Job *, CpuWorkspace *),
                          const Job *job) {
-    Workspace *w = self->idle ? self->idle : new_workspace();
+    CpuWorkspace *w = self->idle ? self->idle : new_workspace();
     if (!w) return PyErr_NoMemory();
     self->idle = w->next_idle;
     PyThreadState *saved = job->sample_count > 1 && !job->rng ? PyEval_SaveThread() : NULL;

@@ -12,7 +12,7 @@ static void twist(u32 *words, const u32 *before) {
     }
 }
 
-static inline u32 next_word(Mt19937 *rng, Workspace *w) {
+static inline u32 next_word(Mt19937 *rng, CpuWorkspace *w) {
     if (rng->next >= MT19937_WORDS)
         twist(w->rng_words, rng->words), rng->words = w->rng_words, rng->next = 0;
     u32 y = rng->words[rng->next++];

@@ -28,7 +28,7 @@ static void compute_taps(Taps *t) {
 }
 
 /* Returns one axis's taps, or NULL if memory runs out. They are cached, since crop sizes repeat. */
-static const Taps *taps_for(Workspace *w, int before, int after, int filter, int hflips) {
+static const Taps *taps_for(CpuWorkspace *w, int before, int after, int filter, int hflips) {
     Taps *t = &w->taps[(2 * before + hflips + 37 * after + 128 * filter) % CACHED_TAPS];
     if (t->before == before && t->after == after && t->filter == filter && t->hflips == hflips)
         return t;
@@ -123,7 +123,7 @@ static inline void transpose_tile(u8 *out, int stride, const u8 *const *lines, i
 
 /* Resizes horizontally. Compilers vectorise only the vertical pass well, so this transposes a strip
  * of lines, resizes that vertically, and transposes it back. */
-static void resize_transposed(u8 *out, ImageView in, const Taps *t, Workspace *w) {
+static void resize_transposed(u8 *out, ImageView in, const Taps *t, CpuWorkspace *w) {
     const u8 *lines[3 * MAX_SIDE + TILE];
     int count = 0;
     for (int c = 0; c < 3; c++)
@@ -149,7 +149,7 @@ static void resize_transposed(u8 *out, ImageView in, const Taps *t, Workspace *w
     }
 }
 
-static void resize_across(u8 *restrict out, ImageView in, const Taps *t, Workspace *w) {
+static void resize_across(u8 *restrict out, ImageView in, const Taps *t, CpuWorkspace *w) {
     if (!USES_AVX2 || !t->is_compact)
         resize_transposed(out, in, t, w);
     else

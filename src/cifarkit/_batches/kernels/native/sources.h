@@ -21,7 +21,7 @@ SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const Sour
     }
 }
 
-static ChwImage source_image(const SourceImages *s, int64_t row, Workspace *w) {
+static ChwImage source_image(const SourceImages *s, int64_t row, CpuWorkspace *w) {
     const u8 *in = image_address(s, row);
     if (s->pixel_step == 1 && s->line_stride == s->width && s->channel_step == s->height * s->width)
         return (ChwImage){in, s->height, s->width};
@@ -35,7 +35,7 @@ static ChwImage source_image(const SourceImages *s, int64_t row, Workspace *w) {
 }
 
 /* Returns the image, copied to the workspace if it is not there: vectors may read past its end. */
-static ChwImage in_workspace(ChwImage image, Workspace *w) {
+static ChwImage in_workspace(ChwImage image, CpuWorkspace *w) {
     if (image.data != w->images[0] && image.data != w->images[1])
         image.data = memcpy(w->images[0], image.data, 3 * (size_t)pixel_count(image));
     return image;

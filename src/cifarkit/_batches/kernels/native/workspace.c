@@ -1,13 +1,13 @@
 /* Makes, grows and frees a workspace. */
 #include "workspace.h"
 
-Workspace *new_workspace(void) {
-    Workspace *w = malloc(sizeof *w);
-    if (w) memset(w, 0, offsetof(Workspace, unmixed)); /* The large arrays need no zeros. */
+CpuWorkspace *new_workspace(void) {
+    CpuWorkspace *w = malloc(sizeof *w);
+    if (w) memset(w, 0, offsetof(CpuWorkspace, unmixed)); /* The large arrays need no zeros. */
     return w;
 }
 
-int set_lanes(Workspace *w, const Program *program, int lanes) {
+int set_lanes(CpuWorkspace *w, const Program *program, int lanes) {
     if (lanes == w->lanes) return 1;
     const size_t count = (size_t)program->register_count * lanes;
     Register *registers =
@@ -26,7 +26,7 @@ static void *take_block(char **next, size_t size) {
     return start;
 }
 
-int grow(Workspace *w, int height, int width) {
+int grow(CpuWorkspace *w, int height, int width) {
     height = imax(w->height, height), width = imax(w->width, width);
     const size_t bytes = 3 * (size_t)height * width, floats = bytes * sizeof(float);
     char *next = malloc(4 * bytes + 5 * floats + 20 * SLACK);
@@ -43,7 +43,7 @@ int grow(Workspace *w, int height, int width) {
     return 1;
 }
 
-void free_workspace(Workspace *w) {
+void free_workspace(CpuWorkspace *w) {
     for (int k = 0; k < CACHED_TAPS; k++) free(w->taps[k].first);
     free(w->registers);
     free(w->memory);

@@ -51,8 +51,8 @@ typedef struct {
     ImageProgram program;
 } UnmixedImage;
 
-struct Workspace {
-    Workspace *next_idle;
+struct CpuWorkspace {
+    CpuWorkspace *next_idle;
     void *memory;
     int height, width; /* of the largest image that fits */
     u8 *images[2];     /* An operation reads one of these, or the source, and writes the other. */
@@ -76,11 +76,11 @@ struct Workspace {
 };
 
 /* These two return whether there was enough memory. */
-int set_lanes(Workspace *w, const Program *program, int lanes);
-int grow(Workspace *w, int height, int width);
+int set_lanes(CpuWorkspace *w, const Program *program, int lanes);
+int grow(CpuWorkspace *w, int height, int width);
 
 /* Makes room for images of this size, and returns whether it could. */
-static inline int reserve(Workspace *w, int height, int width) {
+static inline int reserve(CpuWorkspace *w, int height, int width) {
     return (height <= w->height && width <= w->width) || grow(w, height, width);
 }
 

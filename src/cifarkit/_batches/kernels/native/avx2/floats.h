@@ -158,7 +158,7 @@ SPECIALIZED void stream_with_erase(float *out, const u8 *bytes, const double *a,
 
 /* Converts to float32 and erases a box in one pass, since streamed output is slow to revisit. */
 static int convert_and_erase_32(const Destination *to, const u8 *chw, const double *a,
-                                Workspace *w) {
+                                CpuWorkspace *w) {
     const OutputFormat *s = to->format;
     char *out = to->out;
     if (s->type != F32 || !s->has_formula || (uintptr_t)out % 32 || s->width % 32) return 0;

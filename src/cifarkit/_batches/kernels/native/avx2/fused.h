@@ -86,7 +86,7 @@ SPECIALIZED void enlarge_down_as(const Destination *to, const u8 *in, int height
 }
 
 static int enlarge_down_32(const Destination *to, const u8 *chw, int height, const Taps *t,
-                           Workspace *w) {
+                           CpuWorkspace *w) {
     const int n = height * to->format->width;
     if (!to->format->channels_last) return enlarge_down_as(to, chw, height, *t, 1), 1;
     interleave((u8 *)w->words, chw, n, n);
