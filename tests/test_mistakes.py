@@ -56,3 +56,16 @@ def test_a_path_that_the_console_cannot_show(monkeypatch):
     monkeypatch.setenv("CIFARKIT_CACHE", "\u0142")
     command = [sys.executable, "-m", "cifarkit", "info"]
     assert b"\\u0142" in subprocess.run(command, capture_output=True, check=True).stdout
+
+
+def test_what_people_bring_from_torch_is_answered():
+    for name, words in [("targets", "dataset.labels"), ("data", "dataset.images")]:
+        with pytest.raises(AttributeError, match=words):
+            getattr(MINE, name)
+    data = pytest.importorskip("torch.utils.data")
+    for wrapper, words in [
+        (data.Subset(MINE, [0]), "select"),
+        (data.ConcatDataset([MINE]), "concat"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            cifarkit.Loader(wrapper, 2)

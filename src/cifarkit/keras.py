@@ -18,7 +18,7 @@ __all__ = ["dataset"]
 
 
 def dataset(loader: Loader) -> keras.utils.PyDataset:
-    """Returns a `PyDataset`. Each sweep through its batches is an epoch of the loader's.
+    """Returns a `PyDataset`. Each pass through its batches is one epoch of the loader.
 
     Unless the loader was given a `layout`, the images have the one that Keras is set to. One
     process gets no padding. On several ranks, batches with `pad_last` have sample weights, which
@@ -59,10 +59,10 @@ def _changes_for_keras(loader: Loader) -> dict[str, Any]:
 
 
 class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
-    """Serves the loader's batches by step, and moves to its next epoch after each sweep.
+    """Serves the loader's batches by step, and moves to its next epoch after each pass.
 
-    Keras's hooks mark its own epochs, which `steps_per_epoch` can make shorter than a sweep. So a
-    sweep ends when all of its steps have been fetched, or when Keras starts over.
+    Keras's hooks mark its own epochs, which `steps_per_epoch` can make shorter than a pass. So a
+    pass ends when all of its steps have been fetched, or when Keras starts over.
     """
 
     _adapted: Loader | None = None  # Makes the batches, if they differ from the loader's own.
@@ -72,7 +72,7 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         self._loader = loader  # This keeps the epoch and the seed, which the user may still set.
         self._adapted = loader.replace(**changes) if changes else None
         self._keras_epochs = 0
-        self._fetched: dict[int, int] = {}  # In this sweep: each step, and in which Keras epoch.
+        self._fetched: dict[int, int] = {}  # In this pass: each step, and in which Keras epoch.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles as a call of the public function. Earlier releases' pickles name this class."""
@@ -80,7 +80,7 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
 
     @property
     def use_multiprocessing(self) -> bool:
-        """Returns False, and cannot be set: fetches in other processes would never end a sweep."""
+        """Returns False, and cannot be set: fetches in other processes would never end a pass."""
         return False
 
     def __len__(self) -> int:
@@ -90,9 +90,9 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         if len(self) != self._loader._schedule().steps:
             raise ValueError("Keras keeps the first epoch's length: the sampler must not change it")
         step = range(len(self))[step]
-        # To start over after the very first is no new sweep: that was a peek, to build the model.
+        # Keras fetches early batches twice, first to build the model. That starts no new pass.
         if 1 < self._fetched.get(step, 0) < self._keras_epochs:
-            self._end_sweep()
+            self._end_pass()
         self._fetched[step] = self._keras_epochs
         source = self._source()
         images, labels, *_ = source.batch(self._loader._cursor.next_loop.epoch, step)
@@ -110,7 +110,7 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
     def on_epoch_end(self) -> None:
         # A step that was fetched before any of Keras's epochs has 0, and does not count.
         if sum(epoch > 0 for epoch in self._fetched.values()) == len(self):
-            self._end_sweep()
+            self._end_pass()
 
     def _source(self) -> Loader:
         if self._adapted is None:
@@ -119,6 +119,6 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
             self._adapted = self._adapted.replace(seed=self._loader.seed)
         return self._adapted
 
-    def _end_sweep(self) -> None:
+    def _end_pass(self) -> None:
         self._loader.set_epoch(self._loader._cursor.next_loop.epoch + 1)
         self._fetched.clear()

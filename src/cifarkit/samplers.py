@@ -1,6 +1,6 @@
-"""Orders of rows for a loader's `sampler=`. Each draws anew for every pass, from the loader's seed.
+"""The samplers for a loader's `sampler=`. Each makes a new order for every pass over the dataset.
 
-A function from the epoch to positions in the dataset is a sampler too.
+They draw from the loader's seed. A function from the epoch to indices is a sampler too.
 """
 
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ from cifarkit._core.rows import Array, Int64Array
 
 __all__ = ["Balanced", "Repeated", "Weighted"]
 
-_MOST_SAMPLES = 2**26  # A pass is held in memory. For more, use the loader's `steps=`.
+_MAX_SAMPLES = 2**26  # A pass is held in memory. For more, use the loader's `steps=`.
 
 
 @dataclass(frozen=True)
 class Balanced(Sampler):
-    """Gives each class that has rows the same share of a pass, to within one row.
+    """Gives each class the same share of a pass, to within one image.
 
-    No row of a class comes twice in a pass unless all of its rows come.
+    No image comes twice in a pass unless all images of its class come.
 
     >>> loader = cifarkit.Loader(train, 128, sampler=Balanced())
 
@@ -40,26 +40,26 @@ class Balanced(Sampler):
 
     def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if not len(labels):
-            raise ValueError(f"{self} needs a dataset with at least one row")
+            raise ValueError(f"{self} needs a dataset with at least one image")
         shuffled = hashing.permutation(len(labels), seed, number, Purpose.SAMPLE)
         by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
         _, starts, counts = np.unique(labels[by_class], return_index=True, return_counts=True)
         # The classes take turns, and the turns are then shuffled.
         turns = hashing.permutation(self.num_samples or len(labels), seed, number, Purpose.SHUFFLE)
-        rounds, seats = turns // len(counts), turns % len(counts)
-        classes = hashing.permutation(len(counts), seed, number, Purpose.SAMPLE_CLASS)[seats]
+        rounds, class_slots = turns // len(counts), turns % len(counts)
+        classes = hashing.permutation(len(counts), seed, number, Purpose.SAMPLE_CLASS)[class_slots]
         positions: Int64Array = by_class[starts[classes] + rounds % counts[classes]]
         return positions
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Weighted(Sampler):
-    """Draws rows with replacement, as PyTorch's `WeightedRandomSampler` does.
+    """Draws images with replacement, as PyTorch's `WeightedRandomSampler` does.
 
     >>> loader = cifarkit.Loader(train, 128, sampler=Weighted(1 + (train.labels == 3)))
 
     Args:
-        weights: a number of at least 0 for each row of the dataset. They need not add up to 1.
+        weights: a number of at least 0 for each image. They need not add up to 1.
         num_samples: the length of a pass. By default it is the dataset's.
     """
 
@@ -73,7 +73,7 @@ class Weighted(Sampler):
         array = array.astype("<f8")
         if (wrong := np.flatnonzero(~np.isfinite(array) | (array < 0))).size:
             raise ValueError(
-                f"weights must be finite and at least 0, but row {wrong[0]} has {array[wrong[0]]}"
+                f"weights must be finite and at least 0, but that of image {wrong[0]} is {array[wrong[0]]}"
             )
         if not array.any():
             raise ValueError("weights must have one above 0")
@@ -92,7 +92,7 @@ class Weighted(Sampler):
     def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if len(self.weights) != len(labels):
             raise ValueError(
-                f"weights must be {len(labels):,} numbers, one for each row, not "
+                f"weights must be {len(labels):,} numbers, one for each image, not "
                 f"{len(self.weights):,}. For a weight by class, pass weights[dataset.labels]"
             )
         ends = np.cumsum(self.weights / self.weights.max())  # So that the sum cannot overflow.
@@ -103,24 +103,24 @@ class Weighted(Sampler):
 
 @dataclass(frozen=True)
 class Repeated(Sampler):
-    """Shuffles, and gives each row several times running, as DeiT's repeated augmentation does.
+    """Shuffles, and gives each image several times in a row: DeiT's repeated augmentation.
 
     Each copy is augmented anew, and with several ranks the copies go to different ones. With
-    mixing, two rows take turns instead, so that a copy's partner is not another copy.
+    mixing, two images take turns instead, so that a copy's partner is not another copy.
 
     >>> loader = cifarkit.Loader(train, 128, sampler=Repeated(3))
 
     Args:
-        times: the copies of each row.
+        times: the copies of each image.
         num_samples: the length of a pass. By default it is the dataset's, so that a pass shows one
-            row in `times`. It can be up to `times` times that.
+            image in `times`. The limit is `times * len(dataset)`.
     """
 
     times: int = 3
     num_samples: int | None = None
 
     def __post_init__(self) -> None:
-        times = check_int("times", self.times, 1, _MOST_SAMPLES)
+        times = check_int("times", self.times, 1, _MAX_SAMPLES)
         vars(self).update(times=times, num_samples=_check_num_samples(self.num_samples))
 
     def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
@@ -137,4 +137,4 @@ class Repeated(Sampler):
 
 
 def _check_num_samples(num_samples: int | None) -> int | None:
-    return None if num_samples is None else check_int("num_samples", num_samples, 1, _MOST_SAMPLES)
+    return None if num_samples is None else check_int("num_samples", num_samples, 1, _MAX_SAMPLES)

@@ -1,4 +1,4 @@
-"""Gives the same batches as tensors: from a loader of its own, or inside a `DataLoader`."""
+"""Gives batches as PyTorch tensors: from a `Loader`, or from a dataset for a `DataLoader`."""
 
 import operator
 import sys
@@ -18,7 +18,7 @@ except ModuleNotFoundError as error:
 
 from cifarkit._batches.loader import loader, ranks, state
 from cifarkit._batches.loader.arguments import refusing_dataloader_arguments
-from cifarkit._batches.loader.device import usable
+from cifarkit._batches.loader.device import check_device
 from cifarkit._batches.loader.items import ItemBuilder
 from cifarkit._batches.loader.order import AnySampler
 from cifarkit._batches.loader.plan import Plan, Schedule
@@ -51,12 +51,14 @@ class Loader(loader.Loader):
     torch.bfloat16
 
     Args:
+        dataset, batch_size, shuffle, sampler, steps, augment, normalize, layout, drop_last,
+            pad_last, with_ids, threads: as for `cifarkit.Loader`.
         seed: by default drawn from torch's global RNG, so `torch.manual_seed` decides it. In a
             `torch.distributed` group, all ranks take rank 0's.
         dtype: also "bfloat16", or a `torch.dtype`.
         rank, world_size: by default those of `torch.distributed`. They are looked up for each
-            pass, so the loader may be older than the process group.
-        device: where the tensors are. An NVIDIA GPU gets the dataset's bytes once, and builds the
+            epoch, so the loader may be older than the process group.
+        device: where the tensors are. An NVIDIA GPU gets the uint8 images once, and builds the
             batches itself, unless CIFARKIT_GPU_KERNEL is 0. `route` tells whether it does.
         channels_last: (N, 3, H, W) in `torch.channels_last` memory format.
         transform: takes and returns tensors on that device.
@@ -93,11 +95,11 @@ class Loader(loader.Loader):
 
     def _create(self, arguments: dict[str, Any], kept: Collection[str] = ()) -> None:
         device = "cpu" if arguments["device"] is None else arguments["device"]
-        super()._create(arguments | {"device": usable(device, arguments["dtype"])}, kept)
+        super()._create(arguments | {"device": check_device(device, arguments["dtype"])}, kept)
         self._schedule()  # Checks the ranks.
 
     def _set_up(self, arguments: dict[str, Any]) -> None:
-        """Asks nothing of this machine's devices and ranks, so that a pickle opens anywhere."""
+        """Checks no device and no rank, so that a pickle opens anywhere."""
         layout, dtype = arguments["layout"], arguments["dtype"]
         self._channels_last = check_bool("channels_last", arguments["channels_last"])
         if self._channels_last and layout not in (None, "NCHW"):
@@ -124,16 +126,16 @@ class Loader(loader.Loader):
         return self._base_schedule.drop_last
 
     @property
-    def sampler(self) -> "_Sampler":
-        """Returns an object with `set_epoch(n)`, and whose length is this rank's rows an epoch."""
-        return _Sampler(self)
+    def sampler(self) -> "_SamplerFacade":
+        """Returns an object with `set_epoch(n)`, and whose length is this rank's images in an epoch."""
+        return _SamplerFacade(self)
 
     def _settings(self) -> state.State:
         # The memory format changes no value, so a run may resume in another.
         return super()._settings() | ({"layout": "NCHW"} if self._channels_last else {})
 
     def _schedule(self) -> Schedule:
-        return replace(super()._schedule(), **_ranks(*self._ranks))
+        return replace(super()._schedule(), **_resolve_ranks(*self._ranks))
 
     def _random_below(self, limit: int) -> int:
         return int(torch.randint(limit, (), device="cpu"))
@@ -176,7 +178,7 @@ class Loader(loader.Loader):
             yield views, labels, ids
 
 
-class _Sampler:
+class _SamplerFacade:
     """Offers what Lightning and most distributed scripts use of a `DataLoader`'s sampler."""
 
     def __init__(self, of: Loader) -> None:
@@ -200,18 +202,18 @@ class _Sampler:
 
 
 class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
-    """Is a map-style dataset, for trainers that need a real `DataLoader`.
+    """A map-style dataset, for trainers that need a real `DataLoader`.
 
     Items are `(image, label)`. Each owns its memory, and takes a few microseconds even if it is
-    asked for alone. The draws come from torch's generator, so `manual_seed` and worker seeds govern
-    them. With mixing, an image's partner is the previous one of its batch. An item that is fetched
-    alone, as it is inside a `ConcatDataset`, gets a random partner.
+    asked for alone. The random numbers come from torch's RNG, so `manual_seed` and worker seeds
+    decide them. With MixUp or CutMix, an image's partner is the previous one of its batch. An item
+    that is fetched alone, as it is inside a `ConcatDataset`, gets a random partner.
 
     >>> items = AugmentedDataset(train, augment=cifarkit.Augment(shift=4, flip=True))
     >>> images, labels = next(iter(torch.utils.data.DataLoader(items, 128)))
 
     Args:
-        augment, normalize, layout, dtype, with_ids: as for `Loader`.
+        dataset, augment, normalize, layout, dtype, with_ids: as for `Loader`.
         keys: makes items dicts with these keys, such as ("pixel_values", "labels").
     """
 
@@ -227,7 +229,7 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         keys: Sequence[str] | None = None,
     ) -> None:
         if isinstance(augment, Augment) and augment != Augment():
-            augment = [augment]  # In a list it draws by place, so a row twice is augmented twice.
+            augment = [augment]  # In a list, it augments each copy of a repeated image anew.
         options = {"normalize": normalize, "layout": layout, "dtype": dtype, "with_ids": with_ids}
         options |= {"seed": 0, "world_size": 1, "threads": 1}  # Each request brings its own seed.
         self._loader = Loader(dataset, 1, augment=augment, **options)  # type: ignore[arg-type]
@@ -250,7 +252,7 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         if isinstance(index, slice | list):
             raise TypeError(
                 "an AugmentedDataset takes one index: give a DataLoader batch_size= or "
-                "batch_sampler=, and choose rows with Subset"
+                "batch_sampler=, and choose images with Subset"
             )
         item = self._builder.one(operator.index(index), self)
         return dict(zip(self._keys, item, strict=True)) if self._keys else item
@@ -282,8 +284,8 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return f"<AugmentedDataset of {self.dataset!r}>"
 
 
-def _ranks(rank: int | None, world_size: int | None) -> dict[str, Any]:
-    """Fills in what was not given. `world_size=1` alone is enough to get all of the rows."""
+def _resolve_ranks(rank: int | None, world_size: int | None) -> dict[str, Any]:
+    """Fills in what was not given. `world_size=1` alone is enough to get all of the images."""
     joined = ranks.torch_distributed() is not None
     if world_size is None:
         world_size = torch.distributed.get_world_size() if joined else 1

@@ -70,7 +70,7 @@ def test_all_of_2000_interrupts_reach_the_caller(kind):
         from cifarkit._core.system.threads import _workers
         from processes import until
 
-        host._JOB //= 4  # The threads then hand over work more often.
+        host._PIXELS_PER_JOB //= 4  # The threads then hand over work more often.
         faulthandler.dump_traceback_later(300, exit=True)
         kind = cifarkit.Loader if kind == "numpy" else cifarkit.torch.Loader
         loaders = [training(LARGER, 32, kind, threads=threads) for threads in (1, 2, 4)]
@@ -105,7 +105,7 @@ def test_a_forked_child_finishes_its_parents_pass():
         from cifarkit import transforms as T
         from cifarkit._batches.loader import host
 
-        host._JOB //= 2  # So that jobs are under way at the fork.
+        host._PIXELS_PER_JOB //= 2  # So that jobs are under way at the fork.
         found = set()
         # The second has batches so large that several threads fill each.
         for size, options in [(256, {}), (340, {"augment": T.Resize(80), "dtype": "uint8"})] * 6:

@@ -95,7 +95,7 @@ def test_threads_and_the_size_of_jobs_change_nothing(augment, batch_size, monkey
     options = {"dataset": LARGER.select(np.s_[:640]), "pad_last": True}
     expected = digest(loader(augment, batch_size, threads=1, **options))
     for pixels, drawn, threads in [(1, 1, 3), (20_000, 100, 2), (10**9, 8192, 2)]:
-        monkeypatch.setattr(host, "_JOB", pixels)
+        monkeypatch.setattr(host, "_PIXELS_PER_JOB", pixels)
         monkeypatch.setattr(host, "CHUNK_SIZE", drawn)
         assert digest(loader(augment, batch_size, threads=threads, **options)) == expected
 

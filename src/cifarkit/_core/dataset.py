@@ -1,4 +1,4 @@
-"""Defines `Dataset`, an immutable selection of labelled rows from one storage of pixels."""
+"""Defines `Dataset`, an immutable selection of labelled images from one shared `Storage`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hashlib
 import operator
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
-from typing import Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -29,6 +29,14 @@ from cifarkit._core.storage import Storage, read_only
 
 # Scripts assign to these to change what a torchvision dataset gives.
 TORCHVISION_FIELDS = ("data", "targets", "transform", "target_transform")
+_FOR_TORCHVISION_USERS = {
+    "data": 'use dataset.arrays("NHWC", "uint8")[0], or dataset.images for NCHW',
+    "targets": "use dataset.labels",
+}
+_TORCH_WRAPPERS = {
+    "Subset": "dataset.select(indices), or dataset.split(n) in place of random_split",
+    "ConcatDataset": "cifarkit.concat(datasets)",
+}
 
 
 class Dataset:
@@ -98,7 +106,7 @@ class Dataset:
 
     @property
     def ids(self) -> Int64Array:
-        """Returns each row's number in the split that it came from, as int64 (N,), read-only."""
+        """Returns each image's index in the split that it came from, as int64 (N,), read-only."""
         return self._public_ids
 
     @cached_property
@@ -121,7 +129,7 @@ class Dataset:
         try:
             row = operator.index(row)
         except TypeError:
-            raise TypeError("a Dataset takes one row number: use select() for several") from None
+            raise TypeError("a Dataset takes one index: use select() for several") from None
         return self._storage.images[self._ids[row]].copy(), int(self._labels[row])
 
     def __iter__(self) -> Iterator[tuple[Uint8Array, int]]:
@@ -137,14 +145,14 @@ class Dataset:
 
         Args:
             layout: "NCHW", "NHWC" or "flat" (N, 3072; one colour plane after another).
-            dtype: "float32", "float16" or "float64" for x / 255; "uint8" for the raw bytes.
+            dtype: "float32", "float16" or "float64" for x / 255; "uint8" for 0 to 255.
             normalize: None, "standard", "legacy", "symmetric", "imagenet" or a `Normalize`.
         """
         conversion = Conversion(layout, dtype, normalize, self._storage.entry)
         return conversion.apply(self._pixels()), self._labels.copy()
 
     def select(self, rows: ArrayLike | slice | Set[int]) -> Dataset:
-        """Returns the rows that positions, a mask or a slice name, in order. Copies no pixels.
+        """Returns the images that indices, a mask or a slice select, without copying pixels.
 
         A set is taken in sorted order. For the ids that batches give, use `select_ids`.
         """
@@ -155,7 +163,7 @@ class Dataset:
         )
 
     def select_ids(self, ids: ArrayLike | Set[int]) -> Dataset:
-        """Returns one row for each of these `ids`, in their order. Copies no pixels."""
+        """Returns one image for each of these `ids`, in their order, without copying pixels."""
         wanted = to_array(ids)
         if wanted.ndim != 1 or (wanted.size and wanted.dtype.kind not in "iu"):
             raise ValueError(
@@ -163,7 +171,7 @@ class Dataset:
             )
         if (absent := wanted[~np.isin(wanted, self._ids)]).size:
             hint = ": that is a batch's padding, so pass ids[ids >= 0]" if absent[0] == -1 else ""
-            raise ValueError(f"{self!r} has no row with id {absent[0]}{hint}")
+            raise ValueError(f"{self!r} has no image with id {absent[0]}{hint}")
         by_id = np.lexsort([self._labels, self._ids])
         ordered = self._ids[by_id]
         first = by_id[np.searchsorted(ordered, wanted)]
@@ -171,7 +179,7 @@ class Dataset:
         if (unclear := wanted[self._labels[first] != self._labels[last]]).size:
             raise ValueError(
                 f"{self!r} has id {unclear[0]} more than once, with different labels: "
-                "choose among those rows with select()"
+                "choose among those copies with select()"
             )
         return self.select(first)
 
@@ -182,9 +190,10 @@ class Dataset:
 
         Args:
             n: a number of images, or a fraction below 1.
+            seed: decides which images are chosen.
         """
-        first_rows, image_of_row = self._distinct_images()
-        total = len(first_rows)
+        first_indices, image_of_sample = self._distinct_images()
+        total = len(first_indices)
         is_fraction = isinstance(n, float | np.floating) and 0 <= n < 1
         count = round(float(n) * total) if is_fraction else n
         count = check_int("n, unless it is a fraction below 1,", count, 0, len(self))
@@ -193,11 +202,13 @@ class Dataset:
                 f"split() keeps the copies of an image together, and {self!r} has only {total:,} "
                 f"different ones, too few for n={n}: split before repeating them, or use select()"
             )
-        held = strata.sample(self._labels[first_rows], count, seed, Purpose.SPLIT)[image_of_row]
+        held = strata.sample(self._labels[first_indices], count, seed, Purpose.SPLIT)[
+            image_of_sample
+        ]
         return self.select(~held), self.select(held)
 
     def _distinct_images(self) -> tuple[Int64Array, Int64Array]:
-        """Returns the first row of each different image, and each row's position in that list.
+        """Returns the first index of each distinct image, and each sample's place in that list.
 
         With an origin, the ids identify the images. Without one, the pixels are compared.
         """
@@ -205,9 +216,9 @@ class Dataset:
         if not self.origin:
             images = self._storage.images
             keys = np.array([hashlib.sha256(images[k].data).digest() for k in self._ids], "S32")
-        _, first_rows, key_of_row = np.unique(keys, return_index=True, return_inverse=True)
-        in_row_order = np.sort(first_rows)
-        return in_row_order, np.searchsorted(in_row_order, first_rows[key_of_row])
+        _, first_indices, key_of_sample = np.unique(keys, return_index=True, return_inverse=True)
+        in_order = np.sort(first_indices)
+        return in_order, np.searchsorted(in_order, first_indices[key_of_sample])
 
     def with_labels(self, labels: ArrayLike, classes: Iterable[str] | None = None) -> Dataset:
         """Returns the same images, ids, origin and statistics under other labels."""
@@ -225,7 +236,7 @@ class Dataset:
     def _coarse(self) -> tuple[Int64Array, tuple[str, ...]] | None:
         stored = self._storage.stored
         if stored is not None and stored.coarse is not None and stored.classes == self._classes:
-            # A relabelled row gets its new class's superclass, if the file gives that class one.
+            # A relabelled image gets its new class's superclass, if the file gives that class one.
             pairs = np.unique([stored.labels, stored.coarse], axis=1)
             is_clear = np.bincount(pairs[0], minlength=len(self._classes)) == 1
             coarse, changed = stored.coarse[self._ids], self._labels != stored.labels[self._ids]
@@ -259,13 +270,19 @@ class Dataset:
             "labels": digest([self._labels.astype("<i8")]),
         }
 
+    if not TYPE_CHECKING:  # Otherwise type checkers would accept any attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            advice = f": {_FOR_TORCHVISION_USERS[name]}" if name in _FOR_TORCHVISION_USERS else ""
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{advice}")
+
     def __setattr__(self, name: str, value: object) -> None:
         # A subclass may add attributes of its own, unless they look as if they changed the samples.
         is_reserved = type(self) is Dataset or name in TORCHVISION_FIELDS or name in vars(Dataset)
         if is_reserved and not name.startswith("_"):
             raise AttributeError(
                 f"a Dataset is immutable, so its {name} cannot be set. For other labels, use "
-                "dataset.with_labels(labels); for other samples, dataset.select(rows); for other "
+                "dataset.with_labels(labels); for other samples, dataset.select(indices); for other "
                 "images, cifarkit.Dataset(images, labels, classes); for a transform, a loader's "
                 "augment="
             )
@@ -293,7 +310,7 @@ class Dataset:
         return f"{source}: {len(self):,} images, {len(self.classes)} classes"
 
     def _repr_png_(self) -> bytes:
-        """Returns the picture that a notebook shows."""
+        """Returns the PNG that a notebook shows."""
         return class_grid(self, self._summary())
 
 
@@ -309,10 +326,10 @@ class Splits(NamedTuple):
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """Joins datasets that have the same classes, in order. Each row keeps its own label.
+    """Joins datasets that have the same classes, in order. Each image keeps its own label.
 
-    Selections from one split keep their ids and origin, and no pixels are copied. Rows from
-    several are copied into a dataset that has no origin, and whose ids count from 0.
+    Selections from one split keep their ids and origin, and no pixels are copied. Images from
+    several splits are copied into a dataset that has no origin, and whose ids count from 0.
 
     >>> len(cifarkit.concat([train, test]))
     12000
@@ -338,7 +355,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
 
 
 def same_rows(one: Dataset, other: Dataset) -> bool:
-    """Tells whether both select the same rows of one split, whatever their labels."""
+    """Tells whether both select the same images of one split, whatever their labels."""
     return _share_pixels(one, other) and np.array_equal(one._ids, other._ids)
 
 
@@ -347,6 +364,9 @@ def _share_pixels(one: Dataset, other: Dataset) -> bool:
 
 
 def check_dataset(value: Dataset) -> Dataset:
+    if type(value).__name__ in _TORCH_WRAPPERS:
+        advice = _TORCH_WRAPPERS[type(value).__name__]
+        raise ValueError(f"cifarkit cannot read through a {type(value).__name__}: use {advice}")
     if not isinstance(value, Dataset):
         raise ValueError(
             f"dataset must be a cifarkit.Dataset, not {type(value).__name__}: "
@@ -367,7 +387,7 @@ def class_grid(dataset: Dataset, title: str) -> bytes:
 
 
 def verified_dataset(origin: str, images: Uint8Array | ArrayFile, labels: Array) -> Dataset:
-    """Builds the dataset for verified rows. Only this function gives a dataset an origin."""
+    """Builds the dataset for verified data. Only this function gives a dataset an origin."""
     storage = Storage(images, origin)
     return dataset_from_storage(
         storage, np.arange(len(labels)), labels, catalog.of_origin(origin).classes
@@ -396,7 +416,7 @@ def dataset_from_storage(
 
 
 def digest(pieces: Iterable[Array]) -> str:
-    """Returns the short hash by which a saved file knows these arrays."""
+    """Returns the short hash by which a saved state or subset identifies these arrays."""
     sha256 = hashlib.sha256()
     for piece in pieces:
         sha256.update(piece.data)

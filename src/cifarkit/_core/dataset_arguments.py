@@ -1,4 +1,4 @@
-"""Checks the images, labels, classes and rows that users give to a `Dataset`."""
+"""Checks the images, labels, classes and indices that users give to a `Dataset`."""
 
 from collections.abc import Iterable, Set
 
@@ -14,7 +14,7 @@ def to_chw_images(images: ArrayLike) -> Uint8Array:
         raise ValueError(f"images must be uint8, from 0 to 255, not {array.dtype}")
     if array.shape[1:] == (SIDE, SIDE, 3):
         array = array.transpose(0, 3, 1, 2)
-    # Flat rows are refused: nothing tells whether they hold colour planes or RGB triples.
+    # Flat images are refused, since nothing tells whether they are CHW or HWC.
     if array.shape[1:] != IMAGE_SHAPE:
         raise ValueError(f"images must be (N, 3, 32, 32) or (N, 32, 32, 3), not {array.shape}")
     return np.array(array, order="C")
@@ -28,18 +28,18 @@ def to_class_names(classes: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
-def to_labels(labels: ArrayLike, rows: int, classes: int) -> Int64Array:
+def to_labels(labels: ArrayLike, count: int, classes: int) -> Int64Array:
     array = np.asarray(labels)
-    if array.shape not in [(rows,), (rows, 1)] or (rows and array.dtype.kind not in "iu"):
+    if array.shape not in [(count,), (count, 1)] or (count and array.dtype.kind not in "iu"):
         raise ValueError(
-            f"labels must be {rows:,} whole numbers, one for each image, "
+            f"labels must be {count:,} whole numbers, one for each image, "
             f"not {array.dtype} of shape {array.shape}"
         )
-    array = array.reshape(rows)
+    array = array.reshape(count)
     if (wrong := np.flatnonzero((array < 0) | (array >= classes))).size:
         raise ValueError(
             f"labels must be from 0 to {classes - 1} for {classes} classes, "
-            f"but row {wrong[0]} has {array[wrong[0]]}"
+            f"but image {wrong[0]} has {array[wrong[0]]}"
         )
     return array.astype(np.int64)
 
@@ -57,7 +57,7 @@ def to_index(rows: ArrayLike | Set[int], count: int) -> Array:
         return array
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(
-            f"rows must be a list of row numbers, a mask of {count:,} booleans or a slice, "
+            f"rows must be a list of indices, a mask of {count:,} booleans or a slice, "
             f"not {array.dtype} of shape {array.shape}"
         )
     if (wrong := array[(array < -count) | (array >= count)]).size:

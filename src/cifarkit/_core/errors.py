@@ -7,7 +7,7 @@ from typing import Any
 
 
 class CifarError(Exception):
-    """Reports a failure to act on. `problem` names the file and cause, and `advice` what to do.
+    """A failure that the user can act on. `problem` names the file and cause, and `advice` what to do.
 
     >>> try:
     ...     cifarkit.read("no-such-folder")
@@ -82,7 +82,7 @@ def raise_if_shortage(error: Exception) -> None:
     """Raises the error again if it is a lack of memory or of file handles.
 
     Call it before blaming a file. A shortage must pass every handler that would skip, fetch again
-    or mend that file, so it becomes a `CifarError` only in `shortage_reported`.
+    or repair that file, so it becomes a `CifarError` only in `shortage_reported`.
     """
     if _lacks_memory(error) or _lacks_handles(error):
         raise error

@@ -96,7 +96,7 @@ class ArrayFile:
     def is_intact(self, opened: OpenArray, *, rehash: bool = False) -> bool:
         """Checks the content, unless this process has done so since the file last changed.
 
-        While the stamp is unchanged, only an accident can have altered the file, and a CRC-32 finds
+        While the stamp is unchanged, only corruption can have altered the file, and a CRC-32 finds
         that in a tenth of the time of the SHA-256. `rehash` computes the SHA-256 in any case.
         """
         status = opened.status()

@@ -1,4 +1,4 @@
-"""Converts stored bytes to what a model takes: a layout, a dtype and a normalisation."""
+"""Converts the stored uint8 images to what a model takes: a layout, a dtype and a normalisation."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _LAYOUTS = ("NCHW", "NHWC", "flat")
 FLOATS = ("float32", "float16", "float64")
 DTYPES = (*FLOATS, "uint8")
 CHUNK = 64  # Images converted at once, so that the temporaries stay in the processor's cache.
-_EVERY_BYTE = np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))
+_EVERY_LEVEL = np.tile(np.arange(256, dtype=np.uint8), (3, 1, 1))
 
 
 class HasImages(Protocol):
@@ -67,7 +67,7 @@ class Normalize:
         return cls(sums / (255 * count), [math.sqrt(s) / (255 * count) for s in spread])
 
     def _undone(self, planes: Array) -> Array:
-        """Returns (N, 3, H, W) values as whole numbers, from 0 to 255 if they came from bytes."""
+        """Returns (N, 3, H, W) values as whole numbers, from 0 to 255 if this normalised them."""
         mean, std = np.array([self.mean, self.std], np.float32).reshape(2, 3, 1, 1)
         levels: Array = np.rint((planes.astype(np.float32) * std + mean) * 255)
         return levels
@@ -145,7 +145,7 @@ class Conversion:
         self.type_name = dtype_among(dtype, dtypes)
         if self.type_name == "uint8" and normalize is not None:
             raise ValueError(
-                "dtype='uint8' gives the raw bytes: leave out normalize, or choose a float dtype"
+                "dtype='uint8' gives values from 0 to 255: leave out normalize, or choose a float dtype"
             )
         self.normalize = resolve(normalize, entry)
         self.size = SIDE, SIDE
@@ -167,14 +167,14 @@ class Conversion:
             vars(other).pop(cached, None)
         return other
 
-    def values(self, planes: Uint8Array) -> Array:
-        """Converts each byte of (..., 3, height, width)."""
-        return planes if self.type_name == "uint8" else self.rounded(self.floats(planes))
+    def values(self, images: Uint8Array) -> Array:
+        """Converts uint8 of shape (..., 3, height, width)."""
+        return images if self.type_name == "uint8" else self.rounded(self.floats(images))
 
-    def floats(self, planes: Uint8Array, out: Array | None = None) -> Array:
+    def floats(self, images: Uint8Array, out: Array | None = None) -> Array:
         """Returns the values before they are rounded: as float32, unless the type is float64."""
         real = np.float64 if self.type_name == "float64" else np.float32
-        x: Array = np.divide(planes, real(255), out, dtype=real)
+        x: Array = np.divide(images, real(255), out, dtype=real)
         x -= np.array(self.normalize.mean, x.dtype)[:, None, None]
         x /= np.array(self.normalize.std, x.dtype)[:, None, None]
         return x
@@ -187,13 +187,13 @@ class Conversion:
 
     @cached_property
     def table(self) -> Array:
-        """Returns the value of every possible byte in each channel, with the shape (3, 256)."""
-        return self.values(_EVERY_BYTE).reshape(3, 256)
+        """Returns the result for each uint8 value in each channel, with the shape (3, 256)."""
+        return self.values(_EVERY_LEVEL).reshape(3, 256)
 
     @property
     def float_table(self) -> Array:
         """Returns the same values before they are rounded."""
-        return self.floats(_EVERY_BYTE).reshape(3, 256)
+        return self.floats(_EVERY_LEVEL).reshape(3, 256)
 
     def planes(self, out: Array) -> Array:
         """Returns a view of a result as (N, 3, height, width), whatever its layout."""

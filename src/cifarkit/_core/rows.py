@@ -20,7 +20,7 @@ BoolArray = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Rows:
-    """Holds rows in their stored order. The shapes are right, but the content is unchecked."""
+    """Holds images and labels in the order of their files. The shapes are right, but the content is unchecked."""
 
     where: str
     images: Uint8Array  # (N, 3, 32, 32)
@@ -52,7 +52,7 @@ def joined_images(pieces: list[Rows]) -> Uint8Array:
 
 
 def sha256(*pieces: Array) -> str:
-    """Hashes pixels or labels as the published hashes do: one byte a value, in row order."""
+    """Hashes pixels or labels as the published hashes do: one byte for each value, in C order."""
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(np.ascontiguousarray(piece, np.uint8).data)

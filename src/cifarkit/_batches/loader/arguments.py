@@ -1,4 +1,4 @@
-"""Answers the arguments that people bring from a `DataLoader` with what to write here."""
+"""Refuses a `DataLoader`'s arguments and assignments, with a message that says what to write."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterable
@@ -7,7 +7,7 @@ from typing import ParamSpec
 
 P = ParamSpec("P")
 
-_INSTEAD = {
+_ADVICE = {
     "num_workers": "leave it out, since a loader starts no processes. threads= sets its threads",
     **dict.fromkeys(
         ("persistent_workers", "prefetch_factor", "multiprocessing_context", "timeout", "in_order"),
@@ -17,7 +17,9 @@ _INSTEAD = {
         ("pin_memory", "pin_memory_device"),
         'leave it out. cifarkit.torch.Loader(..., device="cuda") puts the batches on the GPU',
     ),
-    **dict.fromkeys(("generator", "worker_init_fn"), "pass seed=, which decides every draw"),
+    **dict.fromkeys(
+        ("generator", "worker_init_fn"), "pass seed=, which decides the order and the augmentation"
+    ),
     "collate_fn": "pass MixUp or CutMix in augment=, or a function of the images as transform=",
     "batch_sampler": "pass batch_size, and as sampler= a function from the epoch to positions",
     **dict.fromkeys(("device", "channels_last"), "use cifarkit.torch.Loader, which gives tensors"),
@@ -25,20 +27,20 @@ _INSTEAD = {
 
 
 def refusing_dataloader_arguments(init: Callable[P, None]) -> Callable[P, None]:
-    """Makes a constructor do `refuse_foreign` first. Its signature stays as it is."""
+    """Makes a constructor call `refuse_dataloader_arguments` first. Its signature stays."""
     known = inspect.signature(init).parameters
 
     @wraps(init)
     def checked(*args: P.args, **keywords: P.kwargs) -> None:
-        refuse_foreign(keywords, known)
+        refuse_dataloader_arguments(keywords, known)
         init(*args, **keywords)
 
     return checked
 
 
-def refuse_foreign(given: Iterable[str], known: Collection[str]) -> None:
-    if foreign := [name for name in given if name in _INSTEAD and name not in known]:
-        raise TypeError(" ".join(f"This loader has no {n}=: {_INSTEAD[n]}." for n in foreign))
+def refuse_dataloader_arguments(given: Iterable[str], known: Collection[str]) -> None:
+    if foreign := [name for name in given if name in _ADVICE and name not in known]:
+        raise TypeError(" ".join(f"This loader has no {n}=: {_ADVICE[n]}." for n in foreign))
 
 
 def refuse_assignment(name: str, settings: Collection[str]) -> None:
@@ -48,7 +50,7 @@ def refuse_assignment(name: str, settings: Collection[str]) -> None:
     elif name == "epoch":
         advice = "call loader.set_epoch(epoch)"
     elif name in ("batch_sampler", "collate_fn", "generator"):
-        advice = f"with loader = loader.replace(...), {_INSTEAD[name]}"
+        advice = f"with loader = loader.replace(...), {_ADVICE[name]}"
     else:
         return
     raise AttributeError(f"assigning to a loader's {name} would change no batch: {advice}")

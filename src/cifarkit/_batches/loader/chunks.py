@@ -1,4 +1,7 @@
-"""Works out all that a plan's batches need besides pixels, for whichever processor builds them."""
+"""Looks up the labels, ids and kernel inputs for a chunk, which is some consecutive batches.
+
+It does all but the pixels, so the CPU's builder and the GPU's share it.
+"""
 
 from typing import NamedTuple
 
@@ -17,23 +20,27 @@ CHUNK_SIZE = 8192  # Images. The cost of each NumPy call or upload is then small
 
 
 class Chunk(NamedTuple):
-    """Some consecutive batches. With mixing, an image has two lines: its partner's and its own."""
+    """Some consecutive batches, without their padding.
+
+    With MixUp or CutMix, the first three fields have two entries for each image: its partner's,
+    and then its own.
+    """
 
     samples: Samples
-    sources: Int64Array  # Each line's row of the dataset's block.
-    labels: Int64Array  # One for each line.
-    ids: Int64Array  # One for each real image.
-    mixing: Float64Array | None  # Each real image's instruction for that, if the pipeline mixes.
+    sources: Int64Array  # Indices into the dataset's storage.
+    labels: Int64Array
+    ids: Int64Array
+    mixing: Float64Array | None  # Each image's MixUp or CutMix instruction, if there is one.
     classes: int  # The width of the soft labels.
 
-    def lines(self, start: int, count: int) -> tuple[Int64Array, Samples]:
-        """Returns the sources and the samples of so many images."""
-        each = 1 if self.mixing is None else 2
-        lines = slice(each * start, each * (start + count))
-        return self.sources[lines], self.samples.part(lines)
+    def kernel_inputs(self, start: int, count: int) -> tuple[Int64Array, Samples]:
+        """Returns the sources and the samples of `count` images, from `start` on."""
+        per_image = 1 if self.mixing is None else 2
+        entries = slice(per_image * start, per_image * (start + count))
+        return self.sources[entries], self.samples.part(entries)
 
     def labels_and_ids(self, start: int, size: int, padded: bool) -> tuple[Array, Int64Array]:
-        """Returns new arrays for `size` images from `start` on, or unless `padded` for the rest."""
+        """Returns new arrays for `size` images from `start` on. Past the end, it pads or stops."""
         stop = start + size
         ids = self.ids[start:stop].copy()
         if self.mixing is None:
@@ -49,10 +56,10 @@ class Chunk(NamedTuple):
 
 
 class ChunkPlanner:
-    """Makes one pipeline's chunks of one dataset.
+    """Makes the chunks for one dataset and one pipeline.
 
     Attributes:
-        kernels: the CPU's for each view.
+        kernels: the CPU kernel for each view.
     """
 
     def __init__(self, dataset: Dataset, pipeline: Pipeline) -> None:
@@ -65,14 +72,14 @@ class ChunkPlanner:
             self._classes = pipeline.classes(len(dataset.classes), highest)
 
     def chunk(self, plan: Plan) -> Chunk:
-        """Returns all of the plan's steps."""
+        """Returns the chunk that has all of the plan's batches."""
         samples, mixing = plan.samples(with_partners=self._mixer is not None), None
         rows = np.ascontiguousarray(samples.rows)
-        ids = sources = self.dataset._ids.take(rows)  # An id is a row of the shared pixels.
+        ids = sources = self.dataset._ids.take(rows)  # An id is an index into the storage.
         if self._mixer:
-            steps = np.array(plan.steps, np.int64)  # A batch has its step as its place.
+            steps = np.array(plan.steps, np.int64)  # Mixing draws once for each step.
             by_step = self._mixer.draw(Samples.of(samples.seed, samples.epoch, steps, steps))[:, 0]
             size = min(plan.schedule.global_batch_size, plan.schedule.length)
-            by_line = by_step[samples.places // size - plan.steps.start]
-            samples, ids, mixing = samples.with_mixing(by_line), sources[1::2], by_line[1::2]
+            by_entry = by_step[samples.places // size - plan.steps.start]
+            samples, ids, mixing = samples.with_mixing(by_entry), sources[1::2], by_entry[1::2]
         return Chunk(samples, sources, self.dataset._labels.take(rows), ids, mixing, self._classes)

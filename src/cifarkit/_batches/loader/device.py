@@ -8,11 +8,11 @@ from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
 from cifarkit._core.errors import error_summary
 from cifarkit._core.rows import Array
 
-_COUNTED = ("cuda", "mps", "xpu")
+_HAS_DEVICE_COUNT = ("cuda", "mps", "xpu")
 _READS_PINNED_MEMORY = ("cuda", "xpu")
 
 
-def usable(name: str | int | torch.device, dtype: object) -> torch.device:
+def check_device(name: str | int | torch.device, dtype: object) -> torch.device:
     """Returns the device, or raises ValueError if this machine cannot put that dtype on it."""
     try:
         device = torch.device(name)
@@ -21,7 +21,7 @@ def usable(name: str | int | torch.device, dtype: object) -> torch.device:
     type_name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype)
     if device.type == "mps" and type_name.removeprefix("torch.") == "float64":
         raise ValueError("device='mps' has no float64: pass dtype='float32', or device=None")
-    if problem := _absence(device):
+    if problem := _why_unavailable(device):
         raise ValueError(
             f"device must be one that this machine has, not {str(device)!r}: {problem}. "
             "device=None gives batches on the CPU"
@@ -29,9 +29,9 @@ def usable(name: str | int | torch.device, dtype: object) -> torch.device:
     return device
 
 
-def _absence(device: torch.device) -> str | None:
+def _why_unavailable(device: torch.device) -> str | None:
     """Returns why the device cannot be used, if that is so."""
-    if device.type in _COUNTED:
+    if device.type in _HAS_DEVICE_COUNT:
         # Counting, unlike using, does not start CUDA, so the process can still fork.
         count = _count(device.type)
         found = f"PyTorch {torch.__version__} counts {count} of type {device.type!r}"
@@ -49,8 +49,8 @@ def _count(kind: str) -> int:
     return int(getattr(torch, kind).device_count()) if hasattr(torch, kind) else 0
 
 
-def placed(array: Array, device: torch.device) -> Tensor:
-    """Returns the array as a tensor on the device. The copy does not block, if it can help it."""
+def to_device(array: Array, device: torch.device) -> Tensor:
+    """Returns the array as a tensor on the device. Where possible, the copy does not block."""
     tensor = as_tensor(array)
     if device.type == "cpu":
         return tensor

@@ -18,7 +18,7 @@ from cifarkit._core.system.threads import default_threads, map_ahead
 class GpuBuilder:
     """Makes a loader's batches with the CUDA kernel.
 
-    Between epochs, it holds nothing on the GPU but `images`, the pixels of the whole split.
+    Between epochs, it holds nothing on the GPU but `images`, the dataset's storage.
     Drawing takes several times as long as the kernel does, so `threads` threads draw ahead.
     """
 

@@ -1,4 +1,4 @@
-"""The loader, whose batches are a pure function of dataset, settings, seed, epoch and step."""
+"""Defines `Loader`, whose batches are a pure function of dataset, settings, seed, epoch and step."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from cifarkit._batches.loader import ranks, state
 from cifarkit._batches.loader.arguments import (
     refuse_assignment,
-    refuse_foreign,
+    refuse_dataloader_arguments,
     refusing_dataloader_arguments,
 )
 from cifarkit._batches.loader.batch_transform import apply_unless_clipping, refuse_random_transforms
@@ -36,9 +36,9 @@ Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
 
 
 class Loader:
-    """Iterates over `(images, labels)` batches, each of which is the caller's own.
+    """Iterates over `(images, labels)` batches, which you may keep and write to.
 
-    Every pass is a new epoch, even after a `break`. A pass begins with its first batch.
+    Every loop over it is a new epoch, even after a `break`. An epoch starts with its first batch.
 
     >>> loader = cifarkit.Loader(train, 128, shuffle=True, normalize="standard")
     >>> images, labels = next(iter(loader))
@@ -46,16 +46,16 @@ class Loader:
     ((128, 3, 32, 32), (128,))
 
     Args:
-        dataset: the rows to draw from.
-        batch_size: rows in a batch, on each rank. The last one may be shorter.
+        dataset: the images and labels.
+        batch_size: images in a batch, on each rank. The last one may be shorter.
         shuffle: a new order in each epoch.
         sampler: decides the order instead. It is one of `cifarkit.samplers`, or a function from the
             epoch to positions in the dataset.
         steps: makes an epoch this many full batches. They are cut from one endless chain of passes
-            over the rows, which goes on across epochs.
+            over the dataset, which goes on across epochs.
         seed: decides the order and the augmentation, together with the epoch. By default a loader
             that needs one draws it from NumPy's global RNG. Ranks must share it.
-        augment: an `Augment`, or one or more steps from `cifarkit.transforms` or torchvision.
+        augment: an `Augment`, or one or more transforms from `cifarkit.transforms` or torchvision.
             With `Views` the images are a tuple, and with mixing the labels are soft.
         normalize: as for `Dataset.arrays`.
         layout: as for `Dataset.arrays`. By default "NCHW", or what Keras expects in
@@ -65,9 +65,9 @@ class Loader:
         drop_last: leave out a short last batch.
         pad_last: fill it up with black images, whose label is -100 and whose id is -1.
         with_ids: batches are `(images, labels, ids)`. `Dataset.select_ids` takes those ids.
-        rank, world_size: this loader takes every `world_size`-th row of each global batch.
-        threads: how many build batches, yours included. With more than 1 they work ahead of you.
-            None chooses. The batches are the same either way.
+        rank, world_size: this loader takes every `world_size`-th image of each global batch.
+        threads: how many threads build batches, yours included. With more than 1, they work ahead.
+            By default one for each core, up to 4. The batches are the same either way.
         transform: takes each batch's images and returns new ones. It runs in your thread, **after
             normalising**. torchvision's transforms belong in `augment`.
     """
@@ -123,13 +123,13 @@ class Loader:
             self._draw_seed()
 
     def _set_up(self, arguments: dict[str, Any]) -> None:
-        """Checks the constructor's arguments, and builds the loader's inside from them."""
+        """Checks the constructor's arguments, and builds the loader's parts from them."""
         given = SimpleNamespace(**arguments)
         augment = Augment() if given.augment is None else given.augment
         augment = augment if isinstance(augment, Augment) else translate_pipeline(augment)
         if not (given.transform is None or callable(given.transform)):
             raise ValueError(f"transform must be None or a function, not {given.transform!r}")
-        # These keep the translated steps, which no later edit of the caller's list can reach.
+        # These keep the translated transforms, which no later edit of the caller's list can reach.
         self._arguments: dict[str, Any] = arguments | {"augment": augment}
         self._dataset = check_dataset(given.dataset)
         shuffle = check_bool("shuffle", given.shuffle)
@@ -150,7 +150,7 @@ class Loader:
         self._pipeline = Pipeline(augment, self._conversion, normalizes=given.normalize is not None)
         self._order = Order(self._dataset, shuffle, given.sampler, bool(self._pipeline.mixers))
         self._base_schedule = Schedule(
-            rows=self._order.rows,
+            pass_length=self._order.pass_length,
             batch_size=given.batch_size,
             shuffle=shuffle,
             seed=0,  # `_schedule` puts in the seed that is in use.
@@ -179,12 +179,12 @@ class Loader:
     def __len__(self) -> int:
         """Returns the number of batches in an epoch, which is the same on every rank.
 
-        If a function gives epochs of several lengths, it is that of the latest begun or chosen.
+        If a function gives epochs of several lengths, it is that of the latest started or set.
         """
         return self._schedule_of(self._cursor.current_epoch).steps
 
     def __iter__(self) -> Iterator[Batch]:
-        # A generator, so a bare iter() uses up no epoch. Trainers call it to see if they can.
+        # A generator, so a bare iter() uses up no epoch. Trainers call it as a test.
         epoch, first, saved_batch_size = self._cursor.next_loop
         self._check_ranks()
         self._agree_on_seed()
@@ -192,7 +192,7 @@ class Loader:
         if first:
             state.check_same({"global_batch_size": saved_batch_size}, {"global_batch_size": size})
         if self._order.may_vary:
-            self._order.forget()
+            self._order.clear_cache()
         plan = self._plan(epoch, slice(first, None))
         plan.schedule.refuse_dropping_everything()
         peers = Peers(self._settings()) if ranks.can_reach(plan.schedule.world_size) else None
@@ -211,7 +211,7 @@ class Loader:
             peers.check_company()
 
     def batch(self, epoch: int, step: int) -> Batch:
-        """Returns the batch that a pass gives at that step of that epoch, and disturbs no pass."""
+        """Returns the batch at that step of that epoch. The position of the loader stays."""
         self._check_ranks()
         self._agree_on_seed()
         plan = self._plan(check_int("epoch", epoch, 0, MAX_FIELD), slice(None))
@@ -222,7 +222,7 @@ class Loader:
         return self._finish(batch)
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the epoch of the next pass. If it is that of a loaded state, the step is kept."""
+        """Sets the epoch of the next loop. If it is that of a loaded state, the step is kept."""
         epoch = check_int("epoch", epoch, 0, MAX_FIELD)
         if self._is_random and self._cursor.would_repeat(epoch):
             raise ValueError(
@@ -234,13 +234,13 @@ class Loader:
         self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> state.State:
-        """Returns the place after the last batch that you were given, and the settings, as JSON."""
+        """Returns the position after the last batch that you were given, and the settings, as JSON."""
         self._agree_on_seed()
         position = self._cursor.reached._asdict()
         return self._settings() | {key: each for key, each in position.items() if each is not None}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Makes the next pass continue from there. Other data or settings are a ValueError.
+        """Makes the next loop continue from the state. Other data or settings are a ValueError.
 
         A loader that was given no `seed` takes the state's.
         """
@@ -255,10 +255,10 @@ class Loader:
     def replace(self, **changes: Any) -> Self:
         """Returns a loader with these arguments changed, at the position that `state_dict` gives.
 
-        In mid-epoch, it goes on after as many rows of its own order as this one has given. With a
-        dataset of other rows, it starts that epoch. It keeps the seed, even one that was drawn.
+        In mid-epoch, it skips as many images of its own order as this one has given. With a
+        dataset of other images, it restarts that epoch. It keeps the seed, even one that was drawn.
         """
-        refuse_foreign(changes, self._arguments)
+        refuse_dataloader_arguments(changes, self._arguments)
         if unknown := [name for name in changes if name not in self._arguments]:
             raise TypeError(f"replace() takes the loader's arguments, and not {unknown[0]!r}")
         other = object.__new__(type(self))
@@ -349,7 +349,7 @@ class Loader:
             steps = new.steps
         elif rest or steps > new.steps:
             raise ValueError(
-                f"this loader has given {step * size:,} rows of epoch {epoch}, and no batch of "
+                f"this loader has given {step * size:,} images of epoch {epoch}, and no batch of "
                 "the new one starts there: call set_epoch() first, to begin an epoch"
             )
         return Position(epoch, steps, new.global_batch_size)

@@ -1,8 +1,8 @@
-"""Provides the memory for batches, and uses it again once nothing refers to it.
+"""Provides the memory for batches, and reuses it once nothing refers to it.
 
-The C library hands large blocks back to the system, and faulting one in anew takes longer than
-building the batch. A block comes back here at the moment when NumPy would have freed it: after the
-last array, view, tensor or JAX buffer over it is gone.
+malloc hands large blocks back to the system, and the page faults of a new one take longer than
+building the batch. So a buffer returns to a free list at the moment when NumPy would have freed it:
+after the last array, view, tensor or JAX array over it is gone.
 """
 
 import math
@@ -15,12 +15,12 @@ import numpy as np
 from cifarkit._core.rows import Array, Uint8Array
 
 _ALIGNMENT = 64  # A cache line. JAX takes such memory without a copy.
-# A shelf keeps up to this many bytes, or this many blocks if that is more.
-_MOST_SPARE_BYTES, _MOST_LARGE_BLOCKS = 2**27, 8
+# A free list keeps up to this many bytes, or this many buffers if that is more.
+_MAX_FREE_BYTES, _MAX_LARGE_BUFFERS = 2**27, 8
 
 
-class _Block(weakref.ref[Any]):
-    """Holds memory, and refers weakly to its loan. The loan's end puts it back on its shelf.
+class _Buffer(weakref.ref[Any]):
+    """Holds memory and a weak reference to its lease, whose callback frees it for reuse.
 
     That takes no Python code, unlike `__del__`, in which a Ctrl-C would be swallowed.
     """
@@ -29,59 +29,59 @@ class _Block(weakref.ref[Any]):
     address: int  # The first one that is aligned.
 
 
-# The spare blocks of each size, shared by all loaders. A deque needs no lock, so another thread,
+# The free buffers of each size, shared by all loaders. A deque needs no lock, so another thread,
 # the garbage collector or a fork may come at any time.
-_shelves: dict[int, weakref.ref[deque[_Block]]] = {}
+_free_lists: dict[int, weakref.ref[deque[_Buffer]]] = {}
 
 
-class Pool:
-    """Lends out uninitialised arrays of one type. A shelf lasts as long as a pool that uses it.
+class ArrayPool:
+    """Hands out uninitialised arrays of one dtype. A free list lasts while a pool uses it.
 
-    It uses only the shelf of its largest array so far, so short batches add no spare blocks.
+    It uses only the free list for its largest array so far, so short batches add no buffers.
     """
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self._dtype = dtype
-        self._in_use: tuple[int, deque[_Block]] = 0, deque()  # The blocks' size, and their shelf.
+        self._in_use: tuple[int, deque[_Buffer]] = 0, deque()  # A size, and its free list.
 
     def empty(self, shape: tuple[int, ...]) -> Array:
-        size, shelf = self._in_use
+        size, free_list = self._in_use
         if (needed := math.prod(shape) * self._dtype.itemsize) + _ALIGNMENT > size:
-            size = _rounded_up(needed) + _ALIGNMENT
-            size, shelf = self._in_use = size, _shelf(size)
+            size = _round_up(needed) + _ALIGNMENT
+            size, free_list = self._in_use = size, _free_list_for(size)
         try:
-            spare = shelf.pop()
+            spare = free_list.pop()
             memory, address = spare.memory, spare.address
-        except (IndexError, AttributeError):  # An interrupt can leave a block with no memory.
+        except (IndexError, AttributeError):  # An interrupt can leave a buffer with no memory.
             memory = np.empty(size, np.uint8)
             address = memory.ctypes.data + -memory.ctypes.data % _ALIGNMENT
-        loan = _Lease()
-        loan.block = _Block(loan, shelf.append)
-        loan.block.memory, loan.block.address = memory, address
-        loan.__array_interface__ = {
+        lease = _Lease()
+        lease.buffer = _Buffer(lease, free_list.append)
+        lease.buffer.memory, lease.buffer.address = memory, address
+        lease.__array_interface__ = {
             "version": 3,
             "data": (address, False),
             "shape": shape,
             "typestr": self._dtype.str,
         }
-        return np.asarray(loan)
+        return np.asarray(lease)
 
 
 class _Lease:
     """Is the `base` of an array, and so lives for as long as anything can reach its memory."""
 
-    block: _Block
+    buffer: _Buffer
     __array_interface__: dict[str, object]
 
 
-def _rounded_up(size: int) -> int:
-    """Returns one of four sizes to an octave, so that loaders share few shelves."""
+def _round_up(size: int) -> int:
+    """Returns the size, rounded up by at most a quarter so that loaders can share free lists."""
     return size + -size % (1 << max(size.bit_length() - 3, 0))
 
 
-def _shelf(size: int) -> deque[_Block]:
-    shelf = _shelves[size]() if size in _shelves else None
-    if shelf is None:
-        shelf = deque(maxlen=max(_MOST_SPARE_BYTES // size, _MOST_LARGE_BLOCKS))
-        _shelves[size] = weakref.ref(shelf)
-    return shelf
+def _free_list_for(size: int) -> deque[_Buffer]:
+    free_list = _free_lists[size]() if size in _free_lists else None
+    if free_list is None:
+        free_list = deque(maxlen=max(_MAX_FREE_BYTES // size, _MAX_LARGE_BUFFERS))
+        _free_lists[size] = weakref.ref(free_list)
+    return free_list

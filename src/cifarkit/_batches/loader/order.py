@@ -1,4 +1,8 @@
-"""Gives the rows of each pass over a dataset: in turn, shuffled, or as a sampler chooses."""
+"""Gives the order of the samples in each pass over a dataset: sequential, shuffled or sampled.
+
+A pass is one traversal of the dataset. An epoch is one pass, unless the loader has `steps=`. Then
+the passes are joined into one endless chain, from which each epoch takes that many batches.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -14,14 +18,14 @@ from cifarkit._core.rows import Int64Array
 
 
 class Sampler:
-    """Is the base of the classes in `cifarkit.samplers`."""
+    """The base of the classes in `cifarkit.samplers`."""
 
     def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
-        """Returns the rows of that pass, for a dataset with these labels."""
+        """Returns the indices of pass `number`, for a dataset with these labels."""
         raise NotImplementedError
 
     def _reorder_for_mixing(self, positions: Int64Array) -> Int64Array:
-        """Returns a pass in the order for a pipeline that mixes each row with the previous one."""
+        """Reorders a pass for MixUp or CutMix, which mix each image with the previous one."""
         return positions
 
     def __iter__(self) -> NoReturn:
@@ -39,13 +43,13 @@ AnySampler = Sampler | Callable[[int], ArrayLike]
 
 
 class Order:
-    """Numbers the passes from 0. Without `steps=`, each epoch is the pass of that number.
+    """Makes a loader's passes, which are numbered from 0.
 
     Attributes:
         is_random: whether passes may differ.
         is_seeded: whether the seed decides them.
         may_vary: whether they may differ in length, as those of a function may.
-        rows: the length of the first pass.
+        pass_length: the length of the first pass.
     """
 
     def __init__(
@@ -57,7 +61,7 @@ class Order:
             raise ValueError(
                 "sampler must be None, cifarkit.samplers.Balanced(), Weighted(weights), "
                 f"Repeated(times), or a function from the epoch to positions, not {sampler!r:.80}. "
-                "For a fixed list of rows, use dataset.select(rows). Ranks need no sampler"
+                "For a fixed list of images, use dataset.select(indices). Ranks need no sampler"
             )
         if sampler is not None and shuffle:
             raise ValueError("a sampler decides the order: pass sampler= or shuffle=True, not both")
@@ -65,10 +69,10 @@ class Order:
         self.sampler, self.may_vary = sampler, callable(sampler)
         self.is_random = shuffle or sampler is not None
         self.is_seeded = shuffle or isinstance(sampler, Sampler)
-        self.forget()
+        self.clear_cache()
         # No seed changes the length of a pass, or anything that a function gives.
         self._first = None if sampler is None else self.of_pass(seed=0, number=0)
-        self.rows = len(dataset if self._first is None else self._first)
+        self.pass_length = len(dataset if self._first is None else self._first)
 
     @cached_property
     def sampler_description(self) -> dict[str, Any] | None:
@@ -79,8 +83,8 @@ class Order:
             return None
         return {"name": "function", "first_pass": digest([self._first.astype("<i8")])}
 
-    def forget(self) -> None:
-        """Makes the next request ask the sampler again."""
+    def clear_cache(self) -> None:
+        """Clears the cached pass, so that a sampler function is called again."""
         self._latest: tuple[tuple[int, int], Int64Array] | None = None
 
     def of_pass(self, seed: int, number: int) -> Int64Array:
@@ -90,15 +94,15 @@ class Order:
         return latest[1]
 
     def chained(self, seed: int, start: int, places: Int64Array) -> tuple[Int64Array, Uint64Array]:
-        """Returns the row and the pass at each place after `start`, in the chain of all passes."""
-        first, offset = divmod(start + int(places.min()), self.rows)
+        """Returns the index and the pass number at `start + places` in the chain of passes."""
+        first, offset = divmod(start + int(places.min()), self.pass_length)
         places = places + (offset - places.min())
-        later = places // self.rows
+        later = places // self.pass_length
         passes = [self.of_pass(seed, first + k) for k in range(later.max() + 1)]
-        if others := set(map(len, passes)) - {self.rows}:
+        if others := set(map(len, passes)) - {self.pass_length}:
             raise ValueError(
                 f"with steps=, the sampler must give as many positions each time as at first, "
-                f"{self.rows:,}, not {others.pop():,}"
+                f"{self.pass_length:,}, not {others.pop():,}"
             )
         numbers = later.view(np.uint64) + np.uint64(first & MAX_FIELD)
         return (np.concatenate(passes) if passes[1:] else passes[0]).take(places), numbers
@@ -122,6 +126,6 @@ def _check_positions(given: ArrayLike, count: int, call: str) -> Int64Array:
     if (wrong := positions[(positions < 0) | (positions >= count)]).size:
         raise ValueError(
             f"{call} must return positions from 0 to {count - 1}, not {wrong[0]}. "
-            "They count this dataset's rows, and are not its ids"
+            "They are indices into this dataset, and not its ids"
         )
     return positions.astype(np.int64)

@@ -1,4 +1,4 @@
-"""Decides which rows come when, and which of them are this rank's."""
+"""Cuts an epoch's order into batches, and picks this rank's samples from each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,9 +17,9 @@ MAX_STEPS = 2**32
 
 @dataclass(frozen=True)
 class Schedule:
-    """Holds every setting that decides a plan."""
+    """The settings that decide which samples go into which batch, on which rank."""
 
-    rows: int  # The length of one pass over the rows. A sampler can change it.
+    pass_length: int  # The length of the dataset, unless a sampler gives another.
     batch_size: int
     shuffle: bool
     seed: int
@@ -42,12 +42,12 @@ class Schedule:
             raise ValueError("choose drop_last (for training) or pad_last (to evaluate), not both")
         if self.chained_steps is not None:
             vars(self)["chained_steps"] = check_int("steps", self.chained_steps, 1, MAX_STEPS)
-            if not self.rows:
-                raise ValueError("steps= needs at least one row to fill its batches from")
+            if not self.pass_length:
+                raise ValueError("steps= needs at least one image to fill its batches from")
         rest = self.length % self.global_batch_size
         if 0 < rest < world_size and not (self.drop_last or self.pad_last):
             raise ValueError(
-                f"the last batch has only {rest} of the {self.rows:,} rows for {world_size} ranks: "
+                f"the last batch has only {rest} of the {self.pass_length:,} images for {world_size} ranks: "
                 "pass drop_last=True (for training) or pad_last=True (to evaluate)"
             )
 
@@ -57,8 +57,10 @@ class Schedule:
 
     @property
     def length(self) -> int:
-        """Returns the number of places in an epoch's order, for all ranks together."""
-        return self.chained_steps * self.global_batch_size if self.chained_steps else self.rows
+        """Returns the number of samples in an epoch, for all ranks together."""
+        return (
+            self.chained_steps * self.global_batch_size if self.chained_steps else self.pass_length
+        )
 
     @property
     def steps(self) -> int:
@@ -67,55 +69,57 @@ class Schedule:
 
     @property
     def passes_per_epoch(self) -> float:
-        """Returns how often an epoch goes through the rows, which without `steps=` is once."""
-        return self.length / self.rows if self.chained_steps else 1
+        """Returns how often an epoch goes through the dataset, which without `steps=` is once."""
+        return self.length / self.pass_length if self.chained_steps else 1
 
     def refuse_dropping_everything(self) -> None:
-        if self.rows and not self.steps:
+        if self.pass_length and not self.steps:
             raise ValueError(
-                f"drop_last=True would drop all {self.rows:,} images, since they do not fill a "
+                f"drop_last=True would drop all {self.pass_length:,} images, since they do not fill a "
                 f"batch of {self.global_batch_size:,}. Leave it out, or pass steps= to fill "
                 "batches by going through the images several times"
             )
 
     def plan(self, epoch: int, order: Order) -> "Plan":
-        """Returns the whole epoch."""
+        """Returns the plan for the whole epoch."""
         if self.chained_steps:
             return Plan(self, epoch, order, range(self.steps))
         positions = order.of_pass(self.seed, epoch)
-        schedule = self if len(positions) == self.rows else replace(self, rows=len(positions))
+        schedule = (
+            self
+            if len(positions) == self.pass_length
+            else replace(self, pass_length=len(positions))
+        )
         return Plan(schedule, epoch, positions, range(schedule.steps))
 
 
 class Plan(NamedTuple):
-    """Some consecutive steps of one epoch."""
+    """Some consecutive batches of one epoch."""
 
     schedule: Schedule
     epoch: int
-    order: (
-        Int64Array | Order
-    )  # The epoch's rows for all ranks, or with `steps=` the source of passes.
+    order: Int64Array | Order  # The epoch's indices for all ranks, or with `steps=` their source.
     steps: range
 
     def parts(self, steps: int) -> Iterator["Plan"]:
-        """Yields the same steps, so many at a time."""
+        """Yields plans of `steps` batches each, which together make up this one."""
         for first in range(0, len(self.steps), steps):
             yield self._replace(steps=self.steps[first : first + steps])
 
     def samples(self, *, with_partners: bool = False) -> Samples:
-        """Returns this rank's real rows in these steps. Padding is not among them.
+        """Returns this rank's samples in these batches, without any padding.
 
-        `with_partners` puts before each the previous row of its global batch, or for the first row
-        the last.
+        `with_partners` puts its MixUp or CutMix partner before each sample. That is the previous
+        sample of the global batch, or for the first sample the last.
         """
-        schedule, rows = self.schedule, self.schedule.length
-        size = min(schedule.global_batch_size, rows)
-        first, end = self.steps.start * size, min(self.steps.stop * size, rows)
+        schedule, length = self.schedule, self.schedule.length
+        size = min(schedule.global_batch_size, length)
+        first, end = self.steps.start * size, min(self.steps.stop * size, length)
         places = np.arange(first + schedule.rank, end, schedule.world_size)
         if with_partners:
-            partners = np.where(places % size, places, np.minimum(places + size, rows)) - 1
+            partners = np.where(places % size, places, np.minimum(places + size, length)) - 1
             places = np.stack([partners, places], axis=1).ravel()
         if isinstance(self.order, Order):
-            positions, passes = self.order.chained(schedule.seed, self.epoch * rows, places)
+            positions, passes = self.order.chained(schedule.seed, self.epoch * length, places)
             return Samples.of(schedule.seed, self.epoch, places, positions, passes)
         return Samples.of(schedule.seed, self.epoch, places, self.order.take(places))

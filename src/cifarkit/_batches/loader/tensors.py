@@ -1,4 +1,4 @@
-"""Builds batches as tensors on a torch device, and chooses where their pixels are made."""
+"""Builds `cifarkit.torch.Loader`'s batches: with the CUDA kernel, or on the CPU and then copied."""
 
 import logging
 import os
@@ -13,12 +13,12 @@ from cifarkit._batches.kernels.cuda.check import checked_kernel
 from cifarkit._batches.kernels.cuda.driver import Kernel
 from cifarkit._batches.kernels.cuda.run import Batch
 from cifarkit._batches.kernels.cuda.uploads import copies_of
-from cifarkit._batches.loader.device import placed, usable
+from cifarkit._batches.loader.device import check_device, to_device
 from cifarkit._batches.loader.gpu import GpuBuilder
 from cifarkit._batches.loader.host import HostBuilder
 from cifarkit._batches.loader.plan import Plan
 
-_SWITCH = "CIFARKIT_GPU_KERNEL"
+_KERNEL_VARIABLE = "CIFARKIT_GPU_KERNEL"
 
 _log = logging.getLogger("cifarkit")
 
@@ -31,7 +31,7 @@ class Route(NamedTuple):
 
 
 class TensorBuilder:
-    """Asks nothing of the device until the first batch: by then a trainer has chosen its GPU."""
+    """Chooses the GPU or the CPU at the first batch, by which time a trainer has set its GPU."""
 
     def __init__(self, host: HostBuilder, device: torch.device, cache_root: CacheRoot) -> None:
         self._host, self._device, self._cache_root = host, device, cache_root
@@ -42,32 +42,32 @@ class TensorBuilder:
         self._copies = None if self._reason else copies_of(host.planner.dataset._storage)
 
     def route(self) -> Route:
-        """Tries the kernel, if that decides the answer and this process has not tried it yet."""
-        outcome = self._reason or self._kernel_on(self._present_device())
+        """Returns where batches are built. It may run the CUDA kernel's self-check to find out."""
+        outcome = self._reason or self._kernel_on(self._indexed_device())
         if isinstance(outcome, str):
             return Route("host", outcome)
-        return Route("device", "the CUDA kernel runs all of the steps")
+        return Route("device", "the CUDA kernel runs all of the transforms")
 
     def batches(self, plan: Plan) -> Generator[Batch, None, None]:
         """Yields the list of views, the labels and the ids of each of the plan's steps."""
-        no_room = torch.cuda.OutOfMemoryError  # At exit, a pass can outlive the name `torch`.
+        out_of_memory = torch.cuda.OutOfMemoryError  # At exit, a pass can outlive the name `torch`.
         try:
             if not self._has_chosen:
                 self._choose()
             if self._builder:
-                with _naming_the_switch():
+                with _suggest_cpu_on_cuda_error():
                     yield from self._builder.batches(plan)
             else:
-                yield from self._uploaded(plan)
-        except no_room as error:
-            # The type and the first words stay, for the tools that search for a batch size.
+                yield from self._build_on_host(plan)
+        except out_of_memory as error:
+            # Tools that search for a batch size need the type and the start of the message.
             raise type(error)(
                 f"{error}\ncifarkit has no room on {self._device} for its data and a batch. "
                 "Pass device=None to keep both on the CPU, and move each batch yourself."
             ) from None
 
     def _choose(self) -> None:
-        device = self._present_device()
+        device = self._indexed_device()
         if self._copies:
             kernel = self._kernel_on(device)
             if isinstance(kernel, str):
@@ -78,15 +78,15 @@ class TensorBuilder:
         self._device, self._has_chosen = device, True
 
     def _kernel_on(self, device: torch.device) -> Kernel | str:
-        with _naming_the_switch():
+        with _suggest_cpu_on_cuda_error():
             kernel = checked_kernel(device, self._cache_root)
         if isinstance(kernel, str):
-            return f"{kernel}. With {_SWITCH}=0, the kernel is not tried"
+            return f"{kernel}. With {_KERNEL_VARIABLE}=0, the kernel is not tried"
         return kernel
 
-    def _present_device(self) -> torch.device:
+    def _indexed_device(self) -> torch.device:
         """Returns the device with its index, since "cuda" alone means another in another thread."""
-        device = usable(self._device, None)  # A pickle may have come from another machine.
+        device = check_device(self._device, None)  # A pickle may have come from another machine.
         if device.type == "cuda" and device.index is None:
             return torch.device("cuda", torch.cuda.current_device())
         return device
@@ -98,24 +98,26 @@ class TensorBuilder:
             return "only NVIDIA's GPUs have a kernel"
         if self._host.planner.pipeline.calls_python:
             return "PerImage calls a Python function"
-        if os.environ.get(_SWITCH) == "0":
-            return f"{_SWITCH} is 0"
+        if os.environ.get(_KERNEL_VARIABLE) == "0":
+            return f"{_KERNEL_VARIABLE} is 0"
         return None
 
-    def _uploaded(self, plan: Plan) -> Generator[Batch, None, None]:
+    def _build_on_host(self, plan: Plan) -> Generator[Batch, None, None]:
         device = self._device
         for views, labels, ids in self._host.batches(plan):
-            images = [placed(view, device) for view in views]
-            yield images, placed(labels, device), placed(ids, device)
+            images = [to_device(view, device) for view in views]
+            yield images, to_device(labels, device), to_device(ids, device)
 
 
 @contextmanager
-def _naming_the_switch() -> Iterator[None]:
-    """Adds the way out to an error of CUDA's, and keeps its type and its first words."""
+def _suggest_cpu_on_cuda_error() -> Iterator[None]:
+    """Adds advice to a CUDA error, and keeps its type and the start of its message."""
     try:
         yield
     except RuntimeError as error:
         if "CUDA" in str(error):
-            way_out = f"Set {_SWITCH}=0 to keep device=, and build the same batches on the CPU."
-            error.args = (f"{error}\ncifarkit's GPU kernel was at work. {way_out}",)
+            advice = (
+                f"Set {_KERNEL_VARIABLE}=0 to keep device=, and build the same batches on the CPU."
+            )
+            error.args = (f"{error}\ncifarkit's GPU kernel was running. {advice}",)
         raise
