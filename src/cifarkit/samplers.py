@@ -73,7 +73,7 @@ class Weighted(Sampler):
         array = array.astype("<f8")
         if (wrong := np.flatnonzero(~np.isfinite(array) | (array < 0))).size:
             raise ValueError(
-                f"weights must be finite and at least 0, but that of image {wrong[0]} is {array[wrong[0]]}"
+                f"weights must be finite and at least 0, but image {wrong[0]} has {array[wrong[0]]}"
             )
         if not array.any():
             raise ValueError("weights must have one above 0")

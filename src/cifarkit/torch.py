@@ -127,7 +127,7 @@ class Loader(loader.Loader):
 
     @property
     def sampler(self) -> "_SamplerFacade":
-        """Returns an object with `set_epoch(n)`, and whose length is this rank's images in an epoch."""
+        """Returns an object with `set_epoch(n)`. Its length is this rank's images in an epoch."""
         return _SamplerFacade(self)
 
     def _settings(self) -> state.State:

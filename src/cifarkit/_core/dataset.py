@@ -282,9 +282,9 @@ class Dataset:
         if is_reserved and not name.startswith("_"):
             raise AttributeError(
                 f"a Dataset is immutable, so its {name} cannot be set. For other labels, use "
-                "dataset.with_labels(labels); for other samples, dataset.select(indices); for other "
-                "images, cifarkit.Dataset(images, labels, classes); for a transform, a loader's "
-                "augment="
+                "dataset.with_labels(labels); for other samples, dataset.select(indices); for "
+                "other images, cifarkit.Dataset(images, labels, classes); for a transform, a "
+                "loader's augment="
             )
         super().__setattr__(name, value)
 

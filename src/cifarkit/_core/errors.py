@@ -7,7 +7,7 @@ from typing import Any
 
 
 class CifarError(Exception):
-    """A failure that the user can act on. `problem` names the file and cause, and `advice` what to do.
+    """A problem with the data. `problem` names the file and cause, and `advice` says what to do.
 
     >>> try:
     ...     cifarkit.read("no-such-folder")

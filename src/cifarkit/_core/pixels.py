@@ -145,7 +145,7 @@ class Conversion:
         self.type_name = dtype_among(dtype, dtypes)
         if self.type_name == "uint8" and normalize is not None:
             raise ValueError(
-                "dtype='uint8' gives values from 0 to 255: leave out normalize, or choose a float dtype"
+                "dtype='uint8' cannot be normalised: leave out normalize, or choose a float dtype"
             )
         self.normalize = resolve(normalize, entry)
         self.size = SIDE, SIDE

@@ -20,7 +20,7 @@ BoolArray = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Rows:
-    """Holds images and labels in the order of their files. The shapes are right, but the content is unchecked."""
+    """Images and labels as they were decoded. The shapes are right, but nothing is verified."""
 
     where: str
     images: Uint8Array  # (N, 3, 32, 32)

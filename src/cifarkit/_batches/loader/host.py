@@ -63,7 +63,7 @@ class HostBuilder:
         """Fills each view's arrays with `count` of the chunk's images, from `start` on."""
         sources, samples = chunk.kernel_inputs(start, count)
         for kernel, arrays in zip(self.planner.kernels, outs, strict=True):
-            kernel.make(arrays, self._images, sources, samples)
+            kernel.draw_and_render(arrays, self._images, sources, samples)
 
     def _jobs(self, plan: Plan, batches_per_job: int, samples_per_job: int) -> Iterator[_Job]:
         """Yields jobs that each build some whole batches, or a part of one batch."""

@@ -92,7 +92,7 @@ class ItemBuilder:
         return list(zip(*columns, *[ids.tolist()] * self._with_ids, strict=True))
 
     def _random_partner(self, index: int, owner: torch.utils.data.Dataset) -> int:
-        """Returns another index. It comes from the same `Subset`, so that no held-out image leaks."""
+        """Returns another index, from the same `Subset` so that no held-out image leaks in."""
         subsets = _calling_subsets(owner)
         if not (count := len(subsets[-1] if subsets else owner)):
             return index

@@ -1,4 +1,4 @@
-"""Defines `Loader`, whose batches are a pure function of dataset, settings, seed, epoch and step."""
+"""Defines `Loader`. A batch is a pure function of dataset, settings, seed, epoch and step."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -234,7 +234,7 @@ class Loader:
         self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> state.State:
-        """Returns the position after the last batch that you were given, and the settings, as JSON."""
+        """Returns the settings and the position after your last batch, as values for JSON."""
         self._agree_on_seed()
         position = self._cursor.reached._asdict()
         return self._settings() | {key: each for key, each in position.items() if each is not None}

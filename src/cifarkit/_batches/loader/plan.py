@@ -47,8 +47,8 @@ class Schedule:
         rest = self.length % self.global_batch_size
         if 0 < rest < world_size and not (self.drop_last or self.pad_last):
             raise ValueError(
-                f"the last batch has only {rest} of the {self.pass_length:,} images for {world_size} ranks: "
-                "pass drop_last=True (for training) or pad_last=True (to evaluate)"
+                f"the last batch has only {rest} of the {self.pass_length:,} images for "
+                f"{world_size} ranks: pass drop_last=True to train, or pad_last=True to evaluate"
             )
 
     @property
@@ -75,8 +75,8 @@ class Schedule:
     def refuse_dropping_everything(self) -> None:
         if self.pass_length and not self.steps:
             raise ValueError(
-                f"drop_last=True would drop all {self.pass_length:,} images, since they do not fill a "
-                f"batch of {self.global_batch_size:,}. Leave it out, or pass steps= to fill "
+                f"drop_last=True would drop all {self.pass_length:,} images, since they do not "
+                f"fill a batch of {self.global_batch_size:,}. Leave it out, or pass steps= to fill "
                 "batches by going through the images several times"
             )
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 
 from cifarkit._batches.kernels.cuda.binaries import CacheRoot
-from cifarkit._batches.kernels.cuda.check import checked_kernel
-from cifarkit._batches.kernels.cuda.driver import Kernel
-from cifarkit._batches.kernels.cuda.run import Batch
+from cifarkit._batches.kernels.cuda.chunk import TensorBatch
+from cifarkit._batches.kernels.cuda.driver import CudaKernel
+from cifarkit._batches.kernels.cuda.self_check import load_kernel
 from cifarkit._batches.kernels.cuda.uploads import copies_of
 from cifarkit._batches.loader.device import check_device, to_device
 from cifarkit._batches.loader.gpu import GpuBuilder
@@ -48,7 +48,7 @@ class TensorBuilder:
             return Route("host", outcome)
         return Route("device", "the CUDA kernel runs all of the transforms")
 
-    def batches(self, plan: Plan) -> Generator[Batch, None, None]:
+    def batches(self, plan: Plan) -> Generator[TensorBatch, None, None]:
         """Yields the list of views, the labels and the ids of each of the plan's steps."""
         out_of_memory = torch.cuda.OutOfMemoryError  # At exit, a pass can outlive the name `torch`.
         try:
@@ -77,32 +77,7 @@ class TensorBuilder:
                 self._builder = GpuBuilder(host.planner, kernel, device, images, host.threads)
         self._device, self._has_chosen = device, True
 
-    def _kernel_on(self, device: torch.device) -> Kernel | str:
-        with _suggest_cpu_on_cuda_error():
-            kernel = checked_kernel(device, self._cache_root)
-        if isinstance(kernel, str):
-            return f"{kernel}. With {_KERNEL_VARIABLE}=0, the kernel is not tried"
-        return kernel
-
-    def _indexed_device(self) -> torch.device:
-        """Returns the device with its index, since "cuda" alone means another in another thread."""
-        device = check_device(self._device, None)  # A pickle may have come from another machine.
-        if device.type == "cuda" and device.index is None:
-            return torch.device("cuda", torch.cuda.current_device())
-        return device
-
-    def _reason_for_the_host(self) -> str | None:
-        if self._device.type == "cpu":
-            return "the device is the CPU"
-        if self._device.type != "cuda" or torch.version.hip:
-            return "only NVIDIA's GPUs have a kernel"
-        if self._host.planner.pipeline.calls_python:
-            return "PerImage calls a Python function"
-        if os.environ.get(_KERNEL_VARIABLE) == "0":
-            return f"{_KERNEL_VARIABLE} is 0"
-        return None
-
-    def _build_on_host(self, plan: Plan) -> Generator[Batch, None, None]:
+    def _build_on_host(self, plan: Plan) -> Generator[TensorBatch, None, None]:
         device = self._device
         for views, labels, ids in self._host.batches(plan):
             images = [to_device(view, device) for view in views]
