@@ -18,7 +18,7 @@ from cifarkit._batches.loader.gpu import GpuBuilder
 from cifarkit._batches.loader.host import HostBuilder
 from cifarkit._batches.loader.plan import Plan
 
-_KERNEL_VARIABLE = "CIFARKIT_GPU_KERNEL"
+_VARIABLE = "CIFARKIT_GPU_KERNEL"
 
 _log = logging.getLogger("cifarkit")
 
@@ -77,6 +77,31 @@ class TensorBuilder:
                 self._builder = GpuBuilder(host.planner, kernel, device, images, host.threads)
         self._device, self._has_chosen = device, True
 
+    def _kernel_on(self, device: torch.device) -> CudaKernel | str:
+        with _suggest_cpu_on_cuda_error():
+            kernel = load_kernel(device, self._cache_root)
+        if isinstance(kernel, str):
+            return f"{kernel}. With {_VARIABLE}=0, the kernel is not tried"
+        return kernel
+
+    def _indexed_device(self) -> torch.device:
+        """Returns the device with its index, since "cuda" alone means another in another thread."""
+        device = check_device(self._device, None)  # A pickle may have come from another machine.
+        if device.type == "cuda" and device.index is None:
+            return torch.device("cuda", torch.cuda.current_device())
+        return device
+
+    def _reason_for_the_host(self) -> str | None:
+        if self._device.type == "cpu":
+            return "the device is the CPU"
+        if self._device.type != "cuda" or torch.version.hip:
+            return "only NVIDIA's GPUs have a kernel"
+        if self._host.planner.pipeline.calls_python:
+            return "PerImage calls a Python function"
+        if os.environ.get(_VARIABLE) == "0":
+            return f"{_VARIABLE} is 0"
+        return None
+
     def _build_on_host(self, plan: Plan) -> Generator[TensorBatch, None, None]:
         device = self._device
         for views, labels, ids in self._host.batches(plan):
@@ -91,8 +116,6 @@ def _suggest_cpu_on_cuda_error() -> Iterator[None]:
         yield
     except RuntimeError as error:
         if "CUDA" in str(error):
-            advice = (
-                f"Set {_KERNEL_VARIABLE}=0 to keep device=, and build the same batches on the CPU."
-            )
+            advice = f"Set {_VARIABLE}=0 to keep device=, and build the same batches on the CPU."
             error.args = (f"{error}\ncifarkit's GPU kernel was running. {advice}",)
         raise
