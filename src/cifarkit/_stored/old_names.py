@@ -32,8 +32,10 @@ NEW_NAMES = {
     "._formats.limits:FatalError": ":FormatError",
     "._scripts.fast:Fast": "._speedup.fast:Fast",
     "._store.manifest:NewerFormatError": ":CifarError",
-    "._transforms.step:rebuilt": "._batches.transforms.step:rebuilt",
+    "._transforms.arguments:InterpolationMode": ".transforms:InterpolationMode",
+    "._transforms.step:rebuilt": "._stored.transforms:rebuilt",
     "._transforms.steps.augment:Augment": ":Augment",
+    "._transforms.steps.named_policies:AutoAugmentPolicy": ".transforms:AutoAugmentPolicy",
     "._verify.report:Report": ":Report",
 }
 
