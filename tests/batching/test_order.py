@@ -182,9 +182,9 @@ def test_samplers_are_frozen_values():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: Weighted([1, -1]), "row 1 has -1"),
-        (lambda: Weighted([1, np.nan]), "row 1 has nan"),
-        (lambda: Weighted([np.inf]), "row 0 has inf"),
+        (lambda: Weighted([1, -1]), "image 1 has -1"),
+        (lambda: Weighted([1, np.nan]), "image 1 has nan"),
+        (lambda: Weighted([np.inf]), "image 0 has inf"),
         (lambda: Weighted([0, 0]), "one above 0"),
         (lambda: Weighted([]), "one above 0"),
         (lambda: Weighted(["1"]), "list of numbers"),
@@ -195,8 +195,8 @@ def test_samplers_are_frozen_values():
         (lambda: ordered(sampler=Repeated(2, 101)), "num_samples must be .* to 100"),
         (lambda: ordered(sampler=Weighted([1, 2, 3, 4])), r"weights\[dataset.labels\]"),
         (lambda: ordered(sampler=Balanced(), shuffle=True), "not both"),
-        (lambda: ordered(TAIL.select([]), sampler=Balanced()), "at least one row"),
-        (lambda: ordered(TAIL.select([]), steps=3), "at least one row"),
+        (lambda: ordered(TAIL.select([]), sampler=Balanced()), "at least one image"),
+        (lambda: ordered(TAIL.select([]), steps=3), "at least one image"),
         (lambda: ordered(sampler=lambda _: [50]), "from 0 to 49, not 50"),
         (lambda: ordered(sampler=lambda _: [-1]), "from 0 to 49, not -1"),
         (lambda: ordered(sampler=lambda _: [0.0]), "whole numbers"),
@@ -222,7 +222,7 @@ def test_replace_goes_on_from_the_same_row_and_leaves_the_original_alone():
     fresh = training(LARGER, 30, augment=None)
     fresh.set_epoch(1)
     assert [bits(milder), bits(milder)] == [bits(list(fresh)[2:]), bits(fresh)]
-    with pytest.raises(ValueError, match=r"given 60 rows of epoch 1.*set_epoch"):
+    with pytest.raises(ValueError, match=r"given 60 images of epoch 1.*set_epoch"):
         loader.replace(batch_size=7)
     with pytest.raises(TypeError, match="not 'agument'"):
         loader.replace(agument=None)

@@ -50,7 +50,7 @@ def test_select_ids_takes_what_batches_give():
             lambda: cifarkit.concat([DATASET, DATASET.with_labels([0] * 50, ["a"])]),
             "different classes",
         ),
-        (lambda: DATASET.select([4, 9]).select_ids([9, 1]), "no row with id 1"),
+        (lambda: DATASET.select([4, 9]).select_ids([9, 1]), "no image with id 1"),
         (lambda: DATASET.select_ids([3, -1]), "padding"),
         (lambda: DATASET.select_ids(DATASET.labels > 0), "whole numbers"),
         (lambda: DATASET.select([4, 4]).with_labels([0, 1]).select_ids([4]), "different labels"),

@@ -56,7 +56,7 @@ def test_normalize_of_measures_each_channel():
         ({"layout": "nchw"}, "'NCHW', 'NHWC', 'flat'"),
         ({"dtype": "int32"}, "'float32', 'float16', 'float64', 'uint8'"),
         ({"dtype": None}, "'float32', 'float16', 'float64', 'uint8'"),
-        ({"dtype": "uint8", "normalize": "symmetric"}, "raw bytes"),
+        ({"dtype": "uint8", "normalize": "symmetric"}, "cannot be normalised"),
         ({"normalize": True}, "'standard', 'legacy', 'symmetric', 'imagenet'"),
         ({"normalize": "standard"}, r"Normalize\.of\(dataset\)"),
         ({"normalize": "legacy"}, r"Normalize\.of\(dataset\)"),
