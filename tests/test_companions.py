@@ -61,7 +61,7 @@ def test_the_corruptions_are_the_tars_members():
 
 
 @pytest.mark.parametrize("name", ["cifar10", "cifar100"])
-def test_each_severity_is_its_own_rows_after_one_download(mirror, generated, cache, name):
+def test_each_severity_is_its_own_images_after_one_download(mirror, generated, cache, name):
     arrays = generated[1][name]
     for corruption in ("fog", "saturate"):
         for severity in range(1, 6):
@@ -85,7 +85,7 @@ def test_cifar10_1_has_cifar10s_classes_and_statistics(mirror, generated, ten, v
     assert np.array_equal(got.arrays(normalize="standard")[0], got.arrays(normalize=standard)[0])
 
 
-def test_labels_follow_the_rows_of_any_selection(mirror, ten):
+def test_labels_follow_the_images_of_any_selection(mirror, ten):
     rows = [9, 5, 5, 0, 3]
     whole = companions.noisy_labels(ten.train, "worst")
     some = companions.noisy_labels(ten.train.select(rows), "worst")
@@ -103,7 +103,7 @@ def test_other_data_is_refused_before_any_download(mirror, ten, synthetic):
     mirror.asked.clear()
     for attach in (companions.soft_labels, companions.duplicates, companions.label_errors):
         for other in others:
-            with pytest.raises(ValueError, match="attaches to the rows of cifar10/test"):
+            with pytest.raises(ValueError, match="companion set is for cifar10/test"):
                 attach(other)
     for dataset, kind, words in [
         (ten.test, "worst", "rows of cifar10/train or cifar100/train"),

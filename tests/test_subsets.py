@@ -44,7 +44,7 @@ DRAWS = {
 
 
 @pytest.mark.parametrize(("draw", "expected"), DRAWS.values(), ids=DRAWS)
-def test_a_seed_gives_the_same_rows_for_good_and_they_keep_their_ids(synthetic, draw, expected):
+def test_a_seed_gives_the_same_images_for_good_and_they_keep_their_ids(synthetic, draw, expected):
     parent = synthetic.test.select(np.s_[::-1])
     before = pickle.dumps((random.getstate(), np.random.get_state()))
     assert digest(*draw(parent, 3)) == expected != digest(*draw(parent, 4))
@@ -203,7 +203,7 @@ def test_wrong_arguments_are_refused(call, words):
         call(labelled([10, 20]))
 
 
-def test_a_saved_subset_comes_back_whole_from_any_parent_that_has_its_rows(synthetic):
+def test_a_saved_subset_comes_back_whole_from_any_parent_that_has_its_images(synthetic):
     subset = subsets.label_noise(subsets.only_classes(synthetic.test, [7, 2], True), 0.5)
     subset = subset.select([30, 4, 4, 11])
     subsets.save(subset, "shared/subset.json")

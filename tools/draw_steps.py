@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cifarkit
 from cifarkit import transforms as T
-from cifarkit._cli.recipes import strips
+from cifarkit._cli.recipes import draw_examples
 from cifarkit._core import grid
 
 STEPS = [
@@ -24,9 +24,9 @@ STEPS = [
 def main(path: str) -> None:
     rows = cifarkit.load("synthetic", cache=False).train.select([0, 3])
     captions = ["unchanged", *map(repr, STEPS[1:])]
-    drawn = (strips(rows, step, seed=2, draws=4)[0][1:] for step in STEPS)
+    drawn = (draw_examples(rows, step, seed=2, draws=4)[0][1:] for step in STEPS)
     title = "One image of the synthetic set in four epochs, under each step"
-    Path(path).write_bytes(grid.draw(title, [*map(grid.Card, captions, drawn)]))
+    Path(path).write_bytes(grid.draw_png(title, [*map(grid.Card, captions, drawn)]))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from types import ModuleType as _Module
 
 from cifarkit._batches.loader.loader import Loader
 from cifarkit._batches.transforms.steps.augment import Augment
-from cifarkit._core.batch_picture import grid
 from cifarkit._core.dataset import Dataset, Splits, concat
 from cifarkit._core.errors import (
     CifarError,
@@ -22,6 +21,7 @@ from cifarkit._core.errors import (
     IntegrityError,
     NotFoundError,
 )
+from cifarkit._core.grid import grid
 from cifarkit._core.pixels import Normalize
 from cifarkit._fetching.load import load
 from cifarkit._reading.convert import read, verify, write

@@ -1,7 +1,8 @@
-"""Loads other people's images and labels for CIFAR. `cifarkit info` gives citations and licences.
+"""Loads the companion sets: images and labels that other researchers have published for CIFAR.
 
-Each function takes `source`, `cache`, `download` and `progress` as `cifarkit.load` does. Labels
-attach by official row number, so they are right on any selection from the split that they are for.
+`cifarkit info` gives their citations and licences. Each function takes `source`, `cache`,
+`download` and `progress` as `cifarkit.load` does. Labels are matched by official id, so they are
+right for any selection from the split that they belong to.
 """
 
 import csv
@@ -30,7 +31,7 @@ __all__ = [
     "soft_labels",
 ]
 
-# The benchmark's 15, which the mean corruption error is over, and 4 more for validation.
+# The 15 corruptions that the mean corruption error averages over, and 4 more for validation.
 CORRUPTIONS = (
     *("gaussian_noise", "shot_noise", "impulse_noise"),
     *("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
@@ -62,9 +63,9 @@ def corrupted(name: str, corruption: str, severity: int, **where: Unpack[SourceO
     one_of("corruption", corruption, (*CORRUPTIONS, *EXTRA_CORRUPTIONS))
     severity = check_int("severity", severity, 1, _SEVERITIES)
     count = entry.splits["test"].rows
-    rows = range((severity - 1) * count, severity * count)
-    images = companion_files.images(fetch(f"{name}-c", f"{corruption}.npy", where), rows)
-    labels = companion_files.array(fetch(f"{name}-c", "labels.npy", where), rows)
+    indices = range((severity - 1) * count, severity * count)
+    images = companion_files.images(fetch(f"{name}-c", f"{corruption}.npy", where), indices)
+    labels = companion_files.array(fetch(f"{name}-c", "labels.npy", where), indices)
     return verified_dataset(f"{name}-c/{corruption}-{severity}", images, labels)
 
 
@@ -80,7 +81,7 @@ def cifar10_1(version: str = "v6", **where: Unpack[SourceOptions]) -> Dataset:
 
 
 def noisy_labels(dataset: Dataset, kind: str, **where: Unpack[SourceOptions]) -> Dataset:
-    """Returns the same training rows under the human labels of CIFAR-10N or CIFAR-100N.
+    """Returns the same training images with the human labels of CIFAR-10N or CIFAR-100N.
 
     >>> noisy = cifarkit.companions.noisy_labels(cifarkit.load("cifar10").train, "worst")
 
@@ -88,13 +89,13 @@ def noisy_labels(dataset: Dataset, kind: str, **where: Unpack[SourceOptions]) ->
         kind: "worst", "aggregate", "random1", "random2" or "random3"; for CIFAR-100, "noisy".
             A `coarse()` dataset gets the superclasses that people gave.
     """
-    name = _set_of(dataset, "train", _SETS)
+    name = _check_origin(dataset, "train", _SETS)
     entry = catalog.ENTRIES[name]
     column = _NOISY_COLUMNS[name][one_of("kind", kind, _NOISY_COLUMNS[name])]
     if dataset.classes == tuple(entry.superclasses):
         column = "noisy_coarse_label"
     else:
-        _need_classes(dataset, entry)
+        _check_official_classes(dataset, entry)
     file = fetch(f"{name}n", f"{entry.title}_human.pt", where)
     return dataset.with_labels(companion_files.torch_column(file, column)[dataset._ids])
 
@@ -105,17 +106,17 @@ def soft_labels(dataset: Dataset, **where: Unpack[SourceOptions]) -> Array:
     >>> test = cifarkit.load("cifar10").test
     >>> targets = cifarkit.companions.soft_labels(test)[test.ids]
     """
-    _need_classes(dataset, catalog.ENTRIES[_set_of(dataset, "test", ("cifar10",))])
+    _check_official_classes(dataset, catalog.ENTRIES[_check_origin(dataset, "test", ("cifar10",))])
     return companion_files.array(fetch("cifar10h", "cifar10h-probs.npy", where)).astype(np.float32)
 
 
 def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
-    """Returns True for each row that has a near-duplicate in either split, according to ciFAIR.
+    """Returns True for each image that has a near-duplicate in either split, according to ciFAIR.
 
     >>> test = cifarkit.load("cifar10").test
     >>> unique = test.select(~cifarkit.companions.duplicates(test))
     """
-    stem = f"duplicates_{_set_of(dataset, 'test', _SETS)}"
+    stem = f"duplicates_{_check_origin(dataset, 'test', _SETS)}"
     ids = []
     for name in (f"{stem}.csv", f"{stem}_test.csv"):
         with fetch("cifair", name, where).open() as stream:
@@ -124,30 +125,31 @@ def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
 
 
 def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
-    """Returns True for each test row whose official label got fewer than 3 of 5 people's votes.
+    """Returns True for each test image whose official label got fewer than 3 of 5 people's votes.
 
     >>> test = cifarkit.load("cifar10").test
     >>> doubted = test.select(cifarkit.companions.label_errors(test))
     """
-    name = f"{_set_of(dataset, 'test', _SETS)}_mturk.json"
+    name = f"{_check_origin(dataset, 'test', _SETS)}_mturk.json"
     with fetch("label-errors", name, where).open() as stream:
         ids = [row["id"] for row in json.load(stream) if row["mturk"]["given"] < 3]
     return np.isin(dataset._ids, ids)
 
 
-def _set_of(dataset: Dataset, split: str, names: tuple[str, ...]) -> str:
+def _check_origin(dataset: Dataset, split: str, names: tuple[str, ...]) -> str:
+    """Returns which of the named sets the dataset is from, or raises unless it is that split."""
     origins = {f"{name}/{split}": name for name in names}
     if check_dataset(dataset).origin not in origins:
         raise ValueError(
-            f"this attaches to the rows of {' or '.join(origins)}, not to {dataset!r}: "
+            f"this companion set is for {' or '.join(origins)}, not for {dataset!r}: "
             "use that split of cifarkit.load(), which takes your own copy as source="
         )
     return origins[str(dataset.origin)]
 
 
-def _need_classes(dataset: Dataset, entry: catalog.CatalogEntry) -> None:
+def _check_official_classes(dataset: Dataset, entry: catalog.CatalogEntry) -> None:
     if dataset.classes != entry.classes:
         raise ValueError(
-            f"these labels number {entry.title}'s own classes, and {dataset!r} has others: "
+            f"these labels refer to {entry.title}'s official classes, and {dataset!r} has others: "
             "get them first, and renumber afterwards"
         )

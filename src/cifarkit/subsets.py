@@ -1,6 +1,6 @@
-"""Draws the usual research subsets. Each keeps its rows' `ids`, and a seed fixes it everywhere.
+"""Draws the usual research subsets, which keep their `ids` and depend only on the seed.
 
-Where a function speaks of the classes, it means those that have rows.
+Classes that have no images in the dataset are ignored.
 """
 
 import math
@@ -24,38 +24,40 @@ def long_tail(
     seed: int = 0,
     profile: Literal["exponential", "step"] = "exponential",
 ) -> Dataset:
-    """Returns the imbalanced set of Cui et al. (2019) and Cao et al. (2019), row for row.
+    """Returns the imbalanced set of Cui et al. (2019) and Cao et al. (2019), as their code does.
 
     >>> np.bincount(long_tail(train, ratio=100).labels)[[0, -1]].tolist()
     [1000, 10]
 
     Args:
-        ratio: the first class's size over the last's. The first has as many rows as the
+        ratio: the first class's size over the last's. The first has as many images as the
             dataset's smallest class.
         profile: "exponential" falls evenly; with "step", the second half of the classes are small.
     """
     labels = check_dataset(dataset)._labels
     factor = 1 / check_number("ratio, the first class's size over the last's,", ratio, 1)
     one_of("profile", profile, ("exponential", "step"))
-    generator = _legacy_generator(seed)
+    rng = _legacy_rng(seed)
     classes, sizes = np.unique(labels, return_counts=True)
     if len(classes) < 2:
-        raise ValueError(f"a long tail needs rows of two classes or more, not {dataset!r}")
+        raise ValueError(f"a long tail needs images of two classes or more, not {dataset!r}")
     kept = []
     for k, label in enumerate(classes):
         if profile == "exponential":
             share = factor ** (k / (len(classes) - 1))
         else:
             share = 1 if k < len(classes) // 2 else factor
-        rows = generator.permutation(np.flatnonzero(labels == label))
-        kept.append(rows[: int(int(sizes.min()) * share)])
+        indices = rng.permutation(np.flatnonzero(labels == label))
+        kept.append(indices[: int(int(sizes.min()) * share)])
     if not len(kept[-1]):
-        raise ValueError(f"ratio must leave the last class a row of {sizes.min()}, not {ratio!r}")
+        raise ValueError(
+            f"ratio must leave the last class at least 1 of {sizes.min()} images, not {ratio!r}"
+        )
     return dataset.select(np.concatenate(kept))
 
 
 def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
-    """Returns `n` rows of each class. With one seed, a larger `n` keeps the rows of a smaller.
+    """Returns `n` images of each class. With one seed, a larger `n` includes a smaller one's.
 
     >>> len(per_class(train, 25))
     250
@@ -66,14 +68,14 @@ def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
 
 
 def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool = False) -> Dataset:
-    """Returns the rows of these classes, by name or number. `renumber` counts from 0, as listed.
+    """Returns the images of these classes, by name or number. `renumber` counts from 0, as listed.
 
     >>> len(only_classes(train, [3, 5], renumber=True).classes)
     2
     """
     check_dataset(dataset)
     listed = [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes
-    chosen = [_label(dataset, each) for each in listed]
+    chosen = [_class_number(dataset, each) for each in listed]
     if isinstance(classes, set | frozenset):  # Its order can change from run to run.
         chosen.sort()
     if not chosen or len(set(chosen)) < len(chosen):
@@ -92,7 +94,7 @@ def label_noise(
     seed: int = 0,
     mapping: Mapping[str, str] | Mapping[int, int] | None = None,
 ) -> Dataset:
-    """Returns the same rows, with exactly the share `rate` of each class's labels made wrong.
+    """Returns the same images, with exactly the share `rate` of each class's labels made wrong.
 
     >>> int((label_noise(train, 0.4).labels != train.labels).sum())
     4000
@@ -107,55 +109,56 @@ def label_noise(
     if mapping is None:
         classes, position = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
-            raise ValueError(f"noise needs rows of two classes or more, not {dataset!r}")
+            raise ValueError(f"noise needs images of two classes or more, not {dataset!r}")
         step = 1 + hashing.below(len(classes) - 1, len(labels), seed, Purpose.NOISY_LABEL)
         wrong = classes[(position + step) % len(classes)]
     elif isinstance(mapping, Mapping):
         partners = np.arange(len(dataset.classes))
         for before, after in mapping.items():
-            partners[_label(dataset, before)] = _label(dataset, after)
+            partners[_class_number(dataset, before)] = _class_number(dataset, after)
         wrong = partners[labels]
     else:
         raise ValueError(f"mapping must be None or a dict from class to class, not {mapping!r}")
-    rows = np.flatnonzero(wrong != labels)
-    rows = rows[strata.sample(labels[rows], round(rate * len(rows)), seed, Purpose.NOISY_ROW)]
+    eligible = np.flatnonzero(wrong != labels)
+    count = round(rate * len(eligible))
+    chosen = eligible[strata.sample(labels[eligible], count, seed, Purpose.NOISY_ROW)]
     noisy = labels.copy()
-    noisy[rows] = wrong[rows]
+    noisy[chosen] = wrong[chosen]
     return dataset.with_labels(noisy)
 
 
 def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> list[Dataset]:
-    """Splits the rows among clients, sharing out each class in Dirichlet(alpha) proportions.
+    """Splits the images among clients, sharing out each class in Dirichlet(alpha) proportions.
 
-    A small `alpha` gives each client few classes, and can leave one with no rows. All copies of an
+    A small `alpha` gives each client few classes, and can leave one empty. All copies of an
     image go to the same client.
 
     >>> sum(map(len, dirichlet(train, clients=20, alpha=0.5))) == len(train)
     True
     """
-    first_rows, image_of_row = check_dataset(dataset)._distinct_images()
-    labels = dataset._labels[first_rows]
+    first_copies, image_of_sample = check_dataset(dataset)._distinct_images()
+    labels = dataset._labels[first_copies]
     clients = check_int("clients", clients, 1)
     alpha = check_number("alpha", alpha, 1e-9)
-    generator = _legacy_generator(seed)
+    rng = _legacy_rng(seed)
     rank = strata.ranks(labels, seed, Purpose.CLIENT)
     owners = np.empty(len(labels), np.int64)
     for label in np.unique(labels):
-        # Gamma(alpha) in logarithms. For a small alpha the draws themselves can all be 0.
-        logs = np.log(generator.standard_gamma(alpha + 1, clients))
-        logs -= generator.standard_exponential(clients) / alpha
+        # Draw the logarithms of Gamma(alpha), since for a small alpha the values underflow to 0.
+        logs = np.log(rng.standard_gamma(alpha + 1, clients))
+        logs -= rng.standard_exponential(clients) / alpha
         ends = np.exp(logs - logs.max()).cumsum()
-        rows = labels == label
-        owners[rows] = np.searchsorted(ends / ends[-1] * rows.sum(), rank[rows] + 0.5)
-    return [dataset.select(owners[image_of_row] == client) for client in range(clients)]
+        mask = labels == label
+        owners[mask] = np.searchsorted(ends / ends[-1] * mask.sum(), rank[mask] + 0.5)
+    return [dataset.select(owners[image_of_sample] == client) for client in range(clients)]
 
 
-def _legacy_generator(seed: int) -> np.random.RandomState:
-    """Returns a new generator of the kind whose draws NumPy has promised never to change."""
+def _legacy_rng(seed: int) -> np.random.RandomState:
+    """Returns a new RNG of the kind whose output NumPy has promised never to change."""
     return np.random.RandomState(check_int("seed", seed, 0, 2**32 - 1))
 
 
-def _label(dataset: Dataset, name_or_number: object) -> int:
+def _class_number(dataset: Dataset, name_or_number: object) -> int:
     if isinstance(name_or_number, str):
         return dataset.classes.index(one_of("a class", name_or_number, dataset.classes))
     return check_int("a class number", name_or_number, 0, len(dataset.classes) - 1)

@@ -90,7 +90,7 @@ def test_the_default_folder(source, monkeypatch):
 
 @pytest.mark.parametrize("name", ["train-images.npy", "test-labels.npy"])
 @pytest.mark.parametrize("damage", ["gone", "empty", "cut", "head", "tail"])
-def test_damage_is_never_served_and_is_mended(
+def test_damage_is_never_served_and_is_repaired(
     tiny10, entry, source, monkeypatch, caplog, name, damage
 ):
     file, content = entry / name, (entry / name).read_bytes()
@@ -145,7 +145,7 @@ def test_labels_are_hashed_on_every_open(entry):
         cifarkit.load("cifar10")
 
 
-def test_verifying_a_source_mends_silent_damage(tiny10, entry, tmp_path):
+def test_verifying_a_source_repairs_silent_damage(tiny10, entry, tmp_path):
     samples.damage_in_silence(entry / "train-images.npy")
     other = samples.folder(tmp_path / "other", tiny10.files("python"))
     tiny10.assert_is(cifarkit.load("cifar10", source=other))

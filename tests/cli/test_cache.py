@@ -53,7 +53,7 @@ def test_list(run, source, cache, capsys):
     assert {f"cache {cache}", "ok yes", "name cifar10", f"bytes {size:,}", "state ready"} <= lines
 
 
-def test_check_finds_what_an_open_cannot_and_the_next_load_mends_it(
+def test_check_finds_what_an_open_cannot_and_the_next_load_repairs_it(
     run, tiny10, source, cache, monkeypatch
 ):
     samples.damage_in_silence(cache / "cifar10.cifarkit/train-images.npy")

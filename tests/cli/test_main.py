@@ -42,7 +42,7 @@ def shown(result, images):
     ]
 
 
-def test_demo_leaves_only_its_picture():
+def test_demo_leaves_only_its_png():
     command = [sys.executable, "-Werror", "-m", "cifarkit", "demo"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -143,7 +143,7 @@ def test_verify(run, tiny10, tmp_path, capsys):
     assert {"ok no", "verdict modified", "altered 10", "cause red and blue swapped"} <= lines
     samples.folder(Path("x"), dict.fromkeys(("train.bin", "test.bin"), original))
     assert main(["verify", "x"]) == 1
-    assert "called train holds test rows" in capsys.readouterr().out
+    assert "called train holds test images" in capsys.readouterr().out
     assert main(["verify", "nowhere"]) == 1
     assert "no such file" in capsys.readouterr().err
 

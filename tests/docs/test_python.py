@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pytest
 
+import cifarkit
+from cifarkit._cli.recipes import RECIPES
 from manual import code, pages_with, section, text_of
 from processes import needs, python
 
@@ -25,6 +27,24 @@ def test_samples_run(page):
     if re.search(r"\btorch(vision)?\b", re.sub("#.*", "", code(text_of(page), "python"))):
         pytest.importorskip("torchvision")
     assert "train" in run(text_of(page))
+
+
+@pytest.mark.parametrize("name", ["trivialaugment", "cutout", "deit", "simclr", "fixmatch"])
+def test_the_command_draws_the_manuals_recipes(name):
+    manual = run(
+        text_of("transforms.md").split("## Recipes")[0] + section("transforms.md", "Recipes")
+    )
+
+    def images(augment, **options):
+        return cifarkit.Loader(manual["train"], 16, seed=0, augment=augment, **options).batch(0, 0)[
+            0
+        ]
+
+    if name == "trivialaugment":  # The manual's list has a Normalize of its own.
+        normalize = cifarkit.Normalize(manual["normalize"].mean, manual["normalize"].std)
+        same(images(RECIPES[name](), normalize=normalize), images(manual["trivial"]))
+    else:
+        same(images(RECIPES[name]()), images(manual[name]))
 
 
 @needs("torchvision")

@@ -183,7 +183,7 @@ def test_a_rate_window_is_waited_out_when_nothing_else_delivers(
     assert "429 Too Many Requests, and asks to wait 300 s. A token in HF_TOKEN raises" in notice
 
 
-def test_the_second_file_gets_the_patience_that_the_first_has_earned(tiny10, hub):
+def test_the_second_file_gets_the_extra_retries_of_the_first(tiny10, hub):
     hub.script = [Answer(), *[Answer(503)] * 9]
     tiny10.assert_is(load())
 

@@ -1,1 +1,1 @@
-"""Implements the command. Each subcommand returns its result as a dict, and `main` prints it."""
+"""Implements the `cifarkit` command. Each subcommand returns a dict, which `main` prints."""

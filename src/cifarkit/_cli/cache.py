@@ -34,7 +34,7 @@ def cache(action: str, name: str | None) -> dict[str, object]:
         entries = [entry for entry in entries if entry["state"] != "absent"]
     result: dict[str, object] = {"cache": str(root), "entries": entries}
     if action == "check":
-        # A set that was never finished is no fault of the cache, unless it was asked for.
+        # An unfinished download fails the check only if that set was named.
         fine = ("ready", "unfinished") if len(names) > 1 else ("ready",)
         result["ok"] = all(entry["state"] in fine for entry in entries)
     elif action == "remove":
@@ -43,6 +43,7 @@ def cache(action: str, name: str | None) -> dict[str, object]:
 
 
 def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object]:
+    """Returns a cached set's state and size. With `rehash`, every byte is checked."""
     entry = _cache_entry(root, name)
     leftovers = entry.workspace.leftover_bytes()
     details: dict[str, object]

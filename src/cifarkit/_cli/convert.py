@@ -18,8 +18,8 @@ def verify(path: str, split: str | None) -> dict[str, object]:
     splits = [{"split": name, **asdict(report)} for name, report in reports.items()]
     ok = all(report.verdict == "official" for report in reports.values())
     if "train" in reports and (reports["train"].matches or "").endswith("/test"):
-        # If it is the only split, it may just have been saved as `write` names data with no origin.
-        note = "the split called train holds test rows"
+        # A lone split may be fine: `write` calls data "train" when it cannot tell the split.
+        note = "the split called train holds test images"
         is_alone = split is None and len(reports) == 1
         return {"path": path, "ok": ok and is_alone, "note": note, "splits": splits}
     return {"path": path, "ok": ok, "splits": splits}
@@ -36,17 +36,17 @@ def convert(
         splits = {name: getattr(loaded, name) for name in wanted}
     else:
         splits = dict(read_all(source, split, to_convert=True))
-    if odd := [name for name in splits if name not in naming.SPLITS]:
+    if unknown := [name for name in splits if name not in naming.SPLITS]:
         if len(splits) > 1:
-            problem = f"{source}: {odd[0]!r} is none of {', '.join(naming.SPLITS)}."
+            problem = f"{source}: {unknown[0]!r} is none of {', '.join(naming.SPLITS)}."
             raise FormatError(problem, "Convert one part at a time, with --split.")
-        renamed = split if split in naming.SPLITS else naming.split_in(odd[0])
+        renamed = split if split in naming.SPLITS else naming.split_in(unknown[0])
         if overwrite and renamed is None:
             raise ValueError(
-                f"nothing tells which split {odd[0]!r} should overwrite: give the path of that "
+                f"nothing tells which split {unknown[0]!r} should overwrite: give the path of that "
                 "part alone, and add --split train, --split validation or --split test"
             )
-        splits = {renamed or "train": splits[odd[0]]}
+        splits = {renamed or "train": splits[unknown[0]]}
     write_all(splits, target, format_, overwrite)
     counts = {f"{name}_images": len(dataset) for name, dataset in splits.items()}
     return {"path": target, "format": format_, **counts}

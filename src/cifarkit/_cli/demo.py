@@ -7,12 +7,12 @@ from time import perf_counter
 
 from cifarkit import Augment, Dataset, Loader, load, write
 from cifarkit._batches.kernels import cpu
-from cifarkit._cli.show import augmented, picture_path, save
+from cifarkit._cli.show import check_png_path, save_png, shift_and_flip
 from cifarkit._core.dataset import class_grid
 
 
 def demo(output: Path | None) -> dict[str, object]:
-    path = picture_path(output, "cifarkit-demo.png")
+    path = check_png_path(output, "cifarkit-demo.png")
     # Windows deletes no file that is mapped, so the datasets must be gone before the folder.
     with tempfile.TemporaryDirectory(prefix="cifarkit-", ignore_cleanup_errors=True) as folder:
         return _demo(Path(folder), path)
@@ -27,7 +27,7 @@ def _demo(folder: Path, path: Path) -> dict[str, object]:
     train, test = load("synthetic", cache=folder)
     opened = perf_counter()
     rate = _images_per_second(train)
-    picture = class_grid(augmented(train, 0), f"{train.origin}, shifted and flipped")
+    png = class_grid(shift_and_flip(train, 0), f"{train.origin}, shifted and flipped")
     return {
         "data": f"synthetic, not CIFAR: {len(train):,} + {len(test):,} drawn shapes",
         "packed": f"a temporary {packed.stat().st_size / 1e6:.0f} MB archive in CIFAR's format",
@@ -36,7 +36,7 @@ def _demo(folder: Path, path: Path) -> dict[str, object]:
         "batches": "512 float32 images: shuffled, shifted, flipped and normalised",
         "kernel": cpu.IN_USE,
         "images_per_second": int(round(rate, -3)),
-        "picture": save(picture, path),
+        "picture": save_png(png, path),
         "next": "cifarkit download cifar10",
     }
 

@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with shortage_reported(command.__name__):
             result = command(**options)
-        _print(json.dumps(result, indent=2) if as_json else _table(result))
+        _print(json.dumps(result, indent=2) if as_json else _format_table(result))
     except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -79,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--source", metavar="PATH", help="a folder, archive or URL to read from")
 
     def add_output(sub: argparse.ArgumentParser, default: str) -> None:
-        text = f"where to save the picture (default: {default})"
+        text = f"where to save the image grid (default: {default})"
         sub.add_argument("-o", "--output", type=Path, metavar="PNG", help=text)
 
     startup.add_arguments(commands.add_parser("run", help=startup.SUMMARY))
@@ -95,18 +95,20 @@ def _parser() -> argparse.ArgumentParser:
     sub = add(info, "describe a dataset, or this installation; downloads nothing")
     sub.add_argument("name", nargs="?", choices=NAMES, metavar="NAME", help=", ".join(NAMES))
 
-    sub = add(show, "save a labelled grid of images, by class or by row")
+    sub = add(show, "save a labelled grid of images, by class or by index")
     add_data(sub, list(catalog.ENTRIES))
     add_output(sub, "NAME-SPLIT.png")
     sub.add_argument("--split", choices=catalog.SPLITS, default="train", help="(default: train)")
     sub.add_argument("--coarse", action="store_true", help="use CIFAR-100's superclasses")
     which = sub.add_mutually_exclusive_group()
     which.add_argument("--classes", help="only these classes, by name or number: cat,dog")
-    which.add_argument("--rows", help="these rows, instead of a few of each class: 0-15,100")
+    which.add_argument(
+        "--rows", help="the images at these indices, instead of a few of each class: 0-15,100"
+    )
     how = sub.add_mutually_exclusive_group()
     how.add_argument("--augment", action="store_true", help="shift by up to 4 pixels, and flip")
-    how.add_argument("--recipe", choices=RECIPES, help="show what this makes of each image")
-    sub.add_argument("--seed", type=int, default=0, help="for those two (default: 0)")
+    how.add_argument("--recipe", choices=RECIPES, help="show each image augmented by this pipeline")
+    sub.add_argument("--seed", type=int, default=0, help="of the augmentation (default: 0)")
 
     sub = add(verify, "say whether a copy is the official data, and if not, how it differs")
     sub.add_argument("path", metavar="PATH", help="a file, folder or archive in any CIFAR format")
@@ -134,34 +136,34 @@ def _parser() -> argparse.ArgumentParser:
         nargs="?",
         choices=(*NAMES, "all"),
         metavar="NAME",
-        help=f"{', '.join(NAMES)} or all (default: all, but remove needs it said)",
+        help=f"{', '.join(NAMES)} or all (default: all, but remove needs a name)",
     )
     return parser
 
 
-def _table(result: Mapping[str, object]) -> str:
+def _format_table(result: Mapping[str, object]) -> str:
     width = max(map(len, result)) + 2
     lines: list[str] = []
     blocks: list[str] = []
     for key, value in result.items():
         if value and isinstance(value, list) and isinstance(value[0], Mapping):
-            blocks += map(_table, value)
+            blocks += map(_format_table, value)
             continue
-        text = _text(value)
+        text = _format_value(value)
         if isinstance(value, list):
             text = ("\n" + " " * width).join(textwrap.wrap(text, 78, break_on_hyphens=False))
         lines.append(key.replace("_", " ").ljust(width) + text)
     return "\n\n".join(["\n".join(lines), *blocks])
 
 
-def _text(value: object) -> str:
+def _format_value(value: object) -> str:
     match value:
         case None | [] | {} if not value:
             return "none"
         case Mapping():
-            return "; ".join(f"{key}: {' '.join(map(str, rows))}" for key, rows in value.items())
+            return "; ".join(f"{key}: {' '.join(map(str, items))}" for key, items in value.items())
         case list():
-            return ", ".join(map(_text, value))
+            return ", ".join(map(_format_value, value))
         case bool():
             return "yes" if value else "no"
         case int():

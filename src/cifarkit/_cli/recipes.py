@@ -1,4 +1,4 @@
-"""The common pipelines that `cifarkit show --recipe` draws. docs/transforms.md explains most."""
+"""Defines the pipelines that `cifarkit show --recipe` draws. docs/transforms.md lists several."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,9 @@ from cifarkit import Dataset, Loader
 from cifarkit import transforms as T
 from cifarkit._core.rows import Uint8Array
 
-_DRAWS = 6  # The changed images beside each original.
 
-
-def _cropped(*steps: object) -> list[object]:
-    return [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip(), *steps]
+def _after_crop_and_flip(*transforms: object) -> list[object]:
+    return [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip(), *transforms]
 
 
 def _simclr() -> object:
@@ -38,28 +36,28 @@ def _deit() -> object:
 
 
 RECIPES: dict[str, Callable[[], object]] = {
-    "trivialaugment": lambda: _cropped(T.TrivialAugmentWide(), T.RandomErasing()),
-    "randaugment": lambda: _cropped(T.RandAugment()),
-    "autoaugment": lambda: _cropped(T.AutoAugment("cifar10")),
-    "augmix": lambda: _cropped(T.AugMix()),
-    "cutout": lambda: _cropped(T.Cutout(16)),
-    "mixup": lambda: _cropped(T.MixUp()),
-    "cutmix": lambda: _cropped(T.CutMix()),
+    "trivialaugment": lambda: _after_crop_and_flip(T.TrivialAugmentWide(), T.RandomErasing()),
+    "randaugment": lambda: _after_crop_and_flip(T.RandAugment()),
+    "autoaugment": lambda: _after_crop_and_flip(T.AutoAugment("cifar10")),
+    "augmix": lambda: _after_crop_and_flip(T.AugMix()),
+    "cutout": lambda: _after_crop_and_flip(T.Cutout(16)),
+    "mixup": lambda: _after_crop_and_flip(T.MixUp()),
+    "cutmix": lambda: _after_crop_and_flip(T.CutMix()),
     "deit": _deit,
     "simclr": _simclr,
     "fixmatch": _fixmatch,
 }
 
 
-def strips(
-    dataset: Dataset, augment: object, seed: int, draws: int = _DRAWS
+def draw_examples(
+    dataset: Dataset, augment: object, seed: int, draws: int = 6
 ) -> list[list[Uint8Array]]:
-    """Returns each image, followed by what a loader makes of it in a few epochs, view by view."""
+    """Returns, for each image, the original and at least `draws` augmented versions, as uint8."""
     loader = Loader(dataset, len(dataset), seed=seed, augment=augment, normalize="standard")
-    numbers = loader._conversion.normalize
+    statistics = loader._conversion.normalize
     columns = [dataset.images]
     while len(columns) <= draws:
         ((images, _),) = loader
         for view in images if isinstance(images, tuple) else [images]:
-            columns.append(numbers._undone(view).clip(0, 255).astype(np.uint8))
+            columns.append(statistics._undone(view).clip(0, 255).astype(np.uint8))
     return [list(strip) for strip in zip(*columns, strict=True)]

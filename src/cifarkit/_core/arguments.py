@@ -1,4 +1,4 @@
-"""Checks arguments, with messages that list the right values."""
+"""Checks the arguments of public functions. Each error says which values are allowed."""
 
 import math
 import os
@@ -41,7 +41,7 @@ def check_int(name: str, value: object, low: int, high: float = math.inf) -> int
         integer = int(value)
         if low <= integer <= high:
             return integer
-    raise ValueError(f"{name} must be a whole number {_bounds(low, high)}, not {value!r}")
+    raise ValueError(f"{name} must be a whole number {_describe_range(low, high)}, not {value!r}")
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf) -> float:
@@ -50,8 +50,8 @@ def check_number(name: str, value: object, low: float, high: float = math.inf) -
         real = float(value)
         if math.isfinite(real) and low <= real <= high:
             return real
-    raise ValueError(f"{name} must be a number {_bounds(low, high)}, not {value!r}")
+    raise ValueError(f"{name} must be a number {_describe_range(low, high)}, not {value!r}")
 
 
-def _bounds(low: float, high: float) -> str:
+def _describe_range(low: float, high: float) -> str:
     return f"of at least {low}" if high == math.inf else f"from {low} to {high}"

@@ -1,4 +1,4 @@
-"""Knows where this machine's caches are, so that a pickled dataset can find its pixels again."""
+"""Finds the cache folders, in which an unpickled dataset looks for its pixels."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,7 @@ def default_root() -> Path:
 
 
 def remember(root: Path) -> None:
-    """Notes a cache from which this process has loaded a set."""
+    """Records a cache from which this process has loaded a set."""
     _loaded_from[root] = None
 
 

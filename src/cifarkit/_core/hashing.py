@@ -1,4 +1,9 @@
-"""Draws seeded random numbers by a pure function, so that no NumPy upgrade changes a draw."""
+"""A counter-based RNG: each random number is a hash of a key and an index.
+
+The key is a few integer *fields*, such as the seed, the epoch and a `Purpose`. The hash is
+SplitMix64, and its 64-bit results are called *words*. There is no state, so any number can be
+computed on its own, and no NumPy upgrade can change one.
+"""
 
 import enum
 from functools import lru_cache
@@ -35,17 +40,14 @@ class Purpose(enum.IntEnum):
     SAMPLE_CLASS = 15
 
 
-def words(rows: int | Int64Array, *fields: int) -> Uint64Array:
-    """Returns a distinct 64-bit word for each row. An int `rows` means rows 0 to `rows` - 1.
-
-    The fields (seed, epoch, purpose) give the start of a SplitMix64 sequence, indexed by row.
-    """
-    return sequence(np.arange(rows) if isinstance(rows, int) else rows, _start(fields))
+def words(indices: int | Int64Array, *fields: int) -> Uint64Array:
+    """Returns a distinct random word for each index. An int means `range(indices)`."""
+    return sequence(np.arange(indices) if isinstance(indices, int) else indices, _start(fields))
 
 
-def sequence(places: Int64Array, start: int | Uint64Array) -> Uint64Array:
-    """Returns the words at these places of the SplitMix64 sequence with that start."""
-    x = places.astype(np.int64, copy=False).view(np.uint64) * np.uint64(_GOLDEN)
+def sequence(indices: Int64Array, start: int | Uint64Array) -> Uint64Array:
+    """Returns the words at these indices of the SplitMix64 sequence with that start."""
+    x = indices.astype(np.int64, copy=False).view(np.uint64) * np.uint64(_GOLDEN)
     x += np.asarray(start, np.uint64)
     # This is the finaliser. It is reversible, so no two words collide.
     for shift, factor in _ROUNDS:
@@ -55,13 +57,13 @@ def sequence(places: Int64Array, start: int | Uint64Array) -> Uint64Array:
     return x
 
 
-def below(limit: int, rows: int | Int64Array, *fields: int) -> Int64Array:
-    """Draws a number from 0 to `limit` - 1 for each row."""
-    return scaled(words(rows, *fields), limit)
+def below(limit: int, indices: int | Int64Array, *fields: int) -> Int64Array:
+    """Draws a number from 0 to `limit` - 1 for each index."""
+    return scaled(words(indices, *fields), limit)
 
 
 def scaled(x: Uint64Array, limit: int | Int64Array) -> Int64Array:
-    """Turns words, in place, into numbers below `limit`, uneven by at most `limit` / 2**32."""
+    """Turns words, in place, into integers below `limit`. The bias is at most `limit` / 2**32."""
     x >>= np.uint64(32)
     x *= np.asarray(limit, np.int64).view(np.uint64)
     x >>= np.uint64(32)
@@ -69,30 +71,30 @@ def scaled(x: Uint64Array, limit: int | Int64Array) -> Int64Array:
 
 
 def permutation(count: int, *fields: int) -> Int64Array:
-    """Returns the rows 0 to `count` - 1, shuffled by sorting their `words`."""
-    # With the row in a word's lowest bits, a sort does the work of an argsort in a third of the
-    # time. The two agree unless two words tie in all their other bits.
-    low = np.uint64(2 ** count.bit_length() - 1)
+    """Returns a random permutation of `range(count)`: the argsort of its `words`."""
+    # Putting each index into its word's lowest bits lets a sort replace the argsort, in a third of
+    # the time. If two words are equal in all their other bits, fall back to the argsort.
+    index_mask = np.uint64(2 ** count.bit_length() - 1)
     keys = words(count, *fields)
-    keys &= ~low
+    keys &= ~index_mask
     keys |= np.arange(count, dtype=np.uint64)
     keys.sort()
-    if (keys[1:] ^ keys[:-1] <= low).any():
+    if (keys[1:] ^ keys[:-1] <= index_mask).any():
         return np.argsort(words(count, *fields)).astype(np.int64)
-    keys &= low
+    keys &= index_mask
     return keys.view(np.int64)
 
 
 def _start(fields: tuple[int, ...]) -> int:
     """Returns a sequence's start. It mixes in each field, so (1, 0) and (0, 1) are unrelated."""
-    return (_absorbed(fields) + _GOLDEN) & MAX_FIELD
+    return (_hash_fields(fields) + _GOLDEN) & MAX_FIELD
 
 
 @lru_cache(1024)
-def _absorbed(fields: tuple[int, ...]) -> int:
+def _hash_fields(fields: tuple[int, ...]) -> int:
     if not fields:
         return 0
-    x = ((_absorbed(fields[:-1]) ^ int(fields[-1])) + _GOLDEN) & MAX_FIELD
+    x = ((_hash_fields(fields[:-1]) ^ int(fields[-1])) + _GOLDEN) & MAX_FIELD
     for shift, factor in _ROUNDS:
         x = (x ^ x >> shift) * factor & MAX_FIELD
     return x ^ x >> 31

@@ -34,8 +34,8 @@ class TupleDataset:
 
     def __init__(self, *datasets: Any) -> None:
         if len(lengths := {len(dataset) for dataset in datasets}) != 1:
-            raise ValueError(f"images and labels must have one length, not {sorted(lengths)}")
-        self._datasets = datasets  # Chainer's name, which its users reach for.
+            raise ValueError(f"images and labels must have the same length, not {sorted(lengths)}")
+        self._datasets = datasets  # Chainer's name for it, which scripts use directly.
 
     def __len__(self) -> int:
         return len(self._datasets[0])
@@ -92,7 +92,7 @@ def get_cifar(
     >>> train, test = get_cifar(10, ndim=1)
     """
     name = f"cifar{one_of('n_classes', n_classes, (10, 100))}"
-    preprocess = _preprocessor(withlabel, with_label, ndim, scale, dtype, device)
+    preprocess = _make_preprocessor(withlabel, with_label, ndim, scale, dtype, device)
     train, test = load_checked(name)
     return preprocess(train._pixels(), train.labels), preprocess(test._pixels(), test.labels)
 
@@ -113,10 +113,10 @@ def preprocess_cifar(
     >>> preprocess_cifar(test.images, test.labels, withlabel=False, ndim=1).shape
     (2000, 3072)
     """
-    return _preprocessor(withlabel, with_label, ndim, scale, dtype, device)(images, labels)
+    return _make_preprocessor(withlabel, with_label, ndim, scale, dtype, device)(images, labels)
 
 
-def _preprocessor(
+def _make_preprocessor(
     withlabel: bool | None,
     with_label: bool | None,
     ndim: int,
@@ -125,30 +125,30 @@ def _preprocessor(
     device: Any,
 ) -> Callable[[ArrayLike, ArrayLike], Any]:
     """Returns the function for these options. It checks them now, before any download."""
-    given = {bool(value) for value in (withlabel, with_label) if value is not None}
-    if len(given) > 1:
+    flags = {bool(value) for value in (withlabel, with_label) if value is not None}
+    if len(flags) > 1:
         raise ValueError("withlabel and with_label are the same option: give only one")
     shape = _SHAPES[one_of("ndim", ndim, _SHAPES)]
     floats = np.dtype(dtype_among("float32" if dtype is None else dtype, FLOATS))
-    place = _placer(device)
+    convert = _make_converter(device)
 
     def preprocess(images: ArrayLike, labels: ArrayLike) -> Any:
         x = np.array(images, floats, order="C")
         if x.shape[1:] not in _SHAPES.values():  # Reshaping any other would scramble the pixels.
             raise ValueError(f"images must be (N, 3072) or (N, 3, 32, 32), not {x.shape}")
         x *= scale / 255  # Chainer's formula, which differs from x / 255 in the last bit.
-        placed = place(x.reshape(len(x), *shape))
-        if False in given:
-            return placed
+        x_out = convert(x.reshape(len(x), *shape))
+        if False in flags:
+            return x_out
         y = np.array(labels, np.int32)
         if not np.array_equal(y, labels):
             raise ValueError("labels must be whole numbers")
-        return TupleDataset(placed, place(y))
+        return TupleDataset(x_out, convert(y))
 
     return preprocess
 
 
-def _placer(device: Any) -> Callable[[Array], Any]:
+def _make_converter(device: Any) -> Callable[[Array], Any]:
     if device is None:
         return lambda array: array
     try:

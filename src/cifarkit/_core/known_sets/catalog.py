@@ -14,7 +14,7 @@ Channels = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Split:
-    """Holds the SHA-256 hashes of a decoded split: one byte a value, in the official row order."""
+    """Holds the size of a split, and the SHA-256 of its uint8 arrays in the official order."""
 
     rows: int
     images: str
@@ -24,6 +24,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Hosts:
+    """Holds the names under which a dataset is published."""
+
     archive: str  # "cifar-10" as in cifar-10-python.tar.gz
     folders: tuple[str, ...]  # What those archives unpack to.
     hub_repo: str
@@ -41,8 +43,8 @@ class CatalogEntry:
     title: str
     classes: tuple[str, ...]
     splits: Mapping[str, Split]
-    standard: tuple[Channels, Channels]  # The training split's mean and deviation.
-    legacy: tuple[Channels, Channels]  # The widely copied constants.
+    standard: tuple[Channels, Channels]  # The training split's mean and std.
+    legacy: tuple[Channels, Channels]  # The mean and std that many public scripts use.
     citation: str = "Krizhevsky, Learning Multiple Layers of Features from Tiny Images, 2009"
     licence: str = "none stated"
     hosts: Hosts | None = None  # None for a set that is generated.

@@ -9,9 +9,9 @@ from cifarkit._core.known_sets import catalog
 
 Names = tuple[str, ...]
 
-# The Hub's "cra", and the short names of PyTorch's tutorial. Only a full list may use them,
-# since alone they could mean anything.
-_IN_A_FULL_LIST = {"cra": "crab", "plane": "airplane", "car": "automobile"}
+# The Hub's misspelling, and the short names in PyTorch's tutorial. They count only in a complete
+# list of classes, since alone they could mean anything.
+_ALIASES = {"cra": "crab", "plane": "airplane", "car": "automobile"}
 
 
 def plain(name: str) -> str:
@@ -23,19 +23,22 @@ def numbers_in(official: Collection[str], names: Iterable[str]) -> list[int] | N
     """Returns each name's index in `official`, or None unless every name has one."""
     keys = [plain(name).strip("_.*'\"\0") for name in names]
     if len(set(keys)) == len(official):
-        keys = [_IN_A_FULL_LIST.get(key, key) for key in keys]
-    places = {plain(name): number for number, name in enumerate(official)}
-    return [places[key] for key in keys] if places.keys() >= set(keys) else None
+        keys = [_ALIASES.get(key, key) for key in keys]
+    indices = {plain(name): number for number, name in enumerate(official)}
+    return [indices[key] for key in keys] if indices.keys() >= set(keys) else None
 
 
 def renumbering(official: Collection[str], names: Collection[str]) -> list[int] | None:
-    """Returns each name's index in `official` if most have one. The rest keep their own number."""
-    if places := numbers_in(official, names):
-        return places
+    """Returns each name's index in `official`, or None unless most names are in it.
+
+    A name that is not in it keeps its position in `names`.
+    """
+    if indices := numbers_in(official, names):
+        return indices
     found = [numbers_in(official, [name]) for name in islice(names, 2 * len(official))]
     if sum(map(bool, found)) * 2 <= len(names):
         return None
-    return [place[0] if place else own for own, place in enumerate(found)]
+    return [index[0] if index else position for position, index in enumerate(found)]
 
 
 def official(names: Collection[str]) -> Names | None:

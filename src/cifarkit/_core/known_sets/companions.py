@@ -1,4 +1,4 @@
-"""Lists each companion set's files, hashes, addresses and credit."""
+"""Lists the files, hashes, URLs and credits of the companion sets, such as CIFAR-10-C."""
 
 import csv
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Companion:
     title: str
     citation: str
     licence: str
-    origin: str  # The authors' folder of these files.
+    origin: str  # The URL of the folder in which the authors publish the files.
     files: tuple[PublishedFile, ...]
     members: Mapping[str, str] = field(default_factory=dict)  # The MD5 of each member of a tar.
 
@@ -33,7 +33,7 @@ class Companion:
         return next(file for file in self.files if self.members or file.name == name)
 
 
-# A line with no size is a member of the set's one file, which is then a tar.
+# The columns are set, file, size and hash. A row with no size is a member of the set's tar archive.
 _FILES = [*csv.reader(Path(__file__).with_name("companion_files.csv").read_text().splitlines())]
 
 
@@ -45,27 +45,21 @@ def _companion(name: str, title: str, citation: str, licence: str, origin: str) 
 
 
 _GITHUB = "https://raw.githubusercontent.com"
-_HENDRYCKS = (
+# The citation and the licence that two sets share.
+_CIFAR_C = (
     "Hendrycks and Dietterich, Benchmarking Neural Network Robustness to Common Corruptions and "
-    "Perturbations, ICLR 2019"
+    "Perturbations, ICLR 2019",
+    "CC BY 4.0 (unconfirmed: see its Zenodo record)",
 )
-_WEI = "Wei et al., Learning with Noisy Labels Revisited, ICLR 2022"
+_CIFAR_N = (
+    "Wei et al., Learning with Noisy Labels Revisited, ICLR 2022",
+    "CC BY-NC 4.0: not for commercial use",
+)
+_CIFAR_N_ORIGIN = f"{_GITHUB}/UCSC-REAL/cifar-10-100n/49df7d8a69e355470c77c1c2f2424916325a394b/data"
 
 _ALL = (
-    _companion(
-        name="cifar10-c",
-        title="CIFAR-10-C",
-        citation=_HENDRYCKS,
-        licence="CC BY 4.0 (unconfirmed: see its Zenodo record)",
-        origin="https://zenodo.org/records/2535967/files",
-    ),
-    _companion(
-        name="cifar100-c",
-        title="CIFAR-100-C",
-        citation=_HENDRYCKS,
-        licence="CC BY 4.0 (unconfirmed: see its Zenodo record)",
-        origin="https://zenodo.org/records/3555552/files",
-    ),
+    _companion("cifar10-c", "CIFAR-10-C", *_CIFAR_C, "https://zenodo.org/records/2535967/files"),
+    _companion("cifar100-c", "CIFAR-100-C", *_CIFAR_C, "https://zenodo.org/records/3555552/files"),
     _companion(
         name="cifar10.1",
         title="CIFAR-10.1",
@@ -75,20 +69,8 @@ _ALL = (
         origin=f"{_GITHUB}/modestyachts/CIFAR-10.1/"
         "d9982abb0bfc4846b8d13a11e66b887d946205d0/datasets",
     ),
-    _companion(
-        name="cifar10n",
-        title="CIFAR-10N",
-        citation=_WEI,
-        licence="CC BY-NC 4.0: not for commercial use",
-        origin=f"{_GITHUB}/UCSC-REAL/cifar-10-100n/49df7d8a69e355470c77c1c2f2424916325a394b/data",
-    ),
-    _companion(
-        name="cifar100n",
-        title="CIFAR-100N",
-        citation=_WEI,
-        licence="CC BY-NC 4.0: not for commercial use",
-        origin=f"{_GITHUB}/UCSC-REAL/cifar-10-100n/49df7d8a69e355470c77c1c2f2424916325a394b/data",
-    ),
+    _companion("cifar10n", "CIFAR-10N", *_CIFAR_N, _CIFAR_N_ORIGIN),
+    _companion("cifar100n", "CIFAR-100N", *_CIFAR_N, _CIFAR_N_ORIGIN),
     _companion(
         name="cifar10h",
         title="CIFAR-10H",

@@ -14,8 +14,8 @@ from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Rows, Uint8Array
 
-# Whether a point is inside: x is its distance from the shape's vertical axis, y points down, and
-# both are 100 at the edge of the shape's square.
+# Each function tells whether a point is inside the shape. x is the distance from its vertical axis,
+# y points down, and both are 100 at the edge of the shape's square.
 _SHAPES: dict[str, Callable[[Array, Array], Array]] = {
     "disc": lambda x, y: x * x + y * y < 105**2,
     "ring": lambda x, y: (x * x + y * y < 105**2) & (x * x + y * y > 62**2),
@@ -29,37 +29,43 @@ _SHAPES: dict[str, Callable[[Array, Array], Array]] = {
     "tee": lambda x, y: (x < 26) | (y < -50),
 }
 _SKY, _GROUND, _SUN = (40, 90, 170), (40, 110, 40), (240, 215, 40)
-_INKS = np.array([(230, 50, 40), (240, 140, 30), (235, 235, 235), (235, 110, 190)], np.uint8)
+_SHAPE_COLOURS = np.array(
+    [(230, 50, 40), (240, 140, 30), (235, 235, 235), (235, 110, 190)], np.uint8
+)
 
 
 def generate(entry: CatalogEntry, split: str) -> Rows:
-    """Draws a split with equally many rows of each class, in a mixed order."""
+    """Draws a split with equally many images of each class, in a mixed order."""
     count, key = entry.splits[split].rows, (Purpose.SYNTHETIC, SPLITS.index(split))
     classes = len(entry.classes)
     labels = hashing.permutation(count, *key) % classes
     images = np.empty((count, *IMAGE_SHAPE), np.uint8)
     for label, name in enumerate(entry.classes):
-        images[labels == label] = _scenes(_SHAPES[name], count // classes, (*key, label))
+        images[labels == label] = _draw_scenes(_SHAPES[name], count // classes, (*key, label))
     return Rows(f"{entry.name}/{split}", images, labels)
 
 
-def _scenes(shape: Callable[[Array, Array], Array], count: int, key: tuple[int, ...]) -> Uint8Array:
-    def pick(trait: int, low: int, high: int) -> Array:
-        drawn = low + hashing.below(high - low + 1, count, *key, trait)
+def _draw_scenes(
+    shape: Callable[[Array, Array], Array], count: int, key: tuple[int, ...]
+) -> Uint8Array:
+    def randint(field: int, low: int, high: int) -> Array:
+        drawn = low + hashing.below(high - low + 1, count, *key, field)
         return drawn.astype(np.int32).reshape(count, 1, 1, 1)
 
     def colour(rgb: tuple[int, int, int]) -> Uint8Array:
         return np.array(rgb, np.uint8).reshape(3, 1, 1)
 
     rows, columns = np.indices((SIDE, SIDE), np.int32, sparse=True)
-    horizon, radius = pick(0, 18, 26), pick(1, 7, 10)
-    x = abs(columns - pick(2, 13, 19)) * 100 // radius
-    y = (rows - pick(3, 13, 19)) * 100 // radius
-    ink = _INKS[pick(4, 0, len(_INKS) - 1).ravel()].reshape(count, 3, 1, 1)
+    horizon, radius = randint(0, 18, 26), randint(1, 7, 10)
+    x = abs(columns - randint(2, 13, 19)) * 100 // radius
+    y = (rows - randint(3, 13, 19)) * 100 // radius
+    fill = _SHAPE_COLOURS[randint(4, 0, len(_SHAPE_COLOURS) - 1).ravel()].reshape(count, 3, 1, 1)
 
-    scenes = np.where(rows < horizon, colour(_SKY), colour(_GROUND)) + pick(5, 0, 50).astype("u1")
+    scenes = np.where(rows < horizon, colour(_SKY), colour(_GROUND)) + randint(5, 0, 50).astype(
+        "u1"
+    )
     scenes = np.where((rows - 3) ** 2 + (columns - 4) ** 2 < 7, colour(_SUN), scenes)
-    scenes = np.where(shape(x, y) & (x <= 100) & (abs(y) <= 100), ink, scenes)
-    grain = hashing.words(count * IMAGE_BYTES // 8, *key, 6).astype("<u8").view(np.uint8) >> 4
-    noisy: Uint8Array = scenes + grain.reshape(scenes.shape)
+    scenes = np.where(shape(x, y) & (x <= 100) & (abs(y) <= 100), fill, scenes)
+    noise = hashing.words(count * IMAGE_BYTES // 8, *key, 6).astype("<u8").view(np.uint8) >> 4
+    noisy: Uint8Array = scenes + noise.reshape(scenes.shape)
     return noisy

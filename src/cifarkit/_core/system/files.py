@@ -1,4 +1,4 @@
-"""Gives readers one `File` type for a file on disk, in an archive or from a host."""
+"""Defines `File`, for a file on disk, in an archive or downloaded, and helpers for file I/O."""
 
 import io
 import os
@@ -22,14 +22,14 @@ from cifarkit._core.errors import (
 from cifarkit._core.rows import Array
 from cifarkit._core.system import renames
 
-CHUNK = 1 << 16  # Copies of this size stay in the processor's cache, and a slow bar still moves.
+CHUNK = 1 << 16  # Bytes to copy at a time. That fits in the CPU's cache.
 
 CreateFile = Callable[[str], AbstractContextManager[IO[bytes]]]  # Opens a new file, given its name.
 
 
 @dataclass(frozen=True)
 class File:
-    where: str  # A path or URL, fit to show. Its last components tell what the file is.
+    where: str  # The path or URL to show in messages. It never holds a password.
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     size: int
     path: Path | None = None  # Set for a file on disk.
@@ -42,7 +42,7 @@ class File:
                 raise OSError("it is not an ordinary file")
         except OSError as error:
             return cls.failing(str(path), unreadable_error(path, error))
-        opener = partial(_opened, path, status.st_size, status.st_mtime_ns)
+        opener = partial(_open_unchanged, path, status.st_size, status.st_mtime_ns)
         return cls(str(path), opener, status.st_size, path)
 
     @classmethod
@@ -76,7 +76,7 @@ class DownloadedFile(File):
         with self.open() as stream:
             try:
                 os.fsync(stream.fileno())
-                if os.name == "nt":  # It moves no open file, so nor can another process take it.
+                if os.name == "nt":  # Windows cannot move an open file.
                     stream.close()
                 renames.replace(self.part, target)
             except OSError:
@@ -129,15 +129,15 @@ def read_into(array: Array, stream: IO[bytes]) -> None:
 
 
 @contextmanager
-def _opened(path: Path, size: int, written: int) -> Iterator[IO[bytes]]:
-    """Opens a file that had this size and time. If it changes, that is the cause of any failure."""
+def _open_unchanged(path: Path, size: int, mtime_ns: int) -> Iterator[IO[bytes]]:
+    """Opens a file of that size and mtime, and raises if it is overwritten while being read."""
     try:
         with path.open("rb") as stream:
             try:
                 yield stream
             except CifarError:
                 now = os.fstat(stream.fileno())
-                if (now.st_size, now.st_mtime_ns) != (size, written):
+                if (now.st_size, now.st_mtime_ns) != (size, mtime_ns):
                     raise overwritten_error(path) from None
                 raise
             if os.fstat(stream.fileno()).st_size != size:

@@ -1,4 +1,4 @@
-"""Imports a package that can be installed and still fail to load, and says how to mend it."""
+"""Checks that pyarrow can be imported. It can be installed and still fail, beside NumPy 1."""
 
 from importlib import import_module
 

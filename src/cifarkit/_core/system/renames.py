@@ -1,7 +1,7 @@
-"""Renames files, though another program may have them open for a moment.
+"""Renames files, and retries while another program has them open for a moment.
 
-Windows refuses to rename or replace an open file, or the folder that holds one, and a virus scanner
-or an indexer opens each new file. Network drives can do the same anywhere.
+Windows refuses to rename or replace an open file, or the folder that holds one, and virus scanners
+open each new file. Network drives can refuse in the same way on any system.
 """
 
 import os
@@ -33,7 +33,7 @@ def replace(source: Path, target: Path) -> Path:
 
 
 def rename_all(moves: Iterable[tuple[Path, Path]]) -> None:
-    """Makes every move in turn, or else undoes those that it has made."""
+    """Renames each source to its target. If one fails, the earlier ones are undone."""
     begun = []
     try:
         for source, target in moves:

@@ -1,10 +1,12 @@
-"""Runs work on threads ahead of its consumer, for functions that release the GIL.
+"""Provides `map_ahead`, a parallel `map` on threads, for functions that release the GIL.
 
-Ctrl-C raises its exception between any two lines of the main thread. `threading` and
-`concurrent.futures` can then be left holding a lock, and a finaliser that is written in Python
-swallows the exception. So this module uses only locks and queues that are written in C, and no
-Python code runs when an iterator is dropped. Its callers keep to that as well: on the way to a
-batch, no generator yields inside a `with` block, or calls anything in a `finally`.
+It must survive Ctrl-C, which can raise between any two lines of the main thread. That can leave
+`threading` or `concurrent.futures` holding a lock, and a finaliser that is written in Python would
+swallow the exception. So this module uses only locks and queues that are written in C, and runs no
+Python code when an iterator is dropped.
+
+Its callers follow the same rule: a generator that makes batches never yields inside a `with` block,
+and calls nothing in a `finally`.
 """
 
 import _thread
@@ -34,29 +36,29 @@ def map_ahead(
 ) -> Generator[R, None, None]:
     """Works like `map`, at most `ahead` items ahead. Its threads end soon after the iterator does.
 
-    The consumer's thread is one of them: while its next result is not ready it takes on work,
-    because going to sleep and being woken would cost a good part of a small job.
+    The consumer's thread counts as one of the `threads`. While its next result is not ready it runs
+    tasks itself, because sleeping and being woken would cost a good part of a small task.
 
-    A forked child can go on with the iterator. It runs again what its parent's threads had begun.
+    A forked child can go on with the iterator. It reruns the tasks that its parent had begun.
     """
     if threads == 1:
         yield from map(function, items)
         return
     items, process = iter(items), os.getpid()
-    pending: deque[_Task[R]] = deque()  # The tasks whose results the consumer has not had.
-    unclaimed: deque[_Task[R]] = deque()
-    crew = _Workers(unclaimed, threads - 1)
+    pending: deque[_PendingCall[R]] = deque()  # The tasks whose results the consumer has not had.
+    unclaimed: deque[_PendingCall[R]] = deque()
+    workers = _Workers(unclaimed, threads - 1)
     try:
         while os.getpid() == process:
             for item in islice(items, (ahead or threads + 2) - len(pending)):
-                pending.append(_Task(partial(function, item)))
+                pending.append(_PendingCall(partial(function, item)))
                 unclaimed.append(pending[-1])
-                crew.calls.put(True)
+                workers.signals.put(True)
             if not pending:
-                return crew.join()
+                return workers.join()
             while unclaimed and pending[0].unfinished.locked():
                 with suppress(IndexError):  # A worker was quicker.
-                    unclaimed.popleft().run(deferring=Exception)
+                    unclaimed.popleft().run(catch=Exception)
             yield pending.popleft().result()
     finally:
         del unclaimed  # This ends the workers, even if a traceback keeps the frame alive.
@@ -64,7 +66,7 @@ def map_ahead(
     yield from map(function, items)
 
 
-class _Task(Generic[R]):
+class _PendingCall(Generic[R]):
     """Holds one call, and its result once any thread has made it."""
 
     _value: R
@@ -73,11 +75,11 @@ class _Task(Generic[R]):
     def __init__(self, call: Callable[[], R]) -> None:
         self.call, self.unfinished = call, _held_lock()
 
-    def run(self, deferring: type[BaseException]) -> None:
-        """Makes the call. Errors of that kind are raised by `result`, and so come in order."""
+    def run(self, catch: type[BaseException]) -> None:
+        """Makes the call. Errors of the type `catch` are kept for `result` to raise, in order."""
         try:
             self._value = self.call()
-        except deferring as error:
+        except catch as error:
             self._error = error
         self.unfinished.release()
 
@@ -92,12 +94,12 @@ class _Workers:
     """Runs tasks from a deque on its own threads, until that deque is freed.
 
     Attributes:
-        calls: each True in it calls one worker to a task. Anything else ends them all.
+        signals: each True in this queue wakes one worker for a task. Anything else ends them all.
     """
 
-    def __init__(self, tasks: deque[_Task[Any]], workers: int) -> None:
-        self.calls: SimpleQueue[object] = SimpleQueue()
-        self._tasks = weakref.ref(tasks, self.calls.put)
+    def __init__(self, tasks: deque[_PendingCall[Any]], workers: int) -> None:
+        self.signals: SimpleQueue[object] = SimpleQueue()
+        self._tasks = weakref.ref(tasks, self.signals.put)
         self._running: list[_thread.LockType] = []
         with suppress(RuntimeError):  # If no thread can start, the consumer does all the work.
             for _ in range(workers):
@@ -105,17 +107,17 @@ class _Workers:
                 self._running.append(running)
 
     def join(self) -> None:
-        self.calls.put(False)
+        self.signals.put(False)
         for running in self._running:
             with running:
                 pass
 
     def _work(self, running: _thread.LockType) -> None:
         _workers[_thread.get_ident()] = self
-        while self.calls.get() is True:
+        while self.signals.get() is True:
             with suppress(IndexError):  # The consumer has run the task, or has left.
-                (self._tasks() or deque()).popleft().run(deferring=BaseException)
-        self.calls.put(False)
+                (self._tasks() or deque()).popleft().run(catch=BaseException)
+        self.signals.put(False)
         del _workers[_thread.get_ident()]
         running.release()
 
@@ -126,7 +128,7 @@ def _held_lock() -> _thread.LockType:
     return lock
 
 
-_workers: dict[int, _Workers] = {}  # The crew of each live worker, by the thread's identifier.
+_workers: dict[int, _Workers] = {}  # Maps the id of each live worker thread to its group.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_workers.clear)
 
@@ -134,5 +136,5 @@ if hasattr(os, "register_at_fork"):
 @atexit.register
 def _join_all() -> None:
     """Lets the workers finish, since a thread that Python stops inside C++ aborts the process."""
-    for crew in list(_workers.values()):
-        crew.join()
+    for workers in list(_workers.values()):
+        workers.join()

@@ -4,7 +4,7 @@ import pytest
 import cifarkit
 from cifarkit import Loader, grid
 from cifarkit import transforms as T
-from cifarkit._core import batch_picture
+from cifarkit._core.grid import _captions
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def few(synthetic):
 @pytest.mark.parametrize(
     "normalize", [None, "standard", "legacy", cifarkit.Normalize(0.5, (1, 2, 3))]
 )
-def test_every_form_of_a_batch_gives_one_picture(few, layout, normalize, caplog):
+def test_every_form_of_a_batch_gives_the_same_grid(few, layout, normalize, caplog):
     batch = Loader(few, 5, layout=layout, dtype="float16", normalize=normalize).batch(0, 0)
     assert grid(*batch, few.classes, normalize=normalize) == grid(
         few.images, few.labels, few.classes
@@ -24,7 +24,7 @@ def test_every_form_of_a_batch_gives_one_picture(few, layout, normalize, caplog)
     assert not caplog.records
 
 
-def test_the_picture_holds_each_views_pixels(few):
+def test_the_grid_holds_each_views_pixels(few):
     views = T.Views([], [T.CenterCrop((20, 30))])
     picture = np.asarray(grid(Loader(few, 1, augment=views, layout="NHWC").batch(0, 0)[0]))
     image = few.images[0].transpose(1, 2, 0)
@@ -42,8 +42,8 @@ def test_tensors(few):
 
 def test_captions_name_classes_shares_and_padding():
     soft = np.array([[0.25, 0, 0.75], [0, 1, 0], [0, 0, 0]])
-    assert batch_picture._captions(soft, 3, "abc") == ["75% c, 25% a", "100% b", "padding"]
-    assert batch_picture._captions(np.array([2, -100]), 2, None) == ["2", "padding"]
+    assert _captions(soft, 3, "abc") == ["75% c, 25% a", "100% b", "padding"]
+    assert _captions(np.array([2, -100]), 2, None) == ["2", "padding"]
 
 
 def test_a_forgotten_normalize_is_refused(few):

@@ -29,14 +29,14 @@ def test_waiting_is_bounded_and_explained(host, refused, waits, caplog, seconds,
 
 
 @pytest.mark.parametrize("outage", [[Answer(503)] * 15, [ZENODO_503] * 10])
-def test_each_advance_earns_the_whole_patience_again(tiny10, host, outage):
+def test_progress_resets_the_limit_on_waiting(tiny10, host, outage):
     host.script = [CUT, *outage] * 3
     tiny10.assert_is(load())
     assert (host.script, host.sent < 1.1 * host.size) == ([], True)
 
 
 @pytest.mark.parametrize("answer", [Answer(503), ZENODO_503])
-def test_patience_ends_after_ten_minutes_and_keeps_the_bytes(tiny10, host, refused, waits, answer):
+def test_retrying_ends_after_ten_minutes_and_keeps_the_bytes(tiny10, host, refused, waits, answer):
     host.script, host.usual = [CUT], answer
     refused(DownloadError, "503")
     assert 540 <= sum(waits) <= 600
@@ -46,7 +46,7 @@ def test_patience_ends_after_ten_minutes_and_keeps_the_bytes(tiny10, host, refus
     assert host.sent < 1.1 * host.size
 
 
-def test_a_working_source_comes_before_patience(tiny10, mirror, waits):
+def test_a_working_source_comes_before_extra_retries(tiny10, mirror, waits):
     failing, working = mirror(), mirror()
     failing.script, failing.usual = [CUT], Answer(503)
     tiny10.assert_is(load())
@@ -61,7 +61,7 @@ def test_the_last_source_need_not_be_last_in_the_list(tiny10, mirror):
     assert (len(dead.asked), failing.sent < 1.1 * failing.size) == (1, True)
 
 
-def test_a_final_refusal_gets_no_patience(host, refused, waits):
+def test_a_final_refusal_is_not_retried(host, refused, waits):
     host.script, host.usual = [CUT], Answer(407)
     refused(DownloadError, "407")
     assert waits == []
@@ -79,7 +79,7 @@ def signs_of_life(monkeypatch):
     return times
 
 
-def test_other_processes_see_life_during_a_long_wait(tiny10, host, signs_of_life):
+def test_other_processes_see_heartbeats_during_a_long_wait(tiny10, host, signs_of_life):
     host.script = [Answer(429, headers={"Retry-After": "300"})]
     tiny10.assert_is(load())
     assert signs_of_life == list(range(2, 301, 2))
