@@ -10,9 +10,9 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
-from cifarkit._batches.transforms.step import ImageSpec, Stage
 from cifarkit._batches.transforms.translate import from_torchvision
 from pipelines import hard_images, samples
 from systems import PILLOW_FUSES
@@ -40,11 +40,11 @@ def made(text, version):
     return eval(text, vars(v1) | vars(version))
 
 
-def followed(theirs, given, stage=Stage.BYTES, call=None):
+def followed(theirs, given, stage=Stage.UINT8, call=None):
     """Yields our instructions for each image, a kernel for them, and then torchvision's result."""
     step, out, spec = from_torchvision(theirs), ProgramBuilder(), ImageSpec(*IMAGE.shape[1:], stage)
     step._draw(out, TorchRng(out), spec)
-    kernel = cpu.kernel_for(out.finished(), cpu.UINT8.with_size(step._output_spec(spec).size))
+    kernel = cpu.kernel_for(out.build(), cpu.UINT8.with_size(step._output_spec(spec).size))
     lines, given_up = np.empty((1, kernel.program.max_instructions, WIDTH)), 0
     torch.manual_seed(0)
     for _ in range(COUNT):
@@ -128,7 +128,7 @@ def test_steps_on_pictures(text, version, numbers):
 )
 def test_erased_boxes(text, version):
     blank = torch.full(IMAGE.shape, 9.0)
-    for lines, _, result in followed(made(text, version), blank, Stage.TENSOR):
+    for lines, _, result in followed(made(text, version), blank, Stage.FLOAT):
         erased = np.zeros(IMAGE.shape, bool)
         for top, left, bottom, right in lines[:, 1:5].astype(int):
             erased[:, top:bottom, left:right] = True
@@ -153,7 +153,7 @@ def test_a_blurs_deviation(version):
 def test_transforms_that_need_normal_numbers_are_refused(text):
     step, out = from_torchvision(made(text, v1)), ProgramBuilder()
     with pytest.raises(ValueError, match="normal distribution"):
-        step._draw(out, TorchRng(out), ImageSpec(32, 32, Stage.TENSOR))
+        step._draw(out, TorchRng(out), ImageSpec(32, 32, Stage.FLOAT))
 
 
 @pytest.mark.skipif("ATEN_CPU_CAPABILITY" in os.environ, reason="this is that run already")
