@@ -186,7 +186,7 @@ def test_dirichlet_is_disjoint_and_complete_and_as_uneven_as_asked(alpha, low, h
         (lambda d: d.split(1.0), "n, unless"),
         (lambda d: d.split(3, seed=-1), "seed must"),
         (lambda d: subsets.long_tail(d, 0.01), "over the last's, must be a number of at least 1"),
-        (lambda d: subsets.long_tail(d, 11), "must leave the last class a row"),
+        (lambda d: subsets.long_tail(d, 11), "must leave the last class at least 1"),
         (lambda d: subsets.long_tail(d, 2, profile="exp"), "profile must"),
         (lambda d: subsets.long_tail((d, d)), "dataset must"),
         (lambda d: subsets.per_class(d, 11), "n must be a whole number from 1 to 10"),

@@ -56,7 +56,7 @@ def test_a_forgotten_normalize_is_refused(few):
     [
         (lambda few: grid(few.images[0]), r"not uint8 of shape \(3, 32, 32\)"),
         (lambda few: grid(few.images.astype(int)), "floats or uint8"),
-        (lambda few: grid((few.images, few.images[1:])), "one number of rows"),
+        (lambda few: grid((few.images, few.images[1:])), "same number of images"),
         (lambda few: grid(few.images, few.labels[1:]), "labels must be 5"),
         (lambda few: grid(few.images, [0, 1, 2, 3, -1], few.classes), "not -1"),
         (lambda few: grid(few.images, normalize="standard"), "pass classes="),
