@@ -16,7 +16,8 @@ from PIL import Image
 import cifarkit
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import Rows
-from cifarkit._reading.published import pickler, remake
+from cifarkit._reading import pickler
+from cifarkit._reading.published import remake
 from cifarkit._reading.published.editions import EDITIONS as PUBLISHED
 from cifarkit._reading.verify import index
 
@@ -254,6 +255,9 @@ def _as_if_published(sample):
     """An edition whose hashes the product makes, so only the real files can judge its bytes."""
     edition = PUBLISHED[sample.name]
     splits = {split: Rows(split, **vars(getattr(sample, split))) for split in edition.batches}
-    pieces = {f: pickler.pickled(remake.fields(edition, f, splits)) for f in edition.sha256}
+    pieces = {
+        f: pickler.encode(remake.fields(edition, f, splits), as_published=True)
+        for f in edition.sha256
+    }
     hashes = {file: hashlib.sha256(b"".join(some)).hexdigest() for file, some in pieces.items()}
     return replace(edition, sha256=hashes)

@@ -12,7 +12,7 @@ from cifarkit import companions, subsets
 from cifarkit._core.dataset import verified_dataset
 from cifarkit._core.known_sets.companions import COMPANIONS
 from cifarkit._fetching.fetch_companion import fetch
-from cifarkit._reading.formats import companion_files
+from cifarkit._reading import companion_files
 from companion_samples import npy
 from official import need_training_split
 from processes import apart

@@ -16,7 +16,7 @@ from cifarkit._core.dataset import Dataset, check_dataset, verified_dataset
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import Array, BoolArray
 from cifarkit._fetching.fetch_companion import SourceOptions, fetch
-from cifarkit._reading.formats import companion_files
+from cifarkit._reading import companion_files
 
 __all__ = [
     "CORRUPTIONS",

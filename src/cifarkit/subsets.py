@@ -13,7 +13,7 @@ from cifarkit._core import hashing, strata
 from cifarkit._core.arguments import check_bool, check_int, check_number, one_of
 from cifarkit._core.dataset import Dataset, check_dataset
 from cifarkit._core.hashing import Purpose
-from cifarkit._reading.formats.subset_file import load, save
+from cifarkit._reading.subset_file import load, save
 
 __all__ = ["dirichlet", "label_noise", "load", "long_tail", "only_classes", "per_class", "save"]
 

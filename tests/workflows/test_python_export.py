@@ -10,7 +10,7 @@ import cifarkit
 import samples
 from cifarkit import Dataset, IntegrityError
 from cifarkit._core.dataset import as_rows
-from cifarkit._reading.formats import export
+from cifarkit._reading import export
 from cifarkit._reading.published.editions import EDITIONS
 
 TRAIN = {f"data_batch_{k}" for k in range(1, 6)}

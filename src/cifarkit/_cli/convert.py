@@ -9,7 +9,7 @@ from cifarkit._core.arguments import one_of
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import catalog
 from cifarkit._reading.convert import read_all, write_all
-from cifarkit._reading.formats.export import FILE_WRITERS
+from cifarkit._reading.export import FILE_WRITERS
 from cifarkit._reading.formats.parsing import naming
 
 
@@ -22,6 +22,12 @@ def verify(path: str, split: str | None) -> dict[str, object]:
         note = "the split called train holds test rows"
         is_alone = split is None and len(reports) == 1
         return {"path": path, "ok": ok and is_alone, "note": note, "splits": splits}
+    if {report.verdict for report in reports.values()} - {"official"} == {"reordered"}:
+        note = (
+            "The images and labels are right, but their order differs from the official one. "
+            "To get the official order, open this copy with cifarkit.load(NAME, source=PATH)."
+        )
+        return {"path": path, "ok": ok, "note": note, "splits": splits}
     return {"path": path, "ok": ok, "splits": splits}
 
 

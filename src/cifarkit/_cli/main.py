@@ -20,7 +20,7 @@ from cifarkit._cli.recipes import RECIPES
 from cifarkit._cli.show import show
 from cifarkit._core.errors import shortage_reported
 from cifarkit._core.known_sets import catalog
-from cifarkit._reading.formats.export import FORMATS
+from cifarkit._reading.export import FORMATS
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -16,8 +16,8 @@ from cifarkit._fetching.download.download import DownloadOptions
 from cifarkit._fetching.sources import failover, places
 from cifarkit._fetching.sources.failures import Failures
 from cifarkit._fetching.sources.places import Place, Remote
-from cifarkit._reading.formats import companion_files
-from cifarkit._reading.verify.checksums import verified_file
+from cifarkit._reading import companion_files
+from cifarkit._reading.companion_files import verified_file
 
 
 class SourceOptions(TypedDict, total=False):

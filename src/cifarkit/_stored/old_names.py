@@ -18,7 +18,7 @@ MOVED = {
     "_batching.plan": "_batches.loader.plan",
     "_batching.state": "_batches.loader.state",
     "_cache.manifest": "_fetching.cache.manifest",
-    "_formats.export": "_reading.formats.export",
+    "_formats.export": "_reading.export",
     "_formats.limits": "_reading.formats.limits",
     "_scripts.fast": "_speedup.fast",
     "_store.manifest": "_fetching.cache.manifest",

@@ -58,9 +58,9 @@ def for_read(path: Path, split: str | None, or_unnamed: bool, watch: swap.Watch)
     is_unnamed = len(copy.splits()) == 1 and copy.splits()[0] not in naming.SPLITS
     if split is not None and not (or_unnamed and is_unnamed):
         if split not in copy.splits():
-            if is_unnamed:
-                copy.probe()  # A file that cannot be read has told no splits.
-            held = ", ".join(map(repr, copy.splits()))
+            if is_unnamed or (copy.format == "binary" and not copy.labelled_splits()):
+                copy.probe()  # If its files cannot be read, that is the error to report.
+            held = abridged_list(map(repr, copy.splits()))
             problem = f"{copy.where}: has no split {split!r}, only {held}."
             raise NotFoundError(problem, "Choose one of those, or leave split out.")
         return Choice(copy, [split], left_out)

@@ -10,7 +10,15 @@ from cifarkit._core.errors import NotFoundError
 from cifarkit._core.system.files import DownloadedCopy, not_found_error
 from cifarkit._reading.formats import swap
 from cifarkit._reading.formats.file_types import FILE_TYPES
-from cifarkit._reading.formats.layouts import array_pairs, image_files, label_table, shards, sniff
+from cifarkit._reading.formats.layouts import (
+    array_pairs,
+    class_folders,
+    label_table,
+    named_images,
+    shards,
+    sniff,
+    webdataset,
+)
 from cifarkit._reading.formats.layouts.candidate import ARCHIVES, Candidate
 from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
 from cifarkit._reading.formats.limits import Budget
@@ -59,11 +67,21 @@ def find(path: Path, progress: bool, watch: swap.Watch | None = None) -> Iterato
         items = [item for level in walk.levels(path.parent) for item in level]
         found, _ = label_table.copies(items, str(path.parent), item, headless=not item.table())
         if not found:
-            problem = f"{path}: has no header row with the ids of images beside it, and labels."
-            raise NotFoundError(problem, _ADVICE)
+            raise _unmatched_table_error(item, items)
         yield from map(_of_copy, found)
     else:
         yield _of_files(str(path), [item], walk.sidecars(path), str(path))
+
+
+def _unmatched_table_error(table: Candidate, beside: list[Candidate]) -> NotFoundError:
+    advice = "Put the label table beside the image files that it lists, or beside their folder."
+    if not any(item.kind == "image" for item in beside):
+        problem = "there are no image files in or below its folder"
+    elif table.table():
+        problem = "none of its ids is the name of an image in or below its folder"
+    else:
+        problem, advice = "has no header row that names its columns", "Add one such as id,label."
+    return NotFoundError(f"{table.file.where}: {problem}.", advice)
 
 
 def downloaded(copy: DownloadedCopy, progress: bool) -> FoundCopy:
@@ -87,7 +105,7 @@ class _FolderSearch:
     def copies(self) -> Iterator[FoundCopy]:
         for level in self._walk.levels(self._path):
             yield from self._named_like_data(level)
-        later = sorted([*self._later, *image_files.copies(self._kept, self._root)], key=_rank)
+        later = sorted([*self._later, *_image_copies(self._kept, self._root)], key=_rank)
         yield from (_of_copy(copy) for copy in later if not copy.is_fallback)
         yield from self._packed_splits()
         if not (self._has_likely or any(c.is_likely and not c.is_fallback for c in later)):
@@ -169,7 +187,7 @@ def _open(
         items += item.members() if item.kind in ARCHIVES else [item]
     lists = [item for item in beside if item.kind == "classes"]
     of_rows = shards.copies(array_pairs.paired(items, beside) + lists, root)
-    if found := [*of_rows, *image_files.copies(items + beside, root)]:
+    if found := [*of_rows, *_image_copies(items + beside, root)]:
         return sorted(found, key=_rank)
     for item in items:
         if item.kind in (*ARCHIVES, "foreign") or item.file.where == where.removesuffix(".gz"):
@@ -178,3 +196,16 @@ def _open(
         items[0].decode()  # It says what a single array lacks.
     held = abridged_list(item.file.name for item in items) or "nothing"
     raise NoFilesError(f"{where}: holds no CIFAR files, but {held}.", _ADVICE)
+
+
+def _image_copies(items: list[Candidate], root: str) -> list[DatasetCopy]:
+    """Tries each way to label image files in turn, on the files that earlier ways have left."""
+    with_tables, items = label_table.copies(items, root)
+    with_label_files, items = webdataset.copies(items, root)
+    in_folders = map(named_images.or_by_names, class_folders.copies(items, root))
+    labelled = [copy for copy in in_folders if copy.labelled_splits()]
+    taken = {item for copy in labelled for some in copy.folders.values() for item in some}
+    items = [item for item in items if item not in taken]
+    with_bare_tables, items = label_table.copies(items, root, headless=True)
+    unlabelled = class_folders.copies(items, root)
+    return [*with_tables, *with_label_files, *labelled, *with_bare_tables, *unlabelled]

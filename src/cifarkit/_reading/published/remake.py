@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from cifarkit._core.errors import IntegrityError
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import IMAGE_BYTES, Rows
+from cifarkit._reading import pickler
 from cifarkit._reading.published import file_names
 from cifarkit._reading.published.editions import Edition
-from cifarkit._reading.published.pickler import Value, pickled
 
 
 def content(edition: Edition, file: str, splits: Mapping[str, Rows]) -> Iterator[bytes]:
     """Yields a file's bytes. If they are wrong it raises at the end, so write them to a draft."""
     digest = hashlib.sha256()
-    for piece in pickled(fields(edition, file, splits)):
+    for piece in pickler.encode(fields(edition, file, splits), as_published=True):
         digest.update(piece)
         yield piece
     if digest.hexdigest() != edition.sha256[file]:
@@ -24,7 +24,9 @@ def content(edition: Edition, file: str, splits: Mapping[str, Rows]) -> Iterator
         )
 
 
-def fields(edition: Edition, file: str, splits: Mapping[str, Rows]) -> dict[str, Value]:
+def fields(
+    edition: Edition, file: str, splits: Mapping[str, Rows]
+) -> dict[str, pickler.PickleValue]:
     """Returns the dict that a file holds, with its keys in the published order."""
     if file == edition.meta:
         return _meta(catalog.ENTRIES[edition.name])
@@ -44,7 +46,7 @@ def fields(edition: Edition, file: str, splits: Mapping[str, Rows]) -> dict[str,
     }
 
 
-def _meta(entry: catalog.CatalogEntry) -> dict[str, Value]:
+def _meta(entry: catalog.CatalogEntry) -> dict[str, pickler.PickleValue]:
     if entry.superclasses:
         return {"fine_label_names": entry.classes, "coarse_label_names": tuple(entry.superclasses)}
     return {"num_cases_per_batch": 10_000, "label_names": entry.classes, "num_vis": IMAGE_BYTES}

@@ -20,7 +20,18 @@ def fits(size: int) -> bool:
     return any(size % (IMAGE_BYTES + labels) == 0 for labels in (1, 2))
 
 
+def is_raw_image(file: File) -> bool:
+    """Returns whether the file has the pixels of one image and no label, as in MLPerf Tiny."""
+    return file.size == IMAGE_BYTES and not naming.is_plain_split(naming.shard(file.name).series)
+
+
 def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    if is_raw_image(file):
+        raise damage.UnusableImagesError(
+            f"{file.where}: has the size of one image's raw pixels, with no label.",
+            "Read such files with numpy.fromfile, stack them as (N, 32, 32, 3) or (N, 3, 32, 32), "
+            "and save them with numpy.savez(PATH, x=images, y=labels).",
+        )
     head = _label_bytes(file)
     count = file.size // (head + IMAGE_BYTES)
     images, labels = np.empty((count, IMAGE_BYTES), np.uint8), np.empty((count, head), np.int64)

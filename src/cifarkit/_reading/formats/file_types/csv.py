@@ -21,26 +21,30 @@ from cifarkit._reading.formats.parsing.labels import (
     refuse_disagreement,
 )
 
+_SEPARATORS = ";\t|, "  # A comma can also be a decimal mark, so the other marks are tried first.
 _ADD_A_HEADER = "Give it a header such as label,p0,p1 and so on, up to p3071."
-# Below any title, a line goes on for 150 cells that each have a digit.
-WIDE_LINE = re.compile(
-    r"""(?a)(?:[^\n\r]{0,300}+[\n\r]){0,60}?[^\n\r]{0,100}?"""
-    r"""(?:[A-Za-z_"' ]{0,24}+\d[\w"'.+-]{0,50}+[,;\t| ][,;\t|]?+){150}"""
-)
+_NUMBERED_CELL = re.compile(r"""(?a)[A-Za-z_"' ]{0,24}\d[\w"'.,+-]{0,50}""")  # 17.0, or pixel17.
 
-Line = tuple[int, str]  # With its number.
+NumberedLine = tuple[int, str]
 
 
-def has_padded_title(head: str) -> bool:
-    """Returns whether the first line is as wide as the pixels, as a spreadsheet pads a title."""
-    first = re.split(r"[\r\n]", head, maxsplit=1)[0]
-    return any(0 <= first.count(mark) - IMAGE_BYTES < 30 for mark in text.SEPARATORS)
+def starts_like_pixels(head: str, is_named_like_a_table: bool) -> bool:
+    """Returns whether the first long line of a file's beginning can be from a table of pixels."""
+    long_lines = (line for line in re.split(r"[\r\n]", head)[:61] if len(line) > 300)
+    if not (line := next(long_lines, None)):
+        return False
+    # The underscore keeps a row of empty cells from being skipped as blank.
+    for _, [(_, cells)] in text.by_each_separator([f"_{line}"], _SEPARATORS):
+        is_padded_title = is_named_like_a_table and 0 < len(cells) - IMAGE_BYTES <= 30
+        if is_padded_title or sum(bool(_NUMBERED_CELL.fullmatch(c)) for c in cells[:200]) >= 150:
+            return True
+    return False
 
 
 def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
     where = file.where
     names, separator, lines = _header(_lines(stream, where), where)
-    table = _Table(names, separator, where)
+    table = _RowParser(names, separator, where)
     # A value takes two bytes at least, and pages that are never written take no memory.
     budget.spend(file.size // 2, where)
     out = np.empty((file.size // (2 * IMAGE_BYTES), IMAGE_BYTES), np.uint8)
@@ -56,7 +60,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
     return piece.by_split(cells[split_key]) if split_key else [piece]
 
 
-class _Table:
+class _RowParser:
     """Parses lines under a header. It returns their pixels, and collects their other cells."""
 
     def __init__(self, names: list[str], separator: str, where: str) -> None:
@@ -73,7 +77,7 @@ class _Table:
         self._row = [("before", "O", (start,)), ("pixels", "f4", (IMAGE_BYTES,))]
         self._row += [("after", "O", (len(names) - end,))]
 
-    def parse(self, lines: list[Line]) -> Array:
+    def parse(self, lines: list[NumberedLine]) -> Array:
         try:
             rows = self._rows([line for _, line in lines])
         except ValueError:
@@ -103,14 +107,16 @@ class _Table:
         return rows
 
 
-def _lines(stream: IO[bytes], where: str) -> Iterator[Line]:
+def _lines(stream: IO[bytes], where: str) -> Iterator[NumberedLine]:
     """Yields the lines that are not blank."""
     for number, line in enumerate(text.lines(iter(partial(stream.read, CHUNK), b""), where), 1):
         if re.search(r'[^\s,;|"]', line) and not line.startswith("```"):
             yield number, line.strip(" ")
 
 
-def _header(lines: Iterator[Line], where: str) -> tuple[list[str], str, Iterator[Line]]:
+def _header(
+    lines: Iterator[NumberedLine], where: str
+) -> tuple[list[str], str, Iterator[NumberedLine]]:
     """Returns the names of the columns, the separator, and the lines with the rows."""
     (first, *below), separator = _from_first_wide_line(list(islice(lines, text.TITLE_ROWS)), where)
     lines = chain(below, lines)
@@ -123,10 +129,9 @@ def _header(lines: Iterator[Line], where: str) -> tuple[list[str], str, Iterator
     return _invented_header(top, separator, where), separator, chain(top, lines)
 
 
-def _from_first_wide_line(top: list[Line], where: str) -> tuple[list[Line], str]:
+def _from_first_wide_line(top: list[NumberedLine], where: str) -> tuple[list[NumberedLine], str]:
     """Returns the lines from the first that has a cell for each value, and their separator."""
-    # A comma can also be a decimal mark, so it is tried after the other marks.
-    for separator, rows in text.by_each_separator([line for _, line in top], ";\t|, "):
+    for separator, rows in text.by_each_separator([line for _, line in top], _SEPARATORS):
         for number, cells in rows:
             if sum(map(bool, cells)) >= IMAGE_BYTES:
                 return top[number - 1 :], separator
@@ -141,7 +146,7 @@ def _is_header(cells: list[str]) -> bool:
         return True
 
 
-def _invented_header(lines: list[Line], separator: str, where: str) -> list[str]:
+def _invented_header(lines: list[NumberedLine], separator: str, where: str) -> list[str]:
     """Returns names for a table that has none, if only one of its ends could hold labels."""
     rows = [text.cells(line, separator, where) for _, line in lines]
     names = [f"p{number}" for number in range(IMAGE_BYTES)]

@@ -14,7 +14,7 @@ from cifarkit._core.rows import IMAGE_SHAPE, Uint8Array
 from cifarkit._core.system.files import File
 from cifarkit._core.system.progress import with_progress_bar
 from cifarkit._reading.formats import limits, swap
-from cifarkit._reading.formats.file_types import FILE_TYPES, npy
+from cifarkit._reading.formats.file_types import FILE_TYPES, binary, npy
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.limits import Budget, FatalError
 from cifarkit._reading.formats.parsing import (
@@ -62,7 +62,7 @@ class Candidate:
 
     def has_labels(self) -> bool:
         """Returns False if it is known, before it is decoded, that its images have no labels."""
-        return True
+        return not (self.kind == "binary" and binary.is_raw_image(self.file))
 
     def raise_if_bad(self) -> None:
         """Raises the error that this file has given, if any."""
@@ -110,7 +110,7 @@ class Candidate:
         sniff.refuse_unusable(content[: sniff.HEAD], 1, file.where, kind)
         if kind in FILE_TYPES and (reader := FILE_TYPES[kind].variables):
             found = fields.class_lists(reader(io.BytesIO(content), file, self._budget), file.where)
-            return [ClassList.of(file.where, names) if names else None for names in found]
+            return [ClassList.from_names(file.where, names) if names else None for names in found]
         listed = class_list.parse(content, file.where)
         return [None, listed] if file.name.lower().startswith("coarse") else [listed, None]
 

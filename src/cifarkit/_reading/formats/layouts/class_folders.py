@@ -18,11 +18,12 @@ from cifarkit._reading.formats.layouts.candidate import (
     decoded_images,
     in_folders,
 )
-from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, Parts
+from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, Parts
 from cifarkit._reading.formats.parsing import class_list, images, naming
 from cifarkit._reading.formats.parsing.class_list import ClassList
 from cifarkit._reading.formats.parsing.damage import UnusableImagesError
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._reading.formats.parsing.labels import LabelColumn
+from cifarkit._stored import class_lists
 
 LABEL_THEM = "Put them in a folder for each class, or add a labels.csv with the header id,label."
 
@@ -104,7 +105,7 @@ def _last_number(name: str) -> int:
     return int(["-1", *re.findall(r"[0-9]{1,18}", name.rpartition(".")[0])][-1])
 
 
-class ClassFolders(DatasetCopy):
+class ClassFolders(ImageFilesCopy):
     format = "folder"
     _UNLABELLED = "is in no class's folder", "Move it into one, or away."
 
@@ -137,12 +138,10 @@ class ClassFolders(DatasetCopy):
         decoded_images([item for _, item in self._files(split)[:1]])
         self._columns(split)
 
-    def _decode(self, split: str) -> list[DecodedRows]:
-        ((labels, coarse),) = self._columns(split)
+    def _image_files(self, split: str) -> list[Candidate]:
         items = [item for _, item in self._files(split)]
         self._refuse_strays(self._tops[split], set(items))
-        pixels, lossy = decoded_images(items)
-        return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
+        return items
 
     def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
         """Returns a split's images in order: by number if all have their own, or else by folder."""
@@ -172,11 +171,8 @@ class ClassFolders(DatasetCopy):
         return {name for each in self.folders if each.top in tops and (name := each[1 + level])}
 
     def _is_export(self, name: str, listed: ClassList) -> bool:
-        for split in self.labelled_splits():
-            names = [item.file.name for _, item in self._files(split)]
-            if split not in naming.SPLITS or names != _file_names(len(names)):
-                return False
-        return self._label_names(0) <= set(listed.whole_lines)
+        names = {s: [item.file.name for _, item in self._files(s)] for s in self.labelled_splits()}
+        return class_lists.is_folder_export(names) and self._label_names(0) <= set(listed.raw_lines)
 
     def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
         """Raises for images that are deeper down, packed or unreadable: they would be lost."""
@@ -210,7 +206,7 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
         need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
         problem = f"A folder for each class needs at least one image, and {need}."
         raise FormatError(problem, "Write Parquet, python or npz.")
-    files = _file_names(len(rows))
+    files = class_lists.image_file_names(len(rows))
     for name, label, content in zip(files, rows.labels, images.encode(rows.images), strict=True):
         with create(f"{split}/{folders[label]}/{name}") as out:
             out.write(content)
@@ -220,11 +216,6 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
         with create(f"{split}_labels.csv") as out:
             out.write(b"file,label,coarse_label\n")
             out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
-
-
-def _file_names(count: int) -> list[str]:
-    digits = len(str(count - 1))
-    return [f"{row:0{digits}}.png" for row in range(count)]
 
 
 def encode_classes(rows: Rows) -> dict[str, bytes]:

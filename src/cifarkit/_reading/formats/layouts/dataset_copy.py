@@ -11,9 +11,9 @@ from cifarkit._core.errors import CifarError, FormatError
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
 from cifarkit._reading.formats.file_types import FILE_TYPES
-from cifarkit._reading.formats.layouts.candidate import Candidate
+from cifarkit._reading.formats.layouts.candidate import Candidate, decoded_images
 from cifarkit._reading.formats.parsing import naming
-from cifarkit._reading.formats.parsing.class_list import ClassList, Labels
+from cifarkit._reading.formats.parsing.class_list import ClassList, UsedLabels
 from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, resolve_labels
 
 Parts = dict[str, Iterable[str]]
@@ -85,16 +85,16 @@ class DatasetCopy(ABC):
         columns = (pair[level] for split in self.labelled_splits() for pair in self._columns(split))
         return {name for c in columns if c and c.from_names for name in c.names or ()}
 
-    def _labels_in_use(self, level: int = 0) -> Labels:
+    def _labels_in_use(self, level: int = 0) -> UsedLabels:
         """Returns the labels of all readable splits, so that they all get one list of classes."""
-        used: Labels = set()
+        used: UsedLabels = set()
         for split in self.labelled_splits():
             with suppress(CifarError):
                 for column in filter(None, (pair[level] for pair in self._columns(split))):
                     used |= column.in_use()
         return used
 
-    def _class_list(self, level: int, has_coarse: bool, in_split: Labels) -> Names | None:
+    def _class_list(self, level: int, has_coarse: bool, in_split: UsedLabels) -> Names | None:
         """Returns the listed classes (`level` 0) or superclasses (`level` 1), if any."""
         # Two sets can share a folder, so only data with coarse labels gets a list that has both.
         is_official = self.format in FILE_TYPES and FILE_TYPES[self.format].is_official
@@ -102,10 +102,27 @@ class DatasetCopy(ABC):
             if naming.class_list_suits(item.file.name, self.format, is_official, has_coarse):
                 lists = item.class_lists()
                 if (listed := lists[level]) and (has_coarse or not all(lists)):
-                    is_export = partial(self._is_export, item.file.name, listed)
+                    is_export = partial(self._has_literal_lines, item.file.name, listed)
                     return listed.names(in_split, partial(self._labels_in_use, level), is_export)
         return None
 
+    def _has_literal_lines(self, name: str, listed: ClassList) -> bool:
+        """Returns whether TFDS, WebDataset or `write` made this list, so each line is a class."""
+        is_generated = name.endswith("label.labels.txt") or name == "classnames.txt"
+        return is_generated or self._is_export(name, listed)
+
     def _is_export(self, name: str, listed: ClassList) -> bool:
-        """Returns whether `write` or another program made this list, so each line is a name."""
         return False
+
+
+class ImageFilesCopy(DatasetCopy):
+    """Is the base of the copies that have a file for each image."""
+
+    @abstractmethod
+    def _image_files(self, split: str) -> list[Candidate]:
+        """Returns a split's images, in the order of the labels that `_columns` returns."""
+
+    def _decode(self, split: str) -> list[DecodedRows]:
+        ((labels, coarse),) = self._columns(split)
+        images, lossy = decoded_images(self._image_files(split))
+        return [DecodedRows(images, labels, coarse, lossy=lossy)]

@@ -9,12 +9,13 @@ from functools import cached_property
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Rows
-from cifarkit._reading.formats.layouts.candidate import Candidate, decoded_images, in_folders
-from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, Parts
+from cifarkit._reading.formats.layouts.candidate import Candidate, in_folders
+from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, Parts
 from cifarkit._reading.formats.layouts.table_join import TableJoin, id_key
 from cifarkit._reading.formats.parsing import naming, roles, tables
 from cifarkit._reading.formats.parsing.class_list import ClassList
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._reading.formats.parsing.labels import LabelColumn
+from cifarkit._stored import class_lists
 
 
 def copies(
@@ -56,7 +57,7 @@ def _below(top: str, folders: Iterable[str]) -> set[str]:
     return {folder for folder in folders if naming.steps(top, folder) is not None}
 
 
-class LabelTables(DatasetCopy):
+class LabelTables(ImageFilesCopy):
     format = "images with a table"
 
     def __init__(
@@ -99,10 +100,8 @@ class LabelTables(DatasetCopy):
                 raise FormatError(problem, "Give the table's path to go by it, or move it away.")
         return [rows]
 
-    def _decode(self, split: str) -> list[DecodedRows]:
-        ((labels, coarse),) = self._columns(split)
-        pixels, lossy = decoded_images(list(self._by_split[split]))
-        return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
+    def _image_files(self, split: str) -> list[Candidate]:
+        return list(self._by_split[split])
 
     def _columns(self, split: str) -> list[tuple[LabelColumn, LabelColumn | None]]:
         rows = [(join.table, row) for join, row in self._by_split[split].values()]
@@ -112,8 +111,8 @@ class LabelTables(DatasetCopy):
         return [(labels, LabelColumn.of_cells(where, coarse) if len(coarse) == len(rows) else None)]
 
     def _is_export(self, name: str, listed: ClassList) -> bool:
-        ours = (f"{join.split}_labels.csv" for join in self._joins if join.table.coarse)
-        return list(ours) == [join.item.file.name for join in self._joins]
+        found = ((join.item.file.name, join.split, bool(join.table.coarse)) for join in self._joins)
+        return all(class_lists.is_exported_table(*table) for table in found)
 
     @cached_property
     def _by_split(self) -> dict[str, dict[Candidate, tuple[TableJoin, int]]]:

@@ -15,7 +15,7 @@ from cifarkit._reading.formats.layouts.class_folders import (
     ParsedFolder,
 )
 from cifarkit._reading.formats.parsing import class_list, naming
-from cifarkit._reading.formats.parsing.class_list import Labels
+from cifarkit._reading.formats.parsing.class_list import UsedLabels
 
 _NAME, _NUMBER = r"(?P<name>[^\W\d_].*?)", r"(?P<number>[0-9]{1,18})"
 _FORMS = [
@@ -72,7 +72,7 @@ class NamedImages(ClassFolders):
             files.sort(key=lambda file: self._numbers.get(file[1], -1))
         return files
 
-    def _class_list(self, level: int, has_coarse: bool, in_split: Labels) -> Names | None:
+    def _class_list(self, level: int, has_coarse: bool, in_split: UsedLabels) -> Names | None:
         """Also accepts darknet's list, whose name, labels.txt, is otherwise that of a table."""
         if (names := super()._class_list(level, has_coarse, in_split)) or level:
             return names

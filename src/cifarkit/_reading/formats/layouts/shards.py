@@ -18,6 +18,7 @@ from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, Parts
 from cifarkit._reading.formats.parsing import naming
 from cifarkit._reading.formats.parsing.class_list import ClassList
 from cifarkit._reading.formats.parsing.labels import DecodedRows
+from cifarkit._stored import class_lists
 
 
 class Series(NamedTuple):
@@ -159,9 +160,8 @@ class Shards(DatasetCopy):
         return [p for item in items for p in item.decode() if inner in (None, p.split)]
 
     def _is_export(self, name: str, listed: ClassList) -> bool:
-        ending = 2 if name == "batches.meta.txt" else 1 if "_label_names." in name else None
-        is_of_tfds = name.endswith("label.labels.txt")
-        return is_of_tfds or (self.format == "binary" and listed.ending == ending)
+        is_binary = self.format == "binary"
+        return is_binary and class_lists.is_binary_export(name, listed.final_line_breaks)
 
     @cached_property
     def _splits(self) -> dict[str, Claim]:

@@ -72,10 +72,9 @@ def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
     """Returns the file's kind. With `alone`, the user gave this very file, so any name will do."""
     claimed = by_name(name)
     magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
-    if not magic and claimed != "json":
-        start = text.glimpse(head)
-        if csv.WIDE_LINE.match(start) or (claimed == "table" and csv.has_padded_title(start)):
-            magic = "csv"
+    may_be_csv = not magic and claimed != "json"
+    if may_be_csv and csv.starts_like_pixels(text.glimpse(head), claimed == "table"):
+        magic = "csv"
     # Records have no header, so they can begin like anything, and any stray can have their size.
     may_be_records = claimed == "binary" or (not magic and (alone or claimed == "python"))
     if binary.fits(size) and may_be_records:

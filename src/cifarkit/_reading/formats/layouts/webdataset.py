@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 
 from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._reading.formats.layouts import shards
-from cifarkit._reading.formats.layouts.candidate import Candidate, decoded_images
-from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, Parts
+from cifarkit._reading.formats.layouts.candidate import Candidate
+from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, Parts
 from cifarkit._reading.formats.parsing import naming, roles, tables, text
-from cifarkit._reading.formats.parsing.class_list import ClassList
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._reading.formats.parsing.labels import LabelColumn
 
 Sample = tuple[Candidate, Candidate]  # An image, and the file with its label.
 Shards = dict[str, list[Candidate]]  # The images and labels in each tar, or in each plain folder.
@@ -61,7 +60,7 @@ def _place(shard: str, is_archive: bool, root: str) -> tuple[str, str, str]:
     return home, naming.split_in(name) or in_folder or naming.UNSPLIT, series if name else ""
 
 
-class WebDataset(DatasetCopy):
+class WebDataset(ImageFilesCopy):
     format = "webdataset"
 
     def __init__(self, home: str, series: BySeries, items: list[Candidate], root: str) -> None:
@@ -82,10 +81,8 @@ class WebDataset(DatasetCopy):
     def parts(self) -> Parts:
         return dict(sorted(self._splits.items()))
 
-    def _decode(self, split: str) -> list[DecodedRows]:
-        ((labels, _),) = self._columns(split)
-        pixels, lossy = decoded_images([image for image, _ in self._samples(split)])
-        return [DecodedRows(pixels, labels, lossy=lossy)]
+    def _image_files(self, split: str) -> list[Candidate]:
+        return [image for image, _ in self._samples(split)]
 
     def _columns(self, split: str) -> list[tuple[LabelColumn, LabelColumn | None]]:
         cells = []
@@ -94,9 +91,6 @@ class WebDataset(DatasetCopy):
                 raise FormatError(f"{item.file.where}: does not hold one label.", REPLACE_IT)
             cells.append(cell)
         return [(LabelColumn.of_cells(self.where, cells), None)]
-
-    def _is_export(self, name: str, listed: ClassList) -> bool:
-        return name == "classnames.txt"
 
     def _samples(self, split: str) -> list[Sample]:
         names = sorted(self._splits[split], key=naming.natural_key)

@@ -1,5 +1,6 @@
-"""Finds a companion set's file by name, alone or in a tar, and reads arrays from a verified one."""
+"""Finds the files of a companion set such as CIFAR-10.1, checks their hashes, and reads them."""
 
+import hashlib
 import io
 import math
 import os
@@ -14,7 +15,13 @@ from typing import IO, cast
 
 import numpy as np
 
-from cifarkit._core.errors import REPLACE_IT, FormatError, NotFoundError, error_summary
+from cifarkit._core.errors import (
+    REPLACE_IT,
+    FormatError,
+    IntegrityError,
+    NotFoundError,
+    error_summary,
+)
 from cifarkit._core.known_sets.companions import Companion
 from cifarkit._core.rows import SIDE, Array, Uint8Array
 from cifarkit._core.system.files import File, not_found_error
@@ -88,3 +95,37 @@ def torch_column(file: File, key: str) -> Array:
     """Reads one array from a dict that `torch.save` wrote."""
     with file.open() as stream:
         return np.asarray(torch.load(stream, file, Budget())[key])
+
+
+_MOST_BYTES = 2**24  # Over twice the largest file that is not in a tar.
+_ENDS = (b"\n", b"\r\n")
+
+
+def verified_file(file: File, companion: Companion, name: str) -> File:
+    """Returns the file if its hash is right, or raises. A small one comes back in memory."""
+    expected = companion.contents[name]
+    with file.open() as stream:
+        if companion.members:
+            md5 = partial(hashlib.md5, usedforsecurity=False)
+            digest = hashlib.file_digest(cast("io.BufferedReader", stream), md5)
+            if digest.hexdigest() == expected:
+                return file
+        else:
+            for content in _spellings(stream.read(_MOST_BYTES), name):
+                if hashlib.sha256(content).hexdigest() == expected:
+                    return File(file.where, partial(io.BytesIO, content), len(content))
+    raise IntegrityError(
+        f"{file.where}: is not the published {name}: its hash differs.",
+        f"Give that very file of {companion.title}, unpacked. If this is it, fetch it again.",
+    )
+
+
+def _spellings(content: bytes, name: str) -> list[bytes]:
+    """Returns a text file's possible original forms: Git and editors change line ends and BOMs.
+
+    The published CSV files have CRLF and a last line end, and the JSON files have neither.
+    """
+    if not name.endswith((".csv", ".json")):
+        return [content]
+    bare = b"\n".join(content.removeprefix(b"\xef\xbb\xbf").splitlines()).rstrip()
+    return [content, *(text.replace(b"\n", end) for text in (bare, bare + b"\n") for end in _ENDS)]

@@ -15,6 +15,7 @@ from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import open_durable
+from cifarkit._reading import python_export
 from cifarkit._reading.formats import swap
 from cifarkit._reading.formats.file_types import FILE_TYPES
 from cifarkit._reading.formats.file_types.record import FolderWriter
@@ -34,10 +35,9 @@ class ExistsError(CifarError, FileExistsError):
         super().__init__(problem, advice)
 
 
-def export(
-    splits: _Splits, path: Path, format_: str, overwrite: bool, writer: FolderWriter | None
-) -> None:
-    """Writes the splits. `writer` stands in for the format's own, to spell its files otherwise."""
+def export(splits: _Splits, path: Path, format_: str, overwrite: bool) -> None:
+    """Writes the splits to one file or to a folder, as the format and the path call for."""
+    writer = python_export.writer_for(splits, path, overwrite) if format_ == "python" else None
     fine = _shared_classes([rows.classes for rows in splits.values()])
     coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
@@ -101,9 +101,7 @@ def _export_folder(
             _refuse_overwrite(old, overwrite)
             for name in lists:
                 if path / name not in old and (path / name).exists():
-                    renames.retry_while_in_use(
-                        (new / name).unlink
-                    )  # The same list is there already.
+                    renames.retry_while_in_use((new / name).unlink)  # The same list is there.
             for entry in new.iterdir():
                 if os.path.lexists(other := path / entry.name) and other not in old:
                     problem = f"{other}: is in the way, and is not data in this format."
