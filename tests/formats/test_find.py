@@ -298,3 +298,28 @@ def test_two_copies_in_an_archive_are_told_apart(tiny10, tmp_path):
     with pytest.raises(FormatError, match="in an archive, first move it") as caught:
         cifarkit.read(samples.archive(tmp_path / "a.tgz", files), "test")
     assert re.findall(r"top/(\S+)", caught.value.problem) == ["test.parquet", "test_batch.bin"]
+
+
+@pytest.mark.parametrize("split", [None, "test"])
+def test_raw_image_files_are_not_called_splits(tmp_path, split):
+    for name in ("tabby_s_000001", "lorry_s_000002", "jet_s_000003"):
+        (tmp_path / f"{name}.bin").write_bytes(bytes(3072))
+    with pytest.raises(FormatError, match="one image's raw pixels, with no label"):
+        cifarkit.read(tmp_path, split)
+
+
+@pytest.mark.parametrize(
+    ("table", "has_images", "cause"),
+    [
+        ("id,label\n1,cat\n", False, "no image files in or below its folder"),
+        ("1,cat\n2,dog\n", False, "no image files in or below its folder"),
+        ("id,label\n77,cat\n", True, "none of its ids is the name of an image"),
+        ("a,b,c\n1,2,3\n", True, "has no header row"),
+    ],
+)
+def test_a_label_table_that_labels_nothing_says_why(tmp_path, table, has_images, cause):
+    (tmp_path / "labels.csv").write_text(table)
+    if has_images:
+        Image.new("RGB", (32, 32)).save(tmp_path / "1.png")
+    with pytest.raises(cifarkit.CifarError, match=cause):
+        cifarkit.read(tmp_path / "labels.csv")

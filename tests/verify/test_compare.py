@@ -6,6 +6,7 @@ import pytest
 import cifarkit
 import samples
 from cifarkit import Dataset, verify
+from cifarkit._cli import convert
 from cifarkit._reading.verify import index
 
 COUNTS = ("missing", "altered", "relabelled", "duplicated", "leaked")
@@ -123,3 +124,12 @@ def test_the_index_is_small_and_knows_the_synthetic_set():
 def test_a_wrong_argument():
     with pytest.raises(ValueError, match=r"read\(path\)"):
         verify("data")
+
+
+def test_the_command_explains_a_copy_in_another_order(tmp_path):
+    test = cifarkit.load("synthetic").test
+    cifarkit.write(test.select(slice(None, None, -1)), tmp_path, "binary")
+    result = convert.verify(str(tmp_path), None)
+    assert not result["ok"]
+    assert "are right, but their order differs" in result["note"]
+    assert "source=" in result["note"]

@@ -10,7 +10,7 @@ from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
 from cifarkit._core.errors import FormatError, shortage_reported
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Int64Array, Rows, joined_images
-from cifarkit._reading import export
+from cifarkit._reading import export, python_export
 from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.choose import for_read
 from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
@@ -159,7 +159,8 @@ def write_all(
         raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
     with shortage_reported(target):
         rows = {split: as_rows(dataset) for split, dataset in splits.items()}
-        export.export(rows, target, format_, overwrite)
+        writer = python_export.writer_for(rows, target, overwrite) if format_ == "python" else None
+        export.export(rows, target, format_, overwrite, writer)
 
 
 def _dataset(pieces: list[Rows]) -> Dataset:

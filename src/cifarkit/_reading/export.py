@@ -15,7 +15,6 @@ from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import open_durable
-from cifarkit._reading import python_export
 from cifarkit._reading.formats import swap
 from cifarkit._reading.formats.file_types import FILE_TYPES
 from cifarkit._reading.formats.file_types.record import FolderWriter
@@ -35,9 +34,10 @@ class ExistsError(CifarError, FileExistsError):
         super().__init__(problem, advice)
 
 
-def export(splits: _Splits, path: Path, format_: str, overwrite: bool) -> None:
-    """Writes the splits to one file or to a folder, as the format and the path call for."""
-    writer = python_export.writer_for(splits, path, overwrite) if format_ == "python" else None
+def export(
+    splits: _Splits, path: Path, format_: str, overwrite: bool, writer: FolderWriter | None
+) -> None:
+    """Writes the splits to a file or a folder. `writer`, if given, replaces the format's own."""
     fine = _shared_classes([rows.classes for rows in splits.values()])
     coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}

@@ -32,14 +32,16 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
         if some.coarse is not None:
             labels = {"fine_labels": some.labels.tolist(), "coarse_labels": some.coarse.tolist()}
         files = [f"{row}.png" for row in range(len(rows))[span]]
-        batch = {"batch_label": split, **labels, "data": some.images, "filenames": files}
+        batch: dict[str, Any] = {"batch_label": split, **labels}
+        batch |= {"data": some.images, "filenames": files}
         with create(name) as out:
             out.writelines(pickler.encode(batch))
 
 
 def encode_classes(rows: Rows) -> dict[str, bytes]:
     if rows.coarse is None:
-        meta = {"label_names": rows.classes, "num_cases_per_batch": 10_000, "num_vis": IMAGE_BYTES}
+        meta: dict[str, Any] = {"label_names": rows.classes, "num_cases_per_batch": 10_000}
+        meta["num_vis"] = IMAGE_BYTES
         return {"batches.meta": b"".join(pickler.encode(meta))}
     lists = {"fine_label_names": rows.classes, "coarse_label_names": rows.coarse_classes}
     return {"meta": b"".join(pickler.encode(lists))}
