@@ -12,7 +12,7 @@ import importlib as _importlib
 from types import ModuleType as _Module
 
 from cifarkit._batches.loader.loader import Loader
-from cifarkit._batches.transforms.steps.augment import Augment
+from cifarkit._batches.transforms.builtin.augment import Augment
 from cifarkit._core.batch_picture import grid
 from cifarkit._core.dataset import Dataset, Splits, concat
 from cifarkit._core.errors import (
@@ -50,6 +50,9 @@ __all__ = [
     "write",
 ]
 
+for _name in __all__:
+    if isinstance(_public := globals()[_name], type):
+        _public.__module__ = __name__  # Pickles then name the class by its public path.
 _old_names.register()
 
 

@@ -9,8 +9,8 @@ from batches import DATASET
 from cifarkit import Loader, Normalize
 from cifarkit import transforms as T
 from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op, Operand
-from cifarkit._batches.transforms.step import ImageSpec, Stage
 from cifarkit._core.pixels import DTYPES, Conversion
 from pipelines import digest, hard_images, program_of, random_pipeline
 
@@ -19,7 +19,7 @@ COMPILED = ["c-portable", "c-avx2"]
 NATIVE = "cifarkit._batches.kernels._native"
 BYTES = Conversion("NCHW", "uint8", None, None)
 FLOATS = Conversion("NCHW", "float32", None, None)
-NOISY = program_of(T.RandomErasing(value="random"), ImageSpec(32, 32, Stage.TENSOR))
+NOISY = program_of(T.RandomErasing(value="random"), ImageSpec(32, 32, Stage.FLOAT))
 ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 150))
 
 
@@ -240,7 +240,7 @@ def test_any_instructions_are_refused_or_stay_inside_their_buffers(name):
         for line in lines:
             for column in rng.integers(1, len(line), rng.integers(3)):
                 line[column] = rng.choice(odd)
-        lines.insert(sum(line[0].operand == Operand.BYTES for line in lines), back)
+        lines.insert(sum(line[0].operand == Operand.UINT8 for line in lines), back)
         try:
             accepted += len(render(name, alone(*lines, paired=True), FLOATS))
         except ValueError:

@@ -24,7 +24,8 @@ FOLDER = "cifar-10-batches-py"
 SIGNAL_AT = """
 import os, signal
 def hook(event, args, seen=[]):
-    if event == {event!r} and str(args[0]).startswith({root!r}):
+    in_rmtree = event == "os.remove" and args[1] != -1  # It names files relative to their folder.
+    if event == {event!r} and (in_rmtree or str(args[0]).startswith({root!r})):
         seen.append(event)
         if len(seen) == {count}:
             os.kill(os.getpid(), signal.{name})
@@ -210,7 +211,7 @@ def test_a_kill_leaves_no_half_file_and_the_next_call_tidies(
 def test_a_suspended_process_holds_nobody_up_and_succeeds_later(
     filling, splits, whole, either_root, monkeypatch
 ):
-    monkeypatch.setattr(workspace, "_PATIENCE", 0.1)
+    monkeypatch.setattr(workspace, "_LOCK_TIMEOUT", 0.1)
     stop = SIGNAL_AT.format(event="open", count=5, root=str(either_root), name="SIGSTOP")
     with filling(1, either_root, stop) as (process,):
         os.waitpid(process.pid, os.WUNTRACED)

@@ -35,7 +35,7 @@ class HostBuilder:
     """Divides a plan into jobs for the CPU's kernel."""
 
     def __init__(self, dataset: Dataset, pipeline: Pipeline, threads: int | None) -> None:
-        self._images, self._views = dataset._block.images, pipeline.views
+        self._images, self._views = dataset._storage.images, pipeline.views
         # A Python function holds the GIL, and may not expect other threads.
         self.threads = threads or (1 if pipeline.calls_python else None)
         self._pixels = sum(view.most_pixels for view in pipeline.views)
@@ -58,7 +58,7 @@ class HostBuilder:
         """Fills each view's arrays with so many of the chunk's images."""
         sources, samples = chunk.lines(start, count)
         for kernel, arrays in zip(self.planner.kernels, outs, strict=True):
-            kernel.make(arrays, self._images, sources, samples)
+            kernel.draw_and_render(arrays, self._images, sources, samples)
 
     def _jobs(self, plan: Plan, together: int, piece: int) -> Iterator[_Job]:
         """Yields jobs of `together` whole batches, or of `piece` images of one batch."""
