@@ -18,7 +18,7 @@ from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import Array, BoolArray
 from cifarkit._fetching.fetch_companion import fetch
 from cifarkit._fetching.sources.places import SourceOptions
-from cifarkit._reading.formats import companion_files
+from cifarkit._reading import companion_files
 
 __all__ = [
     "CORRUPTIONS",
