@@ -14,8 +14,8 @@ from cifarkit._fetching.download.download import DownloadOptions
 from cifarkit._fetching.sources import failover, places
 from cifarkit._fetching.sources.failures import Failures
 from cifarkit._fetching.sources.places import RemoteSource, Source, SourceOptions
-from cifarkit._reading.formats import companion_files
-from cifarkit._reading.verify.checksums import verified_file
+from cifarkit._reading import companion_files
+from cifarkit._reading.companion_files import verified_file
 
 
 def fetch(set_name: str, name: str, options: SourceOptions) -> File:

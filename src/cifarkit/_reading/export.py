@@ -37,7 +37,7 @@ class ExistsError(CifarError, FileExistsError):
 def export(
     splits: _Splits, path: Path, format_: str, overwrite: bool, writer: FolderWriter | None
 ) -> None:
-    """Writes the splits. `writer` stands in for the format's own, to spell its files otherwise."""
+    """Writes the splits to a file or a folder. `writer`, if given, replaces the format's own."""
     fine = _shared_classes([rows.classes for rows in splits.values()])
     coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
@@ -101,9 +101,7 @@ def _export_folder(
             _refuse_overwrite(old, overwrite)
             for name in lists:
                 if path / name not in old and (path / name).exists():
-                    renames.retry_while_in_use(
-                        (new / name).unlink
-                    )  # The same list is there already.
+                    renames.retry_while_in_use((new / name).unlink)  # The same list is there.
             for entry in new.iterdir():
                 if os.path.lexists(other := path / entry.name) and other not in old:
                     problem = f"{other}: is in the way, and is not data in this format."
