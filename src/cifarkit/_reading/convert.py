@@ -10,8 +10,8 @@ from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
 from cifarkit._core.errors import FormatError, shortage_reported
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Int64Array, Rows, joined_images
-from cifarkit._reading import python_export
-from cifarkit._reading.formats import export, log, swap
+from cifarkit._reading import export, python_export
+from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.choose import for_read
 from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
 from cifarkit._reading.formats.parsing import naming
