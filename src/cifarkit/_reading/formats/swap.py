@@ -11,9 +11,8 @@ A draft folder never holds the only copy of the data that a reader would find.
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cifarkit._core.errors import CifarError, FormatError
@@ -51,22 +50,19 @@ def replace(folder: Path, old: list[Path], draft: Path) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[bool]:
     """Waits until no other process is swapping. Yields False where folders cannot be locked."""
-    with ExitStack() as stack:
-        is_locked = False
-        with suppress(OSError):  # As on some network drives.
-            if sys.platform == "win32":  # It locks only files.
-                import filelock
+    import filelock
 
-                stack.enter_context(filelock.FileLock(folder / ".cifarkit.lock"))
-            else:
-                import fcntl
-
-                handle = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                fcntl.flock(handle, fcntl.LOCK_EX)
-                stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)  # A forked child shares it.
-            is_locked = True
-        yield is_locked
+    path = folder / ".cifarkit.lock"
+    lock = filelock.FileLock(path, fallback_to_soft=False)  # A soft lock outlives a killed holder.
+    with suppress(OSError):  # Some network drives have no locks.
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        with suppress(OSError):
+            if lock.is_locked:
+                path.unlink()
+        lock.release()
 
 
 def recover(folder: Path, draft: Path) -> None:
