@@ -370,7 +370,7 @@ def verified_dataset(origin: str, images: Uint8Array | ArrayFile, labels: Array)
     """Builds the dataset for verified rows. Only this function gives a dataset an origin."""
     storage = Storage(images, origin)
     return dataset_from_storage(
-        storage, np.arange(len(labels)), labels, catalog.of_origin(origin).classes
+        storage, np.arange(len(labels)), labels, catalog.lookup_origin(origin).classes
     )
 
 

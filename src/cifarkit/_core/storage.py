@@ -46,7 +46,7 @@ class Storage:
 
     @property
     def entry(self) -> catalog.CatalogEntry | None:
-        return catalog.of_origin(self.origin) if self.origin else None
+        return catalog.lookup_origin(self.origin) if self.origin else None
 
     def to_pickle(self) -> dict[str, Any]:
         """Returns the content as plain values. Cached pixels are a path, so workers copy nothing.

@@ -166,7 +166,7 @@ def write_all(
 def _dataset(pieces: list[Rows]) -> Dataset:
     def named(labels: Int64Array, listed: tuple[str, ...]) -> tuple[str, ...]:
         names = listed or official_class_names(pieces, labels)
-        return names or class_names.numbered(labels.max(initial=0) + 1)
+        return names or class_names.numeric_names(labels.max(initial=0) + 1)
 
     labels = np.concatenate([piece.labels for piece in pieces])
     columns = [piece.coarse for piece in pieces if piece.coarse is not None]

@@ -173,6 +173,6 @@ def lookup(name: str) -> CatalogEntry:
     return ENTRIES[one_of("name", name, ENTRIES)]
 
 
-def of_origin(origin: str) -> CatalogEntry:
+def lookup_origin(origin: str) -> CatalogEntry:
     """Returns the set of an origin: CIFAR-10 for "cifar10/train", "cifar10-c/fog-3" and so on."""
     return ENTRIES[re.split("[-./]", origin)[0]]

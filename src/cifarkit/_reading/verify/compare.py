@@ -24,7 +24,7 @@ def as_numbered_in(
     official: Collection[str], labels: Int64Array, names: Collection[str]
 ) -> Int64Array:
     """Returns the labels in the official numbering if most names are official, or else as given."""
-    places = class_names.renumbering(official, names)
+    places = class_names.match_indices(official, names)
     return np.minimum(np.array(places)[labels] if places else labels, _NO_LABEL)
 
 
@@ -107,7 +107,7 @@ def _match_rows(
     # These labels are right for each official row whose image we have. The others go unused.
     fine = index.labels_in(entries, hashes[index.locate(theirs, mine)])
     coarse = _superclasses(entry)[fine]
-    by_superclass = not fine_only and class_names.numbers_in(entry.superclasses, pieces[0].classes)
+    by_superclass = not fine_only and class_names.indices_in(entry.superclasses, pieces[0].classes)
     names, expected = (entry.superclasses, coarse) if by_superclass else (entry.classes, fine)
     labels = np.concatenate([as_numbered_in(names, p.labels, p.classes) for p in pieces])
 

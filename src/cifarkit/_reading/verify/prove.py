@@ -42,10 +42,10 @@ def as_official(found: RowsBySplit, entry: CatalogEntry, lacking: str | None = N
 
 def _renumbered(piece: Rows, entry: CatalogEntry) -> Rows:
     """Gives official class names their official numbers. Other names keep their numbers."""
-    if places := class_names.renumbering(entry.classes, piece.classes):
+    if places := class_names.match_indices(entry.classes, piece.classes):
         names = entry.classes if max(places) < len(entry.classes) else ()
         piece = replace(piece, labels=np.array(places)[piece.labels], classes=names)
-    places = class_names.renumbering(entry.superclasses, piece.coarse_classes)
+    places = class_names.match_indices(entry.superclasses, piece.coarse_classes)
     if places and piece.coarse is not None:
         piece = replace(piece, coarse=np.array(places)[piece.coarse], coarse_classes=())
     return piece

@@ -28,7 +28,7 @@ from cifarkit._stored import class_lists
 LABEL_THEM = "Put them in a folder for each class, or add a labels.csv with the header id,label."
 
 _CIFAR100 = catalog.ENTRIES["cifar100"]
-_SUPERCLASSES = {class_names.plain(name): some for name, some in _CIFAR100.superclasses.items()}
+_SUPERCLASSES = {class_names.normalize(name): some for name, some in _CIFAR100.superclasses.items()}
 _UNSAFE = re.compile(
     r'(?i)[\0-\x1f\x7f%/\\:*?"<>|]|^[. _]|[. ~]$'
     r"|^(?=(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$))."  # Windows's devices.
@@ -62,12 +62,12 @@ def copies(items: list[Candidate], root: str) -> list["ClassFolders"]:
     for folder, inside in by_folder.items():
         parent, label = os.path.split(folder)
         above, superclass = os.path.split(parent)
-        members = _SUPERCLASSES.get(class_names.plain(superclass), ())
+        members = _SUPERCLASSES.get(class_names.normalize(superclass), ())
         if folder == root:
             parsed = ParsedFolder(folder)
         elif parent in with_buckets:
             parsed = ParsedFolder(parent)
-        elif parent != root and class_names.plain(label) in members:
+        elif parent != root and class_names.normalize(label) in members:
             parsed = ParsedFolder(above, label, superclass)
         elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
             parsed = ParsedFolder(parent, naming.unescaped(label))
@@ -130,7 +130,9 @@ class ClassFolders(ImageFilesCopy):
         # A lone folder, such as "images", needs a class list, another split or an official name.
         labels = {split: self._names_in([split], 0) for split in self.splits()}
         shared = {label for some in labels.values() if len(some) > 1 for label in some}
-        likely = {s for s, some in labels.items() if some <= shared or class_names.official(some)}
+        likely = {
+            s for s, some in labels.items() if some <= shared or class_names.find_official(some)
+        }
         return [s for s, some in labels.items() if some and (self._lists or s in likely)]
 
     def probe(self) -> None:
@@ -202,7 +204,7 @@ def write(rows: Rows, split: str, create: CreateFile) -> None:
     """Writes one split. An empty class gets no folder: torchvision's ImageFolder refuses one."""
     folders = [_UNSAFE.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes]
     fit = all(0 < len(name.encode()) < 256 for name in folders)
-    if not (fit and len(set(map(class_names.plain, folders))) == len(folders) and len(rows)):
+    if not (fit and len(set(map(class_names.normalize, folders))) == len(folders) and len(rows)):
         need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
         problem = f"A folder for each class needs at least one image, and {need}."
         raise FormatError(problem, "Write Parquet, python or npz.")

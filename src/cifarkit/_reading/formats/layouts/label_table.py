@@ -49,7 +49,7 @@ def _is_of_labels(join: TableJoin, is_chosen: bool) -> bool:
     """Returns whether anything shows that a table with no header has labels, and not folds."""
     stem = join.item.file.name.rpartition(".")[0]
     is_named = roles.says_labels(stem) or naming.is_plain_split(stem.lower())
-    has_classes = class_names.official(set(join.table.labels))
+    has_classes = class_names.find_official(set(join.table.labels))
     return bool((is_chosen or is_named or has_classes) and join.matching_images(0))
 
 
@@ -89,11 +89,15 @@ class LabelTables(ImageFilesCopy):
         # Where the images are in class folders too, both have to say the same.
         folders = [naming.unescaped(os.path.split(i.file.folder)[1]) for i in self._by_split[split]]
         present = set(folders)
-        known = rows.classes or class_names.official(present) or class_names.numbered(len(present))
-        number = {class_names.plain(name): k for k, name in enumerate(known)}
-        are_classes = len(present) > 1 and number.keys() >= set(map(class_names.plain, present))
+        known = (
+            rows.classes
+            or class_names.find_official(present)
+            or class_names.numeric_names(len(present))
+        )
+        number = {class_names.normalize(name): k for k, name in enumerate(known)}
+        are_classes = len(present) > 1 and number.keys() >= set(map(class_names.normalize, present))
         if are_classes and not self._is_chosen:
-            by_folder = {name: number[class_names.plain(name)] for name in present}
+            by_folder = {name: number[class_names.normalize(name)] for name in present}
             is_shards = not rows.classes and rows.labels.max() >= len(known)
             if not is_shards and [by_folder[name] for name in folders] != rows.labels.tolist():
                 problem = f"{rows.where}: disagrees with the folders that the images are in."

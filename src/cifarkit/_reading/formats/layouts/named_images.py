@@ -31,7 +31,7 @@ Numbers = dict[Candidate, int]  # The number in each file's name.
 def or_by_names(copy: ClassFolders) -> ClassFolders:
     """Returns the copy labelled by its files' names, if those tell classes and folders do not."""
     labels = {parsed.label for parsed in copy.folders if parsed.label}
-    if len(labels) > 1 or (labels and class_names.official(labels)):
+    if len(labels) > 1 or (labels and class_names.find_official(labels)):
         return copy
     files = [(parsed.top, item) for parsed, items in copy.folders.items() for item in items]
     for form in _FORMS:
@@ -42,7 +42,7 @@ def or_by_names(copy: ClassFolders) -> ClassFolders:
                 numbers[item] = int(parts["number"])
             folders[ParsedFolder(top, parts["name"] if parts else None)].append(item)
         names = {parsed.label for parsed in folders if parsed.label}
-        is_plausible = len(names) > 1 or (names and class_names.official(names))
+        is_plausible = len(names) > 1 or (names and class_names.find_official(names))
         if is_plausible and 10 * len(numbers) > len(files) and not all(map(naming.split_in, names)):
             return NamedImages(copy, folders, numbers)
     return copy
@@ -59,7 +59,9 @@ class NamedImages(ClassFolders):
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
         (rows,) = super().rows(split, listed=listed)
-        if listed and not (class_names.official(rows.classes) or self._class_list(0, False, set())):
+        if listed and not (
+            class_names.find_official(rows.classes) or self._class_list(0, False, set())
+        ):
             words = ", ".join(rows.classes[:10])
             problem = f"{rows.where}: the words in its files' names may not be classes: {words}."
             raise FormatError(problem, f"{LABEL_THEM} If they are, list them in a classes.txt.")

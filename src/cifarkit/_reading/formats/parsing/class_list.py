@@ -80,7 +80,7 @@ class ClassList:
         needed = max((label + 1 for label in labels if isinstance(label, int)), default=0)
         if not needed:  # The labels are names, so each line that is used as a label is a class.
             kept = _plain(certain) | _plain(tuple(map(str, labels)))
-            if names := tuple(name for name in every if class_names.plain(name) in kept):
+            if names := tuple(name for name in every if class_names.normalize(name) in kept):
                 return names
             raise _empty(self.where)
         if needed == len(probable) or (needed < len(certain) and probable == certain):
@@ -203,7 +203,7 @@ def _is_heading(line: str) -> bool:
 
 
 def _plain(names: Names) -> set[str]:
-    return set(map(class_names.plain, names))
+    return set(map(class_names.normalize, names))
 
 
 def _unquote(cell: str) -> str:

@@ -48,7 +48,7 @@ def is_total(line: str) -> bool:
 
 
 def is_official(names: Names) -> bool:
-    return len(class_names.official(names) or ()) == len(names) > 0
+    return len(class_names.find_official(names) or ()) == len(names) > 0
 
 
 def _from_json(lines: list[str], where: str) -> Names:

@@ -131,8 +131,8 @@ def resolve_labels(
         names = _classes_for(all_label_names(), from_names[0].where)
     numbers = [_numbers(column, names) for column in columns]
     # A list of only some official names is its writer's own numbering, which is kept.
-    if names and (official := class_names.official(names)):
-        places = class_names.numbers_in(official, names) or []
+    if names and (official := class_names.find_official(names)):
+        places = class_names.indices_in(official, names) or []
         if sorted(places) == list(range(len(official))):
             return [np.array(places)[each] for each in numbers], official
     return numbers, names
@@ -146,12 +146,12 @@ def _classes_for(label_names: set[str], where: str) -> Names | None:
         listed = ", ".join(map(repr, words[:5]))
         problem = f"{where}: has the label{'s' if words[1:] else ''} {listed} among numbers."
         raise FormatError(problem, f"Correct that, or {_LIST_THEM}")
-    if official := class_names.official(label_names):
+    if official := class_names.find_official(label_names):
         return official
     _refuse_doubtful_names(label_names, where)
     seen: dict[str, str] = {}
     for name in sorted(label_names):
-        if (twin := seen.setdefault(class_names.plain(name).strip(".*"), name)) != name:
+        if (twin := seen.setdefault(class_names.normalize(name).strip(".*"), name)) != name:
             problem = f"{where}: the labels {twin!r} and {name!r} may be one class or two."
             raise FormatError(problem, f"Spell them alike, or {_LIST_THEM}")
     return tuple(seen.values())
@@ -159,7 +159,7 @@ def _classes_for(label_names: set[str], where: str) -> Names | None:
 
 def _refuse_doubtful_names(label_names: set[str], where: str) -> None:
     """Raises for a label that may be no class. Taken for one, it would renumber all the others."""
-    lists = {name: class_names.official([name]) for name in label_names}
+    lists = {name: class_names.find_official([name]) for name in label_names}
     official, count = Counter(lists.values()).most_common(1)[0]
     is_nearly_official = official and count >= 5 and len(lists) - count <= max(1, len(lists) // 10)
     for name in sorted(label_names):
@@ -190,14 +190,14 @@ def _numbers(column: LabelColumn, names: Names | None) -> Int64Array:
 
 
 def _places(label_names: Names, names: Names, where: str) -> list[int]:
-    is_official = class_names.official(names) == names
-    if is_official and (official := class_names.numbers_in(names, label_names)):
+    is_official = class_names.find_official(names) == names
+    if is_official and (official := class_names.indices_in(names, label_names)):
         return official
     exact = {name: number for number, name in enumerate(names)}
-    loose = {class_names.plain(name): number for number, name in enumerate(names)}
+    loose = {class_names.normalize(name): number for number, name in enumerate(names)}
     places = []
     for name in label_names:
-        place = exact.get(name, loose.get(class_names.plain(name)))
+        place = exact.get(name, loose.get(class_names.normalize(name)))
         if place is None and (place := _number(name)) is None:
             problem = f"{where}: the label {name!r} is not in the list of classes."
             raise FormatError(problem, "Correct the label, or add it to the list.")

@@ -32,7 +32,7 @@ _OTHER_WORD = re.compile(
 
 def present(role: tuple[str, ...], names: Collection[str]) -> list[str]:
     """Returns those of the names in `role` that are present, as the file spells them."""
-    by_plain = {class_names.plain(name): name for name in names}
+    by_plain = {class_names.normalize(name): name for name in names}
     return [by_plain[name] for name in role if name in by_plain]
 
 
