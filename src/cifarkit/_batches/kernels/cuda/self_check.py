@@ -61,9 +61,8 @@ def load_kernel(device: torch.device, cache_root: binaries.CacheRoot) -> driver.
 def _load_once(device: torch.device, cache_root: binaries.CacheRoot) -> driver.CudaKernel | str:
     try:
         major, minor = torch.cuda.get_device_capability(device)
-        kernel = driver.CudaKernel(
-            binaries.binary_for(10 * major + minor, cache_root), device.index
-        )
+        binary = binaries.binary_for(10 * major + minor, cache_root)
+        kernel = driver.CudaKernel(binary, device.index)
         _compare_with_the_cpu(kernel, device)
     except MissingPackageError as error:
         release = (torch.version.cuda or "13").split(".")[0]

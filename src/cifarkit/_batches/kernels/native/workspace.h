@@ -25,8 +25,8 @@ typedef struct {
     int count, stride;                 /* `stride` is `after`, rounded up to whole vectors */
     int is_compact;           /* whether the taps of every 8 pixels lie within 16 source pixels */
     int32_t *first, *weights; /* [stride] and [count][stride] */
-    int32_t *window,
-        *offsets; /* the lowest tap of every 8 pixels, and each pixel's offset from it */
+    int32_t *window;          /* the lowest tap of every 8 pixels */
+    int32_t *offsets;         /* each pixel's first tap, counted from its window */
     /* Whether there are two taps whose weights are multiples of 1/64, as in a bilinear enlargement
      * to 32. Then 16-bit arithmetic is exact. */
     int is_coarse;
