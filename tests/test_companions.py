@@ -106,7 +106,7 @@ def test_other_data_is_refused_before_any_download(mirror, ten, synthetic):
             with pytest.raises(ValueError, match="companion set is for cifar10/test"):
                 attach(other)
     for dataset, kind, words in [
-        (ten.test, "worst", "rows of cifar10/train or cifar100/train"),
+        (ten.test, "worst", "is for cifar10/train or cifar100/train"),
         (ten, "worst", "must be a cifarkit.Dataset"),
         (ten.train, "noisy", "kind must be one of 'worst'"),
         (cifarkit.subsets.only_classes(ten.train, [3, 1], True), "worst", "renumber afterwards"),
