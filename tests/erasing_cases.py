@@ -54,3 +54,14 @@ def loader_of(steps, name):
 
 def batches_digest(batches):
     return hashlib.sha256(b"".join(np.asarray(x).tobytes() for x, _ in batches)).hexdigest()[:16]
+
+
+# In stored/erasing-views-08f59e2.pickle, these views became floats at different places.
+DIFFERING_VIEWS = {
+    "shared zero": [ZERO, T.Views([ONE], [GREY])],
+    "shared one": [FLIP, ONE, T.Views([], [GREY])],
+    "between shared erasings": [GREY, ONE, T.Views([GREY], [])],
+    "one has ToTensor": [ONE, T.Views([FLOATS], [])],
+    "before and after the views": [T.Views([], [ZERO]), T.RandomApply([ONE], 0.9)],
+    "shared and after the views": [ZERO, T.Views([], [GREY, FLIP]), ONE],
+}

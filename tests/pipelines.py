@@ -1,4 +1,4 @@
-"""Images and pipelines for testing the transforms, and a way to run one step at any size."""
+"""Images and pipelines for testing the transforms, and a way to run one transform at any size."""
 
 import hashlib
 
@@ -36,9 +36,9 @@ def samples(count, seed=0):
     return Samples.of(seed, 0, np.arange(count), np.arange(count))
 
 
-def program_of(step, spec):
+def program_of(transform, spec):
     out = ProgramBuilder()
-    step._draw(out, CounterRng(out, 0), spec)
+    transform._draw(out, CounterRng(out, 0), spec)
     return out.build()
 
 
@@ -54,21 +54,21 @@ def uniforms(count, *ranges):
     return drawn(count, lambda rng: [rng.uniform(*each) for each in ranges])
 
 
-def instructions(step, count, size=(32, 32), seed=0, **spec):
+def instructions(transform, count, size=(32, 32), seed=0, **spec):
     """Every image's first instruction, then every image's second, and so on."""
-    program = program_of(step, ImageSpec(*size, **spec))
+    program = program_of(transform, ImageSpec(*size, **spec))
     return cpu.kernel_for(program).draw(samples(count, seed)).swapaxes(0, 1)
 
 
-def apply(step, images, kernel=None, seed=0):
+def apply(transform, images, kernel=None, seed=0):
     """The step's bytes. They must be the same from every kernel, unless one is named."""
     spec = ImageSpec(*images.shape[2:], stays_uint8=True)
-    size, program, results = step._output_spec(spec).size, program_of(step, spec), []
+    size, program, results = transform._output_spec(spec).size, program_of(transform, spec), []
     for name in [kernel] if kernel else cpu.KERNELS:
         results.append(np.empty((len(images), 3, *size), np.uint8))
         made = cpu.KERNELS[name](program, cpu.UINT8.with_size(size))
         made.make(results[-1:], images, np.arange(len(images)), samples(len(images), seed))
-        assert np.array_equal(results[-1], results[0]), f"the {name} kernel differs on {step}"
+        assert np.array_equal(results[-1], results[0]), f"the {name} kernel differs on {transform}"
     return results[0]
 
 
@@ -87,7 +87,7 @@ def simclr(t=T):
 
 
 def random_pipeline(seed, floats=True):
-    """Any steps, at any sizes, with any arguments."""
+    """Any transforms, at any sizes, with any arguments."""
     rng = np.random.default_rng(seed)
 
     def pick(*options):
@@ -135,29 +135,29 @@ def random_pipeline(seed, floats=True):
             ),
         )()
 
-    def on_bytes():
-        steps, now = [], (32, 32)
+    def on_uint8():
+        transforms, now = [], (32, 32)
         for _ in range(rng.integers(1, 5)):
             if rng.random() < 0.35:
-                steps.append(resizing(now := size()))
-                steps += pick([], [T.RandomHorizontalFlip()])
+                transforms.append(resizing(now := size()))
+                transforms += pick([], [T.RandomHorizontalFlip()])
             elif rng.random() < 0.15:
-                steps.append(
+                transforms.append(
                     T.GaussianBlur([int(rng.integers(min(n, 6))) * 2 + 1 for n in now[::-1]])
                 )
             else:
-                steps.append(keeping_the_size())
-        return steps
+                transforms.append(keeping_the_size())
+        return transforms
 
     if not floats:
-        return [*on_bytes(), pick(T.RandomErasing(value=(1, 2, 3)), T.Cutout(9))]
+        return [*on_uint8(), pick(T.RandomErasing(value=(1, 2, 3)), T.Cutout(9))]
     erasing = [T.RandomErasing(0.7, value=pick(0, "random", (0.1, -2, 1e-6))) for _ in range(2)]
     mixing = pick(T.MixUp(), T.CutMix(), T.RandomApply([T.RandomChoice([T.MixUp(), T.CutMix()])]))
-    on_values = [step for step in (erasing[0], mixing, erasing[1]) if rng.random() < 0.5]
-    on_values.insert(
-        rng.integers(len(on_values) + 1), T.Normalize(rng.random(3), rng.random(3) + 0.1)
+    on_floats = [transform for transform in (erasing[0], mixing, erasing[1]) if rng.random() < 0.5]
+    on_floats.insert(
+        rng.integers(len(on_floats) + 1), T.Normalize(rng.random(3), rng.random(3) + 0.1)
     )
-    if seed % 4 == 3:  # A random step that holds steps on bytes beside one on values.
+    if seed % 4 == 3:  # A random transform that holds transforms on bytes beside one on values.
         moves = T.RandomVerticalFlip(), T.RandomCrop(32, 3, padding_mode="edge")
         either = T.RandomChoice([moves[0], erasing[0], T.RandomApply([moves[1], erasing[1]])])
         numbers = T.Normalize(0.5, 0.25)
@@ -168,8 +168,8 @@ def random_pipeline(seed, floats=True):
             mixing,
         ]
     if rng.random() < 0.2:
-        return [keeping_the_size(), T.Views(on_bytes(), on_bytes()), T.MixUp()]
-    return [*on_bytes(), *on_values]
+        return [keeping_the_size(), T.Views(on_uint8(), on_uint8()), T.MixUp()]
+    return [*on_uint8(), *on_floats]
 
 
 _CROP_AND_FLIP = [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()]

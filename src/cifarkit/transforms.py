@@ -1,7 +1,7 @@
-"""torchvision's transforms as native steps, for a loader's `augment=`. They need no torch.
+"""torchvision's transforms in native code, for a loader's `augment=`. They need no torch.
 
-Given the same draws, a step gives the bytes that torchvision v1 gives for a PIL image.
-docs/transforms.md shows each step, and has recipes.
+Given the same random draws, each gives the pixels that torchvision v1 gives for a PIL image.
+docs/transforms.md shows each transform, and has recipes.
 """
 
 from cifarkit._batches.transforms.arguments import InterpolationMode
@@ -43,7 +43,11 @@ from cifarkit._batches.transforms.builtin.named_policies import (
 )
 from cifarkit._batches.transforms.builtin.operations import Operation
 from cifarkit._batches.transforms.builtin.policy import Policy
-from cifarkit._batches.transforms.builtin.tensors import Normalize, ToTensor
+from cifarkit._batches.transforms.builtin.tensors import (
+    Normalize,
+    ToTensor,
+    _ToTensorAt,  # noqa: F401  # For pickle.
+)
 from cifarkit._batches.transforms.builtin.warps import RandomAffine, RandomRotation
 
 __all__ = [

@@ -84,9 +84,9 @@ def test_resuming_pickling_and_batch_give_the_same_batches(augment):
     second = loader(augment)
     second.load_state_dict(json.loads(json.dumps(first.state_dict())))
     third = pickle.loads(pickle.dumps(second))
-    by_step = [first.batch(2, step) for step in (2, 3, 4)]
+    by_step = [first.batch(2, transform) for transform in (2, 3, 4)]
     assert digest(batches) == digest(second) == digest(third) == digest(by_step)
-    assert digest(by_step) != digest(first.batch(3, step) for step in (2, 3, 4))
+    assert digest(by_step) != digest(first.batch(3, transform) for transform in (2, 3, 4))
 
 
 @each_pipeline
@@ -154,7 +154,7 @@ def test_num_classes_sets_the_width_and_a_lone_row_is_its_own_partner():
     np.testing.assert_allclose(labels, np.eye(12)[DATASET.labels[3:4]], 1e-6)
 
 
-def test_views_share_the_steps_before_them_and_draw_their_own():
+def test_views_share_the_transforms_before_them_and_draw_their_own():
     crop = T.RandomCrop(20)
     (plain, inverted), _, _ = loader([crop, T.Views([], T.RandomInvert(1))], dtype="uint8").batch(
         0, 0
@@ -166,7 +166,7 @@ def test_views_share_the_steps_before_them_and_draw_their_own():
     assert isinstance(loader(T.Views(crop)).batch(0, 0)[0], tuple)
 
 
-def test_a_draw_belongs_to_the_place_in_the_epoch_and_to_the_step():
+def test_a_draw_belongs_to_the_place_in_the_epoch_and_to_the_transform():
     crop, same = T.RandomCrop(20), DATASET.select([7] * 30)
     ((images, _, _),) = loader(crop, 30, same)
     assert len({image.tobytes() for image in images}) > 20
@@ -179,11 +179,11 @@ def test_a_draw_belongs_to_the_place_in_the_epoch_and_to_the_step():
 def test_where_the_conversion_is_written_changes_nothing():
     crop, erasing, numbers = T.RandomCrop(32, 4), T.RandomErasing(), (0.4, (0.2, 0.3, 0.4))
     expected = digest(loader([crop, erasing, MIXING], normalize=cifarkit.Normalize(*numbers)))
-    for steps in [
+    for transforms in [
         [crop, T.ToTensor(), T.Normalize(*numbers), erasing, MIXING],
         [T.ToTensor(), crop, T.Compose([cifarkit.Normalize(*numbers), erasing]), MIXING],
     ]:
-        assert digest(loader(steps)) == expected
+        assert digest(loader(transforms)) == expected
 
 
 @pytest.mark.parametrize(
@@ -193,17 +193,17 @@ def test_where_the_conversion_is_written_changes_nothing():
         *(T.Resize(32), T.CenterCrop(9), Augment(shift=2, pad="reflect", flip=True)),
     ],
 )
-def test_a_step_that_only_moves_pixels_may_follow_normalize(step):
+def test_a_transform_that_only_moves_pixels_may_follow_normalize(transform):
     numbers = T.Normalize(0.4, 0.3)
-    assert digest(loader([numbers, step])) == digest(loader([step, numbers]))
+    assert digest(loader([numbers, transform])) == digest(loader([transform, numbers]))
 
 
 @pytest.mark.parametrize("kernel", cpu.KERNELS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_random_step_that_holds_a_flip_beside_an_erasing(kernel, dtype, monkeypatch):
+def test_a_random_transform_that_holds_a_flip_beside_an_erasing(kernel, dtype, monkeypatch):
     monkeypatch.setattr(cpu, "IN_USE", kernel)
     either = T.RandomChoice([T.RandomHorizontalFlip(1), T.RandomErasing(1, value=2)])
-    steps = [T.ToTensor(), either, T.Normalize(0.5, 0.25)]
+    transforms = [T.ToTensor(), either, T.Normalize(0.5, 0.25)]
     ((images, _),) = Loader(DATASET, 50, seed=0, augment=steps, dtype=dtype)
     plain = DATASET.arrays(dtype=dtype, normalize=cifarkit.Normalize(0.5, 0.25))[0]
     erased = (images == 6).any(axis=(1, 2, 3))
@@ -240,8 +240,8 @@ def test_per_image_runs_at_its_place_in_the_list():
         assert (image.shape, image.dtype, type(rng)) == ((32, 20, 3), np.uint8, np.random.Generator)
         return ImageOps.invert(Image.fromarray(image[:16]))
 
-    steps = [T.CenterCrop((32, 20)), T.PerImage(top_half, (16, 20)), T.RandomVerticalFlip(1)]
-    images, _, ids = loader(steps, dtype="uint8").batch(0, 0)
+    transforms = [T.CenterCrop((32, 20)), T.PerImage(top_half, (16, 20)), T.RandomVerticalFlip(1)]
+    images, _, ids = loader(transforms, dtype="uint8").batch(0, 0)
     assert np.array_equal(images, 255 - DATASET.images[ids, :, 15::-1, 6:26])
     for wrong in (lambda image, rng: image / 255, lambda image, rng: image[1:], lambda *_: None):
         with pytest.raises(ValueError, match=r"must return uint8 of shape \(32, 32, 3\)"):
@@ -256,7 +256,7 @@ def test_per_image_runs_at_its_place_in_the_list():
         (T.RandomCrop(32, 4), {"rotate": 30}, "has rotate, which this loader does not know"),
     ],
 )
-def test_a_state_from_other_steps_is_refused(augment, change, words):
+def test_a_state_from_other_transforms_is_refused(augment, change, words):
     with pytest.raises(ValueError, match=words):
         loader(augment).load_state_dict(loader(T.RandomCrop(32, 4)).state_dict() | change)
 
@@ -302,7 +302,7 @@ def test_jax_and_keras_take_views_and_soft_labels():
         from cifarkit import transforms as T
 
         data = cifarkit.load("synthetic", cache=False).test.select(slice(500))
-        steps = [T.Views(T.RandomHorizontalFlip(), T.Resize(8)), T.MixUp(alpha=0.1)]
+        transforms = [T.Views(T.RandomHorizontalFlip(), T.Resize(8)), T.MixUp(alpha=0.1)]
         batches = cifarkit.Loader(
             data, 64, shuffle=True, seed=0, augment=steps, layout="NHWC", pad_last=True
         )

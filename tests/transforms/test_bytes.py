@@ -1,4 +1,4 @@
-"""Given the same draws, each step gives the bytes of torchvision v1 on a PIL image."""
+"""Given the same draws, each transform gives the bytes of torchvision v1 on a PIL image."""
 
 import itertools
 import math
@@ -40,27 +40,27 @@ def sines_as_on_linux(monkeypatch):
             monkeypatch.setattr(math, name, lambda x, function=function: float(function(x)))
 
 
-def picture(planes):
+def pil_image(planes):
     return Image.fromarray(planes.transpose(1, 2, 0))
 
 
-def planes_of(pictures):
-    return np.stack([np.asarray(each).transpose(2, 0, 1) for each in pictures])
+def planes_of(pil_images):
+    return np.stack([np.asarray(each).transpose(2, 0, 1) for each in pil_images])
 
 
-def is_fusable(step):
-    is_warp = isinstance(step, T.RandomRotation | T.RandomAffine)
-    is_filtered = is_warp and step.interpolation != "nearest"
-    return is_filtered or isinstance(step, T.RandomAdjustSharpness)
+def is_fusable(transform):
+    is_warp = isinstance(transform, T.RandomRotation | T.RandomAffine)
+    is_filtered = is_warp and transform.interpolation != "nearest"
+    return is_filtered or isinstance(transform, T.RandomAdjustSharpness)
 
 
-def check(step, images, function, *draws, seed=0):
+def check(transform, images, function, *draws, seed=0):
     """`function` gets each PIL image, and then that image's value from each array of draws."""
     rows = zip(images, *(np.asarray(each).tolist() for each in draws), strict=True)
-    expected = planes_of(function(picture(image), *values) for image, *values in rows)
-    ours = apply(step, images, seed=seed).astype(int)
-    slack = PILLOW_FUSES and is_fusable(step)
-    np.testing.assert_allclose(ours, expected, 0, int(slack), err_msg=str(step))
+    expected = planes_of(function(pil_image(image), *values) for image, *values in rows)
+    ours = apply(transform, images, seed=seed).astype(int)
+    slack = PILLOW_FUSES and is_fusable(transform)
+    np.testing.assert_allclose(ours, expected, 0, int(slack), err_msg=str(transform))
 
 
 def both(name, *args, **options):
@@ -81,9 +81,9 @@ def both(name, *args, **options):
     ],
     ids=str,
 )
-def test_steps_with_nothing_to_draw(images, name, args):
-    step, their_step = both(name, *args)
-    check(step, images, their_step)
+def test_transforms_with_nothing_to_draw(images, name, args):
+    transform, their_step = both(name, *args)
+    check(transform, images, their_step)
 
 
 def same_order_of_passes(size, high, wide):
@@ -96,17 +96,17 @@ def same_order_of_passes(size, high, wide):
 def test_resize(images, interpolation):
     sizes = [(1, 1), (32, 32), (224, 224), (5, 100), (100, 5), (31, 33), (13, 30), (512, 509), 9]
     for size, max_size in [*zip(sizes, itertools.repeat(None)), (40, 50)]:
-        step, their_step = both("Resize", size, interpolation=interpolation, max_size=max_size)
-        if same_order_of_passes(their_step(picture(images[0])).size[::-1], *images.shape[2:]):
-            check(step, images[:12], their_step)
+        transform, their_step = both("Resize", size, interpolation=interpolation, max_size=max_size)
+        if same_order_of_passes(their_step(pil_image(images[0])).size[::-1], *images.shape[2:]):
+            check(transform, images[:12], their_step)
 
 
 @pytest.mark.parametrize("interpolation", FILTERS)
 @pytest.mark.parametrize("size", [(32, 32), (224, 224), (17, 40)])
 def test_random_resized_crop_and_the_flip_that_it_absorbs(images, interpolation, size):
     crop = T.RandomResizedCrop(size, interpolation=interpolation)
-    step = T.Compose([crop, T.RandomHorizontalFlip()])
-    lines, flips = instructions(step, len(images), images.shape[2:])
+    transform = T.Compose([crop, T.RandomHorizontalFlip()])
+    lines, flips = instructions(transform, len(images), images.shape[2:])
     if not all(same_order_of_passes(size, *(line[5:7] - line[3:5])) for line in lines):
         pytest.skip("Pillow before 13 takes these passes in another order")
 
@@ -116,22 +116,27 @@ def test_random_resized_crop_and_the_flip_that_it_absorbs(images, interpolation,
         image = F.resized_crop(image, *box, list(size), Mode(interpolation))
         return F.hflip(image) if flip else image
 
-    check(step, images, resized, lines[:, 3:7].astype(int), flips[:, 0])
+    check(transform, images, resized, lines[:, 3:7].astype(int), flips[:, 0])
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("size", "padding"), [(32, 4), ((40, 9), (1, 2, 3, 5)), (90, None)])
 def test_random_crop(images, mode, size, padding, monkeypatch):
-    step, their_step = both("RandomCrop", size, padding, True, (1, 2, 3), mode)
-    padded = (their_step.padding and F.pad(picture(images[0]), padding)) or picture(images[0])
-    spares = [abs(have - want) + 1 for have, want in zip(padded.size[::-1], step.size, strict=True)]
+    transform, their_step = both("RandomCrop", size, padding, True, (1, 2, 3), mode)
+    padded = (their_step.padding and F.pad(pil_image(images[0]), padding)) or pil_image(images[0])
+    spares = [
+        abs(have - want) + 1 for have, want in zip(padded.size[::-1], transform.size, strict=True)
+    ]
 
     def cropped(image, top, left):
-        monkeypatch.setattr(their_step, "get_params", lambda *_: (top, left, *step.size))
+        monkeypatch.setattr(their_step, "get_params", lambda *_: (top, left, *transform.size))
         return their_step(image)
 
     check(
-        step, images, cropped, *drawn(len(images), lambda rng: map(rng.below, spares)).astype(int)
+        transform,
+        images,
+        cropped,
+        *drawn(len(images), lambda rng: map(rng.below, spares)).astype(int),
     )
 
 
@@ -182,17 +187,17 @@ def test_affine(images, interpolation, degrees, translate, scale, shear, center)
         move = [round(x), round(y)]
         return F.affine(image, angle, move, zoom, shears, Mode(interpolation), 77, center)
 
-    step = T.RandomAffine(degrees, translate, scale, shear, interpolation, 77, center)
-    check(step, images, warped, *draws)
+    transform = T.RandomAffine(degrees, translate, scale, shear, interpolation, 77, center)
+    check(transform, images, warped, *draws)
 
 
 @needs_unfused_pillow
 def test_colour_jitter_in_every_order(images):
     images = np.concatenate([images] * 6)
     ranges = (0, 2.5), (0, 2.5), (0, 2.5), (-0.5, 0.5)
-    step, factors = T.ColorJitter(*ranges), uniforms(len(images), *ranges).T
+    transform, factors = T.ColorJitter(*ranges), uniforms(len(images), *ranges).T
     ops = [Op.BRIGHTNESS, Op.CONTRAST, Op.SATURATION, Op.HUE]
-    orders = np.transpose([lines[:, 0] for lines in instructions(step, len(images))])
+    orders = np.transpose([lines[:, 0] for lines in instructions(transform, len(images))])
     functions = F.adjust_brightness, F.adjust_contrast, F.adjust_saturation, F.adjust_hue
 
     def jittered(image, amounts, order):
@@ -200,7 +205,7 @@ def test_colour_jitter_in_every_order(images):
             image = functions[k](image, amounts[k])
         return image
 
-    check(step, images, jittered, factors, orders)
+    check(transform, images, jittered, factors, orders)
 
 
 @pytest.mark.parametrize(
@@ -211,7 +216,7 @@ def test_the_hue_of_every_colour(kernel, shift):
         pytest.skip(f"this installation has no {kernel} kernel")
     colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(64, 512, 512, 4)[..., :3]
     images = colours.transpose(0, 3, 1, 2)
-    expected = planes_of(F.adjust_hue(picture(image), shift) for image in images)
+    expected = planes_of(F.adjust_hue(pil_image(image), shift) for image in images)
     assert np.array_equal(apply(T.ColorJitter(hue=(shift, shift)), images, kernel), expected)
 
 
@@ -223,17 +228,18 @@ def test_autocontrast_of_every_range():
 
 @pytest.mark.parametrize("kernel_size", [1, 3, (5, 1), (3, 9), 23])
 def test_blur_is_within_1(images, kernel_size):
-    step = T.GaussianBlur(kernel_size, (0.1, 4))
+    transform = T.GaussianBlur(kernel_size, (0.1, 4))
     if any(
-        k // 2 >= side for k, side in zip(step.kernel_size[::-1], images.shape[2:], strict=True)
+        k // 2 >= side
+        for k, side in zip(transform.kernel_size[::-1], images.shape[2:], strict=True)
     ):
         with pytest.raises(ValueError, match="reaches past"):
-            apply(step, images)
+            apply(transform, images)
         return
     sigmas = uniforms(len(images), (0.1, 4))[0].tolist()
-    pairs = zip(map(picture, images), sigmas, strict=True)
+    pairs = zip(map(pil_image, images), sigmas, strict=True)
     expected = planes_of(F.gaussian_blur(each, kernel_size, sigma) for each, sigma in pairs)
-    differences = np.abs(apply(step, images).astype(int) - expected)
+    differences = np.abs(apply(transform, images).astype(int) - expected)
     assert differences.max() <= 1
     assert differences.mean() < 0.01
 
@@ -278,10 +284,10 @@ fused_linspace = not_on_windows("has a torch whose linspace rounds twice, even w
 def test_a_policy_makes_exactly_the_images_that_torchvisions_can(
     interpolation, size, name, args, bins, count
 ):
-    step, their_step = both(name, *args, interpolation=interpolation, fill=(1, 2, 3))
+    transform, their_step = both(name, *args, interpolation=interpolation, fill=(1, 2, 3))
     image = hard_images(*size)[11]
-    expected = planes_of(outcomes(their_step, picture(image), interpolation, bins))
-    ours = apply(step, np.broadcast_to(image, (count, *image.shape)), cpu.IN_USE)
+    expected = planes_of(outcomes(their_step, pil_image(image), interpolation, bins))
+    ours = apply(transform, np.broadcast_to(image, (count, *image.shape)), cpu.IN_USE)
     assert distinct(ours) == distinct(expected)
 
 
@@ -294,7 +300,7 @@ def test_autoaugment_makes_exactly_the_images_that_torchvisions_can(policy, size
     expected = []
     for pair, *coins in itertools.product(range(25), *[(0.001, 0.999)] * 2, *[(0, 1)] * 2):
         monkeypatch.setattr(their_step, "get_params", lambda _, d=(pair, coins[:2], coins[2:]): d)
-        expected.append(their_step(picture(image)))
+        expected.append(their_step(pil_image(image)))
     ours = apply(T.AutoAugment(policy), np.broadcast_to(image, (9000, *image.shape)))
     assert distinct(ours) == distinct(planes_of(expected))
 
@@ -305,9 +311,9 @@ def test_autoaugment_makes_exactly_the_images_that_torchvisions_can(policy, size
 def test_augmix_is_torchvisions_sum_over_the_pil_operations(all_ops):
     image = hard_images(19, 45)[11]
     images = np.broadcast_to(image, (150, *image.shape))
-    step, their_step = both("AugMix", 4, 2, 1, all_ops=all_ops, fill=(1, 2, 3))
-    possible = distinct(planes_of(outcomes(their_step, picture(image), "bilinear", np.s_[:4])))
-    slots = instructions(step, len(images), (19, 45))
+    transform, their_step = both("AugMix", 4, 2, 1, all_ops=all_ops, fill=(1, 2, 3))
+    possible = distinct(planes_of(outcomes(their_step, pil_image(image), "bilinear", np.s_[:4])))
+    slots = instructions(transform, len(images), (19, 45))
     own, first, second = (torch.tensor(slots[k][:, 1], dtype=torch.float32) for k in (0, 2, 4))
     mix = own.view(-1, 1, 1, 1) * torch.tensor(images)
     for weight, lines in ((first, slots[1]), (second, slots[3])):
@@ -318,7 +324,7 @@ def test_augmix_is_torchvisions_sum_over_the_pil_operations(all_ops):
         kernel.render([chain], images, Draws(np.arange(len(images)), lines[:, None].copy()))
         assert distinct(chain) <= possible
         mix.add_(weight.view(-1, 1, 1, 1) * torch.tensor(chain))
-    np.testing.assert_array_equal(apply(step, images), mix.to(torch.uint8))
+    np.testing.assert_array_equal(apply(transform, images), mix.to(torch.uint8))
 
 
 @pytest.mark.parametrize("interpolation", FILTERS)
@@ -331,9 +337,9 @@ def test_timms_policy_makes_exactly_the_images_that_timms_can(interpolation, con
     expected = []
     for op, coin in itertools.product(timm.rand_augment_transform(config, style).ops, (0, 1)):
         monkeypatch.setattr(timm.random, "random", lambda coin=coin: coin)
-        expected.append(op(picture(image)))
-    step = T.Policy.timm(config, interpolation=interpolation, fill=(9, 8, 7))
-    ours = apply(step, np.broadcast_to(image, (400, *image.shape)))
+        expected.append(op(pil_image(image)))
+    transform = T.Policy.timm(config, interpolation=interpolation, fill=(9, 8, 7))
+    ours = apply(transform, np.broadcast_to(image, (400, *image.shape)))
     assert distinct(ours) == distinct(planes_of(expected))
 
 

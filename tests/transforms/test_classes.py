@@ -43,23 +43,23 @@ def batches(augment, **options):
 
 
 @pytest.mark.parametrize("text", TYPED)
-def test_a_step_prints_as_typed_is_frozen_and_pickles(text):
-    step = typed(text)
-    assert (repr(step), step, hash(step)) == (text, typed(text), hash(typed(text)))
-    assert [other for other in TYPED if typed(other) == step] == [text]
-    for again in (pickle.loads(pickle.dumps(step)), copy.deepcopy(step)):
-        assert (again, repr(again), batches(again)) == (step, text, batches(step))
+def test_a_transform_prints_as_typed_is_frozen_and_pickles(text):
+    transform = typed(text)
+    assert (repr(transform), transform, hash(transform)) == (text, typed(text), hash(typed(text)))
+    assert [other for other in TYPED if typed(other) == transform] == [text]
+    for again in (pickle.loads(pickle.dumps(transform)), copy.deepcopy(transform)):
+        assert (again, repr(again), batches(again)) == (transform, text, batches(transform))
     with pytest.raises(FrozenInstanceError):
-        step.p = 1
+        transform.p = 1
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_any_pipeline_is_the_same_after_pickling(seed):
-    step = T.Compose(random_pipeline(seed))
-    assert pickle.loads(pickle.dumps(step)) == step
+    transform = T.Compose(random_pipeline(seed))
+    assert pickle.loads(pickle.dumps(transform)) == transform
 
 
-def test_spellings_of_one_step_are_equal():
+def test_spellings_of_one_transform_are_equal():
     assert T.RandomCrop(32, 4, fill=None) == T.RandomCrop([32, 32], (4, 4, 4, 4), fill=(0, 0, 0))
     assert (
         T.Resize(8, "bicubic")
@@ -110,7 +110,7 @@ def test_spellings_of_one_step_are_equal():
         ("Cutout(8, place='middle')", "place must be"),
         ("MixUp(alpha=0)", "alpha must be"),
         ("CutMix(labels_getter=len)", "leave out labels_getter"),
-        ("RandomChoice([])", "one step or more"),
+        ("RandomChoice([])", "one or more"),
         ("RandomChoice([Pad(1)], [0])", "weight above 0"),
         ("Views()", "one pipeline or more"),
         ("PerImage(3)", "no function"),
@@ -162,14 +162,14 @@ def test_a_value_that_is_not_finite_is_refused(text, value):
         (
             "[RandomErasing(), RandomHorizontalFlip()]",
             {},
-            r"RandomHorizontalFlip\(\) works on bytes",
+            r"RandomHorizontalFlip\(\) works on uint8",
         ),
-        ("[Normalize(0.5, 1), RandomCrop(32, 4)]", {}, "works on bytes"),
-        ("[Cutout(4), RandomVerticalFlip()]", {}, "works on bytes"),
+        ("[Normalize(0.5, 1), RandomCrop(32, 4)]", {}, "works on uint8"),
+        ("[Cutout(4), RandomVerticalFlip()]", {}, "works on uint8"),
         ("[ToTensor(), ColorJitter(0.1)]", {}, "move it before ToTensor"),
         ("[ToTensor(), Pad(1, fill=1)]", {}, "move it before ToTensor"),
-        ("[RandomErasing(), RandomInvert()]", {}, "works on bytes"),
-        ("[Augment(cutout=8), RandomInvert()]", {}, "works on bytes"),
+        ("[RandomErasing(), RandomInvert()]", {}, "works on uint8"),
+        ("[Augment(cutout=8), RandomInvert()]", {}, "works on uint8"),
         ("[Normalize(0, 1)]", {"normalize": "imagenet"}, "leave out that, or normalize="),
         ("Views([], Normalize(0, 1))", {"normalize": "imagenet"}, "leave out that, or normalize="),
         ("[Normalize(0, 1), Normalize(0, 1)]", {}, "keep one Normalize"),
@@ -177,14 +177,17 @@ def test_a_value_that_is_not_finite_is_refused(text, value):
         ("[Cutout(8), ToTensor()]", {}, "pass fill=0"),
         ("[Cutout(8), Normalize(0, 1)]", {}, "pass fill=0"),
         ("Cutout(33, place='inside')", {}, "does not fit"),
-        *[(step, {"dtype": "uint8"}, "float dtype") for step in ("ToTensor()", "MixUp()")],
+        *[
+            (transform, {"dtype": "uint8"}, "float dtype")
+            for transform in ("ToTensor()", "MixUp()")
+        ],
         ("RandomErasing(value='random')", {"dtype": "uint8"}, "float dtype"),
-        ("[RandomErasing(value=0.5), ToTensor()]", {}, "overwrites bytes here"),
+        ("[RandomErasing(value=0.5), ToTensor()]", {}, "overwrites uint8 here"),
         ("[MixUp(), ToTensor()]", {}, "move it after ToTensor"),
         ("[MixUp(), CutMix()]", {}, "use RandomChoice"),
         ("RandomChoice([MixUp(), RandomErasing()])", {}, "draws once a batch"),
         ("MixUp(num_classes=2)", {}, "above the highest label"),
-        ("Views(MixUp(), [])", {}, "put the mixing step after Views"),
+        ("Views(MixUp(), [])", {}, "put the mixing after Views"),
         ("[Views(Resize(8), []), CutMix()]", {}, "views of one size"),
         ("Views(Views([], []))", {}, "one Views"),
         ("RandomApply([Views([], [])])", {}, "one Views"),

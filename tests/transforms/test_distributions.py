@@ -61,8 +61,8 @@ def outputs(step):
 
 
 def their_outputs(transform):
-    pictures = (np.asarray(transform(PICTURE)) for _ in range(COUNT))
-    return [hash(picture.transpose(2, 0, 1).tobytes()) for picture in pictures]
+    pil_images = (np.asarray(transform(PICTURE)) for _ in range(COUNT))
+    return [hash(pil_image.transpose(2, 0, 1).tobytes()) for pil_image in pil_images]
 
 
 @pytest.mark.parametrize(
@@ -300,7 +300,7 @@ def test_erasing_noise_is_standard_normal_and_never_repeats():
     assert np.abs(np.corrcoef(noise) - np.eye(50)).max() < 0.1
 
 
-def test_the_parts_and_calls_of_dice_are_independent():
+def test_the_parts_and_calls_of_an_rng_are_independent():
     def write(rng):
         parts = rng, rng, rng.part(0), rng.part(1), rng.part(0).part(0)
         return [*(part.unit() for part in parts), rng.dirichlet(1, 2)[0]]

@@ -7,7 +7,7 @@ import pytest
 
 from cifarkit import Loader
 from cifarkit import transforms as T
-from erasing_cases import CASES, SAMPLES, batches_digest, loader_of
+from erasing_cases import CASES, DIFFERING_VIEWS, SAMPLES, batches_digest, loader_of
 
 STORED = {
     release: pickle.loads(
@@ -37,7 +37,7 @@ def test_a_value_that_could_be_either_is_refused(name):
     ],
 )
 def test_a_value_whose_scale_is_clear_is_written(before, value, after, options, expected):
-    steps = [*before, T.RandomErasing(1, (0.94, 0.94), (1, 1), value), *after]
+    transforms = [*before, T.RandomErasing(1, (0.94, 0.94), (1, 1), value), *after]
     ((images, _),) = Loader(SAMPLES, 2, augment=steps, **options)
     assert (images[..., 1:-1, 1:-1] == expected).all()
 
@@ -54,8 +54,8 @@ def test_a_pickled_loader_gives_the_batches_of_its_release(release, name):
 def test_a_state_resumes_with_the_batches_of_its_release_or_is_refused(release, name):
     stored, resumed = STORED[release][name], []
     rest = {each[name]["rest of the epoch"] for each in STORED.values() if name in each}
-    for steps in filter(None, CASES[name][1:]):
-        loader, state = loader_of(steps, name), stored["state"]
+    for transforms in filter(None, CASES[name][1:]):
+        loader, state = loader_of(transforms, name), stored["state"]
         if len(rest) > 1:
             with pytest.raises(ValueError, match="does not tell"):
                 loader.load_state_dict(state)
@@ -68,3 +68,12 @@ def test_a_state_resumes_with_the_batches_of_its_release_or_is_refused(release, 
         resumed.append(batches_digest(loader))
     assert stored["rest of the epoch"] in resumed
     assert set(resumed) == rest
+
+
+@pytest.mark.parametrize("name", DIFFERING_VIEWS)
+def test_a_pickle_whose_views_became_floats_at_different_places(name):
+    path = Path(__file__).parents[1] / "stored/erasing-views-08f59e2.pickle"
+    stored = pickle.loads(path.read_bytes())[name]
+    loader = pickle.loads(stored["pickle"])
+    again = pickle.loads(pickle.dumps(loader))
+    assert batches_digest(loader) == batches_digest(again) == stored["next epoch"]

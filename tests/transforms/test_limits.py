@@ -12,27 +12,36 @@ FLIP, INVERT = T.RandomHorizontalFlip(), T.Operation("Invert")
 
 def grown(wrap, times, step=FLIP):
     for _ in range(times):
-        step = wrap(step)
-    return step
+        transform = wrap(transform)
+    return transform
 
 
 def holding_itself(wrap):
-    steps = [FLIP]
-    steps.append(wrap(steps))
-    return steps
+    transforms = [FLIP]
+    transforms.append(wrap(transforms))
+    return transforms
 
 
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda t: [t.RandomHorizontalFlip()] * 100_000, "over 10,000 steps"),
+        (lambda t: [t.RandomHorizontalFlip()] * 100_000, "over 10,000 transforms"),
         (lambda t: [t.RandomHorizontalFlip()] * 257, "over 256 operations"),
-        (lambda t: grown(lambda step: t.RandomApply([step]), 101), "over 100 deep"),
-        (lambda t: grown(lambda step: t.RandomChoice([step]), 2000), "over 100 deep"),
-        (lambda t: grown(lambda step: t.Compose([step, step]), 60), "over 10,000 steps"),
-        (lambda t: grown(lambda step: t.RandomApply([step, step]), 60, []), "over 10,000 steps"),
-        (lambda t: grown(lambda step: [step, step], 60, []), "over 10,000 steps"),
-        (lambda t: holding_itself(lambda steps: steps), "holds itself"),
+        (lambda t: grown(lambda transform: t.RandomApply([transform]), 101), "over 100 deep"),
+        (lambda t: grown(lambda transform: t.RandomChoice([transform]), 2000), "over 100 deep"),
+        (
+            lambda t: grown(lambda transform: t.Compose([transform, transform]), 60),
+            "over 10,000 transforms",
+        ),
+        (
+            lambda t: grown(lambda transform: t.RandomApply([transform, transform]), 60, []),
+            "over 10,000 transforms",
+        ),
+        (
+            lambda t: grown(lambda transform: [transform, transform], 60, []),
+            "over 10,000 transforms",
+        ),
+        (lambda t: holding_itself(lambda transforms: transforms), "holds itself"),
         (lambda t: t.RandomChoice([t.RandomAffine(9, shear=(1, 2, 3, 4))] * 2000), "too much"),
         (lambda t: T.Policy([INVERT] * 3000 + [[INVERT] * 3000]), "over 256 operations"),
     ],
@@ -56,8 +65,8 @@ def test_what_is_just_within_the_limits_runs():
 
     mirror = T.RandomHorizontalFlip(1)
     assert np.array_equal(images([mirror] * 256), DATASET.images)
-    deep = grown(lambda step: T.RandomApply([step], 1), 100, mirror)
-    for augment in (deep, grown(lambda step: [step], 2000, mirror)):
+    deep = grown(lambda transform: T.RandomApply([transform], 1), 100, mirror)
+    for augment in (deep, grown(lambda transform: [transform], 2000, mirror)):
         assert np.array_equal(images(augment), DATASET.images[..., ::-1])
     # An image gets only one of these.
     squares = T.RandomChoice([T.Cutout(32, fill=k % 256, place="inside") for k in range(300)])

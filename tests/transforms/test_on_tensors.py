@@ -51,7 +51,7 @@ def made(text, version):
     return eval(text, vars(v1) | vars(version) | v1.InterpolationMode._member_map_)
 
 
-def is_refused(steps):
+def is_refused(transforms):
     try:
         Loader(NOISE, 1, augment=steps, dtype="uint8")
     except ValueError as error:
@@ -60,9 +60,9 @@ def is_refused(steps):
     return False
 
 
-def largest_difference(steps, dataset):
+def largest_difference(transforms, dataset):
     pil_images = map(Image.fromarray, dataset.images.transpose(0, 2, 3, 1))
-    theirs = np.stack([*map(v1.Compose(steps), pil_images)])
+    theirs = np.stack([*map(v1.Compose(transforms), pil_images)])
     ours, _ = Loader(dataset, len(dataset), augment=steps, dtype="uint8").batch(0, 0)
     return np.abs(ours - theirs.astype(int)).max()
 
@@ -70,24 +70,25 @@ def largest_difference(steps, dataset):
 @both_versions
 @pytest.mark.parametrize("text", [*ALWAYS_TAKEN, *ALWAYS_REFUSED, *OTHERS])
 def test_after_a_conversion_to_a_tensor_it_is_exact_or_has_to_move(text, version):
-    step, to_tensor = made(text, version), v2.ToImage() if version is v2 else v1.PILToTensor()
-    steps = [to_tensor, step]
-    if is_refused(steps):
+    transform, to_tensor = made(text, version), v2.ToImage() if version is v2 else v1.PILToTensor()
+    transforms = [to_tensor, transform]
+    if is_refused(transforms):
         assert text not in ALWAYS_TAKEN
         with pytest.raises(ValueError, match=f"move it before {type(to_tensor).__name__}"):
             Loader(NOISE, 1, augment=steps)
-        assert largest_difference([step, to_tensor], NOISE) == 0
+        assert largest_difference([transform, to_tensor], NOISE) == 0
     else:
         assert text not in ALWAYS_REFUSED
-        assert largest_difference(steps, NOISE) <= ROUNDING
+        assert largest_difference(transforms, NOISE) <= ROUNDING
 
 
 @both_versions
 @pytest.mark.parametrize("text", [*ALWAYS_TAKEN, *OTHERS])
 def test_what_is_taken_is_exact_on_real_images(text, version, cifar10):
-    steps = [v2.ToImage(), made(text, version)]
+    transforms = [v2.ToImage(), made(text, version)]
     assert (
-        is_refused(steps) or largest_difference(steps, cifar10.test.select(slice(50))) <= ROUNDING
+        is_refused(transforms)
+        or largest_difference(transforms, cifar10.test.select(slice(50))) <= ROUNDING
     )
 
 
@@ -96,15 +97,15 @@ def test_v2s_affine_on_a_pil_image_is_exact_or_refused():
     for angle in (0, 9, 30, 45, 90):
         for shear in ((0, 0, 45, 45), (45, 45, 45, 45), (30, 30, 30, 30)):
             for mode in (NEAREST, v1.InterpolationMode.BILINEAR):
-                step = v2.RandomAffine((angle, angle), shear=shear, interpolation=mode)
-                refused.append(is_refused(steps := [step, v2.ToImage()]))
-                assert refused[-1] or largest_difference(steps, NOISE) <= ROUNDING
+                transform = v2.RandomAffine((angle, angle), shear=shear, interpolation=mode)
+                refused.append(is_refused(transforms := [transform, v2.ToImage()]))
+                assert refused[-1] or largest_difference(transforms, NOISE) <= ROUNDING
     assert 0 < sum(refused) < len(refused)
 
 
 def test_the_type_and_the_size_are_followed_through_containers():
     resize, to_tensor = v1.Resize(48, NEAREST), v2.ToImage()
-    for steps, expected in [
+    for transforms, expected in [
         ([T.Compose([to_tensor]), T.Compose([resize])], True),
         ([to_tensor, T.Views([], [T.RandomChoice([resize])])], True),
         ([T.Views([to_tensor], []), resize], True),
@@ -114,16 +115,16 @@ def test_the_type_and_the_size_are_followed_through_containers():
         ([to_tensor, T.Resize(48, "nearest")], False),
         ([to_tensor, T.RandomChoice([T.CenterCrop(24)]), resize], False),  # It doubles each pixel.
     ]:
-        assert is_refused(steps) == expected, steps
+        assert is_refused(transforms) == expected, transforms
 
 
 @both_versions
 def test_a_random_transform_has_pillows_arithmetic_and_no_warning(version, caplog):
     text = "RandAugment(), RandomRotation(15, BILINEAR), ColorJitter(hue=0.1), AugMix()"
-    steps = [*made(text, version), version.RandomResizedCrop(48, interpolation=NEAREST)]
+    transforms = [*made(text, version), version.RandomResizedCrop(48, interpolation=NEAREST)]
     first, last = (
         digest(Loader(NOISE, 10, seed=0, augment=each, dtype="uint8"))
-        for each in ([v2.ToImage(), *steps], [*steps, v2.ToImage()])
+        for each in ([v2.ToImage(), *transforms], [*transforms, v2.ToImage()])
     )
     assert (first, caplog.messages) == (last, [])
 
@@ -132,6 +133,6 @@ def test_the_check_changes_no_rng():
     def states():
         return torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()
 
-    before, steps = states(), [v2.RandomRotation((90, 90)), v2.RandomGrayscale(1)]
-    Loader(NOISE, 1, seed=0, augment=[v2.ToImage(), *steps], dtype="uint8")
+    before, transforms = states(), [v2.RandomRotation((90, 90)), v2.RandomGrayscale(1)]
+    Loader(NOISE, 1, seed=0, augment=[v2.ToImage(), *transforms], dtype="uint8")
     assert states() == before

@@ -19,7 +19,7 @@ MEAN, STD = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
 FLOATS = [v1.ToTensor(), v1.Normalize(MEAN, STD)]
 
 
-def refusal(steps):
+def refusal(transforms):
     with pytest.raises(ValueError, match="`cifarkit run`") as caught:
         Loader(DATASET, 8, seed=0, augment=steps)
     return str(caught.value)
@@ -32,9 +32,9 @@ def own(name):
 def gaps(ours, theirs):
     """The differences between our batch and torchvision's, in bytes."""
     ((images, _),) = Loader(DATASET, 50, seed=0, augment=ours)
-    pictures = map(Image.fromarray, DATASET.images.transpose(0, 2, 3, 1))
-    expected = np.stack([*map(v1.Compose(theirs), pictures)])
-    has_normalize = any(isinstance(step, v1.Normalize) for step in theirs)
+    pil_images = map(Image.fromarray, DATASET.images.transpose(0, 2, 3, 1))
+    expected = np.stack([*map(v1.Compose(theirs), pil_images)])
+    has_normalize = any(isinstance(transform, v1.Normalize) for transform in theirs)
     return np.abs(images - expected) * 255 * np.reshape(STD if has_normalize else 1, (-1, 1, 1))
 
 
@@ -53,11 +53,11 @@ def gaps(ours, theirs):
         (v2.RandomPerspective(), "transform="),
     ],
 )
-def test_after_to_tensor_the_way_out_is_never_per_image(step, words):
-    on_bytes, on_floats = refusal([step]), refusal([T.Compose(FLOATS), step])
+def test_after_to_tensor_the_way_out_is_never_per_image(transform, words):
+    on_uint8, on_floats = refusal([transform]), refusal([T.Compose(FLOATS), transform])
     assert words in on_floats
     assert "PerImage" not in on_floats
-    assert [each for each in (words, "PerImage(", "Views(") if each not in on_bytes] == []
+    assert [each for each in (words, "PerImage(", "Views(") if each not in on_uint8] == []
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_wrapper_for_several_views_gets_views(name):
         (FLOATS[:1], lambda fill: v1.Pad(4, fill), 1),
     ],
 )
-def test_a_moved_step_keeps_its_border_with_the_fill_that_is_named(before, make, fill):
+def test_a_moved_transform_keeps_its_border_with_the_fill_that_is_named(before, make, fill):
     late = [*before, make(fill)]
     colour = eval(re.search(r"give it fill=(\(.*?\))", refusal(late))[1])
     assert gaps([make(colour), *before], late).max() < 0.501
@@ -85,8 +85,8 @@ def test_a_moved_step_keeps_its_border_with_the_fill_that_is_named(before, make,
 
 
 @pytest.mark.parametrize("step", [v1.CenterCrop(40), Augment(shift=4)])
-def test_a_step_with_no_fill_is_sent_to_one_that_has(step):
-    assert "Pad or RandomCrop in its place fill=(128, 102, 76)" in refusal([*FLOATS, step])
+def test_a_transform_with_no_fill_is_sent_to_one_that_has(transform):
+    assert "Pad or RandomCrop in its place fill=(128, 102, 76)" in refusal([*FLOATS, transform])
 
 
 def test_a_moved_solarising_gets_its_threshold():
@@ -100,13 +100,13 @@ def test_a_moved_solarising_gets_its_threshold():
     [
         ([*FLOATS, v1.ColorJitter(0.4)], "That changes the result"),
         ([*FLOATS, v1.RandAugment()], "That changes the result"),
-        ([*FLOATS, v1.Resize(64)], "rounds to bytes"),
-        ([v1.ToTensor(), v1.ColorJitter(0.4)], "rounds to bytes"),
+        ([*FLOATS, v1.Resize(64)], "rounds to uint8"),
+        ([v1.ToTensor(), v1.ColorJitter(0.4)], "rounds to uint8"),
         ([T.Cutout(8), v1.RandomRotation(9)], "give Cutout a fill="),
     ],
 )
-def test_the_advice_to_move_a_step_says_what_that_changes(steps, words):
-    assert words in (message := refusal(steps))
+def test_the_advice_to_move_a_transform_says_what_that_changes(transforms, words):
+    assert words in (message := refusal(transforms))
     assert "transform=" in message
 
 
@@ -115,12 +115,12 @@ def test_the_advice_to_move_a_step_says_what_that_changes(steps, words):
     "nest",
     [
         *(list, v1.Compose, v2.Compose, T.Compose, v1.RandomApply, T.RandomApply, T.RandomChoice),
-        lambda steps: T.Compose([T.Compose(steps)]),
-        lambda steps: v2.RandomChoice([v2.RandomApply(steps)]),
-        lambda steps: T.Views([], steps),
+        lambda transforms: T.Compose([T.Compose(transforms)]),
+        lambda transforms: v2.RandomChoice([v2.RandomApply(transforms)]),
+        lambda transforms: T.Views([], transforms),
     ],
 )
-def test_going_back_to_bytes_is_refused_at_any_depth(back, nest):
+def test_going_back_to_uint8_is_refused_at_any_depth(back, nest):
     inner = nest([back, v1.RandomHorizontalFlip()])
     for floats in (v1.ToTensor(), T.Compose([v1.ToTensor()])):
         assert f"{type(back).__name__} would turn floats back" in refusal([floats, inner])
@@ -136,8 +136,8 @@ def test_one_views_floats_are_not_anothers():
 def test_a_pipeline_under_fast_is_taken_as_it_is():
     from cifarkit.compat.torchvision import fast
 
-    steps = v1.Compose([v1.RandomInvert()])
-    assert digest(Loader(DATASET, 8, seed=0, augment=fast(steps))) == digest(
+    transforms = v1.Compose([v1.RandomInvert()])
+    assert digest(Loader(DATASET, 8, seed=0, augment=fast(transforms))) == digest(
         Loader(DATASET, 8, seed=0, augment=steps)
     )
 
@@ -145,7 +145,20 @@ def test_a_pipeline_under_fast_is_taken_as_it_is():
 @pytest.mark.parametrize("module", [v1, v2], ids=["v1", "v2"])
 @pytest.mark.parametrize("name", ["Resize", "RandomResizedCrop"])
 def test_the_default_antialias_of_older_torchvisions_is_accepted(module, name):
-    step = getattr(module, name)(24)
+    transform = getattr(module, name)(24)
     expected = digest(Loader(DATASET, 8, seed=0, augment=step))
-    step.antialias = "warn"
+    transform.antialias = "warn"
     assert digest(Loader(DATASET, 8, seed=0, augment=step)) == expected
+
+
+def test_each_of_timms_transforms_is_named_with_its_replacement():
+    data = pytest.importorskip("timm.data")
+    pipeline = data.create_transform(32, is_training=True, auto_augment="rand-m9", re_prob=0.25)
+    by_name = {type(each).__name__: each for each in pipeline.transforms}
+    for name, replacement in [
+        ("RandomResizedCropAndInterpolation", "RandomResizedCrop("),
+        ("RandAugment", "Policy.timm("),
+        ("MaybeToTensor", "ToTensor("),
+        ("RandomErasing", "RandomErasing("),
+    ]:
+        assert f"timm's {name}: use cifarkit.transforms.{replacement}" in refusal([by_name[name]])

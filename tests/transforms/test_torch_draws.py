@@ -45,19 +45,19 @@ def followed(theirs, given, stage=Stage.UINT8, call=None):
     step, out, spec = from_torchvision(theirs), ProgramBuilder(), ImageSpec(*IMAGE.shape[1:], stage)
     step._draw(out, TorchRng(out), spec)
     kernel = cpu.kernel_for(out.build(), cpu.UINT8.with_size(step._output_spec(spec).size))
-    lines, given_up = np.empty((1, kernel.program.max_instructions, WIDTH)), 0
+    lines, fell_back = np.empty((1, kernel.program.max_instructions, WIDTH)), 0
     torch.manual_seed(0)
     for _ in range(COUNT):
         before = torch.Generator().set_state(torch.get_rng_state())
         done = kernel.native.draw(lines, samples(1), engine_of(torch.default_generator))
         result = (call or theirs)(given)
         if done is None:
-            given_up += 1
+            fell_back += 1
             continue
         torch.empty(done // 2, dtype=torch.int32).random_(generator=before)
         assert torch.equal(before.get_state(), torch.get_rng_state())
         yield lines[0, lines[0, :, 0] != Op.SKIP], kernel, result
-    assert given_up <= 2
+    assert fell_back <= 2
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def numbers(monkeypatch):
     return seen
 
 
-STEPS = [
+TRANSFORMS = [
     *("RandomHorizontalFlip()", "RandomVerticalFlip(0.3)", "RandomGrayscale(1)", "Grayscale(3)"),
     *("RandomInvert(0)", "RandomSolarize(99)", "RandomPosterize(3, 0.9)", "RandomEqualize()"),
     *("RandomAutocontrast()", "RandomAdjustSharpness(2)"),
@@ -100,12 +100,12 @@ STEPS = [
 @pytest.mark.parametrize(
     ("text", "version"),
     [
-        *((text, version) for text in STEPS for version in (v1, v2)),
+        *((text, version) for text in TRANSFORMS for version in (v1, v2)),
         ("RandomChoice([RandomInvert(), RandomRotation(9), Grayscale(3)], [1, 2, 4])", v2),
     ],
     ids=lambda each: each if isinstance(each, str) else f"v{1 + (each is v2)}",
 )
-def test_steps_on_pictures(text, version, numbers):
+def test_transforms_on_pil_images(text, version, numbers):
     if text.startswith("RandomChoice") and torch.__version__ < "2.6":
         pytest.skip("torch 2.1 draws a choice in another way, so there it fails its trial")
     for lines, kernel, result in followed(made(text, version), PICTURE):

@@ -57,7 +57,7 @@ def outcome(augment, **options):
         "Compose([RandomInvert(), Normalize([0.5], (0.2, 0.3, 0.4), True), RandomErasing()])",
     ],
 )
-def test_v1_and_v2_give_the_batches_and_the_state_of_our_step(text):
+def test_v1_and_v2_give_the_batches_and_the_state_of_our_transform(text):
     names = [vars(v1) | vars(module) for module in (T, v1, v2)]
     ours, *others = (outcome(eval(text, each)) for each in names)
     assert others == [ours, ours]
@@ -99,7 +99,7 @@ def test_other_spellings():
     assert T.Resize(8, Image.Resampling.BICUBIC) == T.Resize(8, v1.InterpolationMode.BICUBIC)
 
 
-def pictures():
+def pil_images():
     return [Image.fromarray(image.transpose(1, 2, 0)) for image in DATASET.images]
 
 
@@ -114,7 +114,7 @@ def pictures():
 def test_the_floats_are_torchvisions(steps):
     transform = v1.Compose(steps)
     ((images, _),) = cifarkit.torch.Loader(DATASET, 50, seed=0, augment=transform)
-    assert torch.equal(images, torch.stack([transform(picture) for picture in pictures()]))
+    assert torch.equal(images, torch.stack([transform(pil_image) for pil_image in pil_images()]))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_erasing_writes_its_value_where_it_stands(order):
     steps = [[erasing, v1.ToTensor(), v1.Normalize(MEAN, STD)][k] for k in order]
     ((images, _),) = cifarkit.torch.Loader(DATASET.select([0] * 50), 50, seed=0, augment=steps)
     torch.manual_seed(0)
-    expected = [v1.Compose(steps)(pictures()[0]) for _ in range(50)]
+    expected = [v1.Compose(steps)(pil_images()[0]) for _ in range(50)]
     assert {x.numpy().tobytes() for x in images} == {x.numpy().tobytes() for x in expected}
 
 
@@ -147,7 +147,7 @@ def test_erasing_with_a_colour_before_to_tensor_paints_it(value, around, options
     )
     theirs = v1.Compose([*steps, *[v1.Normalize(MEAN, STD)] * bool(options)])
     torch.manual_seed(0)
-    expected = [theirs(pictures()[0]) for _ in range(50)]
+    expected = [theirs(pil_images()[0]) for _ in range(50)]
     assert {x.numpy().tobytes() for x in images} == {x.numpy().tobytes() for x in expected}
 
 
@@ -198,7 +198,7 @@ def edited(step, **attributes):
     ("step", "words"),
     [
         (Sharper(32), "Sharper, a subclass of RandomCrop, is none"),
-        (type("RandomCrop", (), {})(), "is none: use a step from cifarkit.transforms"),
+        (type("RandomCrop", (), {})(), "use one of cifarkit.transforms"),
         (v1.Lambda(abs), "cannot do Lambda .* PerImage"),
         (v2.RandomPerspective(), "cannot do RandomPerspective"),
         (v1.RandomOrder([]), "use Compose"),
@@ -213,7 +213,7 @@ def edited(step, **attributes):
         (v2.ToDtype(torch.float32), "scale=True"),
         (v2.ToDtype(torch.float16, scale=True), "the loader's dtype="),
         (v2.MixUp(labels_getter=len), "labels_getter"),
-        (v1.Compose([v1.ToTensor(), v1.ToPILImage()]), "back into bytes"),
+        (v1.Compose([v1.ToTensor(), v1.ToPILImage()]), "back into uint8"),
         (edited(v1.AutoAugment(), policies=[]), "edited"),
         (edited(v2.AutoAugment(), _policies=[]), "edited"),
         (edited(v1.RandomInvert(), forward=abs), "forward of its own"),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cifarkit._batches.transforms.program_builder import Number, Value
+from cifarkit._batches.transforms.program_builder import Number, Symbol
 
 
 def sin_cos(x: Number) -> tuple[Number, Number]:
@@ -22,4 +22,4 @@ def shears_through_degrees(slope: float) -> tuple[float, float]:
 
 
 def _apply(function: Callable[[float], float], x: Number) -> Number:
-    return x.builder.apply(function, x) if type(x) is Value else np.vectorize(function, "d")(x)
+    return x.builder.apply(function, x) if type(x) is Symbol else np.vectorize(function, "d")(x)

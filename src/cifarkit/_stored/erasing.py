@@ -1,127 +1,127 @@
-"""Migrates stored pipelines in which nothing says on which scale `RandomErasing`'s value is.
+"""Migrates stored pipelines in which a `RandomErasing` value could be a uint8 colour or a float.
 
-Two releases took such pipelines. The earlier one wrote the value as a float. The later one wrote it
-as uint8 if, as a float, it would be brighter than white. A `ToTensor` in the right place gives the
-batches of either, and changes no draw.
+A loader now refuses such a pipeline, but two releases took it. The second release always wrote the
+value as a float. The third wrote it as uint8 if, as a float, it would be brighter than white. A
+`ToTensor` in the right place gives the batches of either, and changes no random draw.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from cifarkit._batches.transforms.base import Transform, as_json
 from cifarkit._batches.transforms.builtin.containers import Views
 from cifarkit._batches.transforms.builtin.erasing import RandomErasing
-from cifarkit._batches.transforms.builtin.tensors import Normalize, ToTensor
-from cifarkit._batches.transforms.pipeline import Pipeline, first_to_need_floats, unclear_erasing
+from cifarkit._batches.transforms.builtin.tensors import Normalize, ToTensor, _ToTensorAt
+from cifarkit._batches.transforms.pipeline import (
+    Pipeline,
+    find_unclear_erasing,
+    first_to_need_floats,
+    split_at_views,
+)
 from cifarkit._core.pixels import Conversion
 
-Steps = tuple[Transform, ...]
+Transforms = tuple[Transform, ...]
 
 
-def upgraded_steps(steps: Steps, conversion: Conversion, *, is_earlier_release: bool) -> Steps:
+def add_to_tensor(saved: Transforms, conversion: Conversion, is_third_release: bool) -> Transforms:
     """Returns a pickle's pipeline, with `ToTensor` where its release converted to floats."""
-    readings = _readings(steps, conversion) or [steps]  # The loader then says what is wrong.
-    return readings[0 if is_earlier_release else -1]
+    candidates = _by_release(saved, conversion) or [saved]  # The loader then says what is wrong.
+    return candidates[-1 if is_third_release else 0]
 
 
-def upgraded_state(state: Any, steps: object, conversion: Conversion) -> Any:
-    """Returns the state with these steps as its `augment`, if they only add the right `ToTensor`.
+def upgrade_erasing_state(state: Any, augment: object, conversion: Conversion) -> Any:
+    """Makes a state fit the loader's `augment`, if that only adds the right `ToTensor`.
 
     Any other state comes back as it is. A state does not name its release, so it is refused if the
     two releases differ.
     """
-    if not (isinstance(state, Mapping) and isinstance(steps, tuple)):
+    if not (isinstance(state, Mapping) and isinstance(augment, tuple)):
         return state
-    saved = _without_to_tensor(steps)
-    is_unclear = conversion.type_name != "uint8" and any(map(unclear_erasing, _views(saved)))
+    saved = _without_to_tensor(augment)
+    is_unclear = conversion.type_name != "uint8" and any(map(find_unclear_erasing, _views(saved)))
     if not is_unclear or state.get("augment") != as_json(saved):
         return state
-    meanings = {_erasings_on_uint8(each) for each in _readings(saved, conversion)}
+    meanings = {_count_uint8_erasings(each) for each in _by_release(saved, conversion)}
     if len(meanings) > 1:
         raise ValueError(
-            "the state's pipeline has no ToTensor, and the state does not tell whether the "
-            "cifarkit that saved it wrote RandomErasing's value as uint8 (commit 08f59e2) or as a "
-            "float (commit 495462c). Put ToTensor after the erasing for the first, or before it "
-            'for the second, and load state | {"augment": loader.state_dict()["augment"]}'
+            "an earlier cifarkit saved this state, and it does not tell whether RandomErasing's "
+            "value was a uint8 colour or a float. If the erased boxes of that run had a colour "
+            "from 0 to 255, put ToTensor after the erasing. If they held the value itself, which "
+            "is brighter than white, put it before. Then load "
+            'state | {"augment": loader.state_dict()["augment"]}'
         )
-    if meanings != {_erasings_on_uint8(steps)}:
+    if meanings != {_count_uint8_erasings(augment)}:
         raise ValueError(
-            "the state was saved with RandomErasing's value on the other scale: move ToTensor to "
-            "the other side of the erasing"
+            "the state was saved with RandomErasing's value on the other scale (uint8 or float): "
+            "move ToTensor to the other side of the erasing"
         )
-    return {**state, "augment": as_json(steps)}
+    return {**state, "augment": as_json(augment)}
 
 
-def _readings(steps: Steps, conversion: Conversion) -> list[Steps]:
-    """Returns the explicit pipeline of the earlier and of the later release, where that took it."""
-    numbers = conversion.normalize
-    white = max((1 - mean) / std for mean, std in zip(numbers.mean, numbers.std, strict=True))
-    readings = [_with_to_tensor(steps, most) for most in (255, max(white, 1))]
-    return [each for each in readings if _is_valid(each, conversion)]
+def _by_release(saved: Transforms, conversion: Conversion) -> list[Transforms]:
+    """Returns the explicit pipelines of the second and the third release, if each took it."""
+    normalize, valid = conversion.normalize, []
+    white = max((1 - mean) / std for mean, std in zip(normalize.mean, normalize.std, strict=True))
+    for highest_float in (255, max(white, 1)):
+        explicit = _with_to_tensor(saved, highest_float)
+        with suppress(ValueError):
+            Pipeline(explicit, conversion, normalizes=False)
+            valid.append(explicit)
+    return valid
 
 
-def _is_valid(steps: Steps, conversion: Conversion) -> bool:
-    try:
-        Pipeline(steps, conversion, normalizes=False)
-    except ValueError:
-        return False
-    return True
-
-
-def _with_to_tensor(steps: Steps, highest_float: float) -> Steps:
-    """Adds `ToTensor` to each unclear view, after any erasing whose value is above this one."""
-    shared, own, rest = _parts(steps)
-    for branch in own:
-        if not unclear_erasing(view := [*shared, *branch, *rest]):
+def _with_to_tensor(saved: Transforms, highest_float: float) -> Transforms:
+    """Gives each view a `ToTensor`, after any erasing whose value is above `highest_float`."""
+    before, branches, after = split_at_views(saved)
+    places = [_where_floats_start(view, highest_float) for view in _views(saved)]
+    if len(set(places)) == 1 and places[0] <= len(before):
+        return (*saved[: places[0]], ToTensor(), *saved[places[0] :])
+    for branch, place in zip(branches, places, strict=True):
+        if ToTensor() in branch:
             continue
-        start = 0
-        for after, step in enumerate(view, 1):
-            if isinstance(step, Normalize):
-                break
-            if any(max(each._colour or [0]) > highest_float for each in _erasings([step])):
-                start = after
-        at = first_to_need_floats(view, start) - len(shared)
-        if at < 0:
-            shared.insert(at, ToTensor())
-        elif at <= len(branch):
-            branch.insert(at, ToTensor())
-        else:
-            rest.insert(at - len(branch), ToTensor())
-    has_views = any(isinstance(step, Views) for step in steps)
-    return (*shared, *([Views(*own)] if has_views else own[0]), *rest)
+        if (in_branch := place - len(before)) < 0:
+            branch.insert(0, _ToTensorAt(place))
+        elif in_branch <= len(branch):
+            branch.insert(in_branch, ToTensor())
+        elif ToTensor() not in after:
+            after.insert(in_branch - len(branch), ToTensor())
+    return (*before, Views(*branches), *after)
 
 
-def _without_to_tensor(steps: Sequence[Transform]) -> Steps:
+def _where_floats_start(view: list[Transform], highest_float: float = 255) -> int:
+    """Returns the index of the view's first transform that gets floats."""
+    for index, transform in enumerate(view):
+        if isinstance(transform, ToTensor):
+            return transform.index if isinstance(transform, _ToTensorAt) else index
+    start = 0
+    for index, transform in enumerate(view):
+        if isinstance(transform, Normalize):
+            break
+        if any(max(each._colour or [0]) > highest_float for each in _erasings([transform])):
+            start = index + 1
+    return first_to_need_floats(view, start)
+
+
+def _without_to_tensor(transforms: Sequence[Transform]) -> Transforms:
     return tuple(
-        Views(*(_without_to_tensor(each.transforms) for each in step.pipelines))
-        if isinstance(step, Views)
-        else step
-        for step in steps
-        if not isinstance(step, ToTensor)
+        Views(*(_without_to_tensor(view.transforms) for view in each.pipelines))
+        if isinstance(each, Views)
+        else each
+        for each in transforms
+        if not isinstance(each, ToTensor)
     )
 
 
-def _erasings_on_uint8(steps: Steps) -> tuple[int, ...]:
-    """Returns for each view how many erasings come before a `ToTensor`."""
-    return tuple(
-        len(_erasings(view[: view.index(ToTensor())])) if ToTensor() in view else 0
-        for view in _views(steps)
-    )
+def _count_uint8_erasings(transforms: Transforms) -> tuple[int, ...]:
+    return tuple(len(_erasings(view[: _where_floats_start(view)])) for view in _views(transforms))
 
 
-def _erasings(steps: Sequence[Transform]) -> list[RandomErasing]:
-    return [leaf for step in steps for leaf in step._leaves() if isinstance(leaf, RandomErasing)]
+def _erasings(transforms: Sequence[Transform]) -> list[RandomErasing]:
+    leaves = (leaf for each in transforms for leaf in each._leaves())
+    return [leaf for leaf in leaves if isinstance(leaf, RandomErasing)]
 
 
-def _views(steps: Steps) -> list[list[Transform]]:
-    shared, own, rest = _parts(steps)
-    return [[*shared, *branch, *rest] for branch in own]
-
-
-def _parts(steps: Steps) -> tuple[list[Transform], list[list[Transform]], list[Transform]]:
-    """Returns the steps before `Views`, those of each view, and those after it."""
-    for at, step in enumerate(steps):
-        if isinstance(step, Views):
-            own = [list(each.transforms) for each in step.pipelines]
-            return list(steps[:at]), own, list(steps[at + 1 :])
-    return list(steps), [[]], []
+def _views(transforms: Transforms) -> list[list[Transform]]:
+    before, branches, after = split_at_views(transforms)
+    return [[*before, *branch, *after] for branch in branches]

@@ -4,7 +4,7 @@ from typing import Any
 
 from cifarkit._batches.transforms.pipeline import Pipeline, UnclearScaleError
 from cifarkit._core.pixels import Conversion
-from cifarkit._stored.erasing import upgraded_steps
+from cifarkit._stored.erasing import add_to_tensor
 
 _START = (0, 0)
 # The attributes that held the position, in the order of `Cursor`'s fields, with their defaults.
@@ -57,5 +57,5 @@ def _with_explicit_erasing(arguments: dict[str, Any], is_third_release: bool) ->
     try:
         Pipeline(augment, conversion, normalizes=False)
     except UnclearScaleError:
-        augment = upgraded_steps(augment, conversion, is_earlier_release=not is_third_release)
+        augment = add_to_tensor(augment, conversion, is_third_release)
     return arguments | {"augment": augment}

@@ -22,7 +22,7 @@ def refuse_random_transforms(transform: object) -> None:
         check_size_and_depth(transform)
     except ValueError:  # It may hold itself.
         return
-    if names := dict.fromkeys(_random_steps(transform)):
+    if names := dict.fromkeys(_random_names(transform)):
         raise ValueError(
             f"transform= gets a whole batch, so all of its images would share one draw of "
             f"{', '.join(names)}. Pass the pipeline as augment=, which draws for each image. If "
@@ -32,9 +32,9 @@ def refuse_random_transforms(transform: object) -> None:
 
 def apply_unless_clipping(transform: Callable[[Any], Any], images: Any) -> Any:
     """Returns `transform(images)`, or raises ValueError if that clips negative values to 0."""
-    before = _shares(images)  # This comes first, as the transform may work in place.
+    before = _measure_shares(images)  # This comes first, as the transform may work in place.
     result = transform(images)
-    after = _shares(result)
+    after = _measure_shares(result)
     if len(before) == len(after) and any(map(_is_clipped, before, after)):
         raise ValueError(
             "transform= runs after normalising, and it has clipped the negative values to 0. "
@@ -50,7 +50,7 @@ def _is_clipped(before: tuple[float, float], after: tuple[float, float]) -> bool
     return negative_before > 0.5 and negative == 0 and negative_before / 2 < zero < 1
 
 
-def _shares(images: Any) -> list[tuple[float, float]]:
+def _measure_shares(images: Any) -> list[tuple[float, float]]:
     """Returns the share of negative values and that of zeros in each image, or [] if unsure."""
     views = images if isinstance(images, tuple | list) else [images]
     # A transform may return anything. Reading a GPU's values would make the host wait for it.
@@ -65,18 +65,18 @@ def _shares(images: Any) -> list[tuple[float, float]]:
     return []
 
 
-def _random_steps(pipeline: Any) -> Iterator[str]:
+def _random_names(pipeline: Any) -> Iterator[str]:
     """Yields the names of torchvision's transforms that would draw once for a whole batch."""
-    for step in filter(torchvision_version, flatten(pipeline)):
-        facts, p = facts_of(step), getattr(step, "p", None)
+    for transform in filter(torchvision_version, flatten(pipeline)):
+        facts, p = facts_of(transform), getattr(transform, "p", None)
         p = p if isinstance(p, int | float) else None  # That of `RandomChoice` is its weights.
         if p == 0:
             continue
         if (
             facts.randomness is Randomness.OTHER
             or (facts.randomness is Randomness.WHETHER_TO_APPLY and p != 1)
-            or any(len(set(getattr(step, name))) > 1 for name in facts.ranges)
+            or any(len(set(getattr(transform, name))) > 1 for name in facts.ranges)
         ):
-            yield type(step).__name__
+            yield type(transform).__name__
         else:
-            yield from _random_steps(getattr(step, "transforms", []))
+            yield from _random_names(getattr(transform, "transforms", []))

@@ -29,7 +29,7 @@ from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.dataset import Dataset, check_dataset, same_rows
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalization
-from cifarkit._stored.erasing import upgraded_state
+from cifarkit._stored.erasing import upgrade_erasing_state
 from cifarkit._stored.loader_pickles import upgrade_pickle
 
 Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
@@ -245,7 +245,7 @@ class Loader:
         A loader that was given no `seed` takes the state's.
         """
         saved, settings = state.in_current_format(state_dict), self._settings()
-        saved = upgraded_state(saved, self._arguments["augment"], self._conversion)
+        saved = upgrade_erasing_state(saved, self._arguments["augment"], self._conversion)
         if self._arguments["seed"] is None:
             settings["seed"] = check_int("seed", saved.get("seed", 0), 0, MAX_FIELD)
         position = state.read_position(saved, settings, lambda n: self._schedule_of(n).steps)

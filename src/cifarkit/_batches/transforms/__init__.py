@@ -1,7 +1,7 @@
-"""Checks a pipeline of steps, and writes its draws as a program. It touches no pixel."""
+"""Checks a pipeline of transforms, and writes the program that draws their random parameters."""
 
-# Defining a step registers it. Translating and unpickling look steps up by name, so they need all
-# of them, even in a program that never imports `cifarkit.transforms`.
+# Defining a transform registers it. Translating and unpickling look them up by name, so all are
+# needed, even in a program that never imports `cifarkit.transforms`.
 from cifarkit._batches.transforms.builtin import (  # noqa: F401
     augment,
     colour,

@@ -1,5 +1,6 @@
-"""Checks the arguments that steps share, and gives each in one canonical spelling."""
+"""Checks the arguments that transforms share, and gives each in one canonical form."""
 
+from collections.abc import Sequence
 from enum import Enum, StrEnum
 from typing import Any
 
@@ -10,6 +11,7 @@ from cifarkit._core.arguments import check_int, check_number
 
 Colour = tuple[int, int, int]
 Range = tuple[float, float]
+Fill = float | Sequence[float] | None  # A colour, as the user may write it.
 
 MAX_FACTOR = 1000  # Past 255, a larger factor changes nothing.
 
@@ -17,7 +19,7 @@ _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
 class InterpolationMode(StrEnum):
-    """The filters that cifarkit has. A step also takes the name, or torchvision's or Pillow's."""
+    """The filters that cifarkit has. Their names, and torchvision's or Pillow's, work too."""
 
     __module__ = "cifarkit.transforms"
 
@@ -72,13 +74,13 @@ def check_signed_range(name: str, value: object, limit: float) -> Range:
 
 
 def check_colour(name: str, value: object) -> Colour:
-    """Returns three bytes, given one or three. None is black, and a fraction is cut off."""
+    """Returns three uint8 values, given one or three. None is black, and a fraction is cut off."""
     values = as_tuple(name, 0 if value is None else value, 1, 3)
     red, green, blue = (int(check_number(name, each, 0, 255)) for each in (values * 3)[:3])
     if any(0 < each < 1 for each in values):
         raise ValueError(
             f"{name} must be on the scale of 0 to 255, not {value!r}: multiply it by 255, and put "
-            "the step before any ToTensor"
+            "the transform before any ToTensor"
         )
     return red, green, blue
 

@@ -81,7 +81,7 @@ class Transform:
         yield self
 
     def _branches(self) -> Sequence[Sequence[Any]]:
-        """Returns the pipelines in a random container or in `Views`, as lists of `Translation`."""
+        """Returns the pipelines in a random container or in `Views`, as lists of `Entry`."""
         return ()
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:

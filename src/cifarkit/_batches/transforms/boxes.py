@@ -14,7 +14,7 @@ from cifarkit._batches.transforms.rng import Rng
 MAX_RATIO = 1e6
 
 
-def fitting_box(
+def draw_box(
     out: ProgramBuilder,
     rng: Rng,
     spec: ImageSpec,
@@ -26,7 +26,7 @@ def fitting_box(
     attempts: int = 10,
     log_ratio: bool = True,
 ) -> tuple[Number, Number, Number]:
-    """Returns whether one of so many boxes fits, and the two sides of the first that does.
+    """Returns whether one of `attempts` boxes fits, and the two sides of the first that does.
 
     `scale` is the range of its share of the image's area, and `ratio` that of its first side over
     its second. A box fits if each side is from `least` to its own limit in `most`.

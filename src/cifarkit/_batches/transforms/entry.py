@@ -1,4 +1,4 @@
-"""Keeps what translating a pipeline loses: torchvision's objects, and steps that change no byte."""
+"""Pairs each of a pipeline's transforms with the torchvision object that it came from."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,23 +9,23 @@ from cifarkit._batches.transforms.base import Transform
 
 @dataclass(frozen=True)
 class Entry:
-    """One step of a pipeline, as it was given.
+    """One item of the user's pipeline.
 
     Attributes:
-        step: what it becomes, or None if it changes only the image's Python type.
-        theirs: torchvision's object, if it is one.
+        ours: cifarkit's transform, or None if the item changes only the image's Python type.
+        theirs: torchvision's object, if the item is one.
     """
 
-    step: Transform | None
+    ours: Transform | None
     theirs: Any = None
 
     @property
     def name(self) -> str:
-        return type(self.step if self.theirs is None else self.theirs).__name__
+        return type(self.ours if self.theirs is None else self.theirs).__name__
 
     @property
     def gives_floats(self) -> bool:
-        return type(self.step).__name__ in ("ToTensor", "Normalize", "MixUp")
+        return type(self.ours).__name__ in ("ToTensor", "Normalize", "MixUp")
 
     @property
     def asks_for_uint8(self) -> bool:
@@ -33,13 +33,12 @@ class Entry:
 
 
 def transforms_of(entries: Iterable[Entry]) -> tuple[Transform, ...]:
-    return tuple(each.step for each in entries if each.step)
+    return tuple(entry.ours for entry in entries if entry.ours)
 
 
-def at_any_depth(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Yields each entry, and after it those that it holds."""
-    pending = list(entries)[::-1]
-    while pending:
-        yield (each := pending.pop())
-        for branch in reversed(each.step._branches() if each.step else ()):
-            pending += reversed(branch)
+def walk(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yields each entry, and after a container the entries inside it."""
+    for entry in entries:
+        yield entry
+        for branch in entry.ours._branches() if entry.ours else ():
+            yield from walk(branch)

@@ -1,4 +1,4 @@
-"""Runs torchvision's steps on a generator of our own, so that the script's does not move."""
+"""Runs torchvision's transforms on a private RNG, so that torch's global one does not advance."""
 
 import threading
 from collections.abc import Sequence
@@ -9,13 +9,12 @@ from torch.overrides import TorchFunctionMode
 
 _RANDOM = ("rand", "uniform", "normal", "bernoulli", "multinomial", "exponential", "_sample")
 
-threads: set[int] = (
-    set()
-)  # Those that are inside an `ForkedRng`. Our patches leave their calls alone.
+# The threads that are inside a `ForkedRng`. cifarkit's patches leave their calls alone.
+threads: set[int] = set()
 
 
 class ForkedRng(TorchFunctionMode):  # type: ignore[misc]
-    """Is a context in which this thread's draws come from `generator`, which starts at a state."""
+    """A context in which this thread's random numbers come from `generator`, set to `state`."""
 
     def __init__(self, state: torch.Tensor) -> None:
         super().__init__()
@@ -28,12 +27,12 @@ class ForkedRng(TorchFunctionMode):  # type: ignore[misc]
             kwargs = {**(kwargs or {}), "generator": self.generator}
         return function(*args, **(kwargs or {}))
 
-    def apply(self, steps: Sequence[Any], image: Any) -> Any:
+    def apply(self, transforms: Sequence[Any], image: Any) -> Any:
         threads.add(threading.get_ident())
         try:
             with self:
-                for step in steps:
-                    image = step(image)
+                for transform in transforms:
+                    image = transform(image)
             return image
         finally:
             threads.discard(threading.get_ident())

@@ -15,7 +15,7 @@ from cifarkit._batches.transforms.builtin.warps import RandomAffine
 from cifarkit._batches.transforms.entry import Entry
 from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import MAX_SIDE
-from cifarkit._batches.transforms.refusals import UNCHANGED
+from cifarkit._batches.transforms.refusals import OR_USE_RUN
 from cifarkit._batches.transforms.torchvision_table import Randomness, facts_of
 from cifarkit._core.rows import SIDE
 
@@ -32,7 +32,7 @@ def check_transforms_on_tensors(
         made_by: the transform that has made it a uint8 tensor, or "" for a PIL image.
 
     Returns:
-        The same two after the pipeline, or None if there is nothing more to check. That is so on
+        `size` and `made_by` after the pipeline, or None if the check has reached
         floats, where a loader takes only transforms that move pixels.
     """
     for entry in entries:
@@ -42,20 +42,20 @@ def check_transforms_on_tensors(
             made_by = made_by or entry.name
         elif entry.name == "ToPILImage":
             made_by = ""
-        elif entry.step and (branches := entry.step._branches()):
+        elif entry.ours and (branches := entry.ours._branches()):
             ends = [check_transforms_on_tensors(branch, size, made_by) for branch in branches]
             if not (end := max(filter(None, ends), default=None)):
                 return None
             size, made_by = end[0], end[1] or made_by  # The image may skip a ToPILImage in there.
-        elif entry.step:
-            before, size = size, entry.step._size_after(ImageSpec(*size))
-            if entry.theirs is not None and max(size) <= MAX_SIDE and _is_deterministic(entry.step):
-                _check(entry.step, entry.theirs, before, made_by)
+        elif entry.ours:
+            before, size = size, entry.ours._size_after(ImageSpec(*size))
+            if entry.theirs is not None and max(size) <= MAX_SIDE and _is_deterministic(entry.ours):
+                _check(entry.ours, entry.theirs, before, made_by)
     return size, made_by
 
 
-def _is_deterministic(step: Transform) -> bool:
-    facts, arguments = facts_of(step), step._arguments()
+def _is_deterministic(ours: Transform) -> bool:
+    facts, arguments = facts_of(ours), ours._arguments()
     if facts.ranges:
         ranges = (arguments[key] for key in facts.ranges)  # A shear has two ranges in one.
         is_fixed = all(each[::2] == each[1::2] for each in ranges)
@@ -65,23 +65,23 @@ def _is_deterministic(step: Transform) -> bool:
     return facts.randomness is Randomness.NONE
 
 
-def _check(step: Transform, theirs: Any, size: tuple[int, int], made_by: str) -> None:
+def _check(ours: Transform, theirs: Any, size: tuple[int, int], made_by: str) -> None:
     from torchvision import transforms as v1
 
     if made_by and (gap := _largest_difference(theirs, theirs, size, on_tensor=True)) > ROUNDING:
         raise ValueError(
-            f"{step} gives other pixels after {made_by} than on a PIL image, by up to {gap} of "
-            f"255, and a loader gives the PIL image's: move it before {made_by}. Or {UNCHANGED}"
+            f"{ours} gives other pixels after {made_by} than on a PIL image, by up to {gap} of "
+            f"255, and a loader gives the PIL image's: move it before {made_by}. {OR_USE_RUN}"
         )
     # v2 computes this one's matrix in another order, which can move a pixel across a border.
-    if isinstance(step, RandomAffine) and type(theirs) is not v1.RandomAffine:
+    if isinstance(ours, RandomAffine) and type(theirs) is not v1.RandomAffine:
         ranges = theirs.degrees, theirs.translate, theirs.scale, theirs.shear
-        style = v1.InterpolationMode(step.interpolation), step.fill, step.center
+        style = v1.InterpolationMode(ours.interpolation), ours.fill, ours.center
         reference = v1.RandomAffine(*ranges, *style)
         if _largest_difference(reference, theirs, size, on_tensor=bool(made_by)) > ROUNDING:
             raise ValueError(
-                f"v2's {step} gives other pixels than v1's, and a loader gives v1's: use "
-                f"cifarkit.transforms.RandomAffine. Or {UNCHANGED}"
+                f"v2's {ours} gives other pixels than v1's, and a loader gives v1's: use "
+                f"cifarkit.transforms.RandomAffine. {OR_USE_RUN}"
             )
 
 
@@ -106,9 +106,7 @@ def _largest_difference(
             expected = ForkedRng(seeded_state(0)).apply([reference], pil_image)
             found = ForkedRng(seeded_state(0)).apply([transform], given)
         except (ValueError, RuntimeError, TypeError, IndexError):
-            return (
-                0  # torchvision has no result to differ from, as for a tensor's bicubic rotation.
-            )
+            return 0  # torchvision itself cannot run it, as for a tensor's bicubic rotation.
         found = np.asarray(found.permute(1, 2, 0) if on_tensor else found)
         largest = max(largest, int(np.abs(found - np.asarray(expected, np.int16)).max()))
     return largest

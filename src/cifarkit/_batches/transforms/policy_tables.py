@@ -1,4 +1,4 @@
-"""The tables of the published policies. A row holds the arguments of one `Operation`."""
+"""The tables of the published policies. They hold the arguments of each `Operation`."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-Row = dict[str, Any]
-# These two are in torchvision's terms: for each operation its magnitudes and whether it is signed,
-# and operations with their probabilities and the numbers of their magnitudes.
+Arguments = dict[str, Any]
+# For each of torchvision's operations: its magnitudes, and whether they can be negated.
 Space = dict[str, tuple[list[float] | None, bool]]
+# An entry of AutoAugment: operations, each with its probability and the index of its magnitude.
 SubPolicy = Sequence[tuple[str, float, int | None]]
 
 ENHANCERS = ("Brightness", "Color", "Contrast", "Sharpness")
@@ -85,7 +85,7 @@ def torchvision_space(
     }
 
 
-def row_of(space: Space, name: str, bins: slice, math: ModuleType) -> Row:
+def arguments_of(space: Space, name: str, bins: slice, math: ModuleType) -> Arguments:
     """Returns one of torchvision's operations, at some of its magnitudes."""
     magnitudes, signed = space[name]
     if magnitudes is None:
@@ -100,11 +100,11 @@ def row_of(space: Space, name: str, bins: slice, math: ModuleType) -> Row:
     return {"name": name, "magnitude": magnitudes, "signed": signed}
 
 
-def fixmatch(m: int) -> list[Row]:
+def fixmatch(m: int) -> list[Arguments]:
     """Returns FixMatch-pytorch's 14 operations, at the levels from 1 to `m` - 1 of 10."""
     levels = range(1, m)
     shares = [level * 0.3 / 10 for level in levels]
-    rows: list[Row] = [
+    rows: list[Arguments] = [
         *({"name": name} for name in ("Identity", "AutoContrast", "Equalize")),
         *({"name": n, "magnitude": [k * 0.9 / 10 + 0.05 for k in levels]} for n in ENHANCERS),
         {"name": "Posterize", "magnitude": [4 + level * 4 // 10 for level in levels]},
@@ -116,7 +116,7 @@ def fixmatch(m: int) -> list[Row]:
     return [row | {"p": 0.5} for row in rows + [{"name": f"Translate{a}"} | move for a in "XY"]]
 
 
-def timm(config: str) -> tuple[list[Row], dict[str, Any]]:
+def timm(config: str) -> tuple[list[Arguments], dict[str, Any]]:
     """Returns the 15 operations of timm's RandAugment, and the policy's other arguments."""
     settings = {"m": 10.0, "n": 2.0, "p": 0.5, "mstd": 0.0, "inc": 0.0}
     first, *parts = str(config).split("-")
@@ -128,7 +128,7 @@ def timm(config: str) -> tuple[list[Row], dict[str, Any]]:
         )
     settings |= {each[1] or each[3]: float(each[2] or each[4]) for each in found if each}
     rising = bool(settings["inc"])
-    ranges: list[Row] = [
+    ranges: list[Arguments] = [
         {"name": "Rotate", "magnitude": 0, "to": 30, "signed": True},
         {"name": "Posterize", "magnitude": 4 * rising, "to": 4 * (not rising), "whole": True},
         {"name": "Solarize", "magnitude": 256 * rising, "to": 256 * (not rising), "whole": True},

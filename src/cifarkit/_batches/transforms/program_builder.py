@@ -1,6 +1,6 @@
 """Writes a draw program from ordinary arithmetic.
 
-An operator or a function here that is given a `Value` adds a statement to that value's program.
+An operator or a function here that is given a `Symbol` adds a statement to that symbol's program.
 Given only numbers or arrays, it computes at once. So one formula serves a draw and a table alike.
 """
 
@@ -15,17 +15,17 @@ from numpy.typing import ArrayLike
 from cifarkit._batches.transforms.instructions import MAX_INSTRUCTIONS, WIDTH
 from cifarkit._batches.transforms.program import INPUTS, Call, Input, Program, ScalarOp
 
-Number = Any  # A `Value`, or else a number or an array that is known already.
+Number = Any  # A `Symbol`, or else a number or an array that is known already.
 
 _MAX_REGISTERS = 200_000  # Filling so many takes about half a second.
-_FIELDS = 5  # Those of a statement.
+_FIELDS = 5  # A statement is an operation, a result and three operands.
 
 
-def compute(verb: ScalarOp, *operands: Number) -> Number:
+def compute(op: ScalarOp, *operands: Number) -> Number:
     for operand in operands:
-        if type(operand) is Value:
-            return operand.builder.statement(verb, *operands)
-    return verb.function(*operands)
+        if type(operand) is Symbol:
+            return operand.builder.statement(op, *operands)
+    return op.function(*operands)
 
 
 minimum = partial(compute, ScalarOp.MINIMUM)
@@ -46,27 +46,27 @@ def clip(x: Number, low: Number, high: Number) -> Number:
 
 
 def look_up(table: ArrayLike, index: Number) -> Number:
-    if type(index) is Value:
+    if type(index) is Symbol:
         return index.builder.look_up(table, index)
     return np.asarray(table, np.float64)[np.asarray(index, np.intp)]
 
 
-def _operators(verb: ScalarOp) -> tuple[Callable[["Value", Number], Number], ...]:
+def _operators(op: ScalarOp) -> tuple[Callable[["Symbol", Number], Number], ...]:
     """Returns the operator, and its form for a value on the right."""
     return (
-        lambda a, b: a.builder.statement(verb, a, b),
-        lambda a, b: a.builder.statement(verb, b, a),
+        lambda a, b: a.builder.statement(op, a, b),
+        lambda a, b: a.builder.statement(op, b, a),
     )
 
 
-class Value:
-    """A number that a program will compute. It `is_fixed` if it is the same for all its images."""
+class Symbol:
+    """A number that a program will compute. It `is_invariant` if all images share it."""
 
-    __slots__ = ("builder", "is_fixed", "register")
+    __slots__ = ("builder", "is_invariant", "register")
     __array_ufunc__ = None  # A NumPy number then leaves an operation to the operators here.
 
-    def __init__(self, builder: "ProgramBuilder", register: int, is_fixed: bool) -> None:
-        self.builder, self.register, self.is_fixed = builder, register, is_fixed
+    def __init__(self, builder: "ProgramBuilder", register: int, is_invariant: bool) -> None:
+        self.builder, self.register, self.is_invariant = builder, register, is_invariant
 
     __add__, __radd__ = _operators(ScalarOp.ADD)
     __sub__, __rsub__ = _operators(ScalarOp.SUBTRACT)
@@ -96,8 +96,8 @@ class ProgramBuilder:
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self._registers = [0.0] * INPUTS
-        self._constants: dict[float | str, Value] = {}
-        self._fixed: dict[tuple[int, ...], Value] = {}
+        self._constants: dict[float | str, Symbol] = {}
+        self._invariants: dict[tuple[int, ...], Symbol] = {}
         self._once: list[int] = []  # These hold the fields of one statement after another.
         self._each: list[int] = []
         self._emissions: list[list[int]] = []
@@ -106,31 +106,31 @@ class ProgramBuilder:
         self._longest = 0
         self._zero = self._value(0)
 
-    def input(self, register: int) -> Value:
-        return Value(self, register, register < Input.PLACE)
+    def input(self, register: int) -> Symbol:
+        return Symbol(self, register, register < Input.PLACE)
 
-    def statement(self, verb: ScalarOp, *operands: Number) -> Value:
-        """Returns the result. What depends on no image is computed once, before all of them."""
-        reads, is_fixed = [0, 0, 0], verb < ScalarOp.JUMP_UNLESS
+    def statement(self, op: ScalarOp, *operands: Number) -> Symbol:
+        """Adds a statement, and returns its result. An invariant one runs once for all images."""
+        reads, is_invariant = [0, 0, 0], op < ScalarOp.JUMP_UNLESS
         for k, operand in enumerate(operands):
-            value = operand if type(operand) is Value else self._value(operand)
-            reads[k], is_fixed = value.register, is_fixed and value.is_fixed
-        if is_fixed and (verb, *reads) in self._fixed:
-            return self._fixed[verb, *reads]
-        result = self._new(0, is_fixed=is_fixed)
-        (self._once if is_fixed else self._each).extend((verb, result.register, *reads))
-        if is_fixed:
-            self._fixed[verb, *reads] = result
+            value = operand if type(operand) is Symbol else self._value(operand)
+            reads[k], is_invariant = value.register, is_invariant and value.is_invariant
+        if is_invariant and (op, *reads) in self._invariants:
+            return self._invariants[op, *reads]
+        result = self._new(0, is_invariant=is_invariant)
+        (self._once if is_invariant else self._each).extend((op, result.register, *reads))
+        if is_invariant:
+            self._invariants[op, *reads] = result
         return result
 
-    def look_up(self, table: ArrayLike, index: Value) -> Number:
+    def look_up(self, table: ArrayLike, index: Symbol) -> Number:
         numbers = np.asarray(table, np.float64)
         if (numbers == numbers[0]).all():
             return numbers[0]
         start = self._tables.setdefault(numbers.tobytes(), sum(map(len, self._tables)) // 8)
         return self.statement(ScalarOp.LOOK_UP, index, start)
 
-    def apply(self, function: Callable[[float], float], x: Number) -> Value:
+    def apply(self, function: Callable[[float], float], x: Number) -> Symbol:
         """Returns what a Python function makes of x."""
         self._functions.append(function)
         return self.statement(ScalarOp.APPLY, x, len(self._functions) - 1)
@@ -139,7 +139,7 @@ class ProgramBuilder:
         """Gives the image an instruction. If `op` turns out to be `SKIP`, it gives nothing."""
         self._longest += 1
         if self._longest > MAX_INSTRUCTIONS:
-            raise ValueError(f"augment= has over {MAX_INSTRUCTIONS} operations an image: use fewer")
+            raise ValueError(f"augment= has over {MAX_INSTRUCTIONS} operations for one image")
         numbers = op, *arguments, *[self._zero] * (WIDTH - 1 - len(arguments))
         self._each += ScalarOp.EMIT, len(self._emissions), 0, 0, 0
         self._emissions.append([self._value(number).register for number in numbers])
@@ -147,7 +147,7 @@ class ProgramBuilder:
     @contextmanager
     def when(self, condition: Number) -> Iterator[None]:
         """Makes the block's statements run only for the images for which this is true."""
-        if type(condition) is not Value and condition:
+        if type(condition) is not Symbol and condition:
             yield
             return
         jump = len(self._each)
@@ -164,13 +164,13 @@ class ProgramBuilder:
             longest, self._longest = max(longest, self._longest), before
         self._longest = longest
 
-    def loop(self) -> tuple[Value, Callable[[Number], None]]:
+    def loop(self) -> tuple[Symbol, Callable[[Number], None]]:
         """Starts a loop, which may not emit.
 
         Returns the number of the round, from 0, and a function that ends the loop's body. That
         takes the condition for leaving.
         """
-        count = self._new(0, is_fixed=False)
+        count = self._new(0, is_invariant=False)
         for a, b in ((self._zero, self._value(-1)), (count, self._value(1))):
             self._each += ScalarOp.ADD, count.register, a.register, b.register, 0
         start = len(self._each) // _FIELDS - 1
@@ -195,16 +195,16 @@ class ProgramBuilder:
             tuple(self.calls),
         )
 
-    def _value(self, number: Number) -> Value:
-        if type(number) is Value:
+    def _value(self, number: Number) -> Symbol:
+        if type(number) is Symbol:
             return number
-        key = float(number) or repr(float(number))  # The two zeros are equal, but not the same.
+        key = float(number) or repr(float(number))  # This tells 0.0 from -0.0.
         if key not in self._constants:
-            self._constants[key] = self._new(float(number), is_fixed=True)
+            self._constants[key] = self._new(float(number), is_invariant=True)
         return self._constants[key]
 
-    def _new(self, content: float, *, is_fixed: bool) -> Value:
+    def _new(self, content: float, *, is_invariant: bool) -> Symbol:
         if len(self._registers) > _MAX_REGISTERS:
-            raise ValueError("augment= has too much to draw: use fewer steps")
+            raise ValueError("augment= has too much to draw: use fewer transforms")
         self._registers.append(content)
-        return Value(self, len(self._registers) - 1, is_fixed)
+        return Symbol(self, len(self._registers) - 1, is_invariant)

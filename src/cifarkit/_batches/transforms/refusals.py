@@ -1,4 +1,4 @@
-"""Writes the refusals of a step, so that each names what does the step's job."""
+"""Words the errors for transforms that a loader cannot run. Each says what to write instead."""
 
 import re
 from collections.abc import Iterator
@@ -8,10 +8,11 @@ from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.torchvision_table import TABLE, facts_of
 from cifarkit._core.pixels import Normalize
 
-UNCHANGED = "`cifarkit run` speeds up a script with its pipeline as it is"
+OR_USE_RUN = "Or keep the pipeline as it is, and speed up the script with `cifarkit run`"
 
-# What people call their own versions of our steps. The first pattern that is in the name counts.
-_OURS = {
+# Patterns for the names of people's own classes, each with cifarkit's transform for the same job.
+# The first that matches counts.
+_LOOKALIKES = {
     "cut_?out": "Cutout(size)",
     "eras": "RandomErasing()",
     "aug_?mix": "AugMix()",
@@ -22,54 +23,77 @@ _OURS = {
     "solari": "RandomSolarize(threshold)",
 }
 _SEVERAL_VIEWS = "two|twice|multi_?crop|view|pair|contrastive|simclr|fixmatch"
+_FOR_TIMM = {
+    "RandAugment": "Policy.timm(config), with a string such as 'rand-m9-mstd0.5-inc1',",
+    "RandomResizedCropAndInterpolation": "RandomResizedCrop(size, scale, ratio, interpolation)",
+    "RandomErasing": "RandomErasing(p), with value='random' for timm's mode 'pixel',",
+    "MaybeToTensor": "ToTensor()",
+}
 
 
-def way_out(name: str, *, on_floats: bool) -> str:
-    """Returns what to write in place of code that the kernel cannot run."""
-    ours = next((call for key, call in _OURS.items() if re.search(key, name, re.I)), None)
+def explain_unknown(given: Any, *, on_floats: bool) -> str:
+    """Returns the error for an object that is neither cifarkit's transform nor torchvision's."""
+    name = str(getattr(given, "__name__", type(given).__name__))
+    if isinstance(given, type):
+        return f"{name} is a class, and not a transform: write {name}()"
+    what, advice = f"{given!r:.80}", advise(name, on_floats=on_floats)
+    if type(given).__module__.startswith("timm."):
+        what = f"timm's {name}"
+        if name in _FOR_TIMM:
+            advice = f"use cifarkit.transforms.{_FOR_TIMM[name]} in its place. {OR_USE_RUN}"
+    elif parents := [kind.__name__ for kind in type(given).__mro__[1:] if kind.__name__ in TABLE]:
+        what = f"{name}, a subclass of {parents[0]}"
+    return f"augment= cannot run {what}: {advice}"
+
+
+def advise(name: str, *, on_floats: bool) -> str:
+    """Returns what to write in place of a class or function of that name."""
     if name in TABLE and TABLE[name].advice:
-        return f"{TABLE[name].advice}. Or {UNCHANGED}"
+        return f"{TABLE[name].advice}. {OR_USE_RUN}"
     if re.search(_SEVERAL_VIEWS, name, re.I):
-        return f"use cifarkit.transforms.Views(first, second) for several views. Or {UNCHANGED}"
+        return f"use cifarkit.transforms.Views(first, second) for several views. {OR_USE_RUN}"
+    calls = [call for pattern, call in _LOOKALIKES.items() if re.search(pattern, name, re.I)]
+    ours = f"cifarkit.transforms.{calls[0]}" if calls else "one of cifarkit.transforms"
     own_code = (
-        "Code that works on floats goes into transform=, which gets each finished batch"
+        "Your own code for floats goes into transform=, which gets each finished batch"
         if on_floats
-        else "Other code goes into PerImage(function) if it works on an image's bytes, or into "
-        "transform= if on a finished batch, and Views(first, second) gives several views"
+        else "Your own code goes into PerImage(function) for a uint8 image, or into transform= "
+        "for a finished batch. Views(first, second) gives several views"
     )
-    step = f"cifarkit.transforms.{ours}" if ours else "a step from cifarkit.transforms"
-    return f"use {step} if that does the same. {own_code}. Or {UNCHANGED}"
+    return f"use {ours} if that does the same. {own_code}. {OR_USE_RUN}"
 
 
-def explain_float_input(step: object, held: dict[str, Any], spec: ImageSpec) -> str:
-    """Returns the refusal of a step on bytes that gets floats, and what moving it would change."""
+def explain_float_input(transform: object, arguments: dict[str, Any], spec: ImageSpec) -> str:
+    """Returns the error for a transform that needs uint8, at a place where it would get floats."""
+    effects = ". ".join(_effects_of_moving(transform, arguments, spec))
     return (
-        f"{step} works on bytes, and here they have become floats: move it before ToTensor, "
-        f"Normalize, and any erasing or mixing. {'. '.join(_changes(step, held, spec))}. "
-        f"To keep the order, call torchvision's step on each image in a transform= function. "
-        f"Or {UNCHANGED}"
+        f"{transform} works on uint8, and here it would get floats: move it before ToTensor, "
+        f"Normalize, and any erasing or mixing. {effects}. To keep the order, call torchvision's "
+        f"transform on each image in a transform= function. {OR_USE_RUN}"
     )
 
 
-def _changes(step: object, held: dict[str, Any], spec: ImageSpec) -> Iterator[str]:
-    name, numbers = type(step).__name__, spec.normalize
+def _effects_of_moving(
+    transform: object, arguments: dict[str, Any], spec: ImageSpec
+) -> Iterator[str]:
+    """Yields sentences on what moving it before `ToTensor` changes, and how to make up for that."""
+    name, normalize = type(transform).__name__, spec.normalize
+    commutes = facts_of(transform).commutes_with_normalize or name in ("Shift", "Cutout")
     if spec.is_overwritten:
         yield (
             "That can change the result. To erase first, put RandomErasing before ToTensor too, "
             "or give Cutout a fill="
         )
-    elif numbers != Normalize(0, 1) and not (
-        facts_of(step).commutes_with_normalize or name in ("Shift", "Cutout")
-    ):
+    elif normalize != Normalize(0, 1) and not commutes:
         yield "That changes the result, since it then gets colours that are not normalised"
     else:
-        yield "It then rounds to bytes, and takes its arguments on their scale"
-    if 0 < held.get("threshold", 0) <= 1:
-        yield f"For the same threshold, pass {255 * held['threshold']:g}"
-    fill = (0, 0, 0) if name in ("CenterCrop", "Shift") else held.get("fill")
-    if fill and name != "Cutout" and held.get("padding_mode", "constant") == "constant":
-        values = zip(fill, numbers.mean, numbers.std, strict=True)
-        colour = tuple(round(255 * (x * std + mean)) for x, mean, std in values)
+        yield "It then rounds to uint8, and takes its arguments on the scale of 0 to 255"
+    if 0 < arguments.get("threshold", 0) <= 1:
+        yield f"For the same threshold, pass {255 * arguments['threshold']:g}"
+    fill = (0, 0, 0) if name in ("CenterCrop", "Shift") else arguments.get("fill")
+    if fill and name != "Cutout" and arguments.get("padding_mode", "constant") == "constant":
+        channels = zip(fill, normalize.mean, normalize.std, strict=True)
+        colour = tuple(round(255 * (x * std + mean)) for x, mean, std in channels)
         if colour != fill and all(x in range(256) for x in colour):
-            taker = "it" if "fill" in held else "a Pad or RandomCrop in its place"
+            taker = "it" if "fill" in arguments else "a Pad or RandomCrop in its place"
             yield f"For the same border, give {taker} fill={colour}"

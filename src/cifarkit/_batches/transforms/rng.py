@@ -1,4 +1,4 @@
-"""Writes a step's random draws. These rng make each a pure function of the sample and its use."""
+"""Defines the RNG that transforms draw from. Its methods write statements of a draw program."""
 
 from copy import copy
 from functools import reduce
@@ -21,19 +21,19 @@ from cifarkit._core.hashing import Purpose
 
 
 class Rng(Protocol):
-    """A source of draws: `CounterRng` for a loader, or `TorchRng` to follow torchvision.
+    """A source of random numbers: `CounterRng` for a loader, or `TorchRng` to match torchvision.
 
-    A step draws in torchvision's order, which is all that matters to the second. To the first, a
-    draw is known by its part and by the number of the call that wrote it, whether it runs or not.
+    `TorchRng` is sequential, so a transform must draw in torchvision's order. `CounterRng` hashes
+    the sample with the number of the call, so a draw that is skipped changes no other.
     """
 
     math: ModuleType  # `portable_math` or `machine_math`, for angles.
 
     def part(self, number: Number) -> Self:
-        """Returns independent rng for a part of the step, such as one attempt."""
+        """Returns an independent RNG for a part of the transform, such as one attempt."""
 
     def reserve(self) -> Self:
-        """Takes the next call's number now, for one draw that is made later."""
+        """Returns an RNG for one later draw, which counts as if it were made now."""
 
     def below(self, limit: Number) -> Number:
         """Returns one of 0 to `limit` - 1."""
@@ -57,21 +57,21 @@ class Rng(Protocol):
 
     def normal(self) -> Number: ...
 
-    def seed(self, values: Number = 0) -> Number:
-        """Returns a whole number of 53 bits, from which a kernel makes so many values of noise."""
+    def seed(self) -> Number:
+        """Returns a whole number of 53 bits, from which a kernel makes noise."""
 
     def choice(self, weights: tuple[float, ...]) -> Number:
-        """Returns the place of one of the weights."""
+        """Returns the index of one of the weights."""
 
     def shuffle(self, count: int, kept: list[int]) -> list[Number]:
-        """Returns some of the numbers below `count`, in a random order."""
+        """Returns `kept` in the order that they have in a shuffle of `range(count)`."""
 
     def dirichlet(self, alpha: float, count: int) -> list[Number]:
         """Returns shares that add up to 1. With two, each is Beta(alpha, alpha)."""
 
 
 class CounterRng(Rng):
-    """Draws by scheme 2, which docs/repeating.md specifies. `path` names the step."""
+    """Draws by scheme 2, which docs/repeating.md specifies. `path` names the transform."""
 
     math = portable_math
 
@@ -81,7 +81,7 @@ class CounterRng(Rng):
 
     def part(self, number: Number) -> Self:
         part = copy(self)
-        part._key, part._calls = _absorbed(self._key, number), 0
+        part._key, part._calls = _absorb(self._key, number), 0
         return part
 
     def reserve(self) -> Self:
@@ -92,7 +92,7 @@ class CounterRng(Rng):
     def below(self, limit: Number) -> Number:
         return compute(ScalarOp.BELOW, self._next()._key, self._out.input(Input.PLACE), limit)
 
-    def seed(self, values: Number = 0) -> Number:
+    def seed(self) -> Number:
         return compute(ScalarOp.BITS, self._next()._key, self._out.input(Input.PLACE))
 
     def unit(self) -> Number:
@@ -137,7 +137,7 @@ class CounterRng(Rng):
         return [weight / total for weight in weights]
 
     def _next(self) -> Self:
-        """Returns the next call's own part. Counting down keeps it apart from the step's parts."""
+        """Returns the next call's RNG. Its number is negative, and so never that of a `part`."""
         self._calls += 1
         return self.part(-1 - self._calls)
 
@@ -158,10 +158,10 @@ class CounterRng(Rng):
 
 
 def key_of(out: ProgramBuilder, epoch: Number, *fields: int) -> Number:
-    """Returns the key for the seed, an epoch that is a word, and these further fields."""
+    """Returns the hash of the seed, the epoch (as a 64-bit word) and these further fields."""
     seeded = compute(ScalarOp.ABSORB, 0, out.input(Input.SEED))
-    return reduce(_absorbed, fields, compute(ScalarOp.ABSORB, seeded, epoch))
+    return reduce(_absorb, fields, compute(ScalarOp.ABSORB, seeded, epoch))
 
 
-def _absorbed(key: Number, field: Number) -> Number:
+def _absorb(key: Number, field: Number) -> Number:
     return compute(ScalarOp.ABSORB, key, key.builder.statement(ScalarOp.AS_WORD, field))

@@ -1,17 +1,17 @@
-"""Turns whatever `augment=` was given into cifarkit's steps, torchvision's objects among them."""
+"""Turns the user's pipeline, with torchvision's objects in it, into cifarkit's transforms."""
 
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 from cifarkit._batches.transforms.base import TRANSFORMS, Transform, format_call
 from cifarkit._batches.transforms.builtin.augment import Augment, as_transforms
 from cifarkit._batches.transforms.builtin.colour import RandomGrayscale
-from cifarkit._batches.transforms.entry import Entry, at_any_depth, transforms_of
+from cifarkit._batches.transforms.entry import Entry, transforms_of, walk
 from cifarkit._batches.transforms.on_tensors import check_transforms_on_tensors
-from cifarkit._batches.transforms.refusals import UNCHANGED, way_out
+from cifarkit._batches.transforms.refusals import OR_USE_RUN, advise, explain_unknown
 from cifarkit._batches.transforms.torchvision_table import Api, facts_of
 from cifarkit._core.pixels import Normalize
 
@@ -20,24 +20,24 @@ MAX_DEPTH = 100
 
 
 def translate_pipeline(given: object) -> tuple[Transform, ...]:
-    """Returns a flat sequence of steps, or raises a ValueError that names what cannot be done."""
+    """Returns a flat sequence of transforms, or raises a ValueError that says what to change."""
     check_transforms_on_tensors(entries := entries_of(given))
     return transforms_of(entries)
 
 
 def entries_of(given: object) -> tuple[Entry, ...]:
-    """Returns the same steps beside what they were given as, and the ones that are left out."""
+    """Flattens and translates a pipeline, and keeps each torchvision object beside its result."""
     check_size_and_depth(given)
     entries: list[Entry] = []
     on_floats = False
     for each in flatten(given):
         entries += (new := _entries_for(each, on_floats))
-        parts = [*at_any_depth(new)]
+        parts = [*walk(new)]
         back = [part.name for part in parts if part.asks_for_uint8 or part.name == "ToPILImage"]
         if on_floats and back:
             raise ValueError(
-                f"{back[0]} would turn floats back into bytes: leave it out, and put every step "
-                f"that works on bytes before ToTensor. Or {UNCHANGED}"
+                f"{back[0]} would turn floats back into uint8: leave it out, and put every "
+                f"transform that works on uint8 before ToTensor. {OR_USE_RUN}"
             )
         on_floats |= any(part.gives_floats for part in parts)
     return tuple(entries)
@@ -46,7 +46,7 @@ def entries_of(given: object) -> tuple[Entry, ...]:
 def ends_in_uint8(given: object) -> bool:
     """Tells whether torchvision would give uint8 tensors, as it does after `PILToTensor`."""
     is_tensor = False
-    for entry in at_any_depth(entries_of(given)):
+    for entry in walk(entries_of(given)):
         if entry.gives_floats:
             return False
         if entry.asks_for_uint8 or facts_of(entry.theirs).gives_uint8_tensor:
@@ -57,26 +57,19 @@ def ends_in_uint8(given: object) -> bool:
 
 
 def from_torchvision(theirs: Any) -> Transform:
-    """Returns the step that, with `TorchRng`, makes the very draws of one of torchvision's."""
+    """Returns a transform that, with `TorchRng`, takes the same random numbers as torchvision's."""
     check_size_and_depth(theirs)
-    name, version = type(theirs).__name__, torchvision_version(theirs)
-    if name == "Grayscale" and version and theirs.num_output_channels == 3:
-        step: Transform = RandomGrayscale(p=1)._set_text("Grayscale(3)")
-    elif name not in TRANSFORMS or not version:
-        raise ValueError(f"cifarkit has no {name}")
-    elif (name, version) == ("RandomChoice", 1):
+    name, api = type(theirs).__name__, torchvision_version(theirs)
+    if (name, api) == ("RandomChoice", Api.V1):
         raise ValueError("it draws from Python's generator")
-    else:
-        arguments = _arguments_of(theirs)
-        if "transforms" in arguments:
-            arguments["transforms"] = [*map(from_torchvision, arguments["transforms"])]
-        step = TRANSFORMS[name](**arguments)
-    vars(step).update(_original=theirs, _api=version)
-    return step
+    if not (api and (ours := _same_named(theirs, inner=from_torchvision))):
+        raise ValueError(f"cifarkit has no {name}")
+    vars(ours).update(_original=theirs, _api=api)
+    return ours
 
 
 def check_size_and_depth(given: object, depth: int = 0) -> tuple[int, int]:
-    """Returns how many steps this is and how deep its random steps lie, if within the limits."""
+    """Returns the number of transforms and how deeply they nest, or raises past the limits."""
     pending, count, deepest = [(given, depth)], 0, depth
     while pending:
         each, depth = pending.pop()
@@ -87,10 +80,10 @@ def check_size_and_depth(given: object, depth: int = 0) -> tuple[int, int]:
         count, deepest = count + own_count, max(deepest, depth + own_depth)
         if count + len(pending) + len(parts or ()) > MAX_TRANSFORMS:
             raise ValueError(
-                f"augment= has over {MAX_TRANSFORMS:,} steps, or holds itself: use fewer"
+                f"augment= has over {MAX_TRANSFORMS:,} transforms, or holds itself: use fewer"
             )
         if deepest > MAX_DEPTH:
-            raise ValueError(f"augment= has random steps over {MAX_DEPTH} deep, or holds itself")
+            raise ValueError(f"augment= is nested over {MAX_DEPTH} deep, or holds itself")
         pending += ((part, depth + own_depth) for part in parts or ())
     return count, deepest
 
@@ -109,10 +102,10 @@ def _api_of_class(kind: type) -> Api:
 
 
 def _parts_of(given: Any) -> Any:
-    """Returns what a list, their `Compose` or `fast` holds, or None if it is something else."""
-    if isinstance(given, list | tuple) or _is_in(given, "torch.nn", "Sequential", "ModuleList"):
+    """Returns what a list, torchvision's `Compose` or `fast` holds, or None for anything else."""
+    if isinstance(given, list | tuple) or _has_type(given, "torch.nn", "Sequential", "ModuleList"):
         return given
-    if _is_in(given, "cifarkit._speedup.fast", "Fast"):
+    if _has_type(given, "cifarkit._speedup.fast", "Fast"):
         return [given._transform]
     is_theirs = (
         type(given).__name__ == "Compose" and torchvision_version(given) and not _is_altered(given)
@@ -139,18 +132,12 @@ def _entries_for(given: Any, on_floats: bool) -> Sequence[Entry]:
         return [*map(Entry, as_transforms(given))]
     if type(given) is Normalize:
         return [Entry(TRANSFORMS["Normalize"](**vars(given)))]
-    name = type(given).__name__
     if torchvision_version(given):
-        return [Entry(_from_torchvision(given, name, on_floats), given)]
-    if isinstance(given, type):
-        raise ValueError(f"{given.__name__} is a class, and not a step: write {given.__name__}()")
-    parents = [kind.__name__ for kind in type(given).__mro__[1:] if kind.__name__ in TRANSFORMS]
-    what = f"{name}, a subclass of {parents[0]}," if parents else f"{given!r:.80}"
-    advice = way_out(str(getattr(given, "__name__", name)), on_floats=on_floats)
-    raise ValueError(f"augment must be made of known steps, and {what} is none: {advice}")
+        return [Entry(_translate(given, on_floats), given)]
+    raise ValueError(explain_unknown(given, on_floats=on_floats))
 
 
-def _is_in(value: object, module: str, *names: str) -> bool:
+def _has_type(value: object, module: str, *names: str) -> bool:
     """Tells whether its exact type is one of these, and imports nothing to find out."""
     return any(type(value) is vars(sys.modules.get(module, sys)).get(name) for name in names)
 
@@ -159,47 +146,48 @@ def _is_altered(theirs: object) -> bool:
     return any(map(vars(theirs).get, ("forward", "_forward_hooks", "_forward_pre_hooks")))
 
 
-def _from_torchvision(theirs: Any, name: str, on_floats: bool) -> Transform | None:
-    held = vars(theirs)
+def _translate(theirs: Any, on_floats: bool) -> Transform | None:
+    """Returns the transform for a loader, or None if torchvision's changes no pixel."""
+    name, held = type(theirs).__name__, vars(theirs)
     if _is_altered(theirs):
-        advice = way_out("", on_floats=on_floats)
+        advice = advise("", on_floats=on_floats)
         raise ValueError(f"this {name} has a hook or a forward of its own: {advice}")
     if name in ("ToDtype", "ConvertImageDtype"):
         return _from_conversion(name, str(theirs.dtype), held.get("scale", True))
     if facts_of(theirs).changes_only_type and held.get("mode") in (None, "RGB"):
         return None
-    if name == "Grayscale" and theirs.num_output_channels == 3:
-        return RandomGrayscale(p=1)._set_text("Grayscale(3)")
-    if name not in TRANSFORMS:
-        raise ValueError(
-            f"cifarkit cannot do {name} like this: {way_out(name, on_floats=on_floats)}"
-        )
-
-    step = TRANSFORMS[name](**_arguments_of(theirs))
+    if not (ours := _same_named(theirs)):
+        advice = advise(name, on_floats=on_floats)
+        raise ValueError(f"augment= cannot run torchvision's {name} like this: {advice}")
+    if name == "Grayscale":
+        return ours
     if name == "AutoAugment":
         key = "policies" if "policies" in held else "_policies"
         if held[key] != theirs._get_policies(theirs.policy):
             raise ValueError("this AutoAugment's table has been edited: write it as a Policy")
-    shown = {key: each for key, each in step._arguments().items() if each != _defaults(name)[key]}
-    vars(step)["_text"] = format_call(name, (), shown)
-    return step
+    shown = {key: each for key, each in ours._arguments().items() if each != _defaults(name)[key]}
+    return ours._set_text(format_call(name, (), shown))
+
+
+def _same_named(theirs: Any, inner: Callable[[Any], object] = lambda x: x) -> Transform | None:
+    """Makes cifarkit's transform of that name, if any. `inner` maps a container's transforms."""
+    name = type(theirs).__name__
+    if name == "Grayscale" and theirs.num_output_channels == 3:
+        return RandomGrayscale(p=1)._set_text("Grayscale(3)")
+    if name not in TRANSFORMS:
+        return None
+    arguments = {key: getattr(theirs, key) for key in _defaults(name) if hasattr(theirs, key)}
+    if "transforms" in arguments:
+        arguments["transforms"] = [*map(inner, arguments["transforms"])]
+    if torchvision_version(theirs) is Api.V2:
+        arguments |= _arguments_that_v2_rewrites(name, vars(theirs))
+    return TRANSFORMS[name](**arguments)
 
 
 @cache
 def _defaults(name: str) -> dict[str, Any]:
-    return {
-        key: each.default for key, each in inspect.signature(TRANSFORMS[name]).parameters.items()
-    }
-
-
-def _arguments_of(theirs: Any) -> dict[str, Any]:
-    name = type(theirs).__name__
-    arguments = {key: getattr(theirs, key) for key in _defaults(name) if hasattr(theirs, key)}
-    if "transforms" in arguments:
-        arguments["transforms"] = list(arguments["transforms"])
-    return arguments | (
-        _respelled_by_v2(name, vars(theirs)) if torchvision_version(theirs) == 2 else {}
-    )
+    parameters = inspect.signature(TRANSFORMS[name]).parameters
+    return {key: each.default for key, each in parameters.items()}
 
 
 def _from_conversion(name: str, dtype: str, scales: bool) -> Transform | None:
@@ -208,12 +196,12 @@ def _from_conversion(name: str, dtype: str, scales: bool) -> Transform | None:
     if dtype == "torch.float32" and scales:
         return TRANSFORMS["ToTensor"]()
     raise ValueError(
-        f"cifarkit cannot do {name}({dtype}, scale={scales}): use ToDtype(torch.float32, "
+        f"augment= cannot run {name}({dtype}, scale={scales}): use ToDtype(torch.float32, "
         "scale=True), and choose the batches' type with the loader's dtype="
     )
 
 
-def _respelled_by_v2(name: str, held: dict[str, Any]) -> dict[str, Any]:
+def _arguments_that_v2_rewrites(name: str, held: dict[str, Any]) -> dict[str, Any]:
     """Returns the arguments that a v2 object stores in another form than it took them."""
     if name == "RandomCrop" and held["padding"]:
         left, right, top, bottom = held["padding"]

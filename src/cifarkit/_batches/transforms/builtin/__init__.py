@@ -1,1 +1,1 @@
-"""The steps of a pipeline, grouped by kind. `cifarkit.transforms` makes them public."""
+"""The classes that `cifarkit.transforms` exports, by kind."""

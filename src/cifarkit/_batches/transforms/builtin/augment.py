@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.builtin.erasing import Cutout, centred, overwrite
-from cifarkit._batches.transforms.builtin.geometry import last_stage_of_padding, place
+from cifarkit._batches.transforms.builtin.erasing import Cutout, centred_span, emit_fill
+from cifarkit._batches.transforms.builtin.geometry import emit_crop, last_stage_of_padding
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.program import Input, ScalarOp
@@ -52,7 +52,7 @@ class Augment:
 
 
 def as_transforms(augment: Augment, *, scheme_1: bool = False) -> tuple[Transform, ...]:
-    """Returns the steps that do the same. With `scheme_1`, they draw as the first release did."""
+    """Returns the transforms that do the same. docs/repeating.md specifies the random schemes."""
     shift = (_RowShift if scheme_1 else Shift)(augment.shift, augment.pad, augment.flip)
     cutout = (_RowCutout if scheme_1 else Cutout)(augment.cutout)
     return (shift, cutout) if augment.cutout else (shift,)
@@ -79,9 +79,9 @@ class Shift(Transform):
         if shift := self.shift:
             axes = Purpose.SHIFT_Y, Purpose.SHIFT_X
             top, left = (self._below(out, rng, 2 * shift + 1, axis) - shift for axis in axes)
-            place(out, spec.size, top, left, self._mode)
+            emit_crop(out, spec.size, top, left, self._mode)
         if self.flip == "alternate":
-            at_first = _below_by_row(out, 2, Purpose.FLIP, epoch=0)
+            at_first = _below_by_index(out, 2, Purpose.FLIP, epoch=0)
             is_odd = out.statement(ScalarOp.IS_ODD, out.input(Input.PASS))
             out.emit((1 - equal(at_first, is_odd)) * Op.HFLIP)
         elif self.flip:
@@ -93,18 +93,20 @@ class Shift(Transform):
 
 class _RowShift(Shift):
     def _below(self, out: ProgramBuilder, rng: Rng, limit: int, purpose: Purpose) -> Number:
-        return _below_by_row(out, limit, purpose, out.input(Input.PASS))
+        return _below_by_index(out, limit, purpose, out.input(Input.PASS))
 
 
 class _RowCutout(Cutout):
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         (top, bottom), (left, right) = (
-            centred(_below_by_row(out, SIDE, axis, out.input(Input.PASS)), self.size[0], SIDE)
+            centred_span(
+                _below_by_index(out, SIDE, axis, out.input(Input.PASS)), self.size[0], SIDE
+            )
             for axis in (Purpose.CUTOUT_Y, Purpose.CUTOUT_X)
         )
-        overwrite(out, (top, left, bottom, right), (0, 0, 0), on_bytes=spec.stays_uint8)
+        emit_fill(out, (top, left, bottom, right), (0, 0, 0), on_uint8=spec.stays_uint8)
 
 
-def _below_by_row(out: ProgramBuilder, limit: int, purpose: Purpose, epoch: Number) -> Number:
-    """Draws by scheme 1, in which a draw belongs to the row's position in the dataset."""
+def _below_by_index(out: ProgramBuilder, limit: int, purpose: Purpose, epoch: Number) -> Number:
+    """Draws by scheme 1, in which a draw belongs to the image's index in the dataset."""
     return out.statement(ScalarOp.BELOW, key_of(out, epoch, purpose), out.input(Input.ROW), limit)

@@ -1,4 +1,4 @@
-"""The steps that change colours or sharpness. Their arguments and draws are torchvision's."""
+"""Transforms that change colours or sharpness. Their arguments and draws are torchvision's."""
 
 from collections.abc import Sequence
 
@@ -27,18 +27,19 @@ from cifarkit._core.arguments import check_int, check_number
 
 Jitter = float | Sequence[float] | None
 
-# ColorJitter's arguments in order, each with its instruction and the range that is left out. A hue
-# shift of 0 would change the bytes.
+# ColorJitter's arguments in order, each with its instruction and its neutral range. A neutral one
+# is skipped, since even a hue shift of 0 changes pixels.
 _JITTERS = {
     "brightness": (Op.BRIGHTNESS, (1, 1)),
     "contrast": (Op.CONTRAST, (1, 1)),
     "saturation": (Op.SATURATION, (1, 1)),
     "hue": (Op.HUE, (0, 0)),
 }
+_HUE = list(_JITTERS).index("hue")
 
 
 class ColorJitter(Transform):
-    """Changes brightness, contrast, saturation and hue, in a random order.
+    """Changes `brightness`, `contrast`, `saturation` and `hue`, in a random order.
 
     Each argument is a range. One number x stands for the factors from 1 - x to 1 + x, or for a hue
     shift from -x to x, where 0.5 is half of the colour circle.
@@ -55,16 +56,16 @@ class ColorJitter(Transform):
         self.hue = check_signed_range("hue", 0 if hue is None else hue, 0.5)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        own_dice = [rng.reserve() for _ in _JITTERS]
+        rngs = [rng.reserve() for _ in _JITTERS]
         used = {
             k: getattr(self, name)
             for k, (name, (_, neutral)) in enumerate(_JITTERS.items())
             if self._original_argument(name, getattr(self, name) != neutral)
         }
         order = rng.shuffle(len(_JITTERS), list(used))
-        amounts = {k: own_dice[k].uniform(*bounds) for k, bounds in used.items()}
-        if 3 in amounts:
-            amounts[3] = trunc(amounts[3] * 255) % 256
+        amounts = {k: rngs[k].uniform(*bounds) for k, bounds in used.items()}
+        if _HUE in amounts:
+            amounts[_HUE] = trunc(amounts[_HUE] * 255) % 256
         for chosen in order:
             amount, *_ = amounts.values()
             for k in list(amounts)[1:]:
@@ -72,8 +73,8 @@ class ColorJitter(Transform):
             out.emit(look_up([op for op, _ in _JITTERS.values()], chosen), amount)
 
 
-class _Sometimes(Transform):
-    """A step that is one fixed instruction, with probability `p`."""
+class _WithProbability(Transform):
+    """A transform that is one fixed instruction, with probability `p`."""
 
     p: float
     _instruction: tuple[float, ...]
@@ -84,7 +85,7 @@ class _Sometimes(Transform):
             out.emit(*self._instruction)
 
 
-class RandomGrayscale(_Sometimes):
+class RandomGrayscale(_WithProbability):
     """Makes all three channels the grey value, with probability `p`.
 
     >>> augment = T.RandomGrayscale(0.2)
@@ -94,8 +95,8 @@ class RandomGrayscale(_Sometimes):
         self.p, self._instruction = check_probability(p), (Op.SATURATION, 0)
 
 
-class RandomSolarize(_Sometimes):
-    """Inverts each byte that is at least `threshold`, with probability `p`.
+class RandomSolarize(_WithProbability):
+    """Inverts each value that is at least `threshold`, with probability `p`.
 
     >>> augment = T.RandomSolarize(128, p=0.2)
     """
@@ -105,8 +106,8 @@ class RandomSolarize(_Sometimes):
         self._instruction = Op.TONE, 0, 0, 8, self.threshold
 
 
-class RandomPosterize(_Sometimes):
-    """Keeps the highest `bits` of each byte, with probability `p`.
+class RandomPosterize(_WithProbability):
+    """Keeps the highest `bits` of each value, with probability `p`.
 
     >>> augment = T.RandomPosterize(4)
     """
@@ -116,8 +117,8 @@ class RandomPosterize(_Sometimes):
         self._instruction = Op.TONE, 0, 0, self.bits, 256
 
 
-class RandomInvert(_Sometimes):
-    """Turns each byte x into 255 - x, with probability `p`.
+class RandomInvert(_WithProbability):
+    """Turns each value x into 255 - x, with probability `p`.
 
     >>> augment = T.RandomInvert(0.1)
     """
@@ -126,7 +127,7 @@ class RandomInvert(_Sometimes):
         self.p, self._instruction = check_probability(p), (Op.TONE, 0, 0, 8, 0)
 
 
-class RandomAutocontrast(_Sometimes):
+class RandomAutocontrast(_WithProbability):
     """Stretches each channel to run from 0 to 255, with probability `p`.
 
     >>> augment = T.RandomAutocontrast()
@@ -136,7 +137,7 @@ class RandomAutocontrast(_Sometimes):
         self.p, self._instruction = check_probability(p), (Op.AUTOCONTRAST,)
 
 
-class RandomEqualize(_Sometimes):
+class RandomEqualize(_WithProbability):
     """Flattens each channel's histogram, with probability `p`.
 
     >>> augment = T.RandomEqualize()
@@ -146,8 +147,8 @@ class RandomEqualize(_Sometimes):
         self.p, self._instruction = check_probability(p), (Op.EQUALIZE,)
 
 
-class RandomAdjustSharpness(_Sometimes):
-    """Blurs for a factor below 1 and sharpens for one above, with probability `p`.
+class RandomAdjustSharpness(_WithProbability):
+    """Blurs for a `sharpness_factor` below 1 and sharpens above 1, with probability `p`.
 
     >>> augment = T.RandomAdjustSharpness(2)
     """
@@ -158,7 +159,7 @@ class RandomAdjustSharpness(_Sometimes):
 
 
 class GaussianBlur(Transform):
-    """Blurs with a deviation from the range `sigma`. Each byte is within 1 of torchvision's.
+    """Blurs with a standard deviation from the range `sigma`, to within 1 of torchvision's pixels.
 
     `kernel_size` is odd, and is one side or (width, height), in torchvision's order.
 

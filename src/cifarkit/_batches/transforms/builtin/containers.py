@@ -1,4 +1,4 @@
-"""The steps that hold other steps, or a user's own function."""
+"""Transforms that hold other transforms, or a user's own function."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +20,7 @@ from cifarkit._core.rows import Uint8Array
 
 
 class Compose(Transform):
-    """Applies the steps in order. They may be cifarkit's, or torchvision's from v1 or v2.
+    """Applies `transforms` in order. They may be cifarkit's, or torchvision's from v1 or v2.
 
     >>> augment = T.Compose([T.RandomCrop(32, 4), T.RandomHorizontalFlip()])
     """
@@ -30,36 +30,37 @@ class Compose(Transform):
         self.transforms = transforms_of(self._given)
 
     def _leaves(self) -> Iterator[Transform]:
-        return (leaf for step in self.transforms for leaf in step._leaves())
+        return (leaf for transform in self.transforms for leaf in transform._leaves())
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
-        """Checks the steps of a random step's branch. A whole pipeline is flattened instead."""
+        """Checks a branch of a random container. A top-level `Compose` is flattened instead."""
         sizes = {spec.size}
-        for step in self.transforms:
-            spec = step._output_spec(spec)
+        for transform in self.transforms:
+            spec = transform._output_spec(spec)
             sizes.add(spec.size)
         if len(sizes) > 1 and any(isinstance(leaf, PerImage) for leaf in self._leaves()):
             raise ValueError(
-                "a random step cannot hold both a PerImage and a change of size: "
+                "RandomApply or RandomChoice cannot hold both a PerImage and a change of size: "
                 "change the size before or after it"
             )
         return spec
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        for number, step in enumerate(self.transforms):
-            spec = self.transforms[number - 1]._output_spec(spec) if number else spec
-            step._draw(out, rng.part(number), spec)
+        for number, transform in enumerate(self.transforms):
+            if number:
+                spec = self.transforms[number - 1]._output_spec(spec)
+            transform._draw(out, rng.part(number), spec)
 
 
 class RandomChoice(Transform):
-    """Applies one of the steps, chosen evenly or by the weights `p`. All must give one size.
+    """Applies one of `transforms`, chosen evenly or by the weights `p`. All must give one size.
 
     >>> augment = T.RandomChoice([T.MixUp(), T.CutMix()])
     """
 
     def __init__(self, transforms: Sequence[object], p: Sequence[float] | None = None) -> None:
         if not (isinstance(transforms, list | tuple) and transforms):
-            raise ValueError(f"transforms must be a list of one step or more, not {transforms!r}")
+            raise ValueError(f"transforms must be a list of one or more, not {transforms!r}")
         self._extent = check_size_and_depth(transforms, depth=1)
         self.transforms = tuple(Compose([each]) for each in transforms)
         given = [1] * len(transforms) if p is None else as_tuple("p", p, len(transforms))
@@ -71,13 +72,13 @@ class RandomChoice(Transform):
         self.p = tuple(round(weight / total, 12) for weight in weights)
 
     def _leaves(self) -> Iterator[Transform]:
-        return (leaf for step in self.transforms for leaf in step._leaves())
+        return (leaf for transform in self.transforms for leaf in transform._leaves())
 
     def _branches(self) -> Sequence[Sequence[Entry]]:
         return [branch._given for branch in self.transforms]
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
-        return _common_spec(self, [step._output_spec(spec) for step in self.transforms])
+        return _common_spec(self, [transform._output_spec(spec) for transform in self.transforms])
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         for number in out.cases(rng.choice(self.p), len(self.p)):
@@ -85,7 +86,7 @@ class RandomChoice(Transform):
 
 
 class RandomApply(Transform):
-    """Applies all of the steps with probability `p`, or none. They must keep the size.
+    """Applies all of `transforms` with probability `p`, or none. They must keep the size.
 
     >>> augment = T.RandomApply([T.ColorJitter(0.4)], p=0.8)
     """
@@ -110,10 +111,10 @@ class RandomApply(Transform):
 
 
 class Views(Transform):
-    """Makes one view of every row with each pipeline. A batch's images are then a tuple.
+    """Makes one view of every image with each of `pipelines`. A batch's images are then a tuple.
 
-    The views share the steps before this one, draws included. Steps after it are applied to each
-    view, and a mixing step there mixes all of the views alike.
+    The views share the transforms before this one, with their random draws. Those after it are
+    applied to each view, and `MixUp` or `CutMix` there mixes all of the views alike.
 
     >>> augment = T.Views([], [T.RandAugment()])
     """
@@ -128,11 +129,11 @@ class Views(Transform):
         return [pipeline._given for pipeline in self.pipelines]
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
-        raise ValueError("a pipeline can have one Views, and it cannot be inside a random step")
+        raise ValueError("a pipeline can have one Views, outside any RandomApply or RandomChoice")
 
 
 class PerImage(Transform):
-    """Calls `function(image, rng)` on each image. It is slow, but the batches still repeat.
+    """Calls `function(image, rng)` on each image. It is slow, but the batches are reproducible.
 
     >>> augment = T.PerImage(lambda image, rng: np.rot90(image, rng.integers(4)))
 
@@ -160,10 +161,10 @@ class PerImage(Transform):
         out.calls.append(Call(self.function, spec.size, self._size_after(spec)))
 
 
-def _common_spec(step: Transform, specs: list[ImageSpec]) -> ImageSpec:
+def _common_spec(transform: Transform, specs: list[ImageSpec]) -> ImageSpec:
     if len(sizes := {f"{spec.height} x {spec.width}" for spec in specs}) > 1:
         raise ValueError(
-            f"{step} would make images of {' or '.join(sorted(sizes))} pixels: "
+            f"{transform} would make images of {' or '.join(sorted(sizes))} pixels: "
             "end each of its branches with a Resize or a crop to one size"
         )
     return max(specs)._replace(is_overwritten=any(spec.is_overwritten for spec in specs))

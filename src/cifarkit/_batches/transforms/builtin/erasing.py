@@ -1,17 +1,17 @@
-"""The steps that hide a box of the image."""
+"""Transforms that hide a box of the image."""
 
 from collections.abc import Sequence
 
 from cifarkit._batches.transforms.arguments import (
     Colour,
+    Fill,
     as_tuple,
     check_colour,
     check_probability,
     check_range,
 )
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
-from cifarkit._batches.transforms.builtin.geometry import Fill
+from cifarkit._batches.transforms.boxes import MAX_RATIO, draw_box
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import MAX_SIDE, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import (
@@ -28,7 +28,7 @@ _PLACES = ("anywhere", "inside", "fixmatch", "randaugment")
 
 
 class RandomErasing(Transform):
-    """Overwrites a random box with probability `p`, as a rule after normalising.
+    """Overwrites a random box with probability `p`, usually after normalising.
 
     Before a `ToTensor`, or with dtype="uint8", `value` is a uint8 colour instead. A value that can
     be either, such as 2 or 128, needs a `ToTensor` in the pipeline or a `Normalize` before it.
@@ -39,6 +39,7 @@ class RandomErasing(Transform):
         scale: the range of the box's share of the area.
         ratio: the range of its height over its width.
         value: one number, one for each channel, or "random" for standard normal noise.
+        inplace: has no effect. It is accepted because torchvision has it.
         attempts: how many boxes are drawn, at most, to find one that fits.
         log_ratio: False draws the ratio itself evenly, as the first paper's code does.
     """
@@ -72,14 +73,14 @@ class RandomErasing(Transform):
             return spec._replace(is_overwritten=True)
         if not self._colour:
             raise ValueError(
-                f"{self} overwrites bytes here: give it values from 0 to 255, "
+                f"{self} overwrites uint8 here: give it values from 0 to 255, "
                 "or put it after ToTensor and use a float dtype"
             )
         return spec
 
     @property
     def _colour(self) -> Colour | None:
-        """Returns the value as bytes, if it is on their scale."""
+        """Returns the value as a uint8 colour, if it can be one."""
         try:
             return check_colour("value", self.value)
         except ValueError:
@@ -89,18 +90,16 @@ class RandomErasing(Transform):
         with out.when(rng.chance(self.p)):
             rng, (height, width) = rng.part(0), spec.size
             rules = self.scale, self.ratio, (height - 1, width - 1)
-            fits, high, wide = fitting_box(
+            fits, high, wide = draw_box(
                 out, rng, spec, *rules, least=0, attempts=self.attempts, log_ratio=self.log_ratio
             )
             with out.when(fits):
-                down, across = rng.reserve(), rng.reserve()
-                seed = rng.seed(3 * high * wide) if self.value == "random" else None
-                top, left = down.below(height + 1 - high), across.below(width + 1 - wide)
+                top, left = rng.below(height + 1 - high), rng.below(width + 1 - wide)
                 box = top, left, top + high, left + wide
                 if isinstance(self.value, str):
-                    out.emit(Op.NOISE, *box, seed)
+                    out.emit(Op.NOISE, *box, rng.seed())
                 else:
-                    overwrite(out, box, self.value, on_bytes=spec.stage == Stage.UINT8)
+                    emit_fill(out, box, self.value, on_uint8=spec.stage == Stage.UINT8)
 
 
 class Cutout(Transform):
@@ -110,7 +109,7 @@ class Cutout(Transform):
 
     Args:
         size: its side, or a range (lowest, highest) to draw the side from.
-        fill: None sets it to 0 after normalising. A colour, from 0 to 255, is painted on the bytes.
+        fill: None sets it to 0 after normalising. A colour, from 0 to 255, is painted on uint8.
         place: "anywhere" centres it on any pixel, and clips it at the edge. "inside" keeps all of
             it in the image. "fixmatch" and "randaugment" follow those projects' Pillow code: the
             square is pushed in at the top and left, and is one pixel larger than `size`.
@@ -154,19 +153,19 @@ class Cutout(Transform):
         low, high = self.size
         is_whole = self.place in _PLACES[:2]
         side = low + rng.below(int(high - low) + 1) if is_whole else rng.uniform(low, high)
-        box = square(rng, spec, side, self.place)
+        box = draw_square(rng, spec, side, self.place)
         with out.when(rng.chance(self.p)):
-            overwrite(
-                out, box, self.fill or (0, 0, 0), on_bytes=bool(self.fill) or spec.stays_uint8
+            emit_fill(
+                out, box, self.fill or (0, 0, 0), on_uint8=bool(self.fill) or spec.stays_uint8
             )
 
 
-def square(rng: Rng, spec: ImageSpec, side: Number, place: str) -> tuple[Number, ...]:
+def draw_square(rng: Rng, spec: ImageSpec, side: Number, place: str) -> tuple[Number, ...]:
     """Returns the top, left, bottom and right of `Cutout`'s squares."""
 
     def span(length: int) -> tuple[Number, Number]:
         if place == "anywhere":
-            return centred(rng.below(length), side, length)
+            return centred_span(rng.below(length), side, length)
         if place == "inside":
             start = rng.below(length + 1 - side)
             return start, start + side
@@ -178,16 +177,16 @@ def square(rng: Rng, spec: ImageSpec, side: Number, place: str) -> tuple[Number,
     return top, left, bottom, right
 
 
-def centred(centre: Number, side: Number, length: int) -> tuple[Number, Number]:
+def centred_span(centre: Number, side: Number, length: int) -> tuple[Number, Number]:
     """Returns where a span with that centre starts and ends, clipped to the image."""
     start = centre - floor(side / 2)
     return maximum(start, 0), minimum(start + side, length)
 
 
-def overwrite(
-    out: ProgramBuilder, box: Sequence[Number], value: Sequence[float], *, on_bytes: bool
+def emit_fill(
+    out: ProgramBuilder, box: Sequence[Number], value: Sequence[float], *, on_uint8: bool
 ) -> None:
-    if on_bytes:
+    if on_uint8:
         out.emit(Op.PAINT, *box, pack_rgb([int(each) for each in value]))
     else:
         out.emit(Op.ERASE, *box, *value)

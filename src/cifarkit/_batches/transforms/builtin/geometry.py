@@ -1,9 +1,10 @@
-"""The steps that crop, pad, flip and resize. Their arguments and draws are torchvision's."""
+"""Transforms that crop, pad, flip and resize. Their arguments and draws are torchvision's."""
 
 from collections.abc import Sequence
 
 from cifarkit._batches.transforms.arguments import (
     Colour,
+    Fill,
     as_tuple,
     check_colour,
     check_filter,
@@ -12,7 +13,7 @@ from cifarkit._batches.transforms.arguments import (
     check_size,
 )
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.boxes import MAX_RATIO, fitting_box
+from cifarkit._batches.transforms.boxes import MAX_RATIO, draw_box
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, PADDING_MODES, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, where
@@ -21,7 +22,6 @@ from cifarkit._batches.transforms.torchvision_table import Api
 from cifarkit._core.arguments import check_bool, check_int, one_of
 
 Sides = int | Sequence[int]
-Fill = float | Sequence[float] | None
 
 
 class RandomHorizontalFlip(Transform):
@@ -76,15 +76,18 @@ class Pad(Transform):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         corner = -self.padding[1], -self.padding[0]
-        place(out, self._size_after(spec), *corner, self.padding_mode, self.fill)
+        emit_crop(out, self._size_after(spec), *corner, self.padding_mode, self.fill)
 
 
 class RandomCrop(Transform):
-    """Pads as `Pad` does, and then cuts out `size`, a side or (height, width), at a random place.
-
-    With `pad_if_needed`, an image that is still too small gets what it lacks on both sides.
+    """Pads the image, and then cuts out a box at a random place.
 
     >>> augment = T.RandomCrop(32, padding=4)
+
+    Args:
+        size: the box's side, or (height, width).
+        padding, fill, padding_mode: as for `Pad`.
+        pad_if_needed: an image that is still too small gets what it lacks, on both sides.
     """
 
     def __init__(
@@ -132,11 +135,11 @@ class RandomCrop(Transform):
             draws = [*map(bool, spare)]
         y, x = (rng.below(abs(spare[k]) + 1) if draws[k] else 0 for k in (0, 1))
         if self._api is not Api.V2 or any(draws) or padded != spec.size:
-            place(out, self.size, y - top, x - left, self.padding_mode, self.fill)
+            emit_crop(out, self.size, y - top, x - left, self.padding_mode, self.fill)
 
 
 class CenterCrop(Transform):
-    """Cuts out the middle, of a side or (height, width). A smaller image gets a black border.
+    """Cuts out the middle, of `size`: a side or (height, width). It pads with black if needed.
 
     >>> augment = T.CenterCrop(24)
     """
@@ -153,7 +156,7 @@ class CenterCrop(Transform):
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         spares = spec.height - self.size[0], spec.width - self.size[1]
         top, left = (round(spare / 2) if spare > 0 else -(-spare // 2) for spare in spares)
-        place(out, self.size, top, left)
+        emit_crop(out, self.size, top, left)
 
 
 class Resize(Transform):
@@ -164,6 +167,7 @@ class Resize(Transform):
     Args:
         interpolation: "nearest", "bilinear" or "bicubic".
         max_size: a limit for the longer side, where `size` is one number.
+        antialias: must be True or None. As in Pillow, shrinking always antialiases.
     """
 
     def __init__(
@@ -199,13 +203,15 @@ class Resize(Transform):
 
 
 class RandomResizedCrop(Transform):
-    """Cuts out a random box, and resizes it to `size`.
+    """Cuts out a random box, and resizes it to `size`, which is a side or (height, width).
 
     >>> augment = T.RandomResizedCrop(32, scale=(0.2, 1))
 
     Args:
         scale: the range of the box's share of the area.
         ratio: the range of its width over its height.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        antialias: must be True or None. As in Pillow, shrinking always antialiases.
     """
 
     def __init__(
@@ -226,7 +232,7 @@ class RandomResizedCrop(Transform):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         height, width = spec.size
-        fits, wide, high = fitting_box(out, rng, spec, self.scale, self.ratio, (width, height))
+        fits, wide, high = draw_box(out, rng, spec, self.scale, self.ratio, (width, height))
         with out.when(fits):
             top, left = rng.below(height + 1 - high), rng.below(width + 1 - wide)
         # If none fits, it is the largest box in the middle whose ratio is in the range.
@@ -238,7 +244,7 @@ class RandomResizedCrop(Transform):
         out.emit(Op.RESIZE, *self.size, *box, FILTERS.index(self.interpolation))
 
 
-def place(
+def emit_crop(
     out: ProgramBuilder,
     size: tuple[int, int],
     top: Number,
@@ -250,7 +256,11 @@ def place(
 
 
 def last_stage_of_padding(pads: bool, mode: str = "constant", fill: Colour = (0, 0, 0)) -> Stage:
-    """Moving pixels commutes with any conversion, and a black border only with `ToTensor`."""
+    """Returns the latest stage at which a crop or pad gives the same result as on uint8.
+
+    Moving pixels does so at any stage. A border of 0 is black only until `Normalize`, and any other
+    fill is on another scale after `ToTensor`.
+    """
     if not pads or mode != "constant":
         return Stage.NORMALIZED
     return Stage.UINT8 if any(fill) else Stage.FLOAT

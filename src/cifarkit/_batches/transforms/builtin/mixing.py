@@ -1,9 +1,9 @@
-"""The steps that mix each image with the previous one of its batch. They draw once a batch."""
+"""Transforms that mix each image with its partner, the one before it. They draw once a batch."""
 
 import numpy as np
 
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.builtin.tensors import need_floats
+from cifarkit._batches.transforms.builtin.tensors import require_floats
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import Float64Array, Op
 from cifarkit._batches.transforms.program_builder import (
@@ -27,6 +27,7 @@ class MixUp(Transform):
     Args:
         alpha: the image's own share is drawn from Beta(alpha, alpha).
         num_classes: by default, the number of the dataset's classes.
+        labels_getter: must be "default". It is accepted because torchvision has it.
     """
 
     _needs_floats = True
@@ -44,7 +45,7 @@ class MixUp(Transform):
         self.num_classes = None if num_classes is None else check_int("num_classes", num_classes, 1)
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
-        need_floats(self, spec)
+        require_floats(self, spec)
         if spec.stage == Stage.UINT8:
             raise ValueError(f"{self} works on floats: move it after ToTensor")
         return spec._replace(is_overwritten=True)
@@ -54,28 +55,29 @@ class MixUp(Transform):
 
 
 class CutMix(MixUp):
-    """Pastes a box from each image's partner (arXiv 1905.04899). The arguments are `MixUp`'s.
+    """Pastes a box from each image's partner (arXiv 1905.04899).
 
     The labels are mixed by the box's area, after it has been clipped at the edge.
 
     >>> augment = T.CutMix(alpha=1.0)
+
+    Args:
+        alpha, num_classes, labels_getter: as for `MixUp`.
     """
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        own, other = rng.dirichlet(self.alpha, 2)
-        half = sqrt(1 - own if self._api else other) / 2
-        spans = {}
-        for axis in (1, 0) if self._api else (0, 1):
-            length = spec.size[axis]
-            centre, reach = rng.below(length), floor(half * length)
-            spans[axis] = maximum(centre - reach, 0), minimum(centre + reach, length)
-        (top, bottom), (left, right) = spans[0], spans[1]
+        half_side = sqrt(rng.dirichlet(self.alpha, 2)[1]) / 2  # As a share of the image's side.
+        spans = []
+        for length in spec.size:
+            centre, reach = rng.below(length), floor(half_side * length)
+            spans.append((maximum(centre - reach, 0), minimum(centre + reach, length)))
+        (top, bottom), (left, right) = spans
         share = 1 - (bottom - top) * (right - left) / (spec.height * spec.width)
         out.emit(Op.CUTMIX, share, top, left, bottom, right)
 
 
 def soft_labels(labels: Int64Array, mixing: Float64Array, classes: int) -> Array:
-    """Returns the mixed labels, given each paired line's label and each image's instruction."""
+    """Returns the mixed labels. `labels` has each image's partner's label, and then its own."""
     shares = np.where(mixing[:, 0] == Op.SKIP, 1, mixing[:, 1])
     soft, outputs = np.zeros((len(shares), classes), np.float32), np.arange(len(shares))
     soft[outputs, labels[::2]] = 1 - shares

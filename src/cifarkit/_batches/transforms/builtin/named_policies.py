@@ -5,13 +5,12 @@ from enum import Enum, StrEnum
 from types import ModuleType
 
 from cifarkit._batches.transforms import policy_tables
-from cifarkit._batches.transforms.arguments import check_colour, check_filter
-from cifarkit._batches.transforms.builtin.geometry import Fill
+from cifarkit._batches.transforms.arguments import Fill, check_colour, check_filter
 from cifarkit._batches.transforms.builtin.operations import Operation, OperationTable
 from cifarkit._batches.transforms.builtin.policy import MAX_LAYERS, Policy
 from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import Op
-from cifarkit._batches.transforms.policy_tables import Space, row_of
+from cifarkit._batches.transforms.policy_tables import Space, arguments_of
 from cifarkit._batches.transforms.program_builder import (
     Number,
     ProgramBuilder,
@@ -28,7 +27,7 @@ _MAX_BINS = 1000
 
 
 class AutoAugmentPolicy(StrEnum):
-    """The sets that AutoAugment has a policy for. The name alone will do too."""
+    """The datasets that AutoAugment has a policy for. Their names work too."""
 
     __module__ = "cifarkit.transforms"
 
@@ -40,7 +39,7 @@ class AutoAugmentPolicy(StrEnum):
 class _SizedPolicy(Policy):
     """A policy whose magnitudes can depend on the size of the image."""
 
-    _draws_a_bin = False  # Whether an operation draws its magnitude.
+    _draws_magnitude = False
 
     def __init__(self, interpolation: object, fill: Fill, bins: int, layers: int = 1) -> None:
         self.interpolation = check_filter(interpolation)  # type: ignore[assignment]
@@ -60,9 +59,8 @@ class _SizedPolicy(Policy):
             size = () if isinstance(self, TrivialAugmentWide) else (spec.size,)
             space = self._original._augmentation_space(self._bins, *size)
             return {name: (x.tolist() if x.ndim else None, s) for name, (x, s) in space.items()}
-        prefix = "" if getattr(self._original, "all_ops", True) else "_PARTIAL"
         space = {}
-        for name, (make, signed) in getattr(self._original, f"{prefix}_AUGMENTATION_SPACE").items():
+        for name, (make, signed) in self._original._AUGMENTATION_SPACE.items():
             made, scale = make(self._bins, *spec.size), 255 if name == "Solarize" else 1
             space[name] = None if made is None else [scale * x for x in made.tolist()], signed
         return space
@@ -70,7 +68,7 @@ class _SizedPolicy(Policy):
     @abstractmethod
     def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]: ...
 
-    def _at(self, rng: Rng, spec: ImageSpec) -> Policy:
+    def _policy_for(self, rng: Rng, spec: ImageSpec) -> Policy:
         if spec.size not in self._by_size:
             space = self._original_space(spec) if self._api else self._space(spec)
             entries, n = self._entries(space, rng.math), self._layers
@@ -79,18 +77,21 @@ class _SizedPolicy(Policy):
         return self._by_size[spec.size]
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        policy = self._at(rng, spec)
+        policy = self._policy_for(rng, spec)
         if not self._api:
             policy._draw(out, rng, spec)
             return
         for _ in range(policy.n):
-            self._follow(out, rng, policy._table(rng, spec), rng.below(len(policy.operations)))
+            entry = rng.below(len(policy.operations))
+            self._draw_as_torchvision(out, rng, policy._table(rng, spec), entry)
 
-    def _follow(self, out: ProgramBuilder, rng: Rng, table: OperationTable, entry: Number) -> None:
-        """Draws as torchvision does: a magnitude and then a sign, where ours is one variant."""
+    def _draw_as_torchvision(
+        self, out: ProgramBuilder, rng: Rng, table: OperationTable, entry: Number
+    ) -> None:
+        """Draws a magnitude and then a sign. A loader draws both at once, as one variant."""
         for op in table.operations_of(out, entry):
             variant = 0
-            if self._draws_a_bin:
+            if self._draws_magnitude:
                 bins = look_up([len(each.magnitude or ()) for each in table.operations], op)
                 with out.when(bins):
                     drawn = rng.below(bins)
@@ -109,6 +110,11 @@ class AutoAugment(_SizedPolicy):
     """Applies one of 25 pairs of operations that were searched for (arXiv 1805.09501).
 
     >>> augment = T.AutoAugment("cifar10")
+
+    Args:
+        policy: the dataset that they were found for: "imagenet", "cifar10" or "svhn".
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: the colour of what is uncovered, from 0 to 255.
     """
 
     def __init__(
@@ -123,13 +129,15 @@ class AutoAugment(_SizedPolicy):
 
     def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
         def operation(name: str, p: float, level: int | None) -> Operation:
-            return Operation(**row_of(space, name, _only(level or 0), math), p=p)
+            return Operation(**arguments_of(space, name, _one_bin(level or 0), math), p=p)
 
         key = "policies" if self._api is Api.V1 else "_policies"
         pairs = self._original_argument(key, policy_tables.sub_policies(self.policy))
         return [[operation(*first), operation(*second)] for first, second in pairs]
 
-    def _follow(self, out: ProgramBuilder, rng: Rng, table: OperationTable, entry: Number) -> None:
+    def _draw_as_torchvision(
+        self, out: ProgramBuilder, rng: Rng, table: OperationTable, entry: Number
+    ) -> None:
         """v1 draws both coins and both signs at once, and v2 each only when it is needed."""
         if self._api is Api.V1:
             units, signs = [rng.unit() for _ in range(2)], [rng.below(2) for _ in range(2)]
@@ -147,6 +155,11 @@ class RandAugment(_SizedPolicy):
     """Applies `num_ops` of 14 operations, all at one magnitude (arXiv 1909.13719).
 
     >>> augment = T.RandAugment(2, 14)
+
+    Args:
+        magnitude: the strength, from 0 to `num_magnitude_bins` - 1.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: the colour of what is uncovered, from 0 to 255.
     """
 
     def __init__(
@@ -163,16 +176,21 @@ class RandAugment(_SizedPolicy):
         super().__init__(interpolation, fill, self.num_magnitude_bins, self.num_ops)
 
     def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
-        return _each_alone(space, _only(self.magnitude), math)
+        return _one_entry_each(space, _one_bin(self.magnitude), math)
 
 
 class TrivialAugmentWide(_SizedPolicy):
     """Applies one of 14 operations, at any magnitude of a wide range (arXiv 2103.10158).
 
     >>> augment = T.TrivialAugmentWide()
+
+    Args:
+        num_magnitude_bins: the number of evenly spaced magnitudes to choose from.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: the colour of what is uncovered, from 0 to 255.
     """
 
-    _draws_a_bin = True
+    _draws_magnitude = True
 
     def __init__(
         self, num_magnitude_bins: int = 31, interpolation: object = "nearest", fill: Fill = None
@@ -186,23 +204,25 @@ class TrivialAugmentWide(_SizedPolicy):
         )
 
     def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
-        return _each_alone(space, slice(None), math)
+        return _one_entry_each(space, slice(None), math)
 
 
 class AugMix(_SizedPolicy):
     """Blends the image with `mixture_width` chains of operations on it (arXiv 1912.02781).
 
-    The chains use Pillow's operations. torchvision's use its tensor ones, which give other bytes.
+    The chains use Pillow's operations. torchvision's use its tensor code, whose pixels differ.
 
     >>> augment = T.AugMix(severity=5)
 
     Args:
+        severity: the highest magnitude, from 1 to 10.
         chain_depth: the operations in a chain. 0 or less draws 1, 2 or 3.
+        alpha: the parameter of the Beta and Dirichlet distributions of the blend's weights.
         all_ops: False leaves out brightness, colour, contrast and sharpness.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: the colour of what is uncovered, from 0 to 255.
         policy: a `Policy` to use for each link of a chain, in place of torchvision's operations.
     """
-
-    _draws_a_bin = True
 
     def __init__(
         self,
@@ -235,7 +255,7 @@ class AugMix(_SizedPolicy):
         return {name: each for name, each in space.items() if name not in unused}
 
     def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
-        return _each_alone(space, slice(self.severity), math)
+        return _one_entry_each(space, slice(self.severity), math)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         draw_link = self.policy._draw if self.policy else super()._draw
@@ -253,9 +273,9 @@ class AugMix(_SizedPolicy):
         out.emit(Op.SUM_END)
 
 
-def _only(number: int) -> slice:
+def _one_bin(number: int) -> slice:
     return slice(number, number + 1)
 
 
-def _each_alone(space: Space, bins: slice, math: ModuleType) -> list[list[Operation]]:
-    return [[Operation(**row_of(space, name, bins, math))] for name in space]
+def _one_entry_each(space: Space, bins: slice, math: ModuleType) -> list[list[Operation]]:
+    return [[Operation(**arguments_of(space, name, bins, math))] for name in space]

@@ -12,15 +12,15 @@ import numpy as np
 from cifarkit._batches.transforms.arguments import (
     MAX_FACTOR,
     Colour,
+    Fill,
     check_colour,
     check_filters,
     check_numbers,
     check_probability,
 )
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.builtin.erasing import square
-from cifarkit._batches.transforms.builtin.geometry import Fill
-from cifarkit._batches.transforms.builtin.warps import MAX_DEGREES, rotation
+from cifarkit._batches.transforms.builtin.erasing import draw_square
+from cifarkit._batches.transforms.builtin.warps import MAX_DEGREES, rotation_matrix
 from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, WIDTH, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import (
@@ -38,48 +38,49 @@ from cifarkit._core.arguments import check_bool, check_number, one_of
 class _Kind(NamedTuple):
     """How an operation of one name becomes an instruction."""
 
-    instruction: tuple[float, ...]
+    instruction: tuple[float, ...]  # What it is before the magnitude is put in.
     column: int = 0  # Where in the instruction the magnitude goes. 0 means that there is none.
-    bounds: tuple[float, float] = (0, 0)
+    bounds: tuple[float, float] = (0, 0)  # The lowest and the highest magnitude.
     neutral: float | None = None  # The magnitude that changes nothing, if it has two directions.
-    sign: int = 1
+    sign: int = 1  # The magnitude is multiplied by this.
 
 
-_WARP = Op.WARP, 0, 0, 1, 0, 0, 0, 1, 0
+_WARP = Op.WARP, 0, 0, 1, 0, 0, 0, 1, 0  # A filter, a fill and the identity matrix.
 _FACTORS = 0, MAX_FACTOR
 _KINDS = {
     "Identity": _Kind((Op.SKIP,)),
-    "ShearX": _Kind(_WARP, 4, (-30, 30), 0),
-    "ShearY": _Kind(_WARP, 6, (-30, 30), 0),
-    "TranslateX": _Kind(_WARP, 5, (-10_000, 10_000), 0, sign=-1),
-    "TranslateY": _Kind(_WARP, 8, (-10_000, 10_000), 0, sign=-1),
-    "Rotate": _Kind(_WARP, 3, (-MAX_DEGREES, MAX_DEGREES), 0),
-    "Brightness": _Kind((Op.BRIGHTNESS,), 1, _FACTORS, 1),
-    "Color": _Kind((Op.SATURATION,), 1, _FACTORS, 1),
-    "Contrast": _Kind((Op.CONTRAST,), 1, _FACTORS, 1),
-    "Sharpness": _Kind((Op.SHARPNESS,), 1, _FACTORS, 1),
-    "Posterize": _Kind((Op.TONE, 0, 0, 8, 256), 3, (0, 8)),
-    "Solarize": _Kind((Op.TONE, 0, 0, 8, 256), 4, (0, 256)),
-    "SolarizeAdd": _Kind((Op.TONE, 0, 128, 8, 256), 1, (-255, 255), 0),
-    "AddThenSolarize": _Kind((Op.TONE, 0, 256, 8, 128), 1, (-255, 255), 0),
+    "ShearX": _Kind(_WARP, column=4, bounds=(-30, 30), neutral=0),
+    "ShearY": _Kind(_WARP, column=6, bounds=(-30, 30), neutral=0),
+    "TranslateX": _Kind(_WARP, column=5, bounds=(-10_000, 10_000), neutral=0, sign=-1),
+    "TranslateY": _Kind(_WARP, column=8, bounds=(-10_000, 10_000), neutral=0, sign=-1),
+    "Rotate": _Kind(_WARP, column=3, bounds=(-MAX_DEGREES, MAX_DEGREES), neutral=0),
+    "Brightness": _Kind((Op.BRIGHTNESS,), column=1, bounds=_FACTORS, neutral=1),
+    "Color": _Kind((Op.SATURATION,), column=1, bounds=_FACTORS, neutral=1),
+    "Contrast": _Kind((Op.CONTRAST,), column=1, bounds=_FACTORS, neutral=1),
+    "Sharpness": _Kind((Op.SHARPNESS,), column=1, bounds=_FACTORS, neutral=1),
+    "Posterize": _Kind((Op.TONE, 0, 0, 8, 256), column=3, bounds=(0, 8)),
+    "Solarize": _Kind((Op.TONE, 0, 0, 8, 256), column=4, bounds=(0, 256)),
+    "SolarizeAdd": _Kind((Op.TONE, 0, 128, 8, 256), column=1, bounds=(-255, 255), neutral=0),
+    "AddThenSolarize": _Kind((Op.TONE, 0, 256, 8, 128), column=1, bounds=(-255, 255), neutral=0),
     "Invert": _Kind((Op.TONE, 0, 0, 8, 0)),
     "AutoContrast": _Kind((Op.AUTOCONTRAST,)),
     "Equalize": _Kind((Op.EQUALIZE,)),
-    "Cutout": _Kind((Op.PAINT,), 1, (0, MAX_SIDE)),
+    "Cutout": _Kind((Op.PAINT,), column=1, bounds=(0, MAX_SIDE)),
 }
 
 
 class Operation(Transform):
-    """One entry of a `Policy`. docs/transforms.md lists the names, and their magnitudes' meaning.
+    """One entry of a `Policy`.
 
     >>> augment = T.Policy([T.Operation("Rotate", 0, 30, signed=True)])
 
     Args:
+        name: such as "Rotate". docs/transforms.md lists them, and what each magnitude means.
         magnitude: one number, or a list of numbers to choose from evenly.
         to: makes it a range, which runs from `magnitude` at level 0 to this at level 1.
         p: the probability that it is applied, once it has been chosen.
         signed: half of the time, go the other way: -x, or 2 - x for a factor.
-        whole: cut the fraction off `magnitude`, and go towards `to` in whole steps only.
+        whole: cut the fraction off `magnitude`, and go towards `to` in whole numbers only.
         relative: a translation is a share of the image's side, and not a number of pixels.
         interpolation, fill: these replace the policy's own.
     """
@@ -129,7 +130,7 @@ class _Variant(NamedTuple):
     start: float
     span: float
     unit: int
-    whole: bool  # Whether the way from `start` is cut to a whole number.
+    whole: bool  # Whether what is added to `start` is truncated to a whole number.
     rotates: bool
 
 
@@ -180,7 +181,7 @@ class OperationTable:
             numbers = [look_up(column, row) for column in self._instructions]
         if self._has_cutouts:
             with out.when(is_cutout := equal(numbers[0], Op.PAINT)):
-                box = square(rng.part(0), self._spec, numbers[1], "randaugment")
+                box = draw_square(rng.part(0), self._spec, numbers[1], "randaugment")
             numbers[1:5] = map(where, [is_cutout] * 4, box, numbers[1:5])
         out.emit(*numbers)
 
@@ -188,13 +189,13 @@ class OperationTable:
         """Returns the instruction of a row that `out` draws, or else those of an array of rows."""
         numbers = [look_up(column, row) for column in self._instructions]
         variant = _Variant._make(look_up(field, row) for field in self._variants)
-        way = variant.span * level * variant.unit
-        magnitude = variant.start + where(variant.whole, trunc(way), way)
+        added = variant.span * level * variant.unit
+        magnitude = variant.start + where(variant.whole, trunc(added), added)
         for column in self._columns:
             numbers[column] = where(equal(variant.column, column), magnitude, numbers[column])
         if self._rotates:
             with out.when(variant.rotates) if out else nullcontext():
-                matrix = rotation(magnitude, self._spec, self._math)
+                matrix = rotation_matrix(magnitude, self._spec, self._math)
             numbers[3:] = map(where, [variant.rotates] * 6, matrix, numbers[3:])
         return numbers
 
@@ -202,7 +203,7 @@ class OperationTable:
 def _variants(
     op: Operation, filters: Sequence[str], fill: Colour, spec: ImageSpec
 ) -> Iterator[tuple[list[float], _Variant]]:
-    """Yields each variant, after its instruction as that is without the magnitude."""
+    """Yields (instruction, variant) pairs. The instruction does not have its magnitude yet."""
     kind, colour = op._kind, pack_rgb(op.fill or fill)
     numbers = [*kind.instruction, *[0] * WIDTH][:WIDTH]
     is_warp = numbers[0] == Op.WARP
@@ -215,6 +216,6 @@ def _variants(
         start = math.trunc(magnitude * unit) if op.whole else magnitude * unit
         start = start if direction > 0 else 2 * (kind.neutral or 0) - start
         span = 0 if op.to is None else (op.to - magnitude) * direction
-        way = start * kind.sign, span * kind.sign, unit, op.whole
+        fields = start * kind.sign, span * kind.sign, unit, op.whole
         instruction = [numbers[0], FILTERS.index(name), *numbers[2:]] if name else numbers
-        yield instruction, _Variant(kind.column, *way, op.name == "Rotate")
+        yield instruction, _Variant(kind.column, *fields, op.name == "Rotate")

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cifarkit._batches.transforms import policy_tables
-from cifarkit._batches.transforms.arguments import check_colour, check_filters, check_numbers
+from cifarkit._batches.transforms.arguments import Fill, check_colour, check_filters, check_numbers
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.builtin.geometry import Fill
 from cifarkit._batches.transforms.builtin.operations import Operation, OperationTable
 from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, clip, look_up
@@ -26,7 +25,7 @@ class Policy(Transform):
         operations: each entry is an `Operation`, or a list of them that are applied in order.
         level: where in its range each magnitude lies, from 0 to 1. None draws it evenly, and a list
             is chosen from evenly.
-        level_std: the deviation of normal noise that is added to the level, which is then clipped.
+        level_std: the standard deviation of normal noise that is added to the level.
         interpolation: a filter for the warps, or a list of them to choose from evenly.
         fill: the colour of what a warp uncovers, from 0 to 255.
     """
@@ -96,5 +95,5 @@ class Policy(Transform):
         return clip(level + rng.normal() * self.level_std if self.level_std else level, 0, 1)
 
 
-def as_operations(rows: Sequence[policy_tables.Row]) -> list[Operation]:
+def as_operations(rows: Sequence[policy_tables.Arguments]) -> list[Operation]:
     return [Operation(**row) for row in rows]

@@ -1,4 +1,4 @@
-"""The steps that mark where bytes become floats, and where those are normalised."""
+"""Transforms that mark where uint8 becomes floats, and where those are normalised."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from cifarkit._core import pixels
 
 
 class ToTensor(Transform):
-    """Turns bytes into x / 255. It may be left out, since a loader with a float dtype does that.
+    """Turns uint8 into floats from 0 to 1. A loader with a float dtype also does so without it.
 
     >>> augment = [T.ToTensor(), T.Normalize(0.5, 0.5)]
     """
@@ -21,17 +21,31 @@ class ToTensor(Transform):
         pass
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
-        need_floats(self, spec)
+        require_floats(self, spec)
         return spec._replace(stage=max(spec.stage, Stage.FLOAT))
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         pass
 
 
+class _ToTensorAt(ToTensor):
+    """Stands in one view, for a `ToTensor` at `index` among the transforms that the views share.
+
+    Only `_stored/erasing.py` makes one, for a pickle whose views became floats at different places.
+    """
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
 class Normalize(Transform):
     """Gives (x - mean) / std, where x runs from 0 to 1. It takes the place of `normalize=`.
 
     >>> augment = T.Normalize((0.49, 0.48, 0.45), (0.25, 0.24, 0.26))
+
+    Args:
+        mean, std: one number, or one for each channel.
+        inplace: has no effect. It is accepted because torchvision has it.
     """
 
     _needs_floats = True
@@ -44,21 +58,21 @@ class Normalize(Transform):
 
     @classmethod
     def of(cls, dataset: pixels.HasImages) -> "Normalize":
-        """Measures the mean and deviation of each channel, as `cifarkit.Normalize.of` does."""
+        """Measures the mean and std of each channel, as `cifarkit.Normalize.of` does."""
         measured = pixels.Normalize.of(dataset)
         return cls(measured.mean, measured.std)
 
     def _output_spec(self, spec: ImageSpec) -> ImageSpec:
-        need_floats(self, spec)
+        require_floats(self, spec)
         if spec.stage == Stage.NORMALIZED:
             raise ValueError(f"{self} would normalise a second time: keep one Normalize")
         return spec._replace(stage=Stage.NORMALIZED, normalize=self._numbers)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        if spec.is_overwritten:  # Otherwise the kernel normalises as it converts the bytes.
+        if spec.is_overwritten:  # Otherwise the kernel normalises as it converts to floats.
             out.emit(Op.NORMALIZE, *self.mean, *self.std)
 
 
-def need_floats(step: Transform, spec: ImageSpec) -> None:
+def require_floats(transform: Transform, spec: ImageSpec) -> None:
     if spec.stays_uint8:
-        raise ValueError(f"{step} gives floats: leave it out, or choose a float dtype")
+        raise ValueError(f"{transform} gives floats: leave it out, or choose a float dtype")

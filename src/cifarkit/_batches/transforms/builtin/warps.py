@@ -1,4 +1,4 @@
-"""The steps that rotate, shear, scale and move an image within its frame."""
+"""Transforms that rotate, shear, scale and move an image within its frame."""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -6,6 +6,7 @@ from types import ModuleType
 import numpy as np
 
 from cifarkit._batches.transforms.arguments import (
+    Fill,
     as_tuple,
     check_colour,
     check_filter,
@@ -13,7 +14,6 @@ from cifarkit._batches.transforms.arguments import (
     check_signed_range,
 )
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.builtin.geometry import Fill
 from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, Op, pack_rgb
 from cifarkit._batches.transforms.portable_math import RADIANS, round_to_15_decimals, sin_cos
@@ -24,7 +24,7 @@ from cifarkit._core.arguments import check_number
 
 MAX_DEGREES = 720
 _MAX_SHEAR = 89
-_MAX_REACH = 2**15  # Past so many pixels, Pillow leaves the arithmetic that the kernels follow.
+_MAX_REACH = 2**15  # Past this coordinate, Pillow switches to other arithmetic than the kernels'.
 
 
 class RandomRotation(Transform):
@@ -34,6 +34,7 @@ class RandomRotation(Transform):
 
     Args:
         degrees: (lowest, highest), or one number x for (-x, x).
+        interpolation: "nearest", "bilinear" or "bicubic".
         expand: must be False, since the images of a batch have one size.
         center: the (x, y) to turn about. By default it is the middle.
         fill: the colour of what is uncovered, from 0 to 255.
@@ -54,7 +55,7 @@ class RandomRotation(Transform):
         self.fill = check_colour("fill", fill)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        matrix = rotation(rng.uniform(*self.degrees), spec, rng.math, self.center)
+        matrix = rotation_matrix(rng.uniform(*self.degrees), spec, rng.math, self.center)
         out.emit(Op.WARP, FILTERS.index(self.interpolation), pack_rgb(self.fill), *matrix)
 
 
@@ -64,10 +65,11 @@ class RandomAffine(Transform):
     >>> augment = T.RandomAffine(10, translate=(0.1, 0.1), scale=(0.9, 1.1))
 
     Args:
-        degrees: as for `RandomRotation`, as are `fill` and `center`.
+        degrees, fill, center: as for `RandomRotation`.
         translate: the largest move along x and along y, as shares of the width and the height.
         scale: the range of the zoom.
         shear: the range of the shear along x in degrees, or that and then the range along y.
+        interpolation: "nearest", "bilinear" or "bicubic".
     """
 
     def __init__(
@@ -103,10 +105,8 @@ class RandomAffine(Transform):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         # torchvision draws only for the ranges that were written out, even if they are neutral.
-        moves, zooms = (
-            self._original_argument("translate", True),
-            self._original_argument("scale", True),
-        )
+        moves = self._original_argument("translate", True)
+        zooms = self._original_argument("scale", True)
         shears = len(self._original_argument("shear", self.shear) or ())
         angle = rng.uniform(*self.degrees) * RADIANS
         reaches = self.translate[0] * spec.width, self.translate[1] * spec.height
@@ -134,7 +134,7 @@ class RandomAffine(Transform):
         out.emit(Op.WARP, FILTERS.index(self.interpolation), pack_rgb(self.fill), a, b, c, d, e, f)
 
 
-def rotation(
+def rotation_matrix(
     degrees: Number, spec: ImageSpec, math: ModuleType, center: tuple[float, ...] | None = None
 ) -> tuple[Number, ...]:
     """Returns `Op.WARP`'s six numbers for Pillow's `rotate`."""

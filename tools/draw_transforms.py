@@ -1,4 +1,4 @@
-"""Draws the manual's picture of the steps: python tools/draw_steps.py docs/transforms.png"""
+"""Draws the manual's picture of the transforms: python tools/draw_transforms.py docs/transforms.png"""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,7 @@ from cifarkit import transforms as T
 from cifarkit._cli.recipes import draw_examples
 from cifarkit._core import grid
 
-STEPS = [
+TRANSFORMS = [
     T.Compose([]),
     *(T.RandomCrop(32, padding=4), T.CenterCrop(20), T.Pad(16, padding_mode="edge")),
     *(T.Resize(64, "bicubic"), T.RandomResizedCrop(32), T.RandomHorizontalFlip()),
@@ -23,8 +23,8 @@ STEPS = [
 
 def main(path: str) -> None:
     rows = cifarkit.load("synthetic", cache=False).train.select([0, 3])
-    captions = ["unchanged", *map(repr, STEPS[1:])]
-    drawn = (draw_examples(rows, step, seed=2, draws=4)[0][1:] for step in STEPS)
+    captions = ["unchanged", *map(repr, TRANSFORMS[1:])]
+    drawn = (draw_examples(rows, transform, seed=2, draws=4)[0][1:] for transform in TRANSFORMS)
     title = "One image of the synthetic set in four epochs, under each step"
     Path(path).write_bytes(grid.draw_png(title, [*map(grid.Card, captions, drawn)]))
 
