@@ -1,7 +1,10 @@
-"""Implements `cifarkit cache`, which lists, checks and removes cached sets."""
+"""Implements the commands that work on the cache: `download`, `info` and `cache`."""
 
 from pathlib import Path
 
+from cifarkit import __version__
+from cifarkit._batches.kernels import cpu
+from cifarkit._core.arguments import check_path
 from cifarkit._core.cache_roots import default_root
 from cifarkit._core.errors import (
     CifarError,
@@ -16,9 +19,64 @@ from cifarkit._fetching.cache.companion_entry import CompanionEntry
 from cifarkit._fetching.cache.dataset_entry import DatasetEntry
 from cifarkit._fetching.cache.entry import CacheEntry
 from cifarkit._fetching.cache.manifest import NewerFormatError
-from cifarkit._fetching.fetch_companion import check_hashes
+from cifarkit._fetching.fetch_companion import check_hashes, fetch
+from cifarkit._fetching.load import load_checked
+from cifarkit._fetching.torchvision_root import download_to
 
 NAMES = (*catalog.ENTRIES, *COMPANIONS)
+
+
+def info(name: str | None) -> dict[str, object]:
+    root = default_root()
+    if name is None:
+        return {
+            "version": __version__,
+            "kernel": cpu.IN_USE,
+            "cache": str(root),
+            "cached": [name for name in NAMES if _describe(root, name)["state"] == "ready"],
+            "sets": [_credit(name) for name in NAMES if name != "synthetic"],
+        }
+    if companion := COMPANIONS.get(name):
+        return _credit(name) | {
+            "origin": companion.origin,
+            "files": [file.name for file in companion.files],
+            "bytes": sum(file.size for file in companion.files),
+            "cached": _describe(root, name).get("files", []),
+        }
+    entry = catalog.lookup(name)
+    cache = DatasetEntry(root, entry)
+    cached = cache.read_if_intact()
+    mean, std = entry.standard
+    return {
+        **_credit(name),
+        **{f"{split}_images": facts.rows for split, facts in entry.splits.items()},
+        "classes": list(entry.classes),
+        **({"superclasses": list(entry.superclasses)} if entry.superclasses else {}),
+        "mean": list(mean),
+        "std": list(std),
+        "source": cached.source.where if cached else None,
+        "cache": str(cache.folder) if cached else None,
+        "kernel": cpu.IN_USE,
+        **({} if cached else {"next": f"cifarkit download {name}"}),
+    }
+
+
+def download(name: str, source: str | None, to: str | None) -> dict[str, object]:
+    if to is not None:
+        return _credit(name) | {"folder": str(download_to(name, check_path("--to", to), source))}
+    if not (companion := COMPANIONS.get(name)):
+        load_checked(name, source=source)
+        return info(name)
+    files = [fetch(name, each, {"source": source}) for each in companion.contents]
+    if companion.members and not files[0].where.startswith(str(default_root())):
+        note = "verified, and too large to copy: give its path as source= or in CIFARKIT_SOURCES"
+        return info(name) | {"next": note}
+    return info(name)
+
+
+def _credit(name: str) -> dict[str, object]:
+    known = COMPANIONS.get(name) or catalog.lookup(name)
+    return {"name": name, "citation": known.citation, "licence": known.licence}
 
 
 def cache(action: str, name: str | None) -> dict[str, object]:
@@ -29,7 +87,7 @@ def cache(action: str, name: str | None) -> dict[str, object]:
     if action == "remove":
         entries = [_remove(root, each) for each in names]
     else:
-        entries = [describe(root, each, rehash=action == "check") for each in names]
+        entries = [_describe(root, each, rehash=action == "check") for each in names]
     if len(names) > 1:
         entries = [entry for entry in entries if entry["state"] != "absent"]
     result: dict[str, object] = {"cache": str(root), "entries": entries}
@@ -42,7 +100,7 @@ def cache(action: str, name: str | None) -> dict[str, object]:
     return result
 
 
-def describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object]:
+def _describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, object]:
     """Returns a cached set's state and size. With `rehash`, every byte is checked."""
     entry = _cache_entry(root, name)
     leftovers = entry.workspace.leftover_bytes()

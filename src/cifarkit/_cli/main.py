@@ -12,10 +12,9 @@ from pathlib import Path
 
 from _cifarkit_startup import command as startup
 from cifarkit import CifarError, __version__
-from cifarkit._cli.cache import NAMES, cache
+from cifarkit._cli.cache import NAMES, cache, download, info
 from cifarkit._cli.convert import convert, verify
 from cifarkit._cli.demo import demo
-from cifarkit._cli.info import download, info
 from cifarkit._cli.recipes import RECIPES
 from cifarkit._cli.show import show
 from cifarkit._core.errors import shortage_reported

@@ -51,10 +51,8 @@ def show(
     title, labelled = str(dataset.origin), zip(dataset.ids, dataset.labels, strict=True)
     captions = (f"#{id_} {names[label]}" for id_, label in labelled)
     if augment:
-        dataset, title = (
-            shift_and_flip(dataset, seed),
-            f"{title}, shifted and flipped (seed {seed})",
-        )
+        dataset = shift_and_flip(dataset, seed)
+        title = f"{title}, shifted and flipped (seed {seed})"
     if recipe:
         title = f"{title}: each image, and then what {recipe} makes of it (seed {seed})"
         examples = recipes.draw_examples(dataset, recipes.RECIPES[recipe](), seed)

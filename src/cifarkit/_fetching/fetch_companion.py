@@ -13,7 +13,7 @@ from cifarkit._fetching.cache.entry import cache_root
 from cifarkit._fetching.download.download import DownloadOptions
 from cifarkit._fetching.sources import failover, places
 from cifarkit._fetching.sources.failures import Failures
-from cifarkit._fetching.sources.places import RemoteSource, Source, SourceOptions
+from cifarkit._fetching.sources.places import SourceOptions
 from cifarkit._reading import companion_files
 from cifarkit._reading.companion_files import verified_file
 
@@ -37,26 +37,25 @@ def _member_or_file(file: File, companion: Companion, name: str) -> File:
 
 class _CompanionSearch:
     def __init__(self, companion: Companion, name: str, options: SourceOptions) -> None:
-        self._companion, self._name, self._source = companion, name, options.get("source")
+        self._companion, self._name = companion, name
         self._download = check_bool("download", options.get("download", True))
         self._published = companion.file_holding(name)
         self._progress = shows_progress(options.get("progress"))
         root = cache_root(options.get("cache", True))
         self._cache = CompanionEntry(root, companion, self._published.name) if root else None
         self._is_damaged = False
+        self._chosen = None
+        if (source := options.get("source")) is not None:
+            self._chosen = places.parse_companion_source(source, companion, self._published.name)
         url = f"{companion.origin}/{self._published.name}"
         advice = f"Fetch {url} some other way, then pass source=PATH (--source)."
-        self._failures = Failures(companion.title, advice, is_explicit=self._source is not None)
+        self._failures = Failures(companion.title, advice, is_explicit=source is not None)
 
     def run(self) -> File:
-        cache, source, name = self._cache, self._source, self._published.name
-        chosen = (
-            None if source is None else places.parse_companion_source(source, self._companion, name)
-        )
-        if isinstance(chosen, Path) or not cache:
-            return self._search(chosen)
-        get, fill = partial(self._read_cache, cache), partial(self._search, chosen)
-        return cache.get_or_fill(get, fill, await_download=True, warn=self._progress)
+        if isinstance(self._chosen, Path) or not self._cache:
+            return self._search()
+        get = partial(self._read_cache, self._cache)
+        return self._cache.get_or_fill(get, self._search, await_download=True, warn=self._progress)
 
     def _read_cache(self, cache: CompanionEntry) -> File | None:
         """Returns the cached file if it is intact. One that has failed is not hashed again."""
@@ -66,15 +65,13 @@ class _CompanionSearch:
             self._is_damaged = True
         return None
 
-    def _search(self, chosen: Path | RemoteSource | None) -> File:
-        companion, name = self._companion, self._published.name
-        sources: list[Source] = (
-            [chosen] if chosen else places.configured_companion_sources(companion, name)
-        )
-        if not self._download:
-            sources = [places.skip_if_remote(source) for source in sources]
-        elif companion.members and not self._cache:  # The tar is too large to keep in memory.
-            sources = [places.skip_if_remote(source, "cache=False") for source in sources]
+    def _search(self) -> File:
+        companion, chosen, name = self._companion, self._chosen, self._published.name
+        sources = [chosen] if chosen else places.configured_companion_sources(companion, name)
+        # The tar of CIFAR-C is too large to download into memory.
+        if not self._download or (companion.members and not self._cache):
+            reason = "cache=False" if self._download else "download=False"
+            sources = [places.skip_if_remote(source, reason) for source in sources]
         options = DownloadOptions.of(self._cache, self._published.size, self._progress)
         with self._cache.reporting_write_errors() if self._cache else nullcontext():
             return failover.try_sources(sources, options, self._failures, self._verify_source)

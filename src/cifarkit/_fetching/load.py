@@ -15,12 +15,10 @@ from cifarkit._core.rows import Rows, joined_images
 from cifarkit._core.system.progress import shows_progress
 from cifarkit._fetching.cache.dataset_entry import DatasetEntry
 from cifarkit._fetching.cache.entry import cache_root
-from cifarkit._fetching.cache.manifest import Provenance
-from cifarkit._fetching.search import Search
+from cifarkit._fetching.search import Search, Verified
 from cifarkit._fetching.sources import hub, places
 from cifarkit._fetching.sources.failures import Failures
 from cifarkit._fetching.sources.places import SourceOptions
-from cifarkit._reading.verify.prove import RowsBySplit
 
 
 def load(
@@ -68,7 +66,7 @@ def _load(name: str, *, check_pixels: bool = False, **options: Unpack[SourceOpti
     failures = Failures(entry.title, _manual_advice(entry), is_explicit=chosen is not None)
     damage: list[str] = []
 
-    def search() -> tuple[RowsBySplit, Provenance]:
+    def search() -> Verified:
         return Search(entry, cache_entry, progress, failures).run(chosen, download)
 
     if not cache_entry:

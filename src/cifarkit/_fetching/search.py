@@ -17,6 +17,8 @@ from cifarkit._reading.formats.choose import for_load
 from cifarkit._reading.formats.find import FoundCopy, downloaded, find
 from cifarkit._reading.verify.prove import RowsBySplit, as_official
 
+Verified = tuple[RowsBySplit, Provenance]  # The official data, and where it came from.
+
 
 class Search:
     def __init__(
@@ -26,10 +28,8 @@ class Search:
         self._image_count = sum(split.rows for split in entry.splits.values())
         self._options = DownloadOptions.of(cache, self._image_count * IMAGE_BYTES, progress)
 
-    def run(
-        self, chosen: Path | RemoteSource | None, download: bool
-    ) -> tuple[RowsBySplit, Provenance]:
-        """Returns the official data and their source, which is `chosen` if that is given."""
+    def run(self, chosen: Path | RemoteSource | None, download: bool) -> Verified:
+        """Searches the source that the user chose, or else those in CIFARKIT_SOURCES."""
         entry = self._entry
         if chosen:
             sources: list[Source] = [chosen]
@@ -40,11 +40,9 @@ class Search:
             self._failures.warn()
             return as_official(generated, entry), Provenance("generated")
         sources = sources if download else list(map(places.skip_if_remote, sources))
-        return failover.try_sources(sources, self._options, self._failures, self._find_official)
+        return failover.try_sources(sources, self._options, self._failures, self._search_in)
 
-    def _find_official(
-        self, source: Path | DownloadedCopy
-    ) -> tuple[RowsBySplit, Provenance] | None:
+    def _search_in(self, source: Path | DownloadedCopy) -> Verified | None:
         for found in self._copies_in(source):
             provenance = Provenance.of(found.where, found.paths)
             if verified := self._verify(found):
@@ -69,11 +67,11 @@ class Search:
     def _verify(self, found: FoundCopy) -> RowsBySplit | None:
         """Returns the first copy that is official, and records what is wrong with the others."""
         copies = []
-        with self._failures.recording_reader(found.where):
+        with self._failures.recording_any(found.where):
             copies = found.copies()
         while copies:
             copy = copies.pop(0)
-            with self._failures.recording_reader(copy.where):
+            with self._failures.recording_any(copy.where):
                 missing = copy.missing_parts()
                 listed = f"{', '.join(missing)} {'are' if missing[1:] else 'is'}"
                 lacking = f"{copy.where}: {listed} missing." if missing else None

@@ -29,9 +29,7 @@ _SHAPES: dict[str, Callable[[Array, Array], Array]] = {
     "tee": lambda x, y: (x < 26) | (y < -50),
 }
 _SKY, _GROUND, _SUN = (40, 90, 170), (40, 110, 40), (240, 215, 40)
-_SHAPE_COLOURS = np.array(
-    [(230, 50, 40), (240, 140, 30), (235, 235, 235), (235, 110, 190)], np.uint8
-)
+_FILLS = np.array([(230, 50, 40), (240, 140, 30), (235, 235, 235), (235, 110, 190)], np.uint8)
 
 
 def generate(entry: CatalogEntry, split: str) -> Rows:
@@ -41,13 +39,11 @@ def generate(entry: CatalogEntry, split: str) -> Rows:
     labels = hashing.permutation(count, *key) % classes
     images = np.empty((count, *IMAGE_SHAPE), np.uint8)
     for label, name in enumerate(entry.classes):
-        images[labels == label] = _draw_scenes(_SHAPES[name], count // classes, (*key, label))
+        images[labels == label] = _draw(_SHAPES[name], count // classes, (*key, label))
     return Rows(f"{entry.name}/{split}", images, labels)
 
 
-def _draw_scenes(
-    shape: Callable[[Array, Array], Array], count: int, key: tuple[int, ...]
-) -> Uint8Array:
+def _draw(shape: Callable[[Array, Array], Array], count: int, key: tuple[int, ...]) -> Uint8Array:
     def randint(field: int, low: int, high: int) -> Array:
         drawn = low + hashing.below(high - low + 1, count, *key, field)
         return drawn.astype(np.int32).reshape(count, 1, 1, 1)
@@ -59,11 +55,10 @@ def _draw_scenes(
     horizon, radius = randint(0, 18, 26), randint(1, 7, 10)
     x = abs(columns - randint(2, 13, 19)) * 100 // radius
     y = (rows - randint(3, 13, 19)) * 100 // radius
-    fill = _SHAPE_COLOURS[randint(4, 0, len(_SHAPE_COLOURS) - 1).ravel()].reshape(count, 3, 1, 1)
+    fill = _FILLS[randint(4, 0, len(_FILLS) - 1).ravel()].reshape(count, 3, 1, 1)
 
-    scenes = np.where(rows < horizon, colour(_SKY), colour(_GROUND)) + randint(5, 0, 50).astype(
-        "u1"
-    )
+    brightness = randint(5, 0, 50).astype(np.uint8)
+    scenes = np.where(rows < horizon, colour(_SKY), colour(_GROUND)) + brightness
     scenes = np.where((rows - 3) ** 2 + (columns - 4) ** 2 < 7, colour(_SUN), scenes)
     scenes = np.where(shape(x, y) & (x <= 100) & (abs(y) <= 100), fill, scenes)
     noise = hashing.words(count * IMAGE_BYTES // 8, *key, 6).astype("<u8").view(np.uint8) >> 4

@@ -146,10 +146,8 @@ class Download:
                 f"{reply.where}: a web page arrived instead of the file, "
                 "such as a login, block or error page."
             )
-        is_short = len(head) < _OVERLAP or (
-            reply.size is not None and reply.size < speed.STALL_BYTES
-        )
-        if is_short and self._length > speed.STALL_BYTES:
+        is_small = reply.size is not None and reply.size < speed.STALL_BYTES
+        if (is_small or len(head) < _OVERLAP) and self._length > speed.STALL_BYTES:
             raise TransientError(f"{reply.where}: a short message arrived instead of the file.")
         self._discard()
         self._part = PartFile.new(self._options.workspace, self._where, reply.version, reply.size)

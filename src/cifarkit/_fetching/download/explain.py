@@ -29,6 +29,7 @@ class RequestTarget:
     """Names what a request is talking to, so that an error can name the host that failed."""
 
     url: str  # The URL that was asked for, without secrets.
+    settings: HostSettings
     redirected_to: str | None = None  # Another host. Its URL is left out, since that may be signed.
 
     def __str__(self) -> str:
@@ -39,26 +40,20 @@ class RequestTarget:
         return "that host" if self.redirected_to else "the host"
 
 
-def timeout_error(
-    target: RequestTarget, settings: HostSettings, peer: str | None = None
-) -> StallError:
-    problem = f"{target}: {peer or target.host} did not answer in time. {settings.timeout_hint}"
-    return StallError(problem.rstrip())
+def timeout_error(target: RequestTarget, peer: str | None = None) -> StallError:
+    problem = f"{target}: {peer or target.host} did not answer in time."
+    return StallError(f"{problem} {target.settings.timeout_hint}".rstrip())
 
 
-def response_error(
-    response: requests.Response, target: RequestTarget, settings: HostSettings
-) -> DownloadError:
+def response_error(response: requests.Response, target: RequestTarget) -> DownloadError:
     status = response.status_code
-    hints = {401: settings.login_hint, 429: settings.rate_limit_hint}
+    hints = {401: target.settings.login_hint, 429: target.settings.rate_limit_hint}
     hint = "" if target.redirected_to else hints.get(status, "")  # No login follows a redirect.
     peer = target.host if target.redirected_to else "the server"
     return _status_error(target, peer, status, _requested_wait(response.headers), hint)
 
 
-def connection_error(
-    error: BaseException, target: RequestTarget, settings: HostSettings
-) -> DownloadError:
+def connection_error(error: BaseException, target: RequestTarget) -> DownloadError:
     cause, kinds = error, requests.exceptions
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper
@@ -73,7 +68,7 @@ def connection_error(
     if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(cause)):
         return _status_error(target, "the proxy", int(tunnel[1]))
     if isinstance(cause, TimeoutError) and not isinstance(error, kinds.ConnectTimeout):
-        return timeout_error(target, settings, peer)
+        return timeout_error(target, peer)
     if isinstance(error, kinds.TooManyRedirects):
         return DownloadError(f"{target}: the server redirects in a loop.")
     if isinstance(error, kinds.InvalidSchema) and "SOCKS" in str(error):

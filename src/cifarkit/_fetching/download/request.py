@@ -46,14 +46,14 @@ def get(
     with _Session(url, settings) as session:
         if start:
             session.headers["Range"] = f"bytes={start}-"
-        with closing(_open_with_deadline(session, settings, heartbeat)) as response:
-            yield _parse_reply(response, session.target, start, settings)
+        with closing(_open_with_deadline(session, heartbeat)) as response:
+            yield _parse_reply(response, session.target, start)
 
 
 class _Session(requests.Session):
     def __init__(self, url: str, settings: HostSettings) -> None:
         super().__init__()
-        self.target = RequestTarget(without_secrets(url))
+        self.target = RequestTarget(without_secrets(url), settings)
         self._url, self._settings = url, settings
         self._first_host: str | None = None
         self.headers.update({"Accept-Encoding": "identity", "User-Agent": _USER_AGENT})
@@ -133,9 +133,7 @@ class _NetrcAuth(AuthBase):
         return request
 
 
-def _open_with_deadline(
-    session: _Session, settings: HostSettings, heartbeat: Callable[[], None]
-) -> requests.Response:
+def _open_with_deadline(session: _Session, heartbeat: Callable[[], None]) -> requests.Response:
     """Sends the request under one deadline, and raises `StallError` if that passes."""
     # A socket's time-out does not cover name look-up, and starts anew for each address or byte.
     outcome: Future[requests.Response] = Future()
@@ -144,16 +142,16 @@ def _open_with_deadline(
         try:
             outcome.set_result(session.open())
         except Exception as error:
-            outcome.set_exception(explain.connection_error(error, session.target, settings))
+            outcome.set_exception(explain.connection_error(error, session.target))
         except BaseException as error:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    deadline = monotonic() + settings.timeout
+    deadline = monotonic() + session.target.settings.timeout
     try:
         while not wait([outcome], min(1, deadline - monotonic())).done:
             if monotonic() >= deadline:
-                raise explain.timeout_error(session.target, settings)
+                raise explain.timeout_error(session.target)
             heartbeat()
     except BaseException:
         outcome.add_done_callback(lambda late: None if late.exception() else late.result().close())
@@ -161,9 +159,7 @@ def _open_with_deadline(
     return outcome.result()
 
 
-def _parse_reply(
-    response: requests.Response, target: RequestTarget, requested_start: int, settings: HostSettings
-) -> Reply:
+def _parse_reply(response: requests.Response, target: RequestTarget, requested_start: int) -> Reply:
     status, headers = response.status_code, response.headers
     span = re.fullmatch(r"bytes (\d{1,18})-\d+/(\d{1,18}|\*)", headers.get("Content-Range", ""))
     if status == 200:
@@ -173,22 +169,20 @@ def _parse_reply(
     elif status in (206, 416) and requested_start:
         start, size = None, None
     else:
-        raise explain.response_error(response, target, settings)
+        raise explain.response_error(response, target)
     version = headers.get("ETag") or headers.get("Last-Modified", "")
-    body = _stream_body(response, target, settings)
+    body = _stream_body(response, target)
     return Reply(str(target), start, size, version, headers.get("Content-Type", ""), body)
 
 
-def _stream_body(
-    response: requests.Response, target: RequestTarget, settings: HostSettings
-) -> Iterator[bytes]:
+def _stream_body(response: requests.Response, target: RequestTarget) -> Iterator[bytes]:
     try:
         # read1 returns whatever has arrived, so a slow download is noticed. Nothing is decoded,
         # since a range counts the bytes as sent, and some servers label a .tar.gz a gzipped .tar.
         while chunk := response.raw.read1(CHUNK, decode_content=False):
             yield chunk
     except urllib3.exceptions.TimeoutError:
-        problem = f"{target}: the download stalled for {settings.timeout:g} s."
-        raise StallError(f"{problem} {settings.timeout_hint}".rstrip()) from None
+        problem = f"{target}: the download stalled for {target.settings.timeout:g} s."
+        raise StallError(f"{problem} {target.settings.timeout_hint}".rstrip()) from None
     except (OSError, ValueError, urllib3.exceptions.HTTPError):
         raise TransientError(f"{target}: the download was cut short.") from None

@@ -4,20 +4,18 @@ import logging
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from cifarkit._core.errors import CifarError, DownloadError
+from cifarkit._core.errors import DownloadError
 from cifarkit._core.system.files import DownloadedCopy
 from cifarkit._fetching.download.download import Download, DownloadOptions
 from cifarkit._fetching.download.errors import HostError, PostponedError
 from cifarkit._fetching.download.settings import HostSettings
-from cifarkit._fetching.sources.failures import Failures, missing_package_error
+from cifarkit._fetching.sources.failures import Failures
 from cifarkit._fetching.sources.places import RemoteSource, SkippedError, Source, address
 
 T = TypeVar("T")
-OnFailure = Callable[[CifarError], None]
 
 _log = logging.getLogger("cifarkit")
 
@@ -32,7 +30,7 @@ def try_sources(
 
     If there is none, it raises one error that lists every failure.
     """
-    with closing(_fetch_each(sources, options, failures.record)) as fetched:
+    with closing(_fetch_each(sources, options, failures)) as fetched:
         for source in fetched:
             with failures.recording():
                 if found := accept(source):
@@ -42,14 +40,12 @@ def try_sources(
 
 
 def _fetch_each(
-    sources: Sequence[Source], options: DownloadOptions, on_failure: OnFailure
+    sources: Sequence[Source], options: DownloadOptions, failures: Failures
 ) -> Generator[Path | DownloadedCopy, None, None]:
     """Yields each path and each downloaded copy. If resumed, it takes the last one as rejected."""
     with ExitStack() as stack:
         waiting = [
-            stack.enter_context(closing(_HostDownloads(p, options)))
-            if isinstance(p, RemoteSource)
-            else p
+            stack.enter_context(closing(_Host(p, options))) if isinstance(p, RemoteSource) else p
             for p in sources
         ]
         while waiting:
@@ -58,41 +54,41 @@ def _fetch_each(
                 case Path():
                     yield source
                 case SkippedError():
-                    on_failure(source)
-                case _HostDownloads():
+                    failures.record(source)
+                case _Host():
                     best_other_eta = min(map(_eta, waiting), default=math.inf)
                     try:
-                        yield from source.copies(best_other_eta, on_failure)
+                        yield from source.copies(best_other_eta, failures)
                     except PostponedError as postponed:
                         if waiting:
                             _log.warning("cifarkit will come back if need be to %s", postponed)
                         source.eta = postponed.eta
                         waiting.append(source)
                     except HostError as error:
-                        on_failure(error)
+                        failures.record(error)
                         source.close()
 
 
-def _eta(source: "Path | SkippedError | _HostDownloads") -> float:
+def _eta(source: "Path | SkippedError | _Host") -> float:
     """Returns the seconds that a source should need. One that has not been tried counts as 0."""
-    return (source.eta or 0) if isinstance(source, _HostDownloads) else 0
+    return (source.eta or 0) if isinstance(source, _Host) else 0
 
 
-class _HostDownloads:
+class _Host:
     """Downloads the copies that one remote source may have, and remembers how far it has got."""
 
     def __init__(self, remote: RemoteSource, options: DownloadOptions) -> None:
         self.eta: float | None = None  # Set once it has been postponed.
         self._remaining = list(remote.copies)
-        self._get_settings = cache(remote.get_settings)
+        self._get_settings = remote.get_settings
+        self._settings: HostSettings | None = None
         self._options = options
         self._downloads: dict[str, Download] = {}
 
-    def copies(self, best_other_eta: float, on_failure: OnFailure) -> Iterator[DownloadedCopy]:
-        try:
-            settings = self._get_settings()
-        except CifarError as error:
-            on_failure(missing_package_error(address(self._remaining[0]), error))
+    def copies(self, best_other_eta: float, failures: Failures) -> Iterator[DownloadedCopy]:
+        with failures.recording_any(address(self._remaining[0])):
+            self._settings = self._settings or self._get_settings()
+        if not (settings := self._settings):
             return
         if self.eta is not None:
             best_other_eta *= 2  # Otherwise two equally slow hosts would keep taking turns.
@@ -103,7 +99,7 @@ class _HostDownloads:
             except HostError:
                 raise
             except DownloadError as error:
-                on_failure(error)
+                failures.record(error)
             else:
                 yield DownloadedCopy(address(urls), files)
                 may_help = [each.prepare_refetch() for each in self._downloads.values()]

@@ -18,11 +18,6 @@ from cifarkit._fetching.sources.places import SkippedError
 _log = logging.getLogger("cifarkit")
 
 
-def missing_package_error(where: str, error: CifarError) -> CifarError:
-    """Rewrites an error about a missing package as one line, with what to install."""
-    return CifarError(f"{where}: {error.problem} {error.advice}")
-
-
 class Failures:
     """Collects the failures of one search for the set with that title.
 
@@ -46,13 +41,13 @@ class Failures:
             self.record(error)
 
     @contextmanager
-    def recording_reader(self, where: str) -> Iterator[None]:
-        """Works like `recording`, and also records a package that the copy needs and we lack."""
+    def recording_any(self, where: str) -> Iterator[None]:
+        """Works like `recording`, and also records a missing package, with what to install."""
         try:
             with self.recording():
                 yield
         except CifarError as error:
-            self.record(missing_package_error(where, error))
+            self.record(CifarError(f"{where}: {error.problem} {error.advice}"))
 
     def warn(self) -> None:
         """Logs the real faults as warnings. Call it when a later source has succeeded."""
@@ -65,9 +60,8 @@ class Failures:
         if self._faults():
             failures = [f for f in failures if not isinstance(f, OtherSetError)]
         kinds = (IntegrityError, FormatError, DownloadError)
-        fallback = (
-            NotFoundError if all(isinstance(f, NotFoundError) for f in failures) else CifarError
-        )
+        nothing_found = all(isinstance(f, NotFoundError) for f in failures)
+        fallback = NotFoundError if nothing_found else CifarError
         kind = next((k for k in kinds if any(isinstance(f, k) for f in failures)), fallback)
         if self._is_explicit and len(failures) == 1:
             return kind(failures[0].problem, failures[0].advice or self._manual_advice)

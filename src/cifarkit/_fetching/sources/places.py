@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -92,7 +92,7 @@ def configured_sources(hosts: Hosts) -> list[Source]:
         return [source for entry in entries for source in _expand_entry(entry, hosts)]
 
 
-def configured_companion_sources(companion: Companion, name: str) -> list[Source]:
+def configured_companion_sources(companion: Companion, name: str) -> Sequence[Source]:
     def expand(entry: str) -> Source:
         if entry == "origin":
             return RemoteSource.any_of(f"{companion.origin}/{name}")

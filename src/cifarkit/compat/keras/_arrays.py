@@ -10,7 +10,7 @@ from cifarkit._fetching.sources.local import keras_home
 Pair = tuple[Array, Array]
 
 
-def pair(dataset: Dataset, label_dtype: str) -> Pair:
+def to_arrays(dataset: Dataset, label_dtype: str) -> Pair:
     channels_first = _data_format() == "channels_first"
     images, labels = dataset.arrays("NCHW" if channels_first else "NHWC", "uint8")
     return images, labels.astype(label_dtype).reshape(-1, 1)

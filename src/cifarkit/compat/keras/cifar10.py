@@ -1,7 +1,7 @@
 """Replaces `keras.datasets.cifar10`."""
 
 from cifarkit._fetching.load import load_checked
-from cifarkit.compat.keras._arrays import Pair, pair
+from cifarkit.compat.keras._arrays import Pair, to_arrays
 
 __all__ = ["load_data"]
 
@@ -12,4 +12,4 @@ def load_data() -> tuple[Pair, Pair]:
     >>> (x_train, y_train), (x_test, y_test) = load_data()
     """
     train, test = load_checked("cifar10")
-    return pair(train, "uint8"), pair(test, "uint8")
+    return to_arrays(train, "uint8"), to_arrays(test, "uint8")

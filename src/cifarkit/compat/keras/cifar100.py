@@ -2,7 +2,7 @@
 
 from cifarkit._core.arguments import one_of
 from cifarkit._fetching.load import load_checked
-from cifarkit.compat.keras._arrays import Pair, pair
+from cifarkit.compat.keras._arrays import Pair, to_arrays
 
 __all__ = ["load_data"]
 
@@ -18,4 +18,4 @@ def load_data(label_mode: str = "fine") -> tuple[Pair, Pair]:
     train, test = load_checked("cifar100")
     if label_mode == "coarse":
         train, test = train.coarse(), test.coarse()
-    return pair(train, "int64"), pair(test, "int64")
+    return to_arrays(train, "int64"), to_arrays(test, "int64")
