@@ -1,4 +1,4 @@
-"""Draws the manual's picture of the transforms: python tools/draw_transforms.py docs/transforms.png"""
+"""Draws the manual's picture: python tools/draw_transforms.py docs/transforms.png"""
 
 import sys
 from pathlib import Path

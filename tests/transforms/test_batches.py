@@ -187,7 +187,7 @@ def test_where_the_conversion_is_written_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    "step",
+    "transform",
     [
         *(T.RandomVerticalFlip(), T.RandomCrop(32, 4, padding_mode="reflect"), T.RandomCrop(20)),
         *(T.Resize(32), T.CenterCrop(9), Augment(shift=2, pad="reflect", flip=True)),
@@ -204,7 +204,7 @@ def test_a_random_transform_that_holds_a_flip_beside_an_erasing(kernel, dtype, m
     monkeypatch.setattr(cpu, "IN_USE", kernel)
     either = T.RandomChoice([T.RandomHorizontalFlip(1), T.RandomErasing(1, value=2)])
     transforms = [T.ToTensor(), either, T.Normalize(0.5, 0.25)]
-    ((images, _),) = Loader(DATASET, 50, seed=0, augment=steps, dtype=dtype)
+    ((images, _),) = Loader(DATASET, 50, seed=0, augment=transforms, dtype=dtype)
     plain = DATASET.arrays(dtype=dtype, normalize=cifarkit.Normalize(0.5, 0.25))[0]
     erased = (images == 6).any(axis=(1, 2, 3))
     assert 10 < erased.sum() < 40
@@ -304,7 +304,7 @@ def test_jax_and_keras_take_views_and_soft_labels():
         data = cifarkit.load("synthetic", cache=False).test.select(slice(500))
         transforms = [T.Views(T.RandomHorizontalFlip(), T.Resize(8)), T.MixUp(alpha=0.1)]
         batches = cifarkit.Loader(
-            data, 64, shuffle=True, seed=0, augment=steps, layout="NHWC", pad_last=True
+            data, 64, shuffle=True, seed=0, augment=transforms, layout="NHWC", pad_last=True
         )
         total = jax.jit(lambda views, labels: labels.sum() + 0 * views[1].sum())
         rows = sum(float(total(*batch)) for batch in batches)

@@ -38,7 +38,7 @@ def test_a_value_that_could_be_either_is_refused(name):
 )
 def test_a_value_whose_scale_is_clear_is_written(before, value, after, options, expected):
     transforms = [*before, T.RandomErasing(1, (0.94, 0.94), (1, 1), value), *after]
-    ((images, _),) = Loader(SAMPLES, 2, augment=steps, **options)
+    ((images, _),) = Loader(SAMPLES, 2, augment=transforms, **options)
     assert (images[..., 1:-1, 1:-1] == expected).all()
 
 

@@ -10,7 +10,7 @@ from cifarkit import transforms as T
 FLIP, INVERT = T.RandomHorizontalFlip(), T.Operation("Invert")
 
 
-def grown(wrap, times, step=FLIP):
+def grown(wrap, times, transform=FLIP):
     for _ in range(times):
         transform = wrap(transform)
     return transform

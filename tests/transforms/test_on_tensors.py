@@ -53,7 +53,7 @@ def made(text, version):
 
 def is_refused(transforms):
     try:
-        Loader(NOISE, 1, augment=steps, dtype="uint8")
+        Loader(NOISE, 1, augment=transforms, dtype="uint8")
     except ValueError as error:
         assert "gives other pixels" in str(error)  # noqa: PT017
         return True
@@ -63,7 +63,7 @@ def is_refused(transforms):
 def largest_difference(transforms, dataset):
     pil_images = map(Image.fromarray, dataset.images.transpose(0, 2, 3, 1))
     theirs = np.stack([*map(v1.Compose(transforms), pil_images)])
-    ours, _ = Loader(dataset, len(dataset), augment=steps, dtype="uint8").batch(0, 0)
+    ours, _ = Loader(dataset, len(dataset), augment=transforms, dtype="uint8").batch(0, 0)
     return np.abs(ours - theirs.astype(int)).max()
 
 
@@ -75,7 +75,7 @@ def test_after_a_conversion_to_a_tensor_it_is_exact_or_has_to_move(text, version
     if is_refused(transforms):
         assert text not in ALWAYS_TAKEN
         with pytest.raises(ValueError, match=f"move it before {type(to_tensor).__name__}"):
-            Loader(NOISE, 1, augment=steps)
+            Loader(NOISE, 1, augment=transforms)
         assert largest_difference([transform, to_tensor], NOISE) == 0
     else:
         assert text not in ALWAYS_REFUSED

@@ -21,7 +21,7 @@ FLOATS = [v1.ToTensor(), v1.Normalize(MEAN, STD)]
 
 def refusal(transforms):
     with pytest.raises(ValueError, match="`cifarkit run`") as caught:
-        Loader(DATASET, 8, seed=0, augment=steps)
+        Loader(DATASET, 8, seed=0, augment=transforms)
     return str(caught.value)
 
 
@@ -39,7 +39,7 @@ def gaps(ours, theirs):
 
 
 @pytest.mark.parametrize(
-    ("step", "words"),
+    ("transform", "words"),
     [
         (own("CutoutDefault"), "transforms.Cutout("),
         (own("RandomErasing"), "transforms.RandomErasing("),
@@ -84,7 +84,7 @@ def test_a_moved_transform_keeps_its_border_with_the_fill_that_is_named(before, 
     assert gaps([make(fill), *before], late).max() > 50
 
 
-@pytest.mark.parametrize("step", [v1.CenterCrop(40), Augment(shift=4)])
+@pytest.mark.parametrize("transform", [v1.CenterCrop(40), Augment(shift=4)])
 def test_a_transform_with_no_fill_is_sent_to_one_that_has(transform):
     assert "Pad or RandomCrop in its place fill=(128, 102, 76)" in refusal([*FLOATS, transform])
 
@@ -96,7 +96,7 @@ def test_a_moved_solarising_gets_its_threshold():
 
 
 @pytest.mark.parametrize(
-    ("steps", "words"),
+    ("transforms", "words"),
     [
         ([*FLOATS, v1.ColorJitter(0.4)], "That changes the result"),
         ([*FLOATS, v1.RandAugment()], "That changes the result"),
@@ -138,7 +138,7 @@ def test_a_pipeline_under_fast_is_taken_as_it_is():
 
     transforms = v1.Compose([v1.RandomInvert()])
     assert digest(Loader(DATASET, 8, seed=0, augment=fast(transforms))) == digest(
-        Loader(DATASET, 8, seed=0, augment=steps)
+        Loader(DATASET, 8, seed=0, augment=transforms)
     )
 
 
@@ -146,9 +146,9 @@ def test_a_pipeline_under_fast_is_taken_as_it_is():
 @pytest.mark.parametrize("name", ["Resize", "RandomResizedCrop"])
 def test_the_default_antialias_of_older_torchvisions_is_accepted(module, name):
     transform = getattr(module, name)(24)
-    expected = digest(Loader(DATASET, 8, seed=0, augment=step))
+    expected = digest(Loader(DATASET, 8, seed=0, augment=transform))
     transform.antialias = "warn"
-    assert digest(Loader(DATASET, 8, seed=0, augment=step)) == expected
+    assert digest(Loader(DATASET, 8, seed=0, augment=transform)) == expected
 
 
 def test_each_of_timms_transforms_is_named_with_its_replacement():

@@ -17,6 +17,7 @@ SHARED = [name for name in PUBLIC if name in TABLE]
 CONTAINERS = {"Compose", "RandomApply", "RandomChoice"}
 ON_PIXELS = [name for name in SHARED if name not in CONTAINERS and not TABLE[name].is_conversion]
 EXACT = [name for name in ON_PIXELS if not TABLE[name].inexact_because]
+RANDOM = [name for name in EXACT if TABLE[name].randomness is not Randomness.NONE]
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ def test_what_is_exact_on_tensors_gives_the_pixels_of_a_pil_image(name, v2):
         ("tools/draw_transforms.py", ON_PIXELS),
         ("tests/pipelines.py", SHARED),
         ("tests/transforms/test_translate.py", SHARED),
-        ("tests/transforms/test_torch_draws.py", EXACT),
+        ("tests/transforms/test_torch_draws.py", RANDOM),
         ("tests/unchanged.py", EXACT),
     ],
 )

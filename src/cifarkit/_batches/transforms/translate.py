@@ -158,7 +158,8 @@ def _translate(theirs: Any, on_floats: bool) -> Transform | None:
         return None
     if not (ours := _same_named(theirs)):
         advice = advise(name, on_floats=on_floats)
-        raise ValueError(f"augment= cannot run torchvision's {name} like this: {advice}")
+        detail = " with these arguments" if name in ("Grayscale", "ToPILImage") else ""
+        raise ValueError(f"augment= cannot run torchvision's {name}{detail}: {advice}")
     if name == "Grayscale":
         return ours
     if name == "AutoAugment":
