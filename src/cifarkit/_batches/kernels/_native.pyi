@@ -41,3 +41,14 @@ class NativeKernel:
     def render_with_torch_rng(
         self, out: object, pixels: Uint8Array | memoryview, engine: memoryview, /
     ) -> int | None: ...
+    # This one stops before the first image that falls back. It returns how many images it has
+    # written to `out`, which is NCHW, and how many words it has read for those.
+    def render_batch_with_torch_rng(
+        self,
+        out: Array,
+        images: Uint8Array,
+        rows: Int64Array,
+        engine: memoryview,
+        streams: bool,
+        /,
+    ) -> tuple[int, int]: ...

@@ -1,4 +1,4 @@
-"""Provides `map_ahead`, a parallel `map` on threads, for functions that release the GIL.
+"""Runs functions that release the GIL on threads: `map_ahead` in parallel, `Background` in order.
 
 It must survive Ctrl-C, which can raise between any two lines of the main thread. That can leave
 `threading` or `concurrent.futures` holding a lock, and a finaliser that is written in Python would
@@ -45,18 +45,18 @@ def map_ahead(
         yield from map(function, items)
         return
     items, process = iter(items), os.getpid()
-    pending: deque[_PendingCall[R]] = deque()  # The tasks whose results the consumer has not had.
-    unclaimed: deque[_PendingCall[R]] = deque()
+    pending: deque[PendingCall[R]] = deque()  # The tasks whose results the consumer has not had.
+    unclaimed: deque[PendingCall[R]] = deque()
     workers = _Workers(unclaimed, threads - 1)
     try:
         while os.getpid() == process:
             for item in islice(items, (ahead or threads + 2) - len(pending)):
-                pending.append(_PendingCall(partial(function, item)))
+                pending.append(PendingCall(partial(function, item)))
                 unclaimed.append(pending[-1])
                 workers.signals.put(True)
             if not pending:
                 return workers.join()
-            while unclaimed and pending[0].unfinished.locked():
+            while unclaimed and not pending[0].is_done:
                 with suppress(IndexError):  # A worker was quicker.
                     unclaimed.popleft().run(catch=Exception)
             yield pending.popleft().result()
@@ -66,11 +66,42 @@ def map_ahead(
     yield from map(function, items)
 
 
-class _PendingCall(Generic[R]):
+class Background:
+    """Makes calls one after another on a thread, which ends soon after this object is freed.
+
+    Where there is no thread, as after `close` or in a forked child, `submit` makes the call itself.
+    """
+
+    def __init__(self) -> None:
+        self._calls: deque[PendingCall[Any]] = deque()
+        self._workers, self._process = _Workers(self._calls, 1), os.getpid()
+
+    def submit(self, call: Callable[[], R]) -> "PendingCall[R]":
+        pending = PendingCall(call)
+        if self._workers.running and self.is_in_own_process():
+            self._calls.append(pending)
+            self._workers.signals.put(True)
+        else:
+            pending.run(catch=Exception)
+        return pending
+
+    def is_in_own_process(self) -> bool:
+        """Tells whether this is no forked child, in which its parent's calls never finish."""
+        return os.getpid() == self._process
+
+    def close(self) -> None:
+        """Drops the calls that have not begun, and waits for the thread to end."""
+        self._calls.clear()
+        if self.is_in_own_process():
+            self._workers.join()
+
+
+class PendingCall(Generic[R]):
     """Holds one call, and its result once any thread has made it."""
 
     _value: R
     _error: BaseException | None = None
+    is_done = False
 
     def __init__(self, call: Callable[[], R]) -> None:
         self.call, self.unfinished = call, _held_lock()
@@ -81,10 +112,15 @@ class _PendingCall(Generic[R]):
             self._value = self.call()
         except catch as error:
             self._error = error
+        self.is_done = True
         self.unfinished.release()
 
+    def wait(self, seconds: float = -1) -> bool:
+        """Waits until the call is done, by default without a limit. Returns whether it is."""
+        return self.is_done or self.unfinished.acquire(timeout=seconds)
+
     def result(self) -> R:
-        self.unfinished.acquire()
+        self.wait()
         if self._error is not None:
             raise self._error
         return self._value
@@ -94,29 +130,32 @@ class _Workers:
     """Runs tasks from a deque on its own threads, until that deque is freed.
 
     Attributes:
-        signals: each True in this queue wakes one worker for a task. Anything else ends them all.
+        signals: each True in this queue wakes one worker. Anything else ends them all.
+        running: a lock for each thread, which is held until that ends.
     """
 
-    def __init__(self, tasks: deque[_PendingCall[Any]], workers: int) -> None:
+    def __init__(self, tasks: deque[PendingCall[Any]], workers: int) -> None:
         self.signals: SimpleQueue[object] = SimpleQueue()
         self._tasks = weakref.ref(tasks, self.signals.put)
-        self._running: list[_thread.LockType] = []
+        self.running: list[_thread.LockType] = []
         with suppress(RuntimeError):  # If no thread can start, the consumer does all the work.
             for _ in range(workers):
                 _thread.start_new_thread(self._work, (running := _held_lock(),))
-                self._running.append(running)
+                self.running.append(running)
 
     def join(self) -> None:
         self.signals.put(False)
-        for running in self._running:
+        for running in self.running:
             with running:
                 pass
+        self.running = []
 
     def _work(self, running: _thread.LockType) -> None:
         _workers[_thread.get_ident()] = self
         while self.signals.get() is True:
-            with suppress(IndexError):  # The consumer has run the task, or has left.
-                (self._tasks() or deque()).popleft().run(catch=BaseException)
+            with suppress(IndexError):  # No task is left, or the consumer has gone.
+                while True:  # An interrupt can come between a task and its signal.
+                    (self._tasks() or deque()).popleft().run(catch=BaseException)
         self.signals.put(False)
         del _workers[_thread.get_ident()]
         running.release()

@@ -194,7 +194,10 @@ static JobStatus draw_block(Instruction *out, const Job *job, ptrdiff_t first, C
 static JobStatus draw(const Job *job, CpuWorkspace *w) {
     if (job->max_instructions != job->config->program.max_instructions) return OUT_OF_RANGE;
     JobStatus status = begin_draws(job, w);
-    for (ptrdiff_t sample = 0; sample < job->sample_count && status == DONE; sample += w->lanes)
+    for (ptrdiff_t sample = 0; sample < job->sample_count && status == DONE; sample += w->lanes) {
         status = draw_block(job->instructions + sample * job->max_instructions, job, sample, w);
+        if (job->rng && status == DONE)
+            job->rng->drawn_samples++, job->rng->used_by_samples = job->rng->used;
+    }
     return status;
 }

@@ -52,6 +52,7 @@ typedef struct {
     long used; /* how many 32-bit words have been read */
     double (*apply)(void *functions, ptrdiff_t k, double x); /* It returns NaN if it fails. */
     void *functions;
+    long drawn_samples, used_by_samples; /* the samples that `draw` has finished, and their words */
 } Mt19937;
 
 /* ---- Pixels ---- */

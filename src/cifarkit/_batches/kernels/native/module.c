@@ -83,8 +83,25 @@ static int parse_engine(Job *job, Mt19937 *rng, const NativeKernel *kernel, PyOb
         return value_error("the engine must be 629 uint32");
     const TorchEngine *engine = view->buf;
     const u32 next = engine->left > 1 ? engine->next : MT19937_WORDS;
-    *rng = (Mt19937){engine->words, next, 0, call_function, kernel->functions};
+    *rng = (Mt19937){engine->words, next, 0, call_function, kernel->functions, 0, 0};
     return job->rng = rng, 1;
+}
+
+static CpuWorkspace *take_workspace(NativeKernel *self) {
+    CpuWorkspace *w = self->idle ? self->idle : new_workspace();
+    if (!w) return PyErr_NoMemory(), NULL;
+    return self->idle = w->next_idle, w;
+}
+
+static void put_back_workspace(NativeKernel *self, CpuWorkspace *w) {
+    w->next_idle = self->idle, self->idle = w;
+}
+
+/* Tells whether a job ended in an error, and then sets the exception. Falling back is no error. */
+static int has_failed(JobStatus status) {
+    if (status == OUT_OF_MEMORY) PyErr_NoMemory();
+    if (status == OUT_OF_RANGE) value_error("an instruction is out of range");
+    return status != DONE && PyErr_Occurred();
 }
 
 /* Runs a job, and returns the result that _native.pyi describes.
@@ -93,19 +110,16 @@ static int parse_engine(Job *job, Mt19937 *rng, const NativeKernel *kernel, PyOb
  * milliseconds. */
 static PyObject *run_job(NativeKernel *self, JobStatus (*work)(const Job *, CpuWorkspace *),
                          const Job *job) {
-    CpuWorkspace *w = self->idle ? self->idle : new_workspace();
-    if (!w) return PyErr_NoMemory();
-    self->idle = w->next_idle;
+    CpuWorkspace *w = take_workspace(self);
+    if (!w) return NULL;
     PyThreadState *saved = job->sample_count > 1 && !job->rng ? PyEval_SaveThread() : NULL;
     const JobStatus status = work(job, w);
     if (saved) PyEval_RestoreThread(saved);
-    w->next_idle = self->idle, self->idle = w;
+    put_back_workspace(self, w);
 
     if (status == DONE)
         return PyLong_FromLong(2 * (job->rng ? job->rng->used : 0) + w->has_instructions);
-    if (status == OUT_OF_MEMORY) return PyErr_NoMemory();
-    if (status == OUT_OF_RANGE) value_error("an instruction is out of range");
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return has_failed(status) ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *kernel_draw(NativeKernel *self, PyObject *args) {
@@ -184,6 +198,57 @@ static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *cons
     return result;
 }
 
+/* Draws for the job's samples until one falls back, and renders those before it into `output`.
+ *
+ * The GIL is released throughout, unless the draws call Python's functions. */
+static PyObject *draw_and_render(NativeKernel *self, Job *job, OutputArray *output) {
+    job->max_instructions = job->config->program.max_instructions;
+    job->instructions =
+        PyMem_Malloc((size_t)(job->sample_count * job->max_instructions) * sizeof(Instruction));
+    if (!job->instructions) return PyErr_NoMemory();
+    CpuWorkspace *w = take_workspace(self);
+    if (!w) return PyMem_Free(job->instructions), NULL;
+
+    PyThreadState *saved = PyTuple_Size(self->functions) ? NULL : PyEval_SaveThread();
+    JobStatus status = self->target->draw(job, w);
+    if (!saved) saved = PyEval_SaveThread();
+    output->count = job->sample_count = job->rng->drawn_samples;
+    if (status == DONE || status == FELL_BACK) {
+        const JobStatus rendered = self->target->render(job, w);
+        if (rendered != DONE) status = rendered;
+    }
+    PyEval_RestoreThread(saved);
+
+    put_back_workspace(self, w);
+    PyMem_Free(job->instructions);
+    if (has_failed(status)) return NULL;
+    return Py_BuildValue("ll", job->rng->drawn_samples, job->rng->used_by_samples);
+}
+
+/* Renders a batch in NCHW order, as `torch.stack` does whatever the order of a single image. */
+static PyObject *kernel_render_batch_with_torch_rng(NativeKernel *self, PyObject *args) {
+    PyObject *out, *images, *rows, *engine, *result = NULL;
+    KernelConfig config = self->config;
+    config.format.channels_last = config.floats.channels_last = 0;
+    OutputArray output;
+    Job job = {.config = &config, .outputs = &output, .output_count = 1};
+    if (!PyArg_ParseTuple(args, "OOOO!p", &out, &images, &rows, &PyMemoryView_Type, &engine,
+                          &job.streams))
+        return NULL;
+    Mt19937 rng;
+    Py_buffer views[4];
+    HeldBuffers held = {views, 0};
+    if (parse_output(&output, &config.format, out, &held) && parse_sources(&job, images, &held) &&
+        parse_engine(&job, &rng, self, engine, &held)) {
+        u32 words[MT19937_WORDS]; /* Without the GIL, the generator's own words could change. */
+        rng.words = memcpy(words, rng.words, sizeof words);
+        job.sample_count = output.count;
+        if (parse_rows(&job, rows, &held)) result = draw_and_render(self, &job, &output);
+    }
+    release_buffers(&held);
+    return result;
+}
+
 #define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))kernel_##name, flags, NULL}
 
 static PyMethodDef kernel_methods[] = {
@@ -191,6 +256,7 @@ static PyMethodDef kernel_methods[] = {
     METHOD(render, METH_VARARGS),
     METHOD(render_one, METH_FASTCALL),
     METHOD(render_with_torch_rng, METH_FASTCALL),
+    METHOD(render_batch_with_torch_rng, METH_VARARGS),
     {0},
 };
 static PyType_Slot kernel_slots[] = {
