@@ -11,7 +11,7 @@ import pickle
 import sys
 from pathlib import Path
 
-from cifarkit._reading.published import file_names
+from cifarkit._reading.published import remake
 from cifarkit._reading.published.editions import EDITIONS
 
 
@@ -27,8 +27,8 @@ def main(root: str) -> None:
         for split, files in edition.batches.items():
             lists = (names_in(Path(root, edition.folder, f), edition.sha256[f]) for f in files)
             text = b"".join(name + b"\n" for names in lists for name in names)
-            name = file_names.list_name(f"{edition.name}/{split}")
-            path = Path(file_names.__file__).with_name(name)
+            name = remake.name_list_file(f"{edition.name}/{split}")
+            path = Path(remake.__file__).with_name(name)
             print(name, path.write_bytes(gzip.compress(text, mtime=0)))
 
 

@@ -14,7 +14,7 @@ import other_tools
 import samples
 from cifarkit import CifarError, FormatError
 from cifarkit._core.system import renames
-from cifarkit._reading.formats.parsing import naming
+from cifarkit._reading import writers
 
 FORMATS = ["binary", "python", "parquet", "folder", "npz"]
 CHANGES = ["rename", "replace", "mkdir", "rmdir", "unlink"]
@@ -27,7 +27,7 @@ def small_batches(monkeypatch):
     def batch_files(split, rows, suffix, coarse):
         return {f"data_batch_{k // 2 + 1}{suffix}": slice(k, k + 2) for k in range(0, rows, 2)}
 
-    monkeypatch.setattr(naming, "batch_files", batch_files)
+    monkeypatch.setattr(writers, "batch_files", batch_files)
     monkeypatch.setattr(os, "fsync", lambda handle: None)
     monkeypatch.setattr(renames, "sleep", lambda seconds: None)
 

@@ -9,8 +9,8 @@ from cifarkit._core.arguments import one_of
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import catalog
 from cifarkit._reading.convert import read_all, write_all
-from cifarkit._reading.export import FILE_WRITERS
 from cifarkit._reading.formats.parsing import naming
+from cifarkit._reading.writers import FILE_WRITERS
 
 
 def verify(path: str, split: str | None) -> dict[str, object]:

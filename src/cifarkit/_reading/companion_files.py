@@ -52,11 +52,11 @@ def candidates(path: Path, companion: Companion, name: str) -> Iterator[File]:
 
 
 def member(tar: File, name: str) -> File:
-    return File(f"{tar.where}/{name}", partial(_opened_member, tar, name), tar.size)
+    return File(f"{tar.where}/{name}", partial(_open_member, tar, name), tar.size)
 
 
 @contextmanager
-def _opened_member(tar: File, name: str) -> Iterator[IO[bytes]]:
+def _open_member(tar: File, name: str) -> Iterator[IO[bytes]]:
     with tar.open() as stream:
         try:
             with tarfile.open(fileobj=stream) as archive:
@@ -84,7 +84,7 @@ def array(file: File, rows: range | None = None) -> Array:
 
 
 def images(file: File, rows: range | None = None) -> Uint8Array:
-    """Reads a .npy file of RGB triples, and returns its images as colour planes."""
+    """Reads a .npy file of HWC images, and returns them as CHW."""
     pixels = array(file, rows)
     if pixels.dtype != np.uint8 or pixels.shape[1:] != (SIDE, SIDE, 3):
         raise FormatError(f"{file.where}: holds {pixels.dtype} {pixels.shape}.", _REPORT_IT)
@@ -97,7 +97,7 @@ def torch_column(file: File, key: str) -> Array:
         return np.asarray(torch.load(stream, file, Budget())[key])
 
 
-_MOST_BYTES = 2**24  # Over twice the largest file that is not in a tar.
+_MAX_BYTES = 2**24  # Over twice the largest file that is not in a tar.
 _ENDS = (b"\n", b"\r\n")
 
 
@@ -111,7 +111,7 @@ def verified_file(file: File, companion: Companion, name: str) -> File:
             if digest.hexdigest() == expected:
                 return file
         else:
-            for content in _spellings(stream.read(_MOST_BYTES), name):
+            for content in _original_forms(stream.read(_MAX_BYTES), name):
                 if hashlib.sha256(content).hexdigest() == expected:
                     return File(file.where, partial(io.BytesIO, content), len(content))
     raise IntegrityError(
@@ -120,7 +120,7 @@ def verified_file(file: File, companion: Companion, name: str) -> File:
     )
 
 
-def _spellings(content: bytes, name: str) -> list[bytes]:
+def _original_forms(content: bytes, name: str) -> list[bytes]:
     """Returns a text file's possible original forms: Git and editors change line ends and BOMs.
 
     The published CSV files have CRLF and a last line end, and the JSON files have neither.

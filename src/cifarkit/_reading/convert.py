@@ -10,7 +10,7 @@ from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
 from cifarkit._core.errors import FormatError, shortage_reported
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.rows import Int64Array, Rows, joined_images
-from cifarkit._reading import export, python_export
+from cifarkit._reading import export, python_export, writers
 from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.choose import for_read
 from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
@@ -31,18 +31,18 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
         split: such as "train" or "test". It may be left out where the path holds only one.
 
     Raises:
-        CifarError: the data is not there, is ambiguous, or has a row that cannot be read.
+        CifarError: the data is not there, is ambiguous, or has an image that cannot be read.
     """
-    source, watch = check_path("path", path), swap.Watch()
-    with shortage_reported(source), watch.blamed_first():
-        copy, splits, left_out = for_read(source, split, or_unnamed=False, watch=watch)
+    source, snapshot = check_path("path", path), swap.Snapshot()
+    with shortage_reported(source), snapshot.report_changes_first():
+        copy, splits, left_out = for_read(source, split, or_unnamed=False, snapshot=snapshot)
         if len(splits) > 1:
             raise FormatError(
                 f"{copy.where}: holds the splits {', '.join(map(repr, splits))}.",
                 "Choose one with split= (--split).",
             )
         pieces = _whole_split(copy, splits[0])
-        watch.refuse_changes(copy.where)
+        snapshot.refuse_changes(copy.where)
         _report_left_out(left_out + copy.left_out(), is_error=False)
         del copy  # It holds the pieces too, which would keep them in memory.
         return _dataset(pieces)
@@ -56,19 +56,19 @@ def read_all(
     With `to_convert`, `split` may name data that is in no split. If it is None, all images in the
     path are meant, and so it is an error that some cannot be read.
     """
-    source, watch = check_path("path", path), swap.Watch()
-    with shortage_reported(source), watch.blamed_first():
-        copy, splits, left_out = for_read(source, split, to_convert, watch)
+    source, snapshot = check_path("path", path), swap.Snapshot()
+    with shortage_reported(source), snapshot.report_changes_first():
+        copy, splits, left_out = for_read(source, split, to_convert, snapshot)
         for each in splits:
             pieces = _whole_split(copy, each)
-            watch.refuse_changes(copy.where)
+            snapshot.refuse_changes(copy.where)
             yield each, _dataset(pieces)
         _report_left_out(left_out + copy.left_out(), is_error=to_convert and split is None)
 
 
 def _whole_split(copy: DatasetCopy, split: str) -> list[Rows]:
     pieces = copy.rows(split)
-    copy.refuse_lost_batches(split, lambda: are_first_batches(pieces))
+    copy.refuse_missing_batches(split, lambda: are_first_batches(pieces))
     return pieces
 
 
@@ -104,7 +104,7 @@ def write(
 ) -> None:
     """Saves images, labels, coarse labels and class names. All of it appears, or nothing does.
 
-    >>> cifarkit.write(test.select(slice(100)), "pictures", format="folder")
+    >>> cifarkit.write(test.select(slice(100)), "images", format="folder")
 
     Args:
         data: one `Dataset`, or both splits.
@@ -153,8 +153,8 @@ def write_all(
 ) -> None:
     target = check_path("path", path)
     one_of("format", format_, export.FORMATS)
-    if (named := target.suffix[1:]) in export.FILE_WRITERS and named != format_:
-        raise ValueError(f"a path that ends in .{named} needs format={named!r}, not {format_!r}")
+    if (suffix := target.suffix[1:]) in writers.FILE_WRITERS and suffix != format_:
+        raise ValueError(f"a path that ends in .{suffix} needs format={suffix!r}, not {format_!r}")
     if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
         raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
     with shortage_reported(target):
@@ -164,14 +164,14 @@ def write_all(
 
 
 def _dataset(pieces: list[Rows]) -> Dataset:
-    def named(labels: Int64Array, listed: tuple[str, ...]) -> tuple[str, ...]:
+    def names_for(labels: Int64Array, listed: tuple[str, ...]) -> tuple[str, ...]:
         names = listed or official_class_names(pieces, labels)
         return names or class_names.numbered(labels.max(initial=0) + 1)
 
     labels = np.concatenate([piece.labels for piece in pieces])
     columns = [piece.coarse for piece in pieces if piece.coarse is not None]
     coarse = np.concatenate(columns) if columns else None
-    names = named(labels, pieces[0].classes)
-    coarse_names = () if coarse is None else named(coarse, pieces[0].coarse_classes)
+    names = names_for(labels, pieces[0].classes)
+    coarse_names = () if coarse is None else names_for(coarse, pieces[0].coarse_classes)
     where, lossy = pieces[0].where, next((piece.lossy for piece in pieces if piece.lossy), None)
     return from_rows(Rows(where, joined_images(pieces), labels, coarse, names, coarse_names, lossy))

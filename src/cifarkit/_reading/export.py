@@ -1,10 +1,14 @@
-"""Writes splits in a format, so that the whole result appears or nothing does."""
+"""Puts an export's files in place, so that the whole result appears or nothing does.
+
+They are written to a draft folder and then renamed. formats/swap.py describes how several files
+are replaced. A draft never holds the only copy of the data, so it is always safe to delete.
+"""
 
 import os
 import re
-import shutil
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,18 +18,15 @@ from cifarkit._core.errors import CifarError, FormatError, failed_write_reported
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
 from cifarkit._core.system import renames
-from cifarkit._core.system.files import open_durable
+from cifarkit._core.system.files import draft_folder, open_atomic, open_durable
 from cifarkit._reading.formats import swap
-from cifarkit._reading.formats.file_types import FILE_TYPES
-from cifarkit._reading.formats.file_types.record import FolderWriter
-from cifarkit._reading.formats.layouts import class_folders, sniff
+from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.parsing import naming
+from cifarkit._reading.writers import FILE_WRITERS, FOLDER_WRITERS, FolderWriter
 
-_FOLDER_WRITERS = {name: t.folder_writer for name, t in FILE_TYPES.items() if t.folder_writer}
-_FOLDER_WRITERS["folder"] = class_folders.WRITER
-FILE_WRITERS = {name: t.write_file for name, t in FILE_TYPES.items() if t.write_file}
-FORMATS = tuple(_FOLDER_WRITERS | FILE_WRITERS)
-_Splits = Mapping[str, Rows]
+FORMATS = tuple(FOLDER_WRITERS | FILE_WRITERS)
+_SplitRows = Mapping[str, Rows]
+_draft_folder = partial(draft_folder, prefix=".cifarkit.")
 
 
 class ExistsError(CifarError, FileExistsError):
@@ -35,7 +36,7 @@ class ExistsError(CifarError, FileExistsError):
 
 
 def export(
-    splits: _Splits, path: Path, format_: str, overwrite: bool, writer: FolderWriter | None
+    splits: _SplitRows, path: Path, format_: str, overwrite: bool, writer: FolderWriter | None
 ) -> None:
     """Writes the splits to a file or a folder. `writer`, if given, replaces the format's own."""
     fine = _shared_classes([rows.classes for rows in splits.values()])
@@ -44,10 +45,10 @@ def export(
     path = Path(os.path.realpath(path))  # Write through a link, as any program would.
     is_one_file = format_ in FILE_WRITERS and path.suffix == f".{format_}" and len(splits) == 1
     with failed_write_reported(path):
-        if is_one_file or format_ not in _FOLDER_WRITERS:
+        if is_one_file or format_ not in FOLDER_WRITERS:
             _export_file(splits, path, format_, overwrite)
         else:
-            _export_folder(splits, path, format_, overwrite, writer or _FOLDER_WRITERS[format_])
+            _export_folder(splits, path, format_, overwrite, writer or FOLDER_WRITERS[format_])
 
 
 def _shared_classes(lists: list[Names]) -> Names:
@@ -62,30 +63,28 @@ def _shared_classes(lists: list[Names]) -> Names:
     return longest
 
 
-def _export_file(splits: _Splits, path: Path, format_: str, overwrite: bool) -> None:
+def _export_file(splits: _SplitRows, path: Path, format_: str, overwrite: bool) -> None:
     if path.is_dir():
         raise ExistsError(f"{path}: is a folder.", f"Give the path of a new .{format_} file.")
     _refuse_overwrite([path] if path.exists() else [], overwrite)
-    with _draft(path.parent) as draft:
-        with open_durable(draft / path.name) as out:
-            FILE_WRITERS[format_](splits, out)
-        _refuse_overwrite([path] if path.exists() else [], overwrite)
-        renames.replace(draft / path.name, path)
+    with _draft_folder(path.parent) as draft, open_atomic(path, draft) as out:
+        FILE_WRITERS[format_](splits, out)
+        _refuse_overwrite([path] if path.exists() else [], overwrite)  # It may exist by now.
 
 
 def _export_folder(
-    splits: _Splits, path: Path, format_: str, overwrite: bool, writer: FolderWriter
+    splits: _SplitRows, path: Path, format_: str, overwrite: bool, writer: FolderWriter
 ) -> None:
     """Writes splits to a folder. Its other splits, and files of other formats, are left alone."""
     if path.exists() and not path.is_dir():
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
     if overwrite and (path / swap.NAME).exists():
-        with _draft(path) as draft:
-            swap.recover(path, draft)
+        with _draft_folder(path) as draft:
+            _recover_swap(path, draft)
     swap.refuse_unfinished(path)
     lists = writer.encode_classes(next(iter(splits.values())))
-    _refuse_overwrite(_in_the_way(path, splits, lists, format_), overwrite)
-    with _draft(path if path.exists() else path.parent) as draft:
+    _refuse_overwrite(_entries_to_replace(path, splits, lists, format_), overwrite)
+    with _draft_folder(path if path.exists() else path.parent) as draft:
         (new := draft / "new").mkdir()
         for name, content in lists.items():
             with _create(new, name) as out:
@@ -95,9 +94,9 @@ def _export_folder(
         if not path.exists():
             renames.rename(new, path)
             return
-        with swap.locked(path):
+        with _lock_folder(path):
             swap.refuse_unfinished(path)
-            old = _in_the_way(path, splits, lists, format_)
+            old = _entries_to_replace(path, splits, lists, format_)
             _refuse_overwrite(old, overwrite)
             for name in lists:
                 if path / name not in old and (path / name).exists():
@@ -106,13 +105,15 @@ def _export_folder(
                 if os.path.lexists(other := path / entry.name) and other not in old:
                     problem = f"{other}: is in the way, and is not data in this format."
                     raise ExistsError(problem, "Move it.")
-            swap.replace(path, old, draft)
+            _swap_in(path, old, draft)
 
 
-def _in_the_way(path: Path, splits: _Splits, lists: dict[str, bytes], format_: str) -> list[Path]:
+def _entries_to_replace(
+    path: Path, splits: _SplitRows, lists: dict[str, bytes], format_: str
+) -> list[Path]:
     entries = sorted(path.iterdir()) if path.exists() else []
-    held = {entry: split for entry in entries if (split := _split_held(entry, format_))}
-    own = _FOLDER_WRITERS[format_]
+    held = {entry: split for entry in entries if (split := _split_of_entry(entry, format_))}
+    own = FOLDER_WRITERS[format_]
     listed = [entry for entry in entries if re.fullmatch(own.class_list_names, entry.name)]
     present = {entry.name: entry.read_bytes() for entry in listed}
     is_same = present in (lists, own.encode_classes(next(iter(splits.values()))))
@@ -123,7 +124,7 @@ def _in_the_way(path: Path, splits: _Splits, lists: dict[str, bytes], format_: s
     return [entry for entry, split in held.items() if split in splits] + changed
 
 
-def _split_held(entry: Path, format_: str) -> str | None:
+def _split_of_entry(entry: Path, format_: str) -> str | None:
     """Returns the split that `read` would take `entry` for, if it has only rows in this format."""
     if format_ != "folder":
         series = naming.shard(entry.name).series
@@ -148,11 +149,48 @@ def _create(top: Path, name: str) -> AbstractContextManager[IO[bytes]]:
     return path.open("xb") if name.endswith(".png") else open_durable(path)
 
 
+def _swap_in(folder: Path, old: list[Path], draft: Path) -> None:
+    """Replaces the `old` entries of a folder with those in `draft`/new, or changes nothing."""
+    names = sorted(entry.name for entry in (draft / "new").iterdir())
+    is_one_file = len(names) == 1 and (draft / "new" / names[0]).is_file()
+    if is_one_file and old in ([], [folder / names[0]]):
+        renames.replace(draft / "new" / names[0], folder / names[0])
+        return
+    marker = folder / swap.NAME
+    (draft / "old").mkdir()
+    out = [(entry, marker / "old" / entry.name) for entry in old]
+    into = [(marker / "ready" / name, folder / name) for name in names]
+    ready = marker / "new", marker / "ready"
+    renames.rename_all([(draft, marker), *out, ready, *into, (marker, draft)])
+
+
 @contextmanager
-def _draft(parent: Path) -> Iterator[Path]:
-    draft = parent / f".cifarkit.{os.urandom(8).hex()}.draft"
-    try:
-        draft.mkdir(parents=True)
-        yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+def _lock_folder(folder: Path) -> Iterator[bool]:
+    """Waits until no other process is swapping. Yields False where folders cannot be locked."""
+    with ExitStack() as stack:
+        is_locked = False
+        with suppress(OSError):  # As on some network drives.
+            if sys.platform == "win32":  # It locks only files.
+                import filelock
+
+                stack.enter_context(filelock.FileLock(folder / ".cifarkit.lock"))
+            else:
+                import fcntl
+
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
+                fcntl.flock(handle, fcntl.LOCK_EX)
+                stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)  # A forked child shares it.
+            is_locked = True
+        yield is_locked
+
+
+def _recover_swap(folder: Path, draft: Path) -> None:
+    """Makes the folder's dataset whole after a killed swap, whose remains are moved to `draft`."""
+    with _lock_folder(folder) as is_locked:
+        if is_locked and (folder / swap.NAME).exists():
+            for entry in sorted(swap.missing_part(folder).iterdir()):
+                if os.path.lexists(folder / entry.name):
+                    swap.refuse_unfinished(folder)
+                renames.rename(entry, folder / entry.name)
+            renames.rename(folder / swap.NAME, draft / swap.NAME)

@@ -1,4 +1,4 @@
-"""Chooses how `write` spells the python edition: as published where the data is official."""
+"""Makes `write` produce the published files of the python edition, where the data is official."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,11 +7,11 @@ from pathlib import Path
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import Rows
 from cifarkit._core.system.files import CreateFile
-from cifarkit._reading.formats.file_types import python
-from cifarkit._reading.formats.file_types.record import FolderWriter
+from cifarkit._reading import writers
 from cifarkit._reading.published import remake
 from cifarkit._reading.published.editions import EDITIONS, Edition
 from cifarkit._reading.verify.compare import is_official
+from cifarkit._reading.writers import FolderWriter
 
 
 def writer_for(splits: Mapping[str, Rows], folder: Path, overwrite: bool) -> FolderWriter | None:
@@ -24,15 +24,15 @@ def writer_for(splits: Mapping[str, Rows], folder: Path, overwrite: bool) -> Fol
 
     def write(rows: Rows, split: str, create: CreateFile) -> None:
         if split not in official:
-            python.write(rows, split, create)
+            writers.write_python(rows, split, create)
             return
         for file in edition.batches[split]:
             with create(file) as out:
                 out.writelines(remake.content(edition, file, splits))
 
     def encode_classes(rows: Rows) -> dict[str, bytes]:
-        """Keeps the folder's spelling of the list, unless official data may overwrite it."""
-        ours = python.encode_classes(rows)[edition.meta]
+        """Keeps the class list that the folder has, unless official data may overwrite it."""
+        ours = writers.encode_python_classes(rows)[edition.meta]
         published = b"".join(remake.content(edition, edition.meta, splits))
         with suppress(OSError):
             present = (folder / edition.meta).read_bytes()

@@ -1,4 +1,4 @@
-"""Saves and loads a subset's rows and labels, without pixels, as JSON. See docs/repeating.md."""
+"""Saves and loads a subset's ids and labels, without pixels, as JSON. See docs/repeating.md."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ _GIVE_IT = "Give the dataset that it was drawn from."
 
 
 def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-    """Records which rows a dataset has, in which order and under which labels.
+    """Records which images a dataset has, in which order and under which labels.
 
     >>> cifarkit.subsets.save(train.split(0.1)[1], "validation.json")
     """
@@ -38,7 +38,7 @@ def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False)
 
 
 def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
-    """Returns the saved dataset, with its pixels from `parent`, which must have all its rows.
+    """Returns the saved dataset, with its pixels from `parent`, which must have all its images.
 
     >>> cifarkit.subsets.save(cifarkit.subsets.per_class(train, 4), "few.json")
     >>> len(cifarkit.subsets.load("few.json", train))
@@ -51,7 +51,7 @@ def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
     file = File.on_disk(check_path("path", path))
     with file.open() as stream:
         text = stream.read()
-    with damage.reported(file.where, "a whole file from subsets.save()"):
+    with damage.as_format_error(file.where, "a whole file from subsets.save()"):
         content = json.loads(text)
         if content["kind"] != _KIND:
             raise ValueError("it is of another kind")

@@ -55,7 +55,7 @@ def test_the_fast_path_equals_pillow_for_every_filter_on_every_line(decode, monk
     lines = rng.integers(0, 256, (100, 32, 97), np.uint8)
     lines[:, :, 0] = rng.integers(0, 5, (100, 32))
     cells = list(map(from_scanlines, lines))
-    monkeypatch.delattr(images, "_opened")
+    monkeypatch.delattr(images, "_decode_with_pillow")
     assert np.array_equal(decode(cells).images, list(map(by_pillow, cells)))
 
 

@@ -1,4 +1,4 @@
-"""Chooses which copy and splits in a path are meant. `read` must not guess; `load` tries all."""
+"""Chooses the copy and splits to read in a path. `read` refuses ambiguity; `load` tries all."""
 
 from contextlib import suppress
 from itertools import chain
@@ -16,11 +16,11 @@ from cifarkit._reading.formats.parsing import naming
 from cifarkit._reading.formats.parsing.damage import NotADatasetError, UnusableImagesError
 from cifarkit._reading.formats.walk import abridged_list
 
-_MOVE_IT = "If it is several files, or is in an archive, first move it to a folder of its own."
+_MOVE_ADVICE = "If it is several files, or is in an archive, first move it to a folder of its own."
 
 
-class Choice(NamedTuple):
-    """Holds what to read in a path."""
+class ReadPlan(NamedTuple):
+    """Says what to read in a path."""
 
     copy: DatasetCopy
     splits: list[str]
@@ -28,15 +28,15 @@ class Choice(NamedTuple):
 
 
 def for_load(copy: DatasetCopy, count: int) -> dict[str, list[Rows]]:
-    """Returns the training and test rows, and adds other splits until there are `count` rows."""
+    """Returns the training and test data, and adds other splits until it has `count` images."""
     splits = copy.labelled_splits() or copy.splits()
     found = {split: _rows(copy, split) for split in SPLITS if split in splits}
-    # If train and test are both there, another file that does not decode may well be a stray.
-    strays = (FormatError,) if len(found) == len(SPLITS) else ()
+    # If train and test are both there, another file that does not decode may well be unrelated.
+    tolerated = (FormatError,) if len(found) == len(SPLITS) else ()
     for split in splits:
         total = sum(len(rows) for some in found.values() for rows in some)
         if split not in found and total < count:
-            with suppress(*strays):
+            with suppress(*tolerated):
                 found[split] = _rows(copy, split)
     return found
 
@@ -47,14 +47,14 @@ def _rows(copy: DatasetCopy, split: str) -> list[Rows]:
     return copy.rows(split, listed=False)
 
 
-def for_read(path: Path, split: str | None, or_unnamed: bool, watch: swap.Watch) -> Choice:
+def for_read(path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Snapshot) -> ReadPlan:
     """Returns the one dataset in a path, and the splits to read: `split`, or all with labels.
 
     With `or_unnamed`, a single part that is named for no split is accepted as `split`.
     """
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
-    copy, left_out = _only_copy(path, split, watch)
+    copy, left_out = _only_copy(path, split, snapshot)
     is_unnamed = len(copy.splits()) == 1 and copy.splits()[0] not in naming.SPLITS
     if split is not None and not (or_unnamed and is_unnamed):
         if split not in copy.splits():
@@ -63,19 +63,21 @@ def for_read(path: Path, split: str | None, or_unnamed: bool, watch: swap.Watch)
             held = abridged_list(map(repr, copy.splits()))
             problem = f"{copy.where}: has no split {split!r}, only {held}."
             raise NotFoundError(problem, "Choose one of those, or leave split out.")
-        return Choice(copy, [split], left_out)
+        return ReadPlan(copy, [split], left_out)
     splits = copy.labelled_splits() or copy.splits()[:1]
     _refuse_unlabelled_training_split([copy], splits)
     left_out += [f"{copy.where}: {s!r} has no labels." for s in copy.splits() if s not in splits]
-    return Choice(copy, splits, left_out)
+    return ReadPlan(copy, splits, left_out)
 
 
-def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> tuple[DatasetCopy, list[str]]:
-    finds = list(find(path, shows_progress(None), watch))
-    unpacked = {f.set_name for f in finds if f.set_name and not (f.is_packed or f.is_fallback)}
+def _only_copy(
+    path: Path, split: str | None, snapshot: swap.Snapshot
+) -> tuple[DatasetCopy, list[str]]:
+    results = list(find(path, shows_progress(None), snapshot))
+    unpacked = {f.set_name for f in results if f.set_name and not (f.is_packed or f.is_fallback)}
     copies: list[DatasetCopy] = []
     errors: list[CifarError] = []
-    for each in finds:
+    for each in results:
         if not (each.is_packed and each.set_name in unpacked):  # As in torchvision's root.
             try:
                 copies += each.copies()
@@ -84,7 +86,7 @@ def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> tuple[Datase
     copies = _without_fallbacks(copies, split)
     if split and (having := [c for c in copies if split in c.splits()]):
         for copy in copies:
-            # A damaged file has told no splits, so it may be the one that has this split.
+            # A damaged file's splits are unknown, so it may be the one that has this split.
             is_unnamed = not set(copy.splits()) & set(naming.SPLITS)
             if copy not in having and is_unnamed and _opens(copy, errors):
                 errors.append(NotADatasetError(f"{copy.where}: has no split {split!r}."))
@@ -95,19 +97,19 @@ def _only_copy(path: Path, split: str | None, watch: swap.Watch) -> tuple[Datase
     if len(copies) > 1:
         both = {copy.set_name for copy in copies} >= {"cifar10", "cifar100"}
         what = "both CIFAR-10 and CIFAR-100" if both else "several datasets"
-        found = [_described(copy, copies, split) for copy in copies[:10]]
+        found = [_describe(copy, copies, split) for copy in copies[:10]]
         problem = "\n  ".join([f"{path}: holds {what}:", *found])
-        raise FormatError(problem, f"Give the path of one. {_MOVE_IT}")
+        raise FormatError(problem, f"Give the path of one. {_MOVE_ADVICE}")
     if not copies:
         raise errors[0]
     if damaged := [e for e in errors if not isinstance(e, NotADatasetError | NoFilesError)]:
-        other = f"If you mean {_described(copies[0], [], split)}, give its path"
+        other = f"If you mean {_describe(copies[0], [], split)}, give its path"
         raise FormatError(damaged[0].problem, f"{damaged[0].advice} {other} or move this away.")
     if split is None:
         _refuse_unlabelled_training_split(considered, copies[0].splits())
-    for stray in errors:
-        if not isinstance(stray, UnusableImagesError):
-            log.warning("cifarkit passed over %s", stray.problem)
+    for skipped in errors:
+        if not isinstance(skipped, UnusableImagesError):
+            log.warning("cifarkit passed over %s", skipped.problem)
     return copies[0], [e.problem for e in errors if isinstance(e, UnusableImagesError)]
 
 
@@ -120,21 +122,21 @@ def _refuse_unlabelled_training_split(copies: list[DatasetCopy], splits: list[st
 
 
 def _without_fallbacks(copies: list[DatasetCopy], split: str | None) -> list[DatasetCopy]:
-    """Drops the copies in torch, .npy and suchlike files, unread, if another copy will do."""
+    """Drops the copies of fallback types, such as torch or .npy, if another copy will do."""
     usual = [copy for copy in copies if not copy.is_fallback]
     serving = (c for c in usual if (split is None or split in c.splits()) and _holds_data(c, []))
     if len(usual) == len(copies) or not (first := next(serving, None)):
         return copies
     for copy in copies:
-        if copy.is_fallback and copy.is_likely:
+        if copy.is_fallback and copy.looks_like_data:
             note = "cifarkit reads %s, and passed over %s. Give that path to read it instead."
-            log.warning(note, first.where, _described(copy, usual, split))
+            log.warning(note, first.where, _describe(copy, usual, split))
     return usual
 
 
-def _described(copy: DatasetCopy, others: list[DatasetCopy], split: str | None) -> str:
+def _describe(copy: DatasetCopy, others: list[DatasetCopy], split: str | None) -> str:
     """Returns its path and format. Where that path leads to another too, it names its parts."""
-    if all(c is copy or naming.steps(copy.where, c.where) is None for c in others):
+    if all(c is copy or naming.path_below(copy.where, c.where) is None for c in others):
         return f"{copy.where} ({copy.format})"
     parts = copy.parts()
     paths = dict.fromkeys(parts[split] if split in parts else chain(*parts.values()))
@@ -142,7 +144,7 @@ def _described(copy: DatasetCopy, others: list[DatasetCopy], split: str | None) 
 
 
 def _holds_data(copy: DatasetCopy, errors: list[CifarError]) -> bool:
-    return (copy.is_likely and not copy.is_fallback) or _opens(copy, errors)
+    return (copy.looks_like_data and not copy.is_fallback) or _opens(copy, errors)
 
 
 def _opens(copy: DatasetCopy, errors: list[CifarError]) -> bool:

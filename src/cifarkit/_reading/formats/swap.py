@@ -1,83 +1,32 @@
-"""Replaces the files of a dataset in a folder, so that nothing is lost and no mix is ever read.
+"""Detects a write that overlaps a read, so that a mix of old and new files is never returned.
 
-Several files cannot be replaced in one step. So a swap folder marks the dataset while they move,
-and a reader that sees it refuses the dataset. A kill can leave the swap in one of two states:
+Several files cannot be replaced in one step. So while export.py moves them, the folder has a
+subfolder .cifarkit.swap, and readers refuse it. A killed write leaves that in one of two states:
 
     new/ and old/      The old files are moving out to old/. Moving them back undoes the write.
     ready/ and old/    The new files are moving in from ready/. Moving the rest finishes it.
-
-A draft folder never holds the only copy of the data that a reader would find.
 """
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from cifarkit._core.errors import CifarError, FormatError
-from cifarkit._core.system import renames
 from cifarkit._core.system.change_time import change_time
 from cifarkit._core.system.files import overwritten_error, unreadable_error
 from cifarkit._reading.formats.parsing import naming
 
 NAME = ".cifarkit.swap"
 
-# The names of the files and folders of rows that a write can add or remove.
-_SWAPPED = re.compile(
+# The names of the files and folders of data that a write can add or remove.
+_DATA_FILE_NAME = re.compile(
     r"(?i)((train|test|val|valid|validation)(_batch)?|data_batch)([-_. ]?\d[^.]*)?"
     r"(_labels\.csv|(\.\w+)?\.(bin|pkl|pickle|parquet|pq))?"
 )
 
-Stamps = dict[str, tuple[int, int, int]]
-
-
-def replace(folder: Path, old: list[Path], draft: Path) -> None:
-    """Replaces the `old` entries of a folder with those in `draft`/new, or changes nothing."""
-    names = sorted(entry.name for entry in (draft / "new").iterdir())
-    is_one_file = len(names) == 1 and (draft / "new" / names[0]).is_file()
-    if is_one_file and old in ([], [folder / names[0]]):
-        renames.replace(draft / "new" / names[0], folder / names[0])
-        return
-    swap = folder / NAME
-    (draft / "old").mkdir()
-    out = [(entry, swap / "old" / entry.name) for entry in old]
-    into = [(swap / "ready" / name, folder / name) for name in names]
-    ready = swap / "new", swap / "ready"
-    renames.rename_all([(draft, swap), *out, ready, *into, (swap, draft)])
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[bool]:
-    """Waits until no other process is swapping. Yields False where folders cannot be locked."""
-    with ExitStack() as stack:
-        is_locked = False
-        with suppress(OSError):  # As on some network drives.
-            if sys.platform == "win32":  # It locks only files.
-                import filelock
-
-                stack.enter_context(filelock.FileLock(folder / ".cifarkit.lock"))
-            else:
-                import fcntl
-
-                handle = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                fcntl.flock(handle, fcntl.LOCK_EX)
-                stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)  # A forked child shares it.
-            is_locked = True
-        yield is_locked
-
-
-def recover(folder: Path, draft: Path) -> None:
-    """Makes the folder's dataset whole after a killed swap, whose remains are moved to `draft`."""
-    with locked(folder) as is_locked:
-        if is_locked and (folder / NAME).exists():
-            for entry in sorted(_missing_part(folder).iterdir()):
-                if os.path.lexists(folder / entry.name):
-                    refuse_unfinished(folder)
-                renames.rename(entry, folder / entry.name)
-            renames.rename(folder / NAME, draft / NAME)
+FileStats = dict[str, tuple[int, int, int]]
 
 
 def refuse_unfinished(folder: Path) -> None:
@@ -85,14 +34,14 @@ def refuse_unfinished(folder: Path) -> None:
         raise _unfinished_error(folder)
 
 
-def _missing_part(folder: Path) -> Path:
+def missing_part(folder: Path) -> Path:
     """Returns the folder whose entries make the dataset whole again."""
     ready = folder / NAME / "ready"
     return ready if ready.exists() else ready.with_name("old")
 
 
 def _unfinished_error(folder: Path) -> FormatError:
-    part = _missing_part(folder)
+    part = missing_part(folder)
     return FormatError(
         f"{folder}: is being overwritten, or a write to it was killed halfway.",
         f"If nothing is writing to it, get the whole {'old' if part.name == 'old' else 'new'} set "
@@ -101,31 +50,31 @@ def _unfinished_error(folder: Path) -> FormatError:
     )
 
 
-class Watch:
-    """Notes what folders hold as they are listed, to tell later whether a write came between."""
+class Snapshot:
+    """Records what folders hold as they are listed, to tell later whether they have changed."""
 
     def __init__(self) -> None:
-        self._seen: dict[str, Stamps] = {}
+        self._seen: dict[str, FileStats] = {}
 
     def note(self, folder: Path, names: Iterable[str]) -> None:
-        self._seen.setdefault(str(folder), _stamps(folder, names))
+        self._seen.setdefault(str(folder), _file_stats(folder, names))
 
     def refuse_changes(self, where: str) -> None:
         """Raises if the dataset in this folder, or beside this file, has changed since the note."""
         folder = Path(where)
-        if where not in self._seen and _SWAPPED.fullmatch(folder.name):
+        if where not in self._seen and _DATA_FILE_NAME.fullmatch(folder.name):
             folder = folder.parent
         if (seen := self._seen.get(str(folder))) is not None:
             try:
                 names = [entry.name for entry in folder.iterdir()]
             except OSError as error:
                 raise unreadable_error(folder, error) from error
-            if _stamps(folder, names) != seen:
+            if _file_stats(folder, names) != seen:
                 raise overwritten_error(folder)
 
     @contextmanager
-    def blamed_first(self) -> Iterator[None]:
-        """Reports a write that came between, in the place of any error that it may have caused."""
+    def report_changes_first(self) -> Iterator[None]:
+        """Replaces an error with one about a concurrent write, if there was one."""
         try:
             yield
         except CifarError:
@@ -134,15 +83,15 @@ class Watch:
             raise
 
 
-def _stamps(folder: Path, names: Iterable[str]) -> Stamps:
-    stamps = {}
+def _file_stats(folder: Path, names: Iterable[str]) -> FileStats:
+    stats = {}
     for name in names:
         if name == NAME:
             raise _unfinished_error(folder)
-        if _SWAPPED.fullmatch(name) or naming.is_class_list(name):
+        if _DATA_FILE_NAME.fullmatch(name) or naming.is_class_list(name):
             try:
                 status = os.lstat(folder / name)
-                stamps[name] = status.st_ino, status.st_size, change_time(folder / name, status)
+                stats[name] = status.st_ino, status.st_size, change_time(folder / name, status)
             except OSError:
-                stamps[name] = 0, 0, 0
-    return stamps
+                stats[name] = 0, 0, 0
+    return stats

@@ -13,12 +13,14 @@ from cifarkit._reading.formats.layouts.candidate import Candidate
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import naming
 
-SIDECARS = ("classes", "table")  # The kinds of file that describe other files' rows.
+SIDECARS = ("classes", "table")  # The kinds of file that describe the data in other files.
 
 
 class Walk:
-    def __init__(self, progress: bool, watch: swap.Watch) -> None:
-        self._budget, self._progress, self._watch = Budget(), progress, watch
+    """Lists one tree, and remembers what it has seen for the error if that has no dataset."""
+
+    def __init__(self, progress: bool, snapshot: swap.Snapshot) -> None:
+        self._budget, self._progress, self._snapshot = Budget(), progress, snapshot
         self._names: dict[str, None] = {}  # Of the files that it has met.
         self._folders: list[Path] = []
 
@@ -36,8 +38,9 @@ class Walk:
             yield level
             folders = deeper
 
-    def candidate(self, path: Path, *, alone: bool = False) -> Candidate:
-        return Candidate(File.on_disk(path), self._budget, alone=alone, progress=self._progress)
+    def candidate(self, path: Path, *, named_by_user: bool = False) -> Candidate:
+        file = File.on_disk(path)
+        return Candidate(file, self._budget, named_by_user=named_by_user, progress=self._progress)
 
     def sidecars(self, path: Path) -> list[Candidate]:
         """Returns the class lists and label tables beside `path` and, for an array, the arrays."""
@@ -46,7 +49,7 @@ class Walk:
         except OSError as error:
             raise_if_shortage(error)
             return []
-        self._watch.note(path.parent, (other.name for other in others))
+        self._snapshot.note(path.parent, (other.name for other in others))
         others = [other for other in others if other != path and not naming.is_clutter(other.name)]
         kept = (o for o in others if sniff.by_name(o.name) in SIDECARS or may_complete(path, o))
         return list(map(self.candidate, kept))
@@ -72,9 +75,9 @@ class Walk:
             if path == root:
                 raise failure from error
             level.append(Candidate(File.failing(str(path), failure), self._budget))
-            level[-1].kind = "closed"  # Even if it is named like a file.
+            level[-1].kind = "unreadable"  # Even if it is named like a file.
             return []
-        self._watch.note(path, (entry.name for entry in entries))
+        self._snapshot.note(path, (entry.name for entry in entries))
         below = []
         for entry in entries:
             if naming.is_clutter(entry.name):

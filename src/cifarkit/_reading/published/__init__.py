@@ -1,1 +1,1 @@
-"""Remakes the published files of the python edition, byte for byte, from the official rows."""
+"""Rebuilds the published files of the python edition, byte for byte, from the official data."""

@@ -1,13 +1,15 @@
 """Builds the content of each published file, and checks it against the published hash."""
 
+import gzip
 import hashlib
 from collections.abc import Iterator, Mapping
+from importlib import resources
+from itertools import islice
 
 from cifarkit._core.errors import IntegrityError
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.rows import IMAGE_BYTES, Rows
 from cifarkit._reading import pickler
-from cifarkit._reading.published import file_names
 from cifarkit._reading.published.editions import Edition
 
 
@@ -19,7 +21,7 @@ def content(edition: Edition, file: str, splits: Mapping[str, Rows]) -> Iterator
         yield piece
     if digest.hexdigest() != edition.sha256[file]:
         raise IntegrityError(
-            f"{edition.folder}/{file}: cannot be made from these rows: its hash would differ.",
+            f"{edition.folder}/{file}: cannot be made from this data: its hash would differ.",
             f"Load the set again. `cifarkit cache check {edition.name}` verifies the cached copy.",
         )
 
@@ -33,7 +35,7 @@ def fields(
     split, files = next(pair for pair in edition.batches.items() if file in pair[1])
     number, size = files.index(file) + 1, len(splits[split]) // len(files)
     span = slice((number - 1) * size, number * size)
-    rows, names = splits[split][span], file_names.for_rows(f"{edition.name}/{split}", span)
+    rows, names = splits[split][span], _file_names(f"{edition.name}/{split}", span)
     title, labels = f"{split}ing batch {number} of {len(files)}", rows.labels.tolist()
     if rows.coarse is None:
         return {"batch_label": title, "labels": labels, "data": rows.images, "filenames": names}
@@ -50,3 +52,17 @@ def _meta(entry: catalog.CatalogEntry) -> dict[str, pickler.PickleValue]:
     if entry.superclasses:
         return {"fine_label_names": entry.classes, "coarse_label_names": tuple(entry.superclasses)}
     return {"num_cases_per_batch": 10_000, "label_names": entry.classes, "num_vis": IMAGE_BYTES}
+
+
+def _file_names(origin: str, rows: slice) -> list[str]:
+    """Returns the official file names of a range of images in a split such as "cifar10/test".
+
+    tools/make_file_names.py writes the lists, in gzip because some Pythons lack bz2 and lzma.
+    """
+    path = resources.files(__package__) / name_list_file(origin)
+    with path.open("rb") as packed, gzip.open(packed, "rt", encoding="ascii") as lines:
+        return [line.rstrip() for line in islice(lines, rows.start, rows.stop)]
+
+
+def name_list_file(origin: str) -> str:
+    return f"{origin.replace('/', '-')}.names.gz"

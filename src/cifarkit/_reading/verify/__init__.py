@@ -1,1 +1,1 @@
-"""Checks decoded rows against the official data, and explains how they differ."""
+"""Checks decoded images and labels against the official data, and explains how they differ."""

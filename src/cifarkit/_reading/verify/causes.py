@@ -1,4 +1,4 @@
-"""Finds why pixels differ, by undoing each usual mistake until the index knows the result."""
+"""Finds why pixels differ: it undoes each common mistake, and looks the result up in the index."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from cifarkit._core.rows import IMAGE_BYTES, SIDE, Uint8Array
 from cifarkit._reading.verify import index
 
 
-def _unshifted(images: Uint8Array) -> Uint8Array:
+def _undo_shift(images: Uint8Array) -> Uint8Array:
     """Undoes label bytes read as pixels, with a guess for each pixel that they pushed out."""
     guesses = []
     for row, lost, ahead in product(images[:6].reshape(-1, IMAGE_BYTES), (1, 2), (True, False)):
@@ -32,7 +32,7 @@ _UNDO: list[tuple[str, Callable[[Uint8Array], Uint8Array]]] = [
     (_RESHAPED, lambda x: x.reshape(-1, SIDE, SIDE, 3).transpose(0, 3, 1, 2)),
     ("mirrored", lambda x: x[..., ::-1]),
     ("mirrored top to bottom", lambda x: x[:, :, ::-1]),
-    ("shifted by a label byte", _unshifted),
+    ("shifted by a label byte", _undo_shift),
 ]
 
 

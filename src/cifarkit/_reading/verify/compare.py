@@ -1,4 +1,4 @@
-"""Compares rows with the official splits by the index. Only the published hashes prove a match."""
+"""Compares images and labels with the official splits, for `verify`. See index.py for how."""
 
 from collections.abc import Collection, Mapping, Sequence
 

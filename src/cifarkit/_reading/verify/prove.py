@@ -1,4 +1,4 @@
-"""Turns the rows of any whole copy into the official splits in the official order, or raises."""
+"""Restores the official splits and order of a complete copy, and checks the published hashes."""
 
 from dataclasses import replace
 
@@ -24,23 +24,25 @@ RowsBySplit = dict[str, list[Rows]]  # For each split, consecutive runs of its r
 _USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tells more."
 
 
-def as_official(found: RowsBySplit, entry: CatalogEntry, lacking: str | None = None) -> RowsBySplit:
+def as_official(
+    found: RowsBySplit, entry: CatalogEntry, if_short: str | None = None
+) -> RowsBySplit:
     """Returns the official splits, checked by the published hashes, or raises a `CifarError`.
 
-    It empties `found`, and may move its rows in place. `lacking` is the message for a short copy.
+    It empties `found`, and may reorder it in place. `if_short` is the message for too few images.
     """
-    found = {split: [_renumbered(p, entry) for p in found.pop(split)] for split in list(found)}
+    found = {split: [_renumber(p, entry) for p in found.pop(split)] for split in list(found)}
     if not _are_official(found, entry):
         order = _official_order(found, entry)
         if order is None:
-            raise _mismatch_error(found, entry, lacking)
-        found = _rearranged(found, order, entry)
+            raise _mismatch_error(found, entry, if_short)
+        found = _reorder_in_place(found, order, entry)
         if not _are_official(found, entry):
-            raise _mismatch_error(found, entry, lacking)
+            raise _mismatch_error(found, entry, if_short)
     return {split: found[split] for split in entry.splits}
 
 
-def _renumbered(piece: Rows, entry: CatalogEntry) -> Rows:
+def _renumber(piece: Rows, entry: CatalogEntry) -> Rows:
     """Gives official class names their official numbers. Other names keep their numbers."""
     if places := class_names.renumbering(entry.classes, piece.classes):
         names = entry.classes if max(places) < len(entry.classes) else ()
@@ -67,7 +69,7 @@ def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Int64Array | Non
     return order if order.min() >= 0 else None
 
 
-def _rearranged(found: RowsBySplit, order: Int64Array, entry: CatalogEntry) -> RowsBySplit:
+def _reorder_in_place(found: RowsBySplit, order: Int64Array, entry: CatalogEntry) -> RowsBySplit:
     """Moves the rows into the official order in place, so that the pixels are never held twice."""
     pieces = [piece for split in list(found) for piece in found.pop(split)]
     for k, piece in enumerate(pieces):
@@ -99,7 +101,7 @@ def _rearranged(found: RowsBySplit, order: Int64Array, entry: CatalogEntry) -> R
     return result
 
 
-def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, lacking: str | None) -> CifarError:
+def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, if_short: str | None) -> CifarError:
     reports = {split: compare(pieces, fine_only=True) for split, pieces in found.items()}
     sets = {report.matches.split("/")[0] for report in reports.values() if report.matches}
     first = next(iter(found.values()))[0].where
@@ -114,8 +116,8 @@ def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, lacking: str | None
         if piece.coarse is not None and entry.superclasses:
             _check_range(piece.where, "coarse label", piece.coarse, len(entry.superclasses))
     rows = sum(report.rows for report in reports.values())
-    if lacking and rows < sum(facts.rows for facts in entry.splits.values()):
-        return NotFoundError(lacking, f"Give the folder that holds all of the files. {_USE_READ}")
+    if if_short and rows < sum(facts.rows for facts in entry.splits.values()):
+        return NotFoundError(if_short, f"Give the folder that holds all of the files. {_USE_READ}")
     sound = ("official", "reordered")
     odd = {s: report for s, report in reports.items() if report.verdict not in sound} or reports
     lines = [f"{_suspect_files(found[split], report)}: {report}." for split, report in odd.items()]

@@ -1,10 +1,25 @@
-"""Lists the types of file that hold many rows. Each is one module, and one word in `_NAMES`."""
+"""Lists the types of file that hold many images. Each has a module that decodes it."""
 
-from importlib import import_module
+from cifarkit._reading.formats.file_types import (
+    arrow,
+    binary,
+    csv,
+    matlab,
+    npy,
+    python,
+    tfrecord,
+    torch,
+)
 
-from cifarkit._reading.formats.file_types.record import FileType
-
-_NAMES = ["binary", "python", "matlab", "parquet", "npz", "npy"]
-_NAMES += ["arrow", "tfrecord", "torch", "csv"]
-
-FILE_TYPES: dict[str, FileType] = {n: import_module(f"{__name__}.{n}").FILE_TYPE for n in _NAMES}
+FILE_TYPES = {
+    "binary": binary.FILE_TYPE,
+    "python": python.FILE_TYPE,
+    "matlab": matlab.FILE_TYPE,
+    "parquet": arrow.PARQUET,
+    "npz": npy.NPZ,
+    "npy": npy.NPY,
+    "arrow": arrow.ARROW,
+    "tfrecord": tfrecord.FILE_TYPE,
+    "torch": torch.FILE_TYPE,
+    "csv": csv.FILE_TYPE,
+}

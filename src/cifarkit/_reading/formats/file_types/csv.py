@@ -18,7 +18,7 @@ from cifarkit._reading.formats.parsing.labels import (
     DecodedRows,
     LabelColumn,
     may_be_ids,
-    refuse_disagreement,
+    read_label_columns,
 )
 
 _SEPARATORS = ";\t|, "  # A comma can also be a decimal mark, so the other marks are tried first.
@@ -48,15 +48,12 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
     # A value takes two bytes at least, and pages that are never written take no memory.
     budget.spend(file.size // 2, where)
     out = np.empty((file.size // (2 * IMAGE_BYTES), IMAGE_BYTES), np.uint8)
-    chunks = iter(lambda: list(islice(lines, pixels.STEP)), [])
-    planes = pixels.planes(out[: pixels.fill(out, map(table.parse, chunks), where)], where)
+    chunks = iter(lambda: list(islice(lines, pixels.CHUNK_IMAGES)), [])
+    decoded = pixels.to_chw(out[: pixels.fill(out, map(table.parse, chunks), where)], where)
 
     cells = table.cells
-    if label_keys := roles.present(roles.LABELS, cells):
-        refuse_disagreement({key: cells[key] for key in label_keys}, where)
-    coarse_key, split_key = (roles.choose(role, cells) for role in (roles.COARSE, roles.SPLIT))
-    coarse = LabelColumn.of_cells(where, cells[coarse_key]) if coarse_key else None
-    piece = DecodedRows(planes, LabelColumn.of_cells(where, cells[table.label_key]), coarse)
+    labels = read_label_columns([*cells], lambda k: LabelColumn.of_cells(where, cells[k]), where)
+    piece, split_key = DecodedRows(decoded, *labels), roles.choose(roles.SPLIT, cells)
     return piece.by_split(cells[split_key]) if split_key else [piece]
 
 
@@ -87,7 +84,8 @@ class _RowParser:
             self.cells[name] += map(str.strip, some)
         labels = self.cells[self.label_key][-len(lines) :]
         if "" in labels:
-            raise text.unclear(self._where, lines[labels.index("")][0], f"has no {self.label_key}")
+            number, _ = lines[labels.index("")]
+            raise text.line_error(self._where, number, f"has no {self.label_key}")
         return rows["pixels"][:, self._order]
 
     def _one_row(self, number: int, line: str) -> Array:
@@ -95,7 +93,8 @@ class _RowParser:
             return self._rows([line])
         except ValueError as error:
             cause = re.split(" at row|; use", error_summary(error))[0]
-            raise text.unclear(self._where, number, f"is not a row of pixels: {cause}") from error
+            problem = f"is not a row of pixels: {cause}"
+            raise text.line_error(self._where, number, problem) from error
 
     def _rows(self, lines: list[str]) -> Array:
         if self._separator != ",":  # Then a comma between digits is a decimal mark.
@@ -125,8 +124,8 @@ def _header(
         lines = chain([first], lines)
     elif names != list(map(str, range(IMAGE_BYTES + 1))):  # Those are pandas's, and say nothing.
         return names, separator, (line for line in lines if line[1] != first[1])
-    top = list(islice(lines, pixels.STEP))
-    return _invented_header(top, separator, where), separator, chain(top, lines)
+    top = list(islice(lines, pixels.CHUNK_IMAGES))
+    return _infer_header(top, separator, where), separator, chain(top, lines)
 
 
 def _from_first_wide_line(top: list[NumberedLine], where: str) -> tuple[list[NumberedLine], str]:
@@ -146,7 +145,7 @@ def _is_header(cells: list[str]) -> bool:
         return True
 
 
-def _invented_header(lines: list[NumberedLine], separator: str, where: str) -> list[str]:
+def _infer_header(lines: list[NumberedLine], separator: str, where: str) -> list[str]:
     """Returns names for a table that has none, if only one of its ends could hold labels."""
     rows = [text.cells(line, separator, where) for _, line in lines]
     names = [f"p{number}" for number in range(IMAGE_BYTES)]

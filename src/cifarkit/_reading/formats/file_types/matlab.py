@@ -30,7 +30,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
 
 
 def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
-    with damage.reported(file.where, "a readable MAT file"):
+    with damage.as_format_error(file.where, "a readable MAT file"):
         order = {b"IM": "<", b"MI": ">"}[stream.read(128)[126:]]
         reader = _Reader(order, file, budget)
         return dict(map(reader.matrix, reader.top_level(stream)))
@@ -46,7 +46,7 @@ class _Reader:
             if size > self._file.size:
                 raise EOFError
             if kind == _COMPRESSED:
-                yield self._inflated(stream, size)
+                yield self._inflate(stream, size)
             elif kind == _MATRIX:
                 yield memoryview(_check_length(stream.read(size), size))
             else:
@@ -68,7 +68,7 @@ class _Reader:
             return name, self._lines(*next(parts), shape[0])
         return name, self._array(*next(parts)).reshape(shape, order="F")
 
-    def _inflated(self, stream: IO[bytes], size: int) -> memoryview:
+    def _inflate(self, stream: IO[bytes], size: int) -> memoryview:
         from zlib_ng import zlib_ng
 
         inflater, content = zlib_ng.decompressobj(), bytearray()

@@ -1,4 +1,4 @@
-"""Reads NumPy's .npy, which holds one array. layouts/array_pairs.py joins images with labels."""
+"""Reads NumPy's .npy, which holds one array, and .npz, which is a zip of named arrays."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -11,9 +11,9 @@ from numpy.lib import format as npy
 from cifarkit._core.errors import FormatError
 from cifarkit._core.system.files import File, read_into
 from cifarkit._reading.formats.file_types.record import FileType
-from cifarkit._reading.formats.limits import Budget
-from cifarkit._reading.formats.parsing import damage
-from cifarkit._reading.formats.parsing.labels import LoneArray
+from cifarkit._reading.formats.limits import Budget, FatalError
+from cifarkit._reading.formats.parsing import archive, damage, fields
+from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
 
 
 def header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -24,26 +24,26 @@ def header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 def shape(stream: IO[bytes], file: File) -> tuple[int, ...]:
     """Returns the shape that `decode` would give."""
-    with damage.reported(file.where, "a readable array"):
+    with damage.as_format_error(file.where, "a readable array"):
         shape, _, dtype = header(stream)
     return () if dtype.hasobject else shape
 
 
-def decode(stream: IO[bytes], file: File, budget: Budget) -> LoneArray:
+def decode(stream: IO[bytes], file: File, budget: Budget) -> SingleArray:
     """Reads an array, but none of its objects. np.load would allocate whatever is claimed."""
-    with damage.reported(file.where, "a readable array"):
+    with damage.as_format_error(file.where, "a readable array"):
         shape, fortran, dtype = header(stream)
         if dtype.kind not in "biufSU" or not dtype.itemsize:
-            return LoneArray(np.empty((), object) if dtype.hasobject else None)
+            return SingleArray(np.empty((), object) if dtype.hasobject else None)
         if math.prod(shape) * dtype.itemsize <= file.size:
             read_into(flat := np.empty(math.prod(shape), dtype), stream)
             if not stream.read(1):
-                return LoneArray(flat.reshape(shape, order="F" if fortran else "C"))
-        raise ValueError(f"its header claims the shape {shape}, which its size belies")
+                return SingleArray(flat.reshape(shape, order="F" if fortran else "C"))
+        raise ValueError(f"its header claims the shape {shape}, which does not match its size")
 
 
 @contextmanager
-def objects_reported(arrays: Mapping[str, Any]) -> Iterator[None]:
+def explain_object_arrays(arrays: Mapping[str, Any]) -> Iterator[None]:
     """Adds to an error about these arrays that one of them holds objects, if that is so."""
     try:
         yield
@@ -57,4 +57,18 @@ def objects_reported(arrays: Mapping[str, Any]) -> Iterator[None]:
         ) from None
 
 
-FILE_TYPE = FileType(rb"\x93NUMPY", r".*\.npy", decode, can_name_splits=False, is_fallback=True)
+def decode_npz(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+    arrays = {}
+    try:
+        for member in archive.zip_members(stream, file.where, budget):
+            if (name := member.name.removesuffix(".npy")) != member.name:
+                with member.open() as content:
+                    arrays[name] = decode(content, member, budget).value
+    except FatalError as error:  # It is fatal to this file, but not to an archive around it.
+        raise FormatError(*error.args) from error
+    with explain_object_arrays(arrays):
+        return fields.decode(arrays, file.where)
+
+
+NPY = FileType(rb"\x93NUMPY", r".*\.npy", decode, can_name_splits=False, is_fallback=True)
+NPZ = FileType(rb"PK\x03\x04.{26}[\w .-]*\.npy", r".*\.npz", decode_npz, holds_splits=True)

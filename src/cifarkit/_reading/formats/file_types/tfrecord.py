@@ -11,7 +11,7 @@ from cifarkit._core.system.files import File
 from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, images, label_arrays, roles
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, refuse_disagreement
+from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, read_label_columns
 
 _IMAGES = (*roles.IMAGES, "image/encoded", "image_raw", "img_raw")
 _EXAMPLES = "made of tf.train.Example records in an encoding that cifarkit reads"
@@ -28,7 +28,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
         return label_arrays.decode(list(map(_value, features[key])), key, rows, where, None)
 
     # A record that matches its checksum is sound, whatever is in it.
-    with damage.reported(where, _EXAMPLES, advice=damage.CONVERT_IT):
+    with damage.as_format_error(where, _EXAMPLES, advice=damage.CONVERT_ADVICE):
         for record in _records(stream, file):
             example = _features(record)
             budget.spend(IMAGE_BYTES + 100 * len(example), where)
@@ -38,16 +38,11 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
         large = [key for key, stored in features.items() if len(stored[0]) > _SMALLEST_IMAGE]
         if not (image_key := large[0] if len(large) == 1 else roles.choose(_IMAGES, features)):
             raise damage.no_images(where, _IMAGES, features)
-        if not (label_key := roles.label_column(list(features))):
-            raise damage.no_labels(where, roles.LABELS, features)
-        if (keys := roles.present(roles.LABELS, features))[1:]:
-            refuse_disagreement({key: labels(key).cells() for key in keys}, where)
-        coarse_key = roles.choose(roles.COARSE, features)
-        fine, coarse = labels(label_key), labels(coarse_key) if coarse_key else None
+        fine, coarse = read_label_columns(list(features), labels, where)
         stored = features[image_key]  # Popping frees each file as it is decoded.
         files = (_as_file(_value(stored.popleft())) for _ in range(len(stored)))
-        planes, lossy = images.decode_cells(files, rows, where)
-    return [DecodedRows(planes, fine, coarse, lossy=lossy)]
+        decoded, lossy = images.decode_cells(files, rows, where)
+    return [DecodedRows(decoded, fine, coarse, lossy=lossy)]
 
 
 def _records(stream: IO[bytes], file: File) -> Iterator[bytes]:
@@ -55,14 +50,14 @@ def _records(stream: IO[bytes], file: File) -> Iterator[bytes]:
     head = stream.read(12)
     if re.match(rb"x[\x01\x5e\x9c\xda](?!.\0{5})", head, re.DOTALL):
         raise ValueError("it is compressed with ZLIB, and not with GZIP")
-    with damage.reported(file.where, "a readable TFRecord file"):
+    with damage.as_format_error(file.where, "a readable TFRecord file"):
         while head:
-            size = int.from_bytes(_checked(head, 8), "little")
-            yield _checked(stream.read(min(size, file.size) + 4), size)
+            size = int.from_bytes(_verify_checksum(head, 8), "little")
+            yield _verify_checksum(stream.read(min(size, file.size) + 4), size)
             head = stream.read(12)
 
 
-def _checked(data: bytes, size: int) -> bytes:
+def _verify_checksum(data: bytes, size: int) -> bytes:
     from google_crc32c import value as crc32c
 
     if len(data) != size + 4:

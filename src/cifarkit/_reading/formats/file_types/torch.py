@@ -16,8 +16,8 @@ from cifarkit._core.system.files import File, read_into, seekable
 from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import archive, damage, nested
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LoneArray
-from cifarkit._reading.formats.parsing.unpickle import Attributes, StandIns, unpickle
+from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
+from cifarkit._reading.formats.parsing.unpickle import DictStandIn, StandIns, as_text, unpickle
 
 # What torch wrote before 1.6, and still writes inside a plain pickle, starts with this number.
 _LEGACY_MAGIC = rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
@@ -26,7 +26,7 @@ _TYPES = {"Byte": "u1", "Char": "i1", "Short": "i2", "Int": "i4", "Long": "i8", 
 _TYPES |= {"Half": "f2", "Float": "f4", "Double": "f8"}
 
 
-class Tensors:
+class TensorUnpickler:
     """Unpickles tensors as views of empty storages, which are filled afterwards."""
 
     def __init__(self, file: File, budget: Budget) -> None:
@@ -41,7 +41,7 @@ class Tensors:
             "torch._utils._rebuild_tensor_v2": self._tensor,
             "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
             "torch.storage._load_from_bytes": self._from_bytes,
-            "torch.utils.data.dataset.TensorDataset": Attributes,
+            "torch.utils.data.dataset.TensorDataset": DictStandIn,
         }
         storage = self._storage if has_storages else None
         return unpickle(stream, self._file, self._budget, stand_ins, storage)
@@ -51,9 +51,9 @@ class Tensors:
         _, _, system, value, keys = (self.unpickle(stream) for _ in range(5))
         if not (isinstance(system, dict) and {"little_endian", b"little_endian"} & set(system)):
             raise ValueError("its header is not torch's")
-        if not isinstance(keys, list) or sorted(map(_text, keys)) != sorted(self.storages):
+        if not isinstance(keys, list) or sorted(map(as_text, keys)) != sorted(self.storages):
             raise ValueError("its list of storages is wrong")
-        for storage in (self.storages[_text(key)] for key in keys):
+        for storage in (self.storages[as_text(key)] for key in keys):
             if int.from_bytes(stream.read(8), "little") != len(storage):
                 raise ValueError("a storage has the wrong size")
             read_into(storage, stream)
@@ -65,7 +65,7 @@ class Tensors:
         _, kind, key, _, count, *view = reference
         if (code := kind()) not in _TYPES.values() or any(view):
             raise ValueError("it has an unknown kind of storage")
-        if (name := _text(key)) not in self.storages:
+        if (name := str.__str__(as_text(key))) not in self.storages:
             dtype = np.dtype(f"<{code}")
             self._budget.spend(int(count) * dtype.itemsize, self._file.where)
             self.storages[name] = np.zeros(count, dtype)
@@ -83,28 +83,24 @@ class Tensors:
 
     def _from_bytes(self, content: bytes) -> object:
         self._budget.spend(len(content), self._file.where)
-        return Tensors(self._file, self._budget).load_legacy(io.BytesIO(content))
+        return TensorUnpickler(self._file, self._budget).load_legacy(io.BytesIO(content))
 
 
-def _text(key: str | bytes) -> str:
-    return key.decode() if isinstance(key, bytes) else str.__str__(key)
-
-
-def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows] | LoneArray:
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows] | SingleArray:
     return nested.decode(load(stream, file, budget), file.where, budget)
 
 
 def load(stream: IO[bytes], file: File, budget: Budget) -> Any:
-    stream, reader = seekable(stream), Tensors(file, budget)
+    stream, reader = seekable(stream), TensorUnpickler(file, budget)
     is_zip = stream.read(2) == b"PK"
     stream.seek(0)
-    with damage.reported(file.where, "a readable torch file"):
+    with damage.as_format_error(file.where, "a readable torch file"):
         return _from_zip(stream, reader, file, budget) if is_zip else reader.load_legacy(stream)
 
 
-def _from_zip(stream: IO[bytes], reader: Tensors, file: File, budget: Budget) -> object:
+def _from_zip(stream: IO[bytes], reader: TensorUnpickler, file: File, budget: Budget) -> object:
     with zipfile.ZipFile(stream) as packed:
-        members = archive.checked_members(packed, file.where, budget)
+        members = archive.list_zip_members(packed, file.where, budget)
         by_name = {member.filename.partition("/")[2]: member for member in members}
         if "byteorder" in by_name and packed.read(by_name["byteorder"]) != b"little":
             raise ValueError("it is from a big-endian machine")

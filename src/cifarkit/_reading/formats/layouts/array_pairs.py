@@ -20,7 +20,7 @@ _PICKLED = ("torch", "python")
 Shapes = dict[Candidate, tuple[int, ...] | None]  # None where it is not known.
 
 
-def paired(items: list[Candidate], beside: list[Candidate]) -> list[Candidate]:
+def pair_files(items: list[Candidate], beside: list[Candidate]) -> list[Candidate]:
     """Returns the items with a pair for each array of images, and without the other arrays."""
     found: dict[Candidate, Candidate | None] = {}
     for images, shapes in _groups(items + beside):
@@ -31,7 +31,7 @@ def paired(items: list[Candidate], beside: list[Candidate]) -> list[Candidate]:
 def may_complete(path: Path, other: Path) -> bool:
     """Returns whether, by their names, the other file may hold this one's labels or classes."""
     kind = sniff.by_name(path.name)
-    is_namesake = kind in _PICKLED and pairing.are_namesakes(path.stem, other.stem)
+    is_namesake = kind in _PICKLED and pairing.names_match(path.stem, other.stem)
     return sniff.by_name(other.name) == kind and (kind == "npy" or is_namesake)
 
 
@@ -44,7 +44,7 @@ def _groups(items: list[Candidate]) -> Iterator[tuple[list[Candidate], Shapes]]:
     for item in (item for item in items if item.kind in _PICKLED):
         alike[item.file.folder, item.kind, roles.qualifiers(_key(item))].append(item)
     for files in alike.values():
-        if 0 < len(images := [i for i in files if not roles.says_labels(_key(i))]) < len(files):
+        if 0 < len(images := [i for i in files if not roles.means_labels(_key(i))]) < len(files):
             yield images, dict.fromkeys(files)
 
 
@@ -54,7 +54,7 @@ class ArrayPair(Candidate):
     def __init__(self, item: Candidate, images: list[Candidate], shapes: Shapes) -> None:
         self.file, self.kind, self._item = item.file, item.kind, item
         self._rows = (shapes[item] or (0,))[0]
-        self._as_many = [_key(each) for each in images if (shapes[each] or (0,))[0] == self._rows]
+        self._same_size = [_key(each) for each in images if (shapes[each] or (0,))[0] == self._rows]
         self._others = {_key(each): each for each in shapes if each not in images}
         self._fitting = [k for k, v in self._others.items() if self._rows in (shapes[v] or ())[:2]]
 
@@ -62,12 +62,12 @@ class ArrayPair(Candidate):
     def paths(self) -> list[Path]:
         return [path for each in (self._item, *self._others.values()) for path in each.paths]
 
-    def raise_if_bad(self) -> None:
-        self._item.raise_if_bad()
+    def raise_if_failed(self) -> None:
+        self._item.raise_if_failed()
 
     def has_labels(self) -> bool:
         with suppress(CifarError):  # It is raised again if this split is asked for.
-            self.raise_if_bad()
+            self.raise_if_failed()
             return self.kind in _PICKLED or self._label_key is not None
         return True
 
@@ -78,8 +78,8 @@ class ArrayPair(Candidate):
     def _label_key(self) -> str | None:
         key, where = _key(self._item), self.file.where
         values = dict.fromkeys(self._others) | {k: self._others[k].array() for k in self._fitting}
-        keys = pairing.candidates(key, self._rows, values, where)
-        return pairing.by_name(key, keys, self._as_many, where)
+        keys = pairing.possible_labels(key, self._rows, values, where)
+        return pairing.choose_by_name(key, keys, self._same_size, where)
 
     @cached_property
     def _decoded(self) -> list[DecodedRows]:
@@ -88,23 +88,23 @@ class ArrayPair(Candidate):
             beside = {k: v.array() for k, v in self._others.items() if roles.may_be_labels(k)}
             for piece in rows:
                 columns = {_key(self._item): piece.labels}
-                columns |= pairing.fitting(beside, len(piece.images), self.file.where)
+                columns |= pairing.decodable_labels(beside, len(piece.images), self.file.where)
                 refuse_disagreement({k: c.cells() for k, c in columns.items()}, self.file.where)
             return rows
         keys = {"y": self._label_key, "coarse_y": pairing.coarse_of(_key(self._item), self._others)}
         keys |= {r[0]: roles.choose(r, self._others) for r in (roles.CLASSES, roles.COARSE_CLASSES)}
         files = {"x": self._item} | {role: self._others[key] for role, key in keys.items() if key}
         where = f"{self.file.where} with {files['y'].file.name}"
-        with npy.objects_reported({each.file.name: each.array() for each in files.values()}):
+        with npy.explain_object_arrays({each.file.name: each.array() for each in files.values()}):
             return fields.decode({role: each.array() for role, each in files.items()}, where)
 
 
 def _may_be_images(item: Candidate, shapes: Shapes) -> bool:
-    """Goes by the name for objects and for a damaged header: no split may vanish in silence."""
+    """Decides by the shape or, if that is unknown, by the name, so a damaged split is reported."""
     if shape := shapes[item]:
         return len(shape) > 3 or shape[1:] in pixels.SHAPES
-    namesakes = (pairing.are_namesakes(_key(item), _key(other)) for other in shapes)
-    return not roles.says_labels(_key(item)) and (shape is None or any(namesakes))
+    namesakes = (pairing.names_match(_key(item), _key(other)) for other in shapes)
+    return not roles.means_labels(_key(item)) and (shape is None or any(namesakes))
 
 
 def _shape(item: Candidate) -> tuple[int, ...] | None:

@@ -10,25 +10,16 @@ from typing import IO, Any, TypeVar, cast
 import numpy as np
 
 from cifarkit._core.errors import CifarError, FormatError, NotFoundError
-from cifarkit._core.rows import IMAGE_SHAPE, Uint8Array
 from cifarkit._core.system.files import File
 from cifarkit._core.system.progress import with_progress_bar
 from cifarkit._reading.formats import limits, swap
 from cifarkit._reading.formats.file_types import FILE_TYPES, binary, npy
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.limits import Budget, FatalError
-from cifarkit._reading.formats.parsing import (
-    archive,
-    class_list,
-    fields,
-    images,
-    naming,
-    pixels,
-    tables,
-)
+from cifarkit._reading.formats.parsing import archive, class_list, fields, naming, pixels, tables
 from cifarkit._reading.formats.parsing.class_list import ClassList
 from cifarkit._reading.formats.parsing.damage import NotADatasetError, UnusableImagesError
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LoneArray
+from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
 
 T = TypeVar("T")
 
@@ -36,25 +27,27 @@ ARCHIVES = {"tar": archive.tar_members, "zip": archive.zip_members}
 
 
 class Candidate:
+    """Reads one file at most once, and keeps any error until the file turns out to matter."""
+
     __slots__ = ("_budget", "_progress", "_result", "archive", "file", "kind")
 
     def __init__(
-        self, file: File, budget: Budget, *, alone: bool = False, progress: bool = False
+        self, file: File, budget: Budget, *, named_by_user: bool = False, progress: bool = False
     ) -> None:
         self.file, self._budget, self._progress = file, budget, progress
         self._result: Any = None  # What it holds, or the error that it gave.
         self.archive: str | None = None  # The one that it is a member of.
         self.kind = sniff.by_name(file.name)
         # An image's own decoder looks at its content, and there can be a million of them.
-        if alone or self.kind not in ("image", "label", "classes"):
+        if named_by_user or self.kind not in ("image", "label", "classes"):
             try:
                 head = _head(file)
-                self.kind = sniff.by_content(head, file.size, file.name, alone=alone)
+                self.kind = sniff.by_content(head, file.size, file.name, named_by_user)
                 sniff.refuse_unusable(head, file.size, file.where, self.kind)
             except CifarError as error:
                 self._result = error.bare()
                 if self.kind is None and isinstance(error, NotFoundError):
-                    self.kind = "closed"  # Unreadable. It may be a folder of rows, or a link.
+                    self.kind = "unreadable"  # It may be a folder of data, or a link.
 
     @property
     def paths(self) -> list[Path]:
@@ -64,17 +57,17 @@ class Candidate:
         """Returns False if it is known, before it is decoded, that its images have no labels."""
         return not (self.kind == "binary" and binary.is_raw_image(self.file))
 
-    def raise_if_bad(self) -> None:
+    def raise_if_failed(self) -> None:
         """Raises the error that this file has given, if any."""
         if isinstance(self._result, CifarError):
             raise self._result.bare()
 
     def decode(self) -> list[DecodedRows]:
-        if not isinstance(held := self._held(), LoneArray):
-            return held
-        with npy.objects_reported({self.file.name: held.value}):
+        if not isinstance(decoded := self._decode_once(), SingleArray):
+            return decoded
+        with npy.explain_object_arrays({self.file.name: decoded.value}):
             problem = f"{self.file.where}: is a single array, with no images or labels to match."
-            kind = UnusableImagesError if pixels.are_images(held.value) else NotADatasetError
+            kind = UnusableImagesError if pixels.are_images(decoded.value) else NotADatasetError
             raise kind(problem, "Give a folder with both, named like x_test and y_test.")
 
     def image(self) -> bytes:
@@ -89,8 +82,8 @@ class Candidate:
         return self._read_once(lambda stream: stream.read())
 
     def array(self) -> Any:
-        """Returns the array or list that is all of a file of rows, or else None."""
-        return held.value if isinstance(held := self._held(), LoneArray) else None
+        """Returns the array or list that a file holds, if it holds nothing else, or else None."""
+        return decoded.value if isinstance(decoded := self._decode_once(), SingleArray) else None
 
     def shape(self) -> tuple[int, ...]:
         """Returns a .npy file's shape. Of a file on disk, it reads only the header."""
@@ -99,14 +92,14 @@ class Candidate:
                 return npy.shape(stream, self.file)
         return tuple(np.shape(self.array()))
 
-    def table(self) -> tables.Table | None:
+    def table(self) -> tables.LabelTable | None:
         parse = tables.from_json if self.file.name.lower().endswith(".json") else tables.from_csv
         return parse(self.content(), self.file.where)
 
     def class_lists(self) -> list[ClassList | None]:
         """Returns the classes and the superclasses, each None if the file does not list them."""
         content, file = self.content(), self.file
-        kind = sniff.by_content(content[: sniff.HEAD], 1, file.name, alone=False)
+        kind = sniff.by_content(content[: sniff.HEAD], 1, file.name, named_by_user=False)
         sniff.refuse_unusable(content[: sniff.HEAD], 1, file.where, kind)
         if kind in FILE_TYPES and (reader := FILE_TYPES[kind].variables):
             found = fields.class_lists(reader(io.BytesIO(content), file, self._budget), file.where)
@@ -116,20 +109,20 @@ class Candidate:
 
     def members(self, depth: int = 1) -> list["Candidate"]:
         """Returns an archive's files, already read, since going back means inflating it anew."""
-        self.raise_if_bad()
+        self.raise_if_failed()
         if depth > limits.ARCHIVE_DEPTH:
             raise limits.exceeded(self.file.where, f"lies inside {depth - 1} other archives")
         found = []
-        with self._opened() as stream:
+        with self._open() as stream:
             for file in ARCHIVES[str(self.kind)](stream, self.file.where, self._budget):
                 name = file.where.removeprefix(f"{self.file.where}/")
                 is_member = name != file.where  # Or else it is the content of a gzipped file.
                 if is_member and swap.NAME in name.split("/"):
                     problem = f"{self.file.where}: was packed from a half-overwritten folder."
-                    raise FormatError(problem, "Unpack it. Reading it then says how to mend it.")
+                    raise FormatError(problem, "Unpack it. Reading it then says how to repair it.")
                 if is_member and naming.is_in_clutter(name):
                     continue
-                item = Candidate(file, self._budget, alone=not is_member)
+                item = Candidate(file, self._budget, named_by_user=not is_member)
                 item.archive = self.file.where if is_member else self.archive
                 if item.kind not in ARCHIVES or item._result:
                     found.append(item._read_now())
@@ -137,35 +130,35 @@ class Candidate:
                     found += item.members(depth + 1)
         return list({i.file.where: i for i in found}.values())  # As in tar, the last counts.
 
-    def _held(self) -> list[DecodedRows] | LoneArray:
+    def _decode_once(self) -> list[DecodedRows] | SingleArray:
         decode = FILE_TYPES[str(self.kind)].decode
         return self._read_once(lambda stream: decode(stream, self.file, self._budget))
 
     def _read_now(self) -> "Candidate":
         with suppress(CifarError):  # The error is kept, in case this file turns out to matter.
             if self.kind in FILE_TYPES:
-                self._held()
+                self._decode_once()
             elif self.kind == "image":
                 self.image()
             elif self.kind:
                 self.content()
         if isinstance(self._result, FatalError):
-            self.raise_if_bad()
+            self.raise_if_failed()
         self.file = replace(self.file, open=io.BytesIO)  # Lets go of the stream's buffers.
         return self
 
     def _read_once(self, read: Callable[[IO[bytes]], T]) -> T:
         if self._result is None:
             try:
-                with self._opened() as stream:
+                with self._open() as stream:
                     self._result = read(stream)
             except CifarError as error:
                 self._result = error.bare()
-        self.raise_if_bad()
+        self.raise_if_failed()
         return cast("T", self._result)
 
     @contextmanager
-    def _opened(self) -> Iterator[IO[bytes]]:
+    def _open(self) -> Iterator[IO[bytes]]:
         file = self.file
         if file.path:
             self._budget.add_file(file.size, file.where)
@@ -181,17 +174,6 @@ def in_folders(items: list[Candidate], kinds: Collection[str]) -> dict[str, list
         if item.kind in kinds:
             found.setdefault(item.file.folder, []).append(item)
     return found
-
-
-def decoded_images(items: list[Candidate]) -> tuple[Uint8Array, str | None]:
-    """Returns the pixels of these image files, and their type if it is lossy."""
-    out = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
-    try:
-        return out, images.decode((item.image() for item in items), out).lossy
-    except images.UndecodableError as error:
-        item = items[error.row]
-        sniff.refuse_unusable(item.image()[: sniff.HEAD], 1, item.file.where, "image")
-        raise error.about(f"{item.file.where}:") from error
 
 
 def _head(file: File) -> bytes:

@@ -9,32 +9,18 @@ from typing import NamedTuple
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import catalog, class_names
-from cifarkit._core.rows import Rows
-from cifarkit._core.system.files import CreateFile
-from cifarkit._reading.formats.file_types.record import FolderWriter
-from cifarkit._reading.formats.layouts.candidate import (
-    ARCHIVES,
-    Candidate,
-    decoded_images,
-    in_folders,
-)
-from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, Parts
-from cifarkit._reading.formats.parsing import class_list, images, naming
+from cifarkit._reading.formats.layouts.candidate import ARCHIVES, Candidate, in_folders
+from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, SplitPaths, read_images
+from cifarkit._reading.formats.parsing import naming
 from cifarkit._reading.formats.parsing.class_list import ClassList
 from cifarkit._reading.formats.parsing.damage import UnusableImagesError
 from cifarkit._reading.formats.parsing.labels import LabelColumn
 from cifarkit._stored import class_lists
 
-LABEL_THEM = "Put them in a folder for each class, or add a labels.csv with the header id,label."
+LABEL_ADVICE = "Put them in a folder for each class, or add a labels.csv with the header id,label."
 
 _CIFAR100 = catalog.ENTRIES["cifar100"]
 _SUPERCLASSES = {class_names.plain(name): some for name, some in _CIFAR100.superclasses.items()}
-_UNSAFE = re.compile(
-    r'(?i)[\0-\x1f\x7f%/\\:*?"<>|]|^[. _]|[. ~]$'
-    r"|^(?=(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$))."  # Windows's devices.
-    r"|~(?=\d)"  # There, AIRPLA~1 can be a second name of the folder "airplanes".
-    r"|^(?=thumbs\.db$|desktop\.ini$)."
-)
 
 
 class ParsedFolder(NamedTuple):
@@ -56,7 +42,7 @@ def copies(items: list[Candidate], root: str) -> list["ClassFolders"]:
     siblings: dict[str, dict[str, list[Candidate]]] = defaultdict(dict)
     for folder, inside in by_folder.items():
         siblings[os.path.split(folder)[0]][os.path.split(folder)[1]] = inside
-    with_buckets = {top for top, some in siblings.items() if not has_list and _are_buckets(some)}
+    with_batches = {top for top, some in siblings.items() if not has_list and _are_batches(some)}
 
     folders: Folders = defaultdict(list)
     for folder, inside in by_folder.items():
@@ -65,12 +51,12 @@ def copies(items: list[Candidate], root: str) -> list["ClassFolders"]:
         members = _SUPERCLASSES.get(class_names.plain(superclass), ())
         if folder == root:
             parsed = ParsedFolder(folder)
-        elif parent in with_buckets:
+        elif parent in with_batches:
             parsed = ParsedFolder(parent)
         elif parent != root and class_names.plain(label) in members:
             parsed = ParsedFolder(above, label, superclass)
         elif parent in with_classes or (has_list and naming.split_of_folder(parent)):
-            parsed = ParsedFolder(parent, naming.unescaped(label))
+            parsed = ParsedFolder(parent, naming.percent_decode(label))
         else:
             parsed = ParsedFolder(folder)
         folders[parsed] += inside
@@ -80,13 +66,13 @@ def copies(items: list[Candidate], root: str) -> list["ClassFolders"]:
     has_both = set(sets.values()) >= {"cifar10", "cifar100"}
     homes: dict[tuple[str, str | None], Folders] = defaultdict(dict)
     for parsed, inside in folders.items():
-        home = naming.above_split(parsed.top, root) if parsed.top in sets else parsed.top
+        home = naming.parent_of_splits(parsed.top, root) if parsed.top in sets else parsed.top
         homes[home, sets.get(parsed.top) if has_both else None][parsed] = inside
     return [ClassFolders(home, some, items) for (home, _), some in homes.items()]
 
 
-def _are_buckets(folders: dict[str, list[Candidate]]) -> bool:
-    """Returns whether these folders only divide the images into lots, and so are not classes."""
+def _are_batches(folders: dict[str, list[Candidate]]) -> bool:
+    """Returns whether these folders only divide the images into batches, and are not classes."""
     if all(
         re.fullmatch(r"(?i)(batch|part|shard|chunk|fold|split|seed|run)[-_ ]?\d+", name)
         for name in folders
@@ -113,16 +99,16 @@ class ClassFolders(ImageFilesCopy):
         self.where, self.folders, self.others = home, folders, others
         tops = sorted({parsed.top for parsed in folders}, key=lambda top: (len(top), top))
         self._tops: dict[str, str] = {}
-        for top in tops:  # Beside train, "train (1)" and train.bak are no part of that split.
+        for top in tops:  # Beside train, "train (1)" and train.bak are not part of that split.
             split = naming.split_of_folder(top) or naming.UNSPLIT
             self._tops[top.removeprefix(home)[1:] if split in self._tops else split] = top
         self._lists = [i for i in others if i.kind == "classes" and i.file.folder in (home, *tops)]
         firsts = {item.file.folder: item for inside in folders.values() for item in inside}
         self.paths = [path.parent for item in firsts.values() for path in item.paths]
-        self.is_likely = naming.UNSPLIT not in self._tops and bool(self.labelled_splits())
+        self.looks_like_data = naming.UNSPLIT not in self._tops and bool(self.labelled_splits())
         self.set_name = naming.set_in(tops[0])
 
-    def parts(self) -> Parts:
+    def parts(self) -> SplitPaths:
         return {split: [top] for split, top in sorted(self._tops.items())}
 
     def labelled_splits(self) -> list[str]:
@@ -135,12 +121,12 @@ class ClassFolders(ImageFilesCopy):
 
     def probe(self) -> None:
         split = (self.labelled_splits() or self.splits())[0]
-        decoded_images([item for _, item in self._files(split)[:1]])
+        read_images([item for _, item in self._files(split)[:1]])
         self._columns(split)
 
     def _image_files(self, split: str) -> list[Candidate]:
         items = [item for _, item in self._files(split)]
-        self._refuse_strays(self._tops[split], set(items))
+        self._refuse_misplaced_images(self._tops[split], set(items))
         return items
 
     def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
@@ -174,12 +160,12 @@ class ClassFolders(ImageFilesCopy):
         names = {s: [item.file.name for _, item in self._files(s)] for s in self.labelled_splits()}
         return class_lists.is_folder_export(names) and self._label_names(0) <= set(listed.raw_lines)
 
-    def _refuse_strays(self, top: str, ours: set[Candidate]) -> None:
+    def _refuse_misplaced_images(self, top: str, ours: set[Candidate]) -> None:
         """Raises for images that are deeper down, packed or unreadable: they would be lost."""
-        kinds = ("image", "closed") if top == self.where else ("image", "closed", *ARCHIVES)
+        kinds = ("image", "unreadable") if top == self.where else ("image", "unreadable", *ARCHIVES)
         for item in self.others:
-            if item not in ours and item.kind in kinds and naming.steps(top, item.file.where):
-                item.raise_if_bad()
+            if item not in ours and item.kind in kinds and naming.path_below(top, item.file.where):
+                item.raise_if_failed()
                 is_packed = item.kind in ARCHIVES
                 problem = "is still packed" if is_packed else "lies deeper than other images"
                 advice = "Put each image right in its class's folder, or give the folder you mean."
@@ -194,33 +180,5 @@ class ClassFolders(ImageFilesCopy):
             )
         names = (item.file.name for item in self.others if item.kind == "table")
         tables = [name for name in names if not name.endswith(".json")]
-        problem += "".join(f" {name} has no header row, or no id of theirs." for name in tables[:3])
-        return UnusableImagesError(problem, LABEL_THEM)
-
-
-def write(rows: Rows, split: str, create: CreateFile) -> None:
-    """Writes one split. An empty class gets no folder: torchvision's ImageFolder refuses one."""
-    folders = [_UNSAFE.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes]
-    fit = all(0 < len(name.encode()) < 256 for name in folders)
-    if not (fit and len(set(map(class_names.plain, folders))) == len(folders) and len(rows)):
-        need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
-        problem = f"A folder for each class needs at least one image, and {need}."
-        raise FormatError(problem, "Write Parquet, python or npz.")
-    files = class_lists.image_file_names(len(rows))
-    for name, label, content in zip(files, rows.labels, images.encode(rows.images), strict=True):
-        with create(f"{split}/{folders[label]}/{name}") as out:
-            out.write(content)
-    if rows.coarse is not None:
-        # Write numbers, so that no class name can be taken for a spreadsheet's formula.
-        cells = zip(files, rows.labels, rows.coarse, strict=True)
-        with create(f"{split}_labels.csv") as out:
-            out.write(b"file,label,coarse_label\n")
-            out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
-
-
-def encode_classes(rows: Rows) -> dict[str, bytes]:
-    lists = {"classes.txt": rows.classes, "coarse_classes.txt": rows.coarse_classes}
-    return {name: class_list.encode(listed) for name, listed in lists.items() if listed}
-
-
-WRITER = FolderWriter(write, encode_classes, r"(coarse_)?classes\.txt")
+        problem += "".join(f" {name} lacks a header row or their ids." for name in tables[:3])
+        return UnusableImagesError(problem, LABEL_ADVICE)

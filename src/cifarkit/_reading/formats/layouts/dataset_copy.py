@@ -7,29 +7,34 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
+import numpy as np
+
 from cifarkit._core.errors import CifarError, FormatError
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import IMAGE_SHAPE, Rows, Uint8Array
 from cifarkit._reading.formats.file_types import FILE_TYPES
-from cifarkit._reading.formats.layouts.candidate import Candidate, decoded_images
-from cifarkit._reading.formats.parsing import naming
+from cifarkit._reading.formats.layouts import sniff
+from cifarkit._reading.formats.layouts.candidate import Candidate
+from cifarkit._reading.formats.parsing import images, naming
 from cifarkit._reading.formats.parsing.class_list import ClassList, UsedLabels
 from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, resolve_labels
 
-Parts = dict[str, Iterable[str]]
+SplitPaths = dict[str, Iterable[str]]
 
 
 class DatasetCopy(ABC):
+    """Is the base of the layouts. Subclasses say which files hold a split, and decode them."""
+
     where: str
     format: str
     paths: list[Path]  # The paths to watch for a change to this copy.
-    is_likely: bool  # Whether its names suggest a dataset, and not some other pickle or picture.
+    looks_like_data: bool  # Whether its names suggest a dataset, and not a model or a plot.
     set_name: str | None  # "cifar10" or "cifar100", if its names suggest one.
     is_fallback = False  # Whether any copy of another kind beside it goes first.
     _lists: list[Candidate]
 
     @abstractmethod
-    def parts(self) -> Parts:
+    def parts(self) -> SplitPaths:
         """Maps each split to the paths that hold it. A part that is no known split has its name."""
 
     def splits(self) -> list[str]:
@@ -50,7 +55,7 @@ class DatasetCopy(ABC):
         """Says which images are in no split and why, among the files that have been decoded."""
         return []
 
-    def refuse_lost_batches(self, split: str, are_official: Callable[[], bool]) -> None:
+    def refuse_missing_batches(self, split: str, are_official: Callable[[], bool]) -> None:
         """Raises if the split is known to have more files than are there.
 
         `are_official` tells whether the files hold the first batches of CIFAR-10's training split.
@@ -62,7 +67,7 @@ class DatasetCopy(ABC):
         return [f"the {s} split" for s in ("train", "test") if s not in self.labelled_splits()]
 
     def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
-        """Returns the rows of each of a split's files. `listed=False` ignores the class lists."""
+        """Decodes each of a split's files. `listed=False` ignores the class lists."""
         pieces = self._decode(split)
         if 0 < len(coarse := [piece.coarse for piece in pieces if piece.coarse]) < len(pieces):
             problem = f"{self.where}: only some files of {split} have coarse labels."
@@ -99,7 +104,7 @@ class DatasetCopy(ABC):
         # Two sets can share a folder, so only data with coarse labels gets a list that has both.
         is_official = self.format in FILE_TYPES and FILE_TYPES[self.format].is_official
         for item in sorted(self._lists, key=lambda item: item.file.name):
-            if naming.class_list_suits(item.file.name, self.format, is_official, has_coarse):
+            if naming.class_list_applies(item.file.name, self.format, is_official, has_coarse):
                 lists = item.class_lists()
                 if (listed := lists[level]) and (has_coarse or not all(lists)):
                     is_export = partial(self._has_literal_lines, item.file.name, listed)
@@ -124,5 +129,16 @@ class ImageFilesCopy(DatasetCopy):
 
     def _decode(self, split: str) -> list[DecodedRows]:
         ((labels, coarse),) = self._columns(split)
-        images, lossy = decoded_images(self._image_files(split))
-        return [DecodedRows(images, labels, coarse, lossy=lossy)]
+        pixels, lossy = read_images(self._image_files(split))
+        return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
+
+
+def read_images(items: list[Candidate]) -> tuple[Uint8Array, str | None]:
+    """Returns the pixels of these image files, and their type if it is lossy."""
+    out = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
+    try:
+        return out, images.decode((item.image() for item in items), out).lossy
+    except images.UndecodableError as error:
+        item = items[error.row]
+        sniff.refuse_unusable(item.image()[: sniff.HEAD], 1, item.file.where, "image")
+        raise error.about(f"{item.file.where}:") from error

@@ -9,7 +9,7 @@ from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Rows
 from cifarkit._reading.formats.layouts.candidate import Candidate
 from cifarkit._reading.formats.layouts.class_folders import (
-    LABEL_THEM,
+    LABEL_ADVICE,
     ClassFolders,
     Folders,
     ParsedFolder,
@@ -28,7 +28,7 @@ _FORMS = [
 Numbers = dict[Candidate, int]  # The number in each file's name.
 
 
-def or_by_names(copy: ClassFolders) -> ClassFolders:
+def label_by_file_names(copy: ClassFolders) -> ClassFolders:
     """Returns the copy labelled by its files' names, if those tell classes and folders do not."""
     labels = {parsed.label for parsed in copy.folders if parsed.label}
     if len(labels) > 1 or (labels and class_names.official(labels)):
@@ -62,7 +62,7 @@ class NamedImages(ClassFolders):
         if listed and not (class_names.official(rows.classes) or self._class_list(0, False, set())):
             words = ", ".join(rows.classes[:10])
             problem = f"{rows.where}: the words in its files' names may not be classes: {words}."
-            raise FormatError(problem, f"{LABEL_THEM} If they are, list them in a classes.txt.")
+            raise FormatError(problem, f"{LABEL_ADVICE} If they are, list them in a classes.txt.")
         return [rows]
 
     def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:

@@ -1,4 +1,4 @@
-"""Reads copies whose files each hold many rows, and decides how those are grouped and ordered."""
+"""Reads copies made of shards: files that each hold many images, such as data_batch_1.bin."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from cifarkit._reading.formats import log
 from cifarkit._reading.formats.file_types import FILE_TYPES
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.layouts.candidate import Candidate, in_folders
-from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, Parts
+from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, SplitPaths
 from cifarkit._reading.formats.parsing import naming
 from cifarkit._reading.formats.parsing.class_list import ClassList
 from cifarkit._reading.formats.parsing.labels import DecodedRows
@@ -22,15 +22,15 @@ from cifarkit._stored import class_lists
 
 
 class Series(NamedTuple):
-    """Holds what the paths of one split's files have in common."""
+    """Identifies a series of shards, such as data_batch_1.bin to data_batch_5.bin."""
 
     home: str  # The folder that holds the whole copy.
     stem: str  # "data_batch", or the name of the split's folder.
     rest: str  # What sets it apart from another with that stem, such as ".bak" or "-of-2.parquet".
 
 
-class Claim(NamedTuple):
-    """Says where the rows of a split are."""
+class SplitLocation(NamedTuple):
+    """Says which series of shards holds a split."""
 
     series: Series
     inner: str | None = None  # Its name in those files, if they hold several splits.
@@ -42,7 +42,7 @@ FilesBySeries = dict[Series, list[Candidate]]
 def copies(items: list[Candidate], root: str) -> list["Shards"]:
     placed: dict[Candidate, Series] = {}
     for path, some in in_folders(items, FILE_TYPES).items():
-        folder = _Folder(path, {item.file.name for item in some}, root)
+        folder = _ShardFolder(path, {item.file.name for item in some}, root)
         placed |= {item: folder.series_of(item.file.name) for item in some}
     sets = {(series.home, naming.set_in(series.stem)) for series in placed.values()}
     groups: dict[object, FilesBySeries] = defaultdict(lambda: defaultdict(list))
@@ -55,8 +55,8 @@ def copies(items: list[Candidate], root: str) -> list["Shards"]:
     return [Shards(files, beside, root) for files in groups.values()]
 
 
-class _Folder:
-    """Holds what a folder's path says about the files of rows in it."""
+class _ShardFolder:
+    """Holds what a folder's path says about the shards in it."""
 
     def __init__(self, path: str, names: set[str], root: str) -> None:
         named, top = set(filter(None, map(naming.split_in, names))), path
@@ -64,7 +64,7 @@ class _Folder:
         while not named and top != root and re.match(r"(?!split=)\w+=", os.path.split(top)[1]):
             top = os.path.split(top)[0]
         is_split = (split := naming.split_of_folder(top)) and named <= {split}
-        self._home = naming.above_split(top, root) if is_split else top
+        self._home = naming.parent_of_splits(top, root) if is_split else top
         self._split_name = os.path.split(top)[1].lower() if is_split else None
         self._names, self._is_partition = names, top != path
 
@@ -86,7 +86,7 @@ class Shards(DatasetCopy):
         self._series = series
         items = [item for some in self._series.values() for item in some]
         files, kind, first = [item.file for item in items], str(items[0].kind), next(iter(series))
-        self._alone = root in (files[0].where, f"{files[0].where}.gz")
+        self._named_by_user = root in (files[0].where, f"{files[0].where}.gz")
         self._names = {naming.without_copy_mark(file.name) for file in files}
         self._suffix = naming.shard(files[0].name).suffix
         folders = {first.home, *(file.folder for file in files)}
@@ -96,18 +96,18 @@ class Shards(DatasetCopy):
         self._unlabelled: list[str] = []
         self.where, self.format = files[0].where if len(files) == 1 else first.home, kind
         self.paths = list(dict.fromkeys(path for item in items for path in item.paths))
-        self.is_likely = any(naming.split_in(s.stem) or naming.set_in(s.stem) for s in series)
+        self.looks_like_data = any(naming.split_in(s.stem) or naming.set_in(s.stem) for s in series)
         self.is_fallback = FILE_TYPES[kind].is_fallback
         self.set_name = naming.set_in(files[0].where)
         if FILE_TYPES[kind].is_official and naming.is_plain_split(first.stem):
             self.set_name = "cifar10" if "batch" in files[0].name else "cifar100"
 
-    def parts(self) -> Parts:
+    def parts(self) -> SplitPaths:
         return {s: [i.file.where for i in self._series[c.series]] for s, c in self._splits.items()}
 
     def labelled_splits(self) -> list[str]:
-        claims = self._splits.items()
-        return [s for s, (series, _) in claims if any(i.has_labels() for i in self._series[series])]
+        files = {split: self._series[series] for split, (series, _) in self._splits.items()}
+        return [split for split in files if any(item.has_labels() for item in files[split])]
 
     def probe(self) -> None:
         items = [some[0] for some in self._series.values()]
@@ -126,8 +126,8 @@ class Shards(DatasetCopy):
     def left_out(self) -> list[str]:
         return list(dict.fromkeys(self._unlabelled))
 
-    def refuse_lost_batches(self, split: str, are_official: Callable[[], bool]) -> None:
-        if self._alone or self._splits[split].series.stem != "data_batch":
+    def refuse_missing_batches(self, split: str, are_official: Callable[[], bool]) -> None:
+        if self._named_by_user or self._splits[split].series.stem != "data_batch":
             return
         pieces = self._decode(split)
         count, advice = pieces[0].batches, f"{REPLACE_IT} To read one batch, give its own path."
@@ -151,7 +151,7 @@ class Shards(DatasetCopy):
     def _decode(self, split: str) -> list[DecodedRows]:
         series, inner = self._splits[split]
         items = self._series[series]
-        if not self._alone:
+        if not self._named_by_user:
             _refuse_incomplete(items)
         for item in items:
             if inner is None and len(item.decode()) > 1:
@@ -164,46 +164,47 @@ class Shards(DatasetCopy):
         return is_binary and class_lists.is_binary_export(name, listed.final_line_breaks)
 
     @cached_property
-    def _splits(self) -> dict[str, Claim]:
-        claims: dict[str, list[Claim]] = defaultdict(list)
+    def _splits(self) -> dict[str, SplitLocation]:
+        locations: dict[str, list[SplitLocation]] = defaultdict(list)
         for series in self._series:
-            for split, claim in self._claims_of(series).items():
-                claims[split].append(claim)
-        splits: dict[str, Claim] = {}
-        for split, rivals in claims.items():
-            # Beside train.parquet, train_extra.parquet and train.bak are no part of that split.
-            plain = list(filter(self._is_plain, rivals))
-            splits |= {split if [c] in (rivals, plain) else self._own_name(c): c for c in rivals}
+            for split, location in self._locate_splits(series).items():
+                locations[split].append(location)
+        splits: dict[str, SplitLocation] = {}
+        for split, found in locations.items():
+            # Beside train.parquet, train_extra.parquet and train.bak are not part of that split.
+            plain = list(filter(self._is_plain, found))
+            splits |= {split if [c] in (found, plain) else self._own_name(c): c for c in found}
         return splits
 
-    def _claims_of(self, series: Series) -> dict[str, Claim]:
+    def _locate_splits(self, series: Series) -> dict[str, SplitLocation]:
         if len(stated := self._stated_splits(series)) > 1:
-            return {split: Claim(series, split) for split in stated}
+            return {split: SplitLocation(series, split) for split in stated}
         split = naming.split_in(series.stem) or "".join(stated) or series.stem or "data"
-        return {split: Claim(series)}
+        return {split: SplitLocation(series)}
 
     def _stated_splits(self, series: Series) -> list[str]:
-        """Returns the splits named inside the files. A plain file name spares that decoding."""
+        """Returns the splits named inside the files. Files named for a split are not opened."""
         kind = FILE_TYPES[self.format]
-        is_plain = naming.is_plain_split(series.stem) and not (self._alone or kind.holds_splits)
+        may_hold_more = self._named_by_user or kind.holds_splits
+        is_plain = naming.is_plain_split(series.stem) and not may_hold_more
         if kind.can_name_splits and not is_plain:
             with suppress(CifarError):  # It is raised again if that split is asked for.
                 stated = [piece.split for item in self._series[series] for piece in item.decode()]
                 return list(dict.fromkeys(map(str, stated))) if all(stated) else []
         return []
 
-    def _is_plain(self, claim: Claim) -> bool:
-        name = self._series[claim.series][0].file.name
-        return naming.is_plain_split(claim.series.stem) and sniff.by_name(name) == self.format
+    def _is_plain(self, location: SplitLocation) -> bool:
+        name = self._series[location.series][0].file.name
+        return naming.is_plain_split(location.series.stem) and sniff.by_name(name) == self.format
 
-    def _own_name(self, claim: Claim) -> str:
-        path = self._series[claim.series][0].file.where.removeprefix(self.where)[1:]
-        return f"{path}/{claim.inner}" if claim.inner else path
+    def _own_name(self, location: SplitLocation) -> str:
+        path = self._series[location.series][0].file.where.removeprefix(self.where)[1:]
+        return f"{path}/{location.inner}" if location.inner else path
 
 
 def _refuse_incomplete(items: list[Candidate]) -> None:
     if items[1:] and (empty := next((item for item in items if not item.file.size), None)):
-        empty.raise_if_bad()
+        empty.raise_if_failed()
         raise IntegrityError(f"{empty.file.where}: holds 0 rows.", REPLACE_IT)
     names = (naming.without_copy_mark(item.file.name) for item in items)
     refuse_gaps(items[0].file.folder, list(map(naming.shard, names)))

@@ -3,6 +3,7 @@
 import re
 
 from cifarkit._core.errors import REPLACE_IT, FormatError
+from cifarkit._core.system.files import is_web_page
 from cifarkit._reading.formats.file_types import FILE_TYPES, binary, csv
 from cifarkit._reading.formats.parsing import damage, naming, text
 
@@ -19,7 +20,7 @@ _FOREIGN = {
     ),
     rb"\x83\xafp\xd1\r\x88J\?": (
         "is an ArrayRecord or Riegeli file, which cifarkit does not read",
-        damage.ASK_TFDS,
+        damage.TFDS_ADVICE,
     ),
 }
 _MAGIC = {
@@ -28,7 +29,7 @@ _MAGIC = {
     "zip": rb"PK\x03\x04|PK\x05\x06",  # After the file types, since some of those are zips.
     "image": rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|P6\s",
     "table": rb'\s*\{\s*"labels"\s*:\s*\[\s*\[',
-    "foreign": rb"|".join(_FOREIGN),
+    "unsupported": rb"|".join(_FOREIGN),
 }
 _NAMED = {
     "tar": r".*\.(tar|gz|tgz|7z|rar|tar\.bz2|tar\.xz)",
@@ -50,10 +51,6 @@ _UNUSABLE = {
         "is a Git LFS pointer, not the file itself",
         "Run `git lfs install && git lfs pull` in its repository.",
     ),
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--|script|meta)": (
-        "is a saved web page, not the data",
-        "Download it again, from the page's direct link to the file.",
-    ),
     rb"MATLAB 7\.3": ("is in MATLAB's v7.3 format", "Save it again with `save -v7`."),
     **_PACKED,
     **_FOREIGN,
@@ -68,15 +65,15 @@ def by_name(name: str) -> str | None:
     return named.lastgroup if named else None
 
 
-def by_content(head: bytes, size: int, name: str, *, alone: bool) -> str | None:
-    """Returns the file's kind. With `alone`, the user gave this very file, so any name will do."""
+def by_content(head: bytes, size: int, name: str, named_by_user: bool) -> str | None:
+    """Returns the file's kind. A file that the user has named may have any name."""
     claimed = by_name(name)
     magic = next((k for k, pattern in _MAGIC.items() if re.match(pattern, head, re.DOTALL)), None)
     may_be_csv = not magic and claimed != "json"
-    if may_be_csv and csv.starts_like_pixels(text.glimpse(head), claimed == "table"):
+    if may_be_csv and csv.starts_like_pixels(text.decode_head(head), claimed == "table"):
         magic = "csv"
-    # Records have no header, so they can begin like anything, and any stray can have their size.
-    may_be_records = claimed == "binary" or (not magic and (alone or claimed == "python"))
+    # The binary format has no header, and any file can have a fitting size, so the name counts.
+    may_be_records = claimed == "binary" or (not magic and (named_by_user or claimed == "python"))
     if binary.fits(size) and may_be_records:
         return "binary" if size or claimed == "binary" else claimed
     return magic or claimed
@@ -89,6 +86,9 @@ def refuse_unusable(head: bytes, size: int, where: str, kind: str | None) -> Non
         if re.match(pattern, head):
             error = damage.UnusableImagesError if pattern in _PACKED else FormatError
             raise error(f"{where}: {problem}.", advice)
+    if is_web_page(head):
+        advice = "Download it again, from the page's direct link to the file."
+        raise FormatError(f"{where}: is a saved web page, not the data.", advice)
     if not head:
         raise FormatError(f"{where}: is empty.", REPLACE_IT)
     if kind is None or (kind in ("tar", "zip") and not re.match(_MAGIC[kind], head, re.DOTALL)):

@@ -6,24 +6,24 @@ from collections import Counter, defaultdict
 from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._reading.formats.layouts import shards
 from cifarkit._reading.formats.layouts.candidate import Candidate
-from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, Parts
+from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, SplitPaths
 from cifarkit._reading.formats.parsing import naming, roles, tables, text
 from cifarkit._reading.formats.parsing.labels import LabelColumn
 
-Sample = tuple[Candidate, Candidate]  # An image, and the file with its label.
-Shards = dict[str, list[Candidate]]  # The images and labels in each tar, or in each plain folder.
-BySeries = dict[tuple[str, str], Shards]  # By the split, and what the shards' names share.
+SampleFiles = tuple[Candidate, Candidate]  # An image, and the file with its label.
+FilesByShard = dict[str, list[Candidate]]  # The images and labels in each tar or folder.
+BySeries = dict[tuple[str, str], FilesByShard]  # By the split, and what the shards' names share.
 
 
 def copies(items: list[Candidate], root: str) -> tuple[list["WebDataset"], list[Candidate]]:
     """Returns the copies, and the files in none of them."""
-    by_shard: Shards = defaultdict(list)
+    by_shard: FilesByShard = defaultdict(list)
     for item in items:
         if item.kind in ("image", "label", "json"):
             by_shard[_shard_of(item)].append(item)
-    by_series: dict[tuple[str, str, str], Shards] = defaultdict(dict)
+    by_series: dict[tuple[str, str, str], FilesByShard] = defaultdict(dict)
     for shard, inside in by_shard.items():
-        by_series[_place(shard, inside[0].archive == shard, root)][shard] = inside
+        by_series[_locate_shard(shard, inside[0].archive == shard, root)][shard] = inside
     homes: dict[str, BySeries] = defaultdict(dict)
     taken: set[Candidate] = set()
     for (home, split, series), some in by_series.items():
@@ -52,11 +52,11 @@ def _label_kind(items: list[Candidate]) -> str | None:
     return "json" if is_in_tar and _label_in(beside[0]) else None
 
 
-def _place(shard: str, is_archive: bool, root: str) -> tuple[str, str, str]:
+def _locate_shard(shard: str, is_archive: bool, root: str) -> tuple[str, str, str]:
     """Returns the folder that holds the whole copy, and the shard's split and series."""
     folder, name = os.path.split(shard) if is_archive else (shard, "")
     series, in_folder = naming.packed_shard(name).series, naming.split_of_folder(folder)
-    home = naming.above_split(folder, root) if in_folder else folder
+    home = naming.parent_of_splits(folder, root) if in_folder else folder
     return home, naming.split_in(name) or in_folder or naming.UNSPLIT, series if name else ""
 
 
@@ -64,21 +64,21 @@ class WebDataset(ImageFilesCopy):
     format = "webdataset"
 
     def __init__(self, home: str, series: BySeries, items: list[Candidate], root: str) -> None:
-        # Beside train-000.tar, train_extra-000.tar is no part of that split.
-        claims = Counter(split for split, _ in series)
+        # Beside train-000.tar, train_extra-000.tar is not part of that split.
+        series_counts = Counter(split for split, _ in series)
         self._splits = {
-            split if claims[split] == 1 or own in ("", split) else own: some
+            split if series_counts[split] == 1 or own in ("", split) else own: some
             for (split, own), some in series.items()
         }
         every = [shard for some in series.values() for shard in some]
-        self._alone = every == [root]
+        self._named_by_user = every == [root]
         self._lists = [i for i in items if i.kind == "classes" and i.file.folder in (home, *every)]
-        self.where = root if self._alone else home
+        self.where = root if self._named_by_user else home
         firsts = (i for some in series.values() for inside in some.values() for i in inside[:1])
         self.paths = [path.parent for item in firsts for path in item.paths]
-        self.is_likely, self.set_name = True, naming.set_in(every[0])
+        self.looks_like_data, self.set_name = True, naming.set_in(every[0])
 
-    def parts(self) -> Parts:
+    def parts(self) -> SplitPaths:
         return dict(sorted(self._splits.items()))
 
     def _image_files(self, split: str) -> list[Candidate]:
@@ -92,15 +92,15 @@ class WebDataset(ImageFilesCopy):
             cells.append(cell)
         return [(LabelColumn.of_cells(self.where, cells), None)]
 
-    def _samples(self, split: str) -> list[Sample]:
+    def _samples(self, split: str) -> list[SampleFiles]:
         names = sorted(self._splits[split], key=naming.natural_key)
-        if not self._alone:
+        if not self._named_by_user:
             numbered = [naming.packed_shard(os.path.split(name)[1]) for name in names]
             shards.refuse_gaps(os.path.split(names[0])[0], numbered)
-        return [sample for name in names for sample in _paired(self._splits[split][name])]
+        return [sample for name in names for sample in _pair_files(self._splits[split][name])]
 
 
-def _paired(items: list[Candidate]) -> list[Sample]:
+def _pair_files(items: list[Candidate]) -> list[SampleFiles]:
     """Returns a shard's samples, in stored order or, from a folder, in the order of their names."""
     if not any(item.archive for item in items):
         items = sorted(items, key=lambda item: naming.natural_key(item.file.name))

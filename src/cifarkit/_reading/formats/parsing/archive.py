@@ -16,8 +16,8 @@ from cifarkit._reading.formats import limits
 from cifarkit._reading.formats.limits import Budget, FatalError
 from cifarkit._reading.formats.parsing import damage
 
-_SOUND = "a sound archive"
-_UPKEEP = 2048  # Bytes charged for each member besides its content.
+_VALID = "a sound archive"
+_MEMBER_OVERHEAD = 2048  # Bytes charged for each member besides its content.
 
 
 def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
@@ -28,38 +28,39 @@ def tar_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
     # Inflating is most of a first load, and this beats gzip by a third.
     from zlib_ng import gzip_ng
 
-    with damage.reported(where, _SOUND, FatalError):
-        raw = _buffered(raw, where)
+    with damage.as_format_error(where, _VALID, FatalError):
+        raw = _wrap_stream(raw, where)
         packed = raw.peek(2).startswith(b"\x1f\x8b")
         unpacked = gzip_ng.GzipNGFile(fileobj=raw, mode="rb") if packed else raw
         if packed:
-            unpacked = _buffered(unpacked, where)
+            unpacked = _wrap_stream(unpacked, where)
         stream = _ForwardOnlyStream(unpacked, where, budget)
         if packed and not _is_tar(unpacked.peek(tarfile.BLOCKSIZE), where):
-            yield _whole(stream, re.sub(r"(?i)\.gz$", "", where))
+            yield _read_as_file(stream, re.sub(r"(?i)\.gz$", "", where))
             return
         with tarfile.open(fileobj=cast("IO[bytes]", stream), mode="r:") as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 (budget.spend if member.issparse() else budget.check)(member.size, where)
                 content = tar.extractfile(member) if member.isfile() else None
-                file = _file(where, member.name, member.size, content, budget)
+                file = _to_file(where, member.name, member.size, content, budget)
                 if not member.isdir():
                     yield file
         stream.finish()
 
 
 def zip_members(raw: IO[bytes], where: str, budget: Budget) -> Iterator[File]:
-    with damage.reported(where, _SOUND, FatalError), zipfile.ZipFile(seekable(raw)) as archive:
-        for member in checked_members(archive, where, budget):
+    with damage.as_format_error(where, _VALID, FatalError), zipfile.ZipFile(seekable(raw)) as zip_:
+        for member in list_zip_members(zip_, where, budget):
             if not member.is_dir():
                 is_link = stat.S_ISLNK(member.external_attr >> 16)
-                with archive.open(member) as content:
+                with zip_.open(member) as content:
                     name = member.filename.replace("\\", "/")
-                    yield _file(where, name, member.file_size, None if is_link else content, budget)
+                    stream = None if is_link else content
+                    yield _to_file(where, name, member.file_size, stream, budget)
 
 
-def checked_members(archive: zipfile.ZipFile, where: str, budget: Budget) -> list[zipfile.ZipInfo]:
+def list_zip_members(archive: zipfile.ZipFile, where: str, budget: Budget) -> list[zipfile.ZipInfo]:
     """Returns a zip's members, once the budget has been charged for all of them."""
     members = archive.infolist()
     budget.spend(sum(member.file_size for member in members), where)
@@ -77,7 +78,7 @@ def _is_tar(head: bytes, where: str) -> bool:
     return True
 
 
-def _whole(stream: "_ForwardOnlyStream", where: str) -> File:
+def _read_as_file(stream: "_ForwardOnlyStream", where: str) -> File:
     """Returns the rest of a stream as a file. Only reading it all tells its size."""
     content = io.BytesIO()
     content.writelines(iter(lambda: stream.read(CHUNK), b""))
@@ -87,18 +88,18 @@ def _whole(stream: "_ForwardOnlyStream", where: str) -> File:
     return File(where, lambda: nullcontext(buffered), size)
 
 
-def _file(archive: str, name: str, size: int, content: IO[bytes] | None, budget: Budget) -> File:
+def _to_file(archive: str, name: str, size: int, content: IO[bytes] | None, budget: Budget) -> File:
     budget.count_file(archive)
-    budget.spend(_UPKEEP + len(name), archive)
+    budget.spend(_MEMBER_OVERHEAD + len(name), archive)
     where = f"{archive}/{posixpath.normpath('/' + name).lstrip('/')}"
     if content is None:
         problem = f"{where}: is a link, and links in an archive are not followed."
         return File.failing(where, FormatError(problem, "Unpack the archive, and give the folder."))
-    stream = _buffered(content, archive)
+    stream = _wrap_stream(content, archive)
     return File(where, lambda: nullcontext(stream), size)
 
 
-def _buffered(stream: IO[bytes], where: str) -> io.BufferedReader:
+def _wrap_stream(stream: IO[bytes], where: str) -> io.BufferedReader:
     return io.BufferedReader(_MemberStream(stream.read, where))
 
 
@@ -112,7 +113,7 @@ class _MemberStream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with damage.reported(self._where, _SOUND, FatalError):
+        with damage.as_format_error(self._where, _VALID, FatalError):
             # A chunk at a time: tarfile would hold a 155 MB read twice.
             data = self._read(min(len(buffer), CHUNK))
         buffer[: len(data)] = data

@@ -18,11 +18,11 @@ _NUMBERS = (
 )
 # The start of a list or dict in JSON or Python, or the line below a Markdown table's header.
 _CODE = re.compile(r"""[\[{]$|[\[{]\s*["'{\[(]|\{\s*\d+\s*:|\|?( *:?-+:? *\|)+( *:?-+:?)?$""")
-_MOST_CELLS = 10**7
+_MAX_CELLS = 10**7
 _TOTAL = re.compile(r"(?i)\W*((grand |sub)?totals?|sum)\W*")
 _SIMPLIFY = "Give one name a line, or two columns with the header id,name."
 
-Row = list[str]
+Cells = list[str]
 
 
 def parse(lines: list[str], where: str) -> Names | None:
@@ -64,7 +64,7 @@ def _from_json(lines: list[str], where: str) -> Names:
     raise FormatError(problem, _SIMPLIFY)
 
 
-def _from_rows(rows: list[Row], where: str) -> Names | None:
+def _from_rows(rows: list[Cells], where: str) -> Names | None:
     header = next(filter(_is_header, rows[: text.TITLE_ROWS]), [])
     if header:
         rows = [row for row in rows[rows.index(header) :] if row != header]
@@ -73,7 +73,7 @@ def _from_rows(rows: list[Row], where: str) -> Names | None:
         del body[0]
     width = max(map(len, (header, *body)))
     is_table = len(body) >= (1 if header else 2) and 2 * len(body) + text.TITLE_ROWS >= len(rows)
-    if not is_table or len(body) * width > _MOST_CELLS:
+    if not is_table or len(body) * width > _MAX_CELLS:
         return None
     is_headed_throughout = header and len(body) == len(rows)
     header, *body = ([*row, *[""] * (width - len(row))] for row in (header, *body))
@@ -87,12 +87,12 @@ def _from_rows(rows: list[Row], where: str) -> Names | None:
     return _names(header, body, None, where) if is_headed_throughout else None
 
 
-def _is_header(row: Row) -> bool:
+def _is_header(row: Cells) -> bool:
     are_words = sum(map(bool, row)) > 1 and all(text.whole_number(cell) is None for cell in row)
     return are_words and bool(roles.present((*_NAMES, *_NUMBERS), row))
 
 
-def _numbers(header: Row, body: list[Row], where: str) -> tuple[int, dict[int, Row]] | None:
+def _numbers(header: Cells, body: list[Cells], where: str) -> tuple[int, dict[int, Cells]] | None:
     """Returns the place of the classes' numbers, and the row for each. Other rows are notes."""
     columns = {}
     for place in range(len(header)):
@@ -114,7 +114,7 @@ def _numbers(header: Row, body: list[Row], where: str) -> tuple[int, dict[int, R
     return first
 
 
-def _names(header: Row, body: list[Row], numbers: int | None, where: str) -> Names:
+def _names(header: Cells, body: list[Cells], numbers: int | None, where: str) -> Names:
     filled = [p for p in range(len(header)) if p != numbers and all(row[p] for row in body)]
     columns = {place: tuple(text.tidy(row[place]) for row in body) for place in filled}
     worded = {p: c for p, c in columns.items() if None in map(text.whole_number, c)} or columns

@@ -21,7 +21,7 @@ SPLIT_KEY = b"cifarkit.split"
 
 
 @dataclass(frozen=True)
-class Columns:
+class ArrowTable:
     """Describes a table whose columns can be read on their own, some rows at a time."""
 
     where: str
@@ -34,8 +34,10 @@ class Columns:
         return [cell for batch in self.batches([key]) for cell in batch[key].to_pylist()]
 
 
-def decode(table: Columns, budget: Budget, labels: LabelColumn | None = None) -> list[DecodedRows]:
-    """Returns the rows of each split. `labels` is for a table that has no column of them."""
+def decode(
+    table: ArrowTable, budget: Budget, labels: LabelColumn | None = None
+) -> list[DecodedRows]:
+    """Returns the data of each split. `labels` is for a table that has no column of them."""
     names, where = table.schema.names, table.where
     image_keys = _image_keys(table)
     others = roles.without_coordinates(sorted(set(names) - set(image_keys)))
@@ -45,21 +47,21 @@ def decode(table: Columns, budget: Budget, labels: LabelColumn | None = None) ->
         if not (key := roles.label_column(others)):
             if names == ["data"] and table.schema.field(0).type == "binary":
                 problem = f"{where}: has only a column of records, as TFDS writes Parquet."
-                raise FormatError(problem, damage.ASK_TFDS)
+                raise FormatError(problem, damage.TFDS_ADVICE)
             raise damage.no_labels(where, roles.LABELS, others)
         labels = _labels(table, key)
     if len(label_keys) > 1:
         refuse_disagreement({key: list(map(str, table.values(key))) for key in label_keys}, where)
     coarse_key = roles.choose(roles.COARSE, others)
     coarse = _labels(table, coarse_key) if coarse_key else None
-    planes, lossy = _images(table, image_keys)
+    decoded, lossy = _images(table, image_keys)
     split = naming.split_in((table.schema.metadata or {}).get(SPLIT_KEY, b"").decode())
-    piece = DecodedRows(planes, labels, coarse, split, lossy)
+    piece = DecodedRows(decoded, labels, coarse, split, lossy)
     split_key = roles.choose(roles.SPLIT, others)
     return piece.by_split(map(str, table.values(split_key))) if split_key else [piece]
 
 
-def _image_keys(table: Columns) -> list[str]:
+def _image_keys(table: ArrowTable) -> list[str]:
     """Returns the name of the column of images, or those of 3,072 columns of pixels."""
     names = table.schema.names
     if places := roles.pixel_columns(names):
@@ -73,22 +75,22 @@ def _image_keys(table: Columns) -> list[str]:
     return [key or nested[0]]
 
 
-def _labels(table: Columns, key: str) -> LabelColumn:
+def _labels(table: ArrowTable, key: str) -> LabelColumn:
     if None in (values := table.values(key)):
         problem = f"{table.where}: row {values.index(None)} has no {key}."
         raise FormatError(problem, "Label that row, or leave it out.")
     return label_arrays.decode(values, key, table.rows, table.where, _class_names(table, key))
 
 
-def _class_names(table: Columns, key: str) -> Names | None:
+def _class_names(table: ArrowTable, key: str) -> Names | None:
     with suppress(LookupError, TypeError):
         features = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]
         return tuple(map(str, features[key]["names"]))
     return None
 
 
-def _images(table: Columns, keys: list[str]) -> tuple[Uint8Array, str | None]:
-    """Returns the images as planes, and their type if it is lossy."""
+def _images(table: ArrowTable, keys: list[str]) -> tuple[Uint8Array, str | None]:
+    """Returns the images as CHW, and their type if it is lossy."""
     key, where = keys[0], table.where
     batches = table.batches(keys)
     if len(keys) > 1:
@@ -112,13 +114,13 @@ def _file_in(cell: Any, key: str, where: str) -> bytes | None:
     return cell
 
 
-def _from_arrays(table: Columns, chunks: Iterator[Array]) -> Uint8Array:
+def _from_arrays(table: ArrowTable, chunks: Iterator[Array]) -> Uint8Array:
     chunks = (chunk for chunk in chunks if len(chunk))
     first = next(chunks, np.empty((0, *IMAGE_SHAPE), np.uint8))
     out = np.empty((table.rows, *first.shape[1:]), np.uint8)
     if pixels.fill(out, chain([first], chunks), table.where) != table.rows:
         raise FormatError(f"{table.where}: has fewer images than labels.", REPLACE_IT)
-    return pixels.planes(out, table.where)
+    return pixels.to_chw(out, table.where)
 
 
 def _from_columns(batch: Any, keys: list[str], where: str) -> Array:

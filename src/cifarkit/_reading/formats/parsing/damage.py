@@ -11,9 +11,9 @@ from cifarkit._core.errors import (
     raise_if_shortage,
 )
 
-# For a file that is sound, but holds its rows in a way that cifarkit does not read.
-CONVERT_IT = "Open it with what wrote it. Then run numpy.savez(PATH, x=uint8_images, y=labels)."
-ASK_TFDS = 'Have TFDS prepare the set again, with file_format="tfrecord".'
+# For a file that is sound, but holds its data in a way that cifarkit does not read.
+CONVERT_ADVICE = "Open it with its own library, and run numpy.savez(PATH, x=images, y=labels)."
+TFDS_ADVICE = 'Have TFDS prepare the set again, with file_format="tfrecord".'
 
 
 class NotADatasetError(FormatError):
@@ -25,10 +25,10 @@ class UnusableImagesError(NotADatasetError):
 
 
 @contextmanager
-def reported(
+def as_format_error(
     where: str, what: str, kind: type[FormatError] = FormatError, advice: str = REPLACE_IT
 ) -> Iterator[None]:
-    """Says that the file is not `what`. Libraries report damage by a dozen classes of error."""
+    """Turns any error of a parser into a `FormatError`, which says that the file is not `what`."""
     try:
         yield
     except CifarError:
@@ -51,4 +51,4 @@ def no_labels(where: str, names: tuple[str, ...], present: Collection[str]) -> F
 
 
 def malformed(where: str, cause: str, kind: type[FormatError] = FormatError) -> FormatError:
-    return kind(f"{where}: is not in a form that cifarkit reads: {cause}.", CONVERT_IT)
+    return kind(f"{where}: is not in a form that cifarkit reads: {cause}.", CONVERT_ADVICE)

@@ -1,4 +1,4 @@
-"""Finds the images, labels and classes among the arrays of a file such as a pickle or an .npz."""
+"""Finds the images, labels and classes among the named arrays of a pickle, MAT or .npz file."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,12 +13,12 @@ from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import IMAGE_SHAPE, Uint8Array
 from cifarkit._reading.formats.parsing import damage, label_arrays, naming, pairing, pixels, roles
 from cifarkit._reading.formats.parsing.labels import DecodedRows, refuse_disagreement
-from cifarkit._reading.formats.parsing.pairing import Homes
+from cifarkit._reading.formats.parsing.pairing import Parents
 
-_MOST_PARTS = 100
+_MAX_UNNAMED_ARRAYS = 100
 
 
-class _Keys(NamedTuple):
+class _SplitKeys(NamedTuple):
     """Holds the names of one split's arrays."""
 
     images: str
@@ -27,9 +27,11 @@ class _Keys(NamedTuple):
     split: str | None
 
 
-def decode(values: Mapping[str, Any], where: str, homes: Homes | None = None) -> list[DecodedRows]:
-    """Returns the rows of each split: by the arrays' names or, failing that, by their shapes."""
-    parts = _by_name(values, homes or {}, where) or _by_shape(values, homes or {}, where)
+def decode(
+    values: Mapping[str, Any], where: str, parents: Parents | None = None
+) -> list[DecodedRows]:
+    """Returns the data of each split, found by the arrays' names or else by their shapes."""
+    parts = _by_name(values, parents or {}, where) or _by_shape(values, parents or {}, where)
     fine_names, coarse_names = class_lists(values, where)
     uses = Counter(keys.split for keys in parts)
     arrays = (key for key, value in values.items() if pixels.are_images(value))
@@ -38,13 +40,13 @@ def decode(values: Mapping[str, Any], where: str, homes: Homes | None = None) ->
     batches = int(numbered[1]) if numbered else 0
     found = []
     for keys in parts:
-        planes = _images(values, keys.images, where)
-        labels = partial(label_arrays.decode, rows=len(planes), where=where)
+        decoded = _images(values, keys.images, where)
+        labels = partial(label_arrays.decode, rows=len(decoded), where=where)
         fine = labels(values[keys.labels], keys.labels, listed=fine_names)
         coarse = labels(values[key], key, listed=coarse_names) if (key := keys.coarse) else None
         is_distinct = len(parts) == 1 or (keys.split and uses[keys.split] == 1)
         split = keys.split if is_distinct else keys.images
-        found.append(DecodedRows(planes, fine, coarse, split, None, unlabelled, batches))
+        found.append(DecodedRows(decoded, fine, coarse, split, None, unlabelled, batches))
     return found
 
 
@@ -64,16 +66,16 @@ def _batch_label(values: Mapping[str, Any], where: str) -> str:
     return "".join(label_arrays.texts_in(values.get("batch_label"), "batch_label", where) or ())
 
 
-def _by_name(values: Mapping[str, Any], homes: Homes, where: str) -> list[_Keys]:
+def _by_name(values: Mapping[str, Any], parents: Parents, where: str) -> list[_SplitKeys]:
     by_split: dict[str | None, dict[str, str]] = defaultdict(dict)
     spellings: dict[str | None, list[str]] = {}
     for name, value in values.items():
         words = roles.words(name)
-        said = list(filter(naming.split_in, words))
-        own = by_split[split := naming.split_in(said[0]) if said else None]
-        role = "_".join(word for word in words if word not in said)
+        used = list(filter(naming.split_in, words))
+        own = by_split[split := naming.split_in(used[0]) if used else None]
+        role = "_".join(word for word in words if word not in used)
         is_repeated = role in own and pixels.are_images(values[own[role]])
-        if pixels.are_images(value) and (is_repeated or spellings.setdefault(split, said) != said):
+        if pixels.are_images(value) and (is_repeated or spellings.setdefault(split, used) != used):
             return []  # As with val and valid, the usual names do not tell the parts apart.
         own[role] = name
     is_train_unnamed = "test" in by_split and "train" not in by_split  # As in data and test_data.
@@ -85,23 +87,24 @@ def _by_name(values: Mapping[str, Any], homes: Homes, where: str) -> list[_Keys]
             continue
         others = roles.without_coordinates([name for name in own if name != key])
         named = [own[name] for name in roles.present(roles.LABELS, others)]
-        if not (labels := named[0] if named else pairing.labels_of(own[key], values, homes, where)):
+        labels = named[0] if named else pairing.labels_of(own[key], values, parents, where)
+        if not labels:
             raise damage.no_labels(where, roles.LABELS, values)
         if named[1:] and pixels.are_images(images := values[own[key]]):
-            fitting = pairing.fitting({name: values[name] for name in named}, len(images), where)
+            fitting = pairing.decodable_labels({k: values[k] for k in named}, len(images), where)
             if labels in fitting:
                 refuse_disagreement({key: c.cells() for key, c in fitting.items()}, where)
         coarse = roles.choose(roles.COARSE, own)
-        found.append(_Keys(own[key], labels, coarse and own[coarse], split or rest))
+        found.append(_SplitKeys(own[key], labels, coarse and own[coarse], split or rest))
     return found
 
 
-def _by_shape(values: Mapping[str, Any], homes: Homes, where: str) -> list[_Keys]:
+def _by_shape(values: Mapping[str, Any], parents: Parents, where: str) -> list[_SplitKeys]:
     if not (images := [key for key, value in values.items() if pixels.are_images(value)]):
         raise damage.no_images(where, roles.IMAGES, values)
-    if len(images) > _MOST_PARTS:
-        raise damage.malformed(where, f"it has over {_MOST_PARTS} unnamed arrays of images")
-    labels = {k: found for k in images if (found := pairing.labels_of(k, values, homes, where))}
+    if len(images) > _MAX_UNNAMED_ARRAYS:
+        raise damage.malformed(where, f"it has over {_MAX_UNNAMED_ARRAYS} unnamed arrays of images")
+    labels = {k: found for k in images if (found := pairing.labels_of(k, values, parents, where))}
     if not labels and images[1:]:
         problem = f"{where}: does not show which labels belong to {images[0]!r} or {images[1]!r}."
         raise FormatError(problem, "Save each pair as a tuple, or name it as in x_test and y_test.")
@@ -111,7 +114,7 @@ def _by_shape(values: Mapping[str, Any], homes: Homes, where: str) -> list[_Keys
     sizes = [len(values[key]) for key in images if key.strip("ar_0123456789") == ""]
     if len(images) == len(labels) == len(sizes) == 2 and sizes[0] > sizes[1]:
         splits = dict(zip(labels, ("train", "test"), strict=True))  # As Keras gives them.
-    return [_Keys(key, labels[key], pairing.coarse_of(key, values), splits[key]) for key in labels]
+    return [_SplitKeys(k, labels[k], pairing.coarse_of(k, values), splits[k]) for k in labels]
 
 
 def _images(values: Mapping[str, Any], key: str, where: str) -> Uint8Array:
@@ -121,7 +124,7 @@ def _images(values: Mapping[str, Any], key: str, where: str) -> Uint8Array:
         raise damage.malformed(
             where, f"{key!r} is not {shapes}, but {found}", damage.NotADatasetError
         )
-    images = pixels.as_bytes(value, where)
-    if images.ndim == 2 and "batch_label" in values:  # The official format defines it as planes.
+    images = pixels.to_uint8(value, where)
+    if images.ndim == 2 and "batch_label" in values:  # The official format is always CHW.
         images = images.reshape(-1, *IMAGE_SHAPE)
-    return pixels.planes(images, where)
+    return pixels.to_chw(images, where)

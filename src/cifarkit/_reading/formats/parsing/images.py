@@ -1,7 +1,7 @@
 """Decodes many 32 x 32 image files of any common type at once, and encodes PNG.
 
-Opening a file costs Pillow more than decoding so few pixels. So PNG files of the usual kind are
-only inflated, and their scanlines stacked into one tall picture that Pillow unfilters in one call.
+Opening a file costs Pillow more than decoding so few pixels. So PNG files of the simplest kind are
+only inflated, and their scanlines stacked into one tall image that Pillow unfilters in one call.
 Any other file is opened on its own.
 """
 
@@ -22,13 +22,13 @@ from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Uint8Array
 from cifarkit._core.system.threads import default_threads, map_ahead
 from cifarkit._reading.formats.parsing import damage, pixels
 
-# The usual kind: 8-bit RGB, not interlaced, and one IDAT chunk between header and end.
+# The simplest kind: 8-bit RGB, not interlaced, and one IDAT chunk between header and end.
 _HEADER = b"IHDR" + struct.pack(">IIBBBBB", SIDE, SIDE, 8, 2, 0, 0, 0)
 _START = b"\x89PNG\r\n\x1a\n" + struct.pack(">I17sI", 13, _HEADER, zlib.crc32(_HEADER))
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _LINE = 1 + 3 * SIDE  # A filter type, then the pixels.
 _SCANLINES = SIDE * _LINE
-_STACK = 250  # Images in one tall picture.
+_STACK_SIZE = 250  # Images in one tall image.
 _TYPES = ("PNG", "JPEG", "BMP", "WEBP", "GIF", "TIFF", "PPM")
 _EIGHT_BIT = ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr")
 _LOSSY = {"JPEG", "GIF", "WEBP"}
@@ -36,12 +36,12 @@ _LOSSLESS, _RAW = "lossless", "raw"
 _SAVE_AGAIN = "Save every image as a 32 x 32 PNG file, or all of them as one uint8 array."
 
 
-class Decoded(NamedTuple):
-    """Says what `decode` has found."""
+class DecodeSummary(NamedTuple):
+    """Summarises the files that `decode` has read."""
 
     rows: int
     lossy: str | None  # The type of the files, if any is of one that loses detail.
-    are_raw: bool  # They are all bare pixels, whose order nothing states.
+    are_raw: bool  # They are all raw pixels, which may be CHW or HWC.
 
 
 class UndecodableError(Exception):
@@ -55,17 +55,17 @@ class UndecodableError(Exception):
         return damage.NotADatasetError(f"{what} {self.problem}.", _SAVE_AGAIN)
 
 
-def decode(files: Iterable[bytes | None], out: Uint8Array, *, raw: bool = False) -> Decoded:
+def decode(files: Iterable[bytes | None], out: Uint8Array, *, raw: bool = False) -> DecodeSummary:
     """Decodes the files into the first rows of `out`, which is (N, 3, 32, 32).
 
     With `raw`, 3,072 bare bytes count as a file too, and keep their order.
     """
     numbered = enumerate(files)
-    stacks = iter(lambda: list(islice(numbered, _STACK)), [])
+    stacks = iter(lambda: list(islice(numbered, _STACK_SIZE)), [])
     kinds: set[str] = set()
     decode_stack = partial(_decode_stack, out, raw, kinds)
     count = sum(map_ahead(decode_stack, stacks, default_threads()))
-    return Decoded(count, min(kinds & _LOSSY, default=None), kinds == {_RAW})
+    return DecodeSummary(count, min(kinds & _LOSSY, default=None), kinds == {_RAW})
 
 
 def decode_cells(
@@ -79,11 +79,11 @@ def decode_cells(
         raise error.about(f"{where}: the image in row {error.row}") from error
     if found.rows != rows:
         raise damage.malformed(where, f"it has {found.rows:,} images but {rows:,} labels")
-    return pixels.planes(out.reshape(rows, -1), where) if found.are_raw else out, found.lossy
+    return pixels.to_chw(out.reshape(rows, -1), where) if found.are_raw else out, found.lossy
 
 
 def encode(images: Uint8Array) -> Iterator[bytes]:
-    stacks = (images[start : start + _STACK] for start in range(0, len(images), _STACK))
+    stacks = (images[start : start + _STACK_SIZE] for start in range(0, len(images), _STACK_SIZE))
     return chain.from_iterable(map_ahead(_encode_stack, stacks, default_threads()))
 
 
@@ -91,11 +91,11 @@ def _encode_stack(images: Uint8Array) -> list[bytes]:
     """Returns PNG files that store each pixel as its difference from the one to its left."""
     from zlib_ng import zlib_ng
 
-    steps = np.diff(images.transpose(0, 2, 3, 1), axis=2, prepend=np.uint8(0))
-    lines = np.insert(steps.reshape(-1, SIDE, _LINE - 1), 0, 1, axis=2)
+    differences = np.diff(images.transpose(0, 2, 3, 1), axis=2, prepend=np.uint8(0))
+    lines = np.insert(differences.reshape(-1, SIDE, _LINE - 1), 0, 1, axis=2)
     chunks = (b"IDAT" + zlib_ng.compress(each.tobytes()) for each in lines)
-    checked = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
-    return [_START + chunk + _END for chunk in checked]
+    with_checksums = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+    return [_START + chunk + _END for chunk in with_checksums]
 
 
 def _decode_stack(
@@ -104,23 +104,23 @@ def _decode_stack(
     from PIL import Image
     from zlib_ng import zlib_ng
 
-    usual = [_inflated(file or b"", zlib_ng) for _, file in stack]
-    if any(usual):
+    simple = [_inflate_simple_png(file or b"", zlib_ng) for _, file in stack]
+    if any(simple):
         kinds.add(_LOSSLESS)
-    pairs = zip(usual, stack, strict=True)
-    scanlines = [lines or _opened(file, row, raw, kinds) for lines, (row, file) in pairs]
+    pairs = zip(simple, stack, strict=True)
+    scanlines = [png or _decode_with_pillow(file, row, raw, kinds) for png, (row, file) in pairs]
     # Filters refer to the line above, which for an image's first line is black: put one there.
     tall = bytes(_LINE).join([b"", *scanlines])
     size = SIDE, (1 + SIDE) * len(stack)
-    picture = Image.frombytes("RGB", size, zlib_ng.compress(tall, 0), "zip", "RGB")
-    images = np.asarray(picture).reshape(len(stack), 1 + SIDE, SIDE, 3)[:, 1:]
+    image = Image.frombytes("RGB", size, zlib_ng.compress(tall, 0), "zip", "RGB")
+    images = np.asarray(image).reshape(len(stack), 1 + SIDE, SIDE, 3)[:, 1:]
     first = stack[0][0]
     out[first : first + len(stack)] = images.transpose(0, 3, 1, 2)
     return len(stack)
 
 
-def _inflated(file: bytes, library: ModuleType) -> bytes | None:
-    """Returns the scanlines of a sound PNG file of the usual kind, or else None."""
+def _inflate_simple_png(file: bytes, library: ModuleType) -> bytes | None:
+    """Returns the scanlines of a sound PNG file of the simplest kind, or else None."""
     data = file[len(_START) + 8 : -len(_END) - 4]
     if not (file.startswith(_START + len(data).to_bytes(4) + b"IDAT") and file.endswith(_END)):
         return None
@@ -133,7 +133,7 @@ def _inflated(file: bytes, library: ModuleType) -> bytes | None:
     return lines if sound else None
 
 
-def _opened(file: bytes | None, row: int, raw: bool, kinds: set[str]) -> bytes:
+def _decode_with_pillow(file: bytes | None, row: int, raw: bool, kinds: set[str]) -> bytes:
     """Opens any other image file with Pillow, and returns its scanlines."""
     from PIL import Image, UnidentifiedImageError
 
@@ -144,13 +144,13 @@ def _opened(file: bytes | None, row: int, raw: bool, kinds: set[str]) -> bytes:
             if image.size != (SIDE, SIDE):
                 problem = f"is {image.width} x {image.height} pixels, not {SIDE} x {SIDE}"
             elif not _is_eight_bit(image) or getattr(image, "n_frames", 1) > 1:
-                problem = "is not one picture with 8 bits a colour"
+                problem = "is not a single image with 8 bits for each channel"
             else:
                 kind = "JPEG" if "jpeg" in str(image.info.get("compression")) else image.format
                 kinds.add(_LOSSLESS if kind == "WEBP" and b"VP8 " not in file else kind)
                 _refuse_damage(image, file)
                 image.info.pop("transparency", None)  # Or else Pillow warns that RGB loses it.
-                return _unfiltered(np.asarray(image.convert("RGB")))
+                return _to_scanlines(np.asarray(image.convert("RGB")))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         problem = f"is far larger than {SIDE} x {SIDE} pixels"
     except Exception as error:  # Pillow reports damage as OSError, SyntaxError and more.
@@ -160,7 +160,7 @@ def _opened(file: bytes | None, row: int, raw: bool, kinds: set[str]) -> bytes:
         if raw and len(file) == IMAGE_BYTES and not has_header:
             kinds.add(_RAW)
             planes = np.frombuffer(file, np.uint8).reshape(IMAGE_SHAPE)
-            return _unfiltered(planes.transpose(1, 2, 0))
+            return _to_scanlines(planes.transpose(1, 2, 0))
         if isinstance(error, UnidentifiedImageError):
             problem = "is not an image of a known type"
             problem += f", nor 3,072 bare pixel values: it has {len(file):,} bytes" if raw else ""
@@ -208,5 +208,5 @@ def _is_eight_bit(image: Any) -> bool:
     return image.mode in _EIGHT_BIT and not re.search(r";16[BLN]", str(image.tile))
 
 
-def _unfiltered(picture: Uint8Array) -> bytes:
-    return np.insert(picture.reshape(SIDE, -1), 0, 0, axis=1).tobytes()
+def _to_scanlines(image: Uint8Array) -> bytes:
+    return np.insert(image.reshape(SIDE, -1), 0, 0, axis=1).tobytes()

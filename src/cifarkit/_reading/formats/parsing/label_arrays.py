@@ -17,7 +17,7 @@ def decode(value: Any, key: str, rows: int, where: str, listed: Names | None) ->
     """Returns labels that are stored as whole numbers, as names or one-hot."""
     if texts := texts_in(value, key, where):
         result = LabelColumn.of_names(where, texts)
-        result = result.numbered_by(listed) if listed else result
+        result = result.number_by(listed) if listed else result
     elif (numbers := _numbers(value, rows)) is not None:
         result = LabelColumn(where, numbers, listed)
     else:

@@ -13,16 +13,18 @@ from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.rows import Array, Int64Array, Uint8Array
 from cifarkit._reading.formats import limits
-from cifarkit._reading.formats.parsing import naming, text
+from cifarkit._reading.formats.parsing import damage, naming, roles, text
 
 # The last of these is a spreadsheet's error, such as #REF!.
 _MISSING = re.compile(r"(?i)\W*(n/?a|nan|null|none|unknown|unlabell?ed|missing)?\W*|#\S+[!?]")
 _NUMBER_LIKE = re.compile(r"[\W\d_]+")  # Such as "7", "1.5" or "10 %".
-_LIST_THEM = "list the classes in a classes.txt beside the data."
+_LIST_ADVICE = "list the classes in a classes.txt beside the data."
 
 
 @dataclass(frozen=True)
 class LabelColumn:
+    """Holds the labels as one file gives them, before they are numbered like the others."""
+
     where: str
     numbers: Int64Array
     names: Names | None = None  # What the numbers stand for, if the same file says.
@@ -42,7 +44,7 @@ class LabelColumn:
             return cls.of_names(where, cells)
         return cls(where, np.array([numbers[cell] for cell in cells], np.int64))
 
-    def numbered_by(self, classes: Names) -> "LabelColumn":
+    def number_by(self, classes: Names) -> "LabelColumn":
         return LabelColumn(self.where, _numbers(self, classes), classes)
 
     def cells(self) -> list[str]:
@@ -59,7 +61,7 @@ class LabelColumn:
 
 @dataclass(frozen=True)
 class DecodedRows:
-    """Holds what one file has of one split, in its stored order."""
+    """Holds one file's images and labels of one split, in their stored order."""
 
     images: Uint8Array  # (N, 3, 32, 32)
     labels: LabelColumn
@@ -82,8 +84,8 @@ class DecodedRows:
 
 
 @dataclass(frozen=True)
-class LoneArray:
-    """Holds all that a file has, if that is one array or list. Another file may complete it."""
+class SingleArray:
+    """Holds a file's content, if that is one array or list. Another file may have the labels."""
 
     value: Any
 
@@ -103,6 +105,18 @@ def refuse_disagreement(columns: Mapping[str, Sequence[str]], where: str) -> Non
                 f"they have {pair[0]!r} and {pair[1]!r}.",
                 "Correct or remove one. If it holds superclasses, rename it to coarse_label.",
             )
+
+
+def read_label_columns(
+    names: Sequence[str], read: Callable[[str], LabelColumn], where: str
+) -> tuple[LabelColumn, LabelColumn | None]:
+    """Returns the labels and any coarse labels of a table, given a function that reads a column."""
+    if not (key := roles.label_column(names)):
+        raise damage.no_labels(where, roles.LABELS, names)
+    if len(keys := roles.present(roles.LABELS, names)) > 1:
+        refuse_disagreement({each: read(each).cells() for each in keys}, where)
+    coarse_key = roles.choose(roles.COARSE, names)
+    return read(key), read(coarse_key) if coarse_key else None
 
 
 def _first_conflict(ours: Sequence[str], theirs: Sequence[str]) -> tuple[str, str] | None:
@@ -145,20 +159,20 @@ def _classes_for(label_names: set[str], where: str) -> Names | None:
     if len(label_names) - len(words) >= max(2, len(words)):
         listed = ", ".join(map(repr, words[:5]))
         problem = f"{where}: has the label{'s' if words[1:] else ''} {listed} among numbers."
-        raise FormatError(problem, f"Correct that, or {_LIST_THEM}")
+        raise FormatError(problem, f"Correct that, or {_LIST_ADVICE}")
     if official := class_names.official(label_names):
         return official
-    _refuse_doubtful_names(label_names, where)
+    _refuse_suspect_names(label_names, where)
     seen: dict[str, str] = {}
     for name in sorted(label_names):
         if (twin := seen.setdefault(class_names.plain(name).strip(".*"), name)) != name:
             problem = f"{where}: the labels {twin!r} and {name!r} may be one class or two."
-            raise FormatError(problem, f"Spell them alike, or {_LIST_THEM}")
+            raise FormatError(problem, f"Spell them alike, or {_LIST_ADVICE}")
     return tuple(seen.values())
 
 
-def _refuse_doubtful_names(label_names: set[str], where: str) -> None:
-    """Raises for a label that may be no class. Taken for one, it would renumber all the others."""
+def _refuse_suspect_names(label_names: set[str], where: str) -> None:
+    """Raises for a label that may not be a class, since it would renumber all the others."""
     lists = {name: class_names.official([name]) for name in label_names}
     official, count = Counter(lists.values()).most_common(1)[0]
     is_nearly_official = official and count >= 5 and len(lists) - count <= max(1, len(lists) // 10)
@@ -173,7 +187,7 @@ def _refuse_doubtful_names(label_names: set[str], where: str) -> None:
             doubt = "is not an official class, as the others are"
         else:
             continue
-        advice = f"Correct it, or leave its images out. If it is a class, {_LIST_THEM}"
+        advice = f"Correct it, or leave its images out. If it is a class, {_LIST_ADVICE}"
         raise FormatError(f"{where}: the label {name!r} {doubt}.", advice)
 
 

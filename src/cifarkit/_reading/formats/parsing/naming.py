@@ -1,4 +1,4 @@
-"""Reads what a file's name says: its split, its number in a series, or that it is clutter."""
+"""Interprets file names: their split, their shard number, and whether they can be ignored."""
 
 import os
 import re
@@ -35,6 +35,7 @@ _DERIVED = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # What `datasets` keeps o
 
 
 def is_clutter(name: str) -> bool:
+    """Returns whether a file is to be ignored: it is hidden, a backup, or a tool's own."""
     is_hidden = name.startswith(".") or name.endswith("~")
     return is_hidden or name.lower() in _CLUTTER or bool(_DERIVED.fullmatch(name))
 
@@ -51,7 +52,7 @@ def without_copy_mark(name: str) -> str:
     return _COPY.sub("", name)
 
 
-def unescaped(name: str) -> str:
+def percent_decode(name: str) -> str:
     """Undoes a name's percent-encoding. A name whose escapes are not UTF-8 stays as it is."""
     try:
         return unquote(name, errors="strict")
@@ -75,11 +76,11 @@ def split_of_folder(folder: str) -> str | None:
     return named.lastgroup if named else None
 
 
-def above_split(folder: str, root: str) -> str:
+def parent_of_splits(folder: str, root: str) -> str:
     """Returns the folder that holds all the splits' folders, even for a doubled train/train."""
     parent = os.path.split(folder)[0]
     doubled = root not in (folder, parent) and split_of_folder(parent) == split_of_folder(folder)
-    return above_split(parent, root) if doubled else parent
+    return parent_of_splits(parent, root) if doubled else parent
 
 
 def set_in(name: str) -> str | None:
@@ -120,7 +121,7 @@ def is_packed_part(name: str) -> bool:
     return packed_shard(name).number is not None if is_tar else name.endswith(".gz")
 
 
-def steps(folder: str, path: str) -> list[str] | None:
+def path_below(folder: str, path: str) -> list[str] | None:
     """Returns the names that lead from a folder down to a path, or None if it lies elsewhere."""
     top, below = (each.replace(os.sep, "/").rstrip("/") + "/" for each in (folder, path))
     return below[len(top) :].split("/")[:-1] if below.startswith(top) else None
@@ -135,19 +136,9 @@ def is_class_list(name: str) -> bool:
     return bool(_CLASS_LIST.fullmatch(without_copy_mark(name.lower())))
 
 
-def class_list_suits(name: str, format_: str, is_official: bool, has_coarse: bool) -> bool:
+def class_list_applies(name: str, format_: str, is_official: bool, has_coarse: bool) -> bool:
     """Returns whether a class list applies. Some names belong to one format."""
     listed = _CLASS_LIST.fullmatch(without_copy_mark(name.lower()))
     owner = listed.lastgroup if listed else None
     official = ("meta", "hundred" if has_coarse else "ten") if is_official else ()
     return owner in ("any", format_, *official)
-
-
-def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, slice]:
-    """Maps file names to their rows, as in CIFAR-100 if `coarse`, or else as in CIFAR-10."""
-    if coarse or split != "train":
-        return {f"{split}{'' if coarse else '_batch'}{suffix}": slice(None)}
-    # Four full batches would look like the official five with the last one lost.
-    size = 8_000 if rows == 40_000 else 10_000
-    starts = enumerate(range(0, max(rows, 1), size), 1)
-    return {f"data_batch_{k}{suffix}": slice(start, start + size) for k, start in starts}

@@ -1,4 +1,4 @@
-"""Finds the rows among the tuples, lists and dicts that a pickle can nest."""
+"""Flattens the tuples, lists and dicts of a pickle into named arrays, for fields.py."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,50 +7,54 @@ import numpy as np
 
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, fields, pixels
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LoneArray
+from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
+from cifarkit._reading.formats.parsing.pairing import Parents
 
-_DEPTH = 3  # One more than in ((x_train, y_train), (x_test, y_test)).
-_PARTS = 16  # A longer list is data, and not a container of arrays.
+_MAX_DEPTH = 3  # One more than in ((x_train, y_train), (x_test, y_test)).
+_MAX_CONTAINER_SIZE = 16  # A longer list is data, and not a parent of arrays.
 
-Place = tuple[str, ...]  # The keys that lead to a value.
+KeyPath = tuple[str, ...]  # The keys that lead to a value.
 
 
-def decode(value: Any, where: str, budget: Budget) -> list[DecodedRows] | LoneArray:
-    values, homes = named_values(value, where, budget)
+def decode(value: Any, where: str, budget: Budget) -> list[DecodedRows] | SingleArray:
+    values, parents = named_values(value, where, budget)
     unopened = [each for each in values.values() if isinstance(each, list | dict)]
     if _holds_images(unopened, where, budget):
         cause = "some of its images lie too deep, in a long list or under a key that is not text"
         raise damage.malformed(where, cause)
-    return LoneArray(values["0"]) if list(values) == ["0"] else fields.decode(values, where, homes)
+    if list(values) == ["0"]:
+        return SingleArray(values["0"])
+    return fields.decode(values, where, parents)
 
 
-def named_values(value: Any, where: str, budget: Budget) -> tuple[dict[str, Any], dict[str, Place]]:
+def named_values(value: Any, where: str, budget: Budget) -> tuple[dict[str, Any], Parents]:
     """Returns the values under names such as "train_data" or "0_1", and what each is inside."""
-    values, homes = {}, {}
-    for place, leaf in _leaves((), value, where, budget):
-        if (name := "_".join(place) or "0") in values and isinstance(leaf, list | np.ndarray):
+    values, parents = {}, {}
+    for path, leaf in _leaves((), value, where, budget):
+        if (name := "_".join(path) or "0") in values and isinstance(leaf, list | np.ndarray):
             raise damage.malformed(where, f"two of its values go by the name {name!r}")
-        values[name], homes[name] = leaf, place[:-1]
-    return values, homes
+        values[name], parents[name] = leaf, path[:-1]
+    return values, parents
 
 
-def _leaves(place: Place, value: Any, where: str, budget: Budget) -> Iterator[tuple[Place, Any]]:
-    # A pickle can repeat one value under many names at no cost, so each name pays for it.
+def _leaves(path: KeyPath, value: Any, where: str, budget: Budget) -> Iterator[tuple[KeyPath, Any]]:
+    # A pickle can repeat one value under many names at no cost, so charge for each name.
     budget.spend(100 * len(value) if isinstance(value, list | dict) else 0, where)
-    value = _stacked(value, where, budget)
-    if isinstance(value, list) and len(value) <= _PARTS and _holds_images(value, where, budget):
+    value = _stack_images(value, where, budget)
+    is_short_list = isinstance(value, list) and len(value) <= _MAX_CONTAINER_SIZE
+    if is_short_list and _holds_images(value, where, budget):
         value = {str(k): part for k, part in enumerate(value)}
-    if isinstance(value, dict) and len(place) < _DEPTH:
+    if isinstance(value, dict) and len(path) < _MAX_DEPTH:
         parts = {k.decode("latin-1") if isinstance(k, bytes) else k: v for k, v in value.items()}
         for key in [key for key in parts if isinstance(key, str)]:
-            yield from _leaves((*place, key[:200]), parts.pop(key), where, budget)
+            yield from _leaves((*path, key[:200]), parts.pop(key), where, budget)
         if parts:
-            yield (*place, "unnamed"), parts
+            yield (*path, "unnamed"), parts
         return
     if isinstance(value, np.ndarray):
         budget.spend(value.size, where)
-        value.setflags(write=False)  # It may be shared, so it must not be rearranged in place.
-    yield place, value
+        value.setflags(write=False)  # It may be shared, so it must not be rearranged in path.
+    yield path, value
 
 
 def _holds_images(value: Any, where: str, budget: Budget) -> bool:
@@ -66,7 +70,7 @@ def _holds_images(value: Any, where: str, budget: Budget) -> bool:
     return False
 
 
-def _stacked(value: Any, where: str, budget: Budget) -> Any:
+def _stack_images(value: Any, where: str, budget: Budget) -> Any:
     """Returns a list of images as one array, and a list of rows as a dict of columns."""
     if _is_image_list(value):
         budget.spend(len(value) * value[0].nbytes, where)
@@ -75,7 +79,7 @@ def _stacked(value: Any, where: str, budget: Budget) -> Any:
     if is_pairs and _is_image_list(images := [image for image, _ in value]):
         return {"images": images, "labels": [label for _, label in value]}
     is_records = isinstance(value, list) and value and all(isinstance(r, dict) for r in value)
-    if is_records and len(value[0]) <= _PARTS:
+    if is_records and len(value[0]) <= _MAX_CONTAINER_SIZE:
         columns = {key: [record.get(key) for record in value] for key in value[0]}
         return columns if any(map(_is_image_list, columns.values())) else value
     return value

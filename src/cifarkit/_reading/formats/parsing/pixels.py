@@ -1,4 +1,4 @@
-"""Turns arrays of pixels, in any usual shape and type of number, into bytes in colour planes."""
+"""Turns arrays of pixels, in any usual shape and type of number, into uint8 CHW images."""
 
 from collections.abc import Iterable
 
@@ -7,33 +7,33 @@ import numpy as np
 from cifarkit._core.errors import FormatError
 from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Uint8Array
 
-_TRIPLES = (SIDE, SIDE, 3)
-SHAPES = ((IMAGE_BYTES,), IMAGE_SHAPE, _TRIPLES)
-STEP = 500  # Rows handled at once.
+_HWC = (SIDE, SIDE, 3)
+SHAPES = ((IMAGE_BYTES,), IMAGE_SHAPE, _HWC)
+CHUNK_IMAGES = 500
 
-_SAMPLE = 64
-_CLEARLY = 1.15  # How much rougher the wrong order must make a sample.
+_SAMPLE_SIZE = 64
+_MIN_RATIO = 1.15  # How much rougher the wrong order must make a sample.
 
 
 def are_images(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.shape[1:] in SHAPES and value.dtype.kind in "iuf"
 
 
-def as_bytes(array: Array, where: str) -> Uint8Array:
+def to_uint8(array: Array, where: str) -> Uint8Array:
     if array.dtype == np.uint8:
         return array
     out = np.empty(array.shape, np.uint8)
-    fill(out, (array[start : start + STEP] for start in range(0, len(array), STEP)), where)
+    fill(out, (array[k : k + CHUNK_IMAGES] for k in range(0, len(array), CHUNK_IMAGES)), where)
     return out
 
 
 def fill(out: Uint8Array, chunks: Iterable[Array], where: str) -> int:
-    """Writes whole numbers, or floats that are k / 255, into `out` as bytes. Returns the rows."""
+    """Writes integers, or floats that are k / 255, into `out` as uint8. Returns how many."""
     filled, scales = 0, set()
     for chunk in chunks:
         scale = 255 if chunk.dtype.kind == "f" and chunk.max(initial=0) <= 1 else 1
         scales |= {scale} if chunk.any() else set()
-        if len(scales) > 1 or (whole := _whole(chunk, scale)) is None:
+        if len(scales) > 1 or (whole := _to_whole_numbers(chunk, scale)) is None:
             problem = "has pixels outside 0 to 255, or that are neither whole nor k / 255"
             advice = "Save the images as uint8. Normalised or resized ones cannot be restored."
             raise FormatError(f"{where}: {problem}.", advice)
@@ -42,46 +42,47 @@ def fill(out: Uint8Array, chunks: Iterable[Array], where: str) -> int:
     return filled
 
 
-def planes(images: Uint8Array, where: str) -> Uint8Array:
-    """Returns images of any of the `SHAPES` as (N, 3, 32, 32). It rearranges a writable array."""
+def to_chw(images: Uint8Array, where: str) -> Uint8Array:
+    """Returns images of any of the `SHAPES` as (N, 3, 32, 32). It works in place where it can."""
     if images.ndim == 2:
-        are_triples = _are_triples(images, where)
-        images = images.reshape(-1, *(_TRIPLES if are_triples else IMAGE_SHAPE))
+        is_hwc = _is_hwc(images, where)
+        images = images.reshape(-1, *(_HWC if is_hwc else IMAGE_SHAPE))
     if images.shape[1:] == IMAGE_SHAPE:
         return np.ascontiguousarray(images)
     if not images.flags.carray:
         return np.ascontiguousarray(images.transpose(0, 3, 1, 2))
     out = images.reshape(-1, *IMAGE_SHAPE)
-    for start in range(0, len(images), STEP):
-        out[start : start + STEP] = images[start : start + STEP].transpose(0, 3, 1, 2).copy()
+    for start in range(0, len(images), CHUNK_IMAGES):
+        chunk = slice(start, start + CHUNK_IMAGES)
+        out[chunk] = images[chunk].transpose(0, 3, 1, 2).copy()
     return out
 
 
-def _whole(chunk: Array, scale: int) -> Array | None:
+def _to_whole_numbers(chunk: Array, scale: int) -> Array | None:
     if chunk.dtype.kind == "f":
-        # The slack covers the rounding of x / 255 and x * (1 / 255), also by way of float32.
-        slack = 0.125 if chunk.itemsize == 2 and scale > 1 else 1e-3
+        # The tolerance covers the rounding of x / 255 and x * (1 / 255), also by way of float32.
+        tolerance = 0.125 if chunk.itemsize == 2 and scale > 1 else 1e-3
         with np.errstate(all="ignore"):
             scaled = np.multiply(chunk, scale, dtype=np.float32)
             chunk = np.rint(scaled)
-            if not np.abs(scaled - chunk).max(initial=0) <= slack:
+            if not np.abs(scaled - chunk).max(initial=0) <= tolerance:
                 return None
     return chunk if 0 <= chunk.min(initial=0) <= chunk.max(initial=0) <= 255 else None
 
 
-def _are_triples(rows: Uint8Array, where: str) -> bool:
-    """Returns whether flat rows are RGBRGB. In the right order, neighbours are the most alike."""
-    sample = rows[:: max(1, len(rows) // _SAMPLE)].astype(np.int16)
-    as_planes = sample.reshape(-1, *IMAGE_SHAPE)
-    as_triples = sample.reshape(-1, *_TRIPLES).transpose(0, 3, 1, 2)
-    if np.array_equal(as_planes, as_triples):
+def _is_hwc(rows: Uint8Array, where: str) -> bool:
+    """Returns whether flat images are HWC. In the right order, neighbours are the most alike."""
+    sample = rows[:: max(1, len(rows) // _SAMPLE_SIZE)].astype(np.int16)
+    as_chw = sample.reshape(-1, *IMAGE_SHAPE)
+    as_hwc = sample.reshape(-1, *_HWC).transpose(0, 3, 1, 2)
+    if np.array_equal(as_chw, as_hwc):
         return False
-    if _is_grey(as_planes) != _is_grey(as_triples):
-        return _is_grey(as_triples)
-    of_planes, of_triples = _roughness(as_planes), _roughness(as_triples)
-    if (of_planes > _CLEARLY * of_triples).all():
+    if _is_grey(as_chw) != _is_grey(as_hwc):
+        return _is_grey(as_hwc)
+    of_chw, of_hwc = _roughness(as_chw), _roughness(as_hwc)
+    if (of_chw > _MIN_RATIO * of_hwc).all():
         return True
-    if (of_triples > _CLEARLY * of_planes).all():
+    if (of_hwc > _MIN_RATIO * of_chw).all():
         return False
     raise FormatError(
         f"{where}: its flat rows of 3,072 values may be colour planes (CHW) or RGBRGB (HWC).",
@@ -97,7 +98,7 @@ def _is_grey(images: Array) -> bool:
 def _roughness(images: Array) -> Array:
     """Returns how much neighbouring pixels differ: vertically, and in both directions together.
 
-    The horizontal difference alone misleads: pale RGBRGB rows look smoother when read as planes.
+    The horizontal difference named_by_user misleads: pale RGBRGB rows look smoother when read as planes.
     """
     vertical, horizontal = (np.abs(np.diff(images, axis=axis)).sum() for axis in (2, 3))
     return np.array([vertical, vertical + horizontal])

@@ -53,7 +53,7 @@ def without_coordinates(names: Sequence[str]) -> list[str]:
     return [name for name in names if len(both) < 2 or name not in both]
 
 
-def says_labels(name: str) -> bool:
+def means_labels(name: str) -> bool:
     return any(map(_LABEL_WORD.fullmatch, words(name)))
 
 
@@ -70,7 +70,7 @@ def qualifiers(name: str) -> frozenset[str]:
 def may_be_labels(name: str) -> bool:
     """Returns False for a name that says it holds something else, such as ids or predictions."""
     said = words(name)
-    if said[-1] in ("id", "ids", "idx", "index") and says_labels(name) and "coarse" not in said:
+    if said[-1] in ("id", "ids", "idx", "index") and means_labels(name) and "coarse" not in said:
         return True
     return not any(map(_OTHER_WORD.fullmatch, said))
 
@@ -88,6 +88,6 @@ def pixel_columns(names: Sequence[str]) -> list[int] | None:
 
 def label_column(names: Sequence[str]) -> str | None:
     """Returns a table's label column: one with a usual name, or else one such as class_id."""
-    others = [name for name in names if says_labels(name) and may_be_labels(name)]
+    others = [name for name in names if means_labels(name) and may_be_labels(name)]
     others = [name for name in others if words(name)[-1] in ("label", "labels")] or others
     return choose(LABELS, names) or (others[0] if len(others) == 1 else None)

@@ -14,7 +14,7 @@ _LABELS = (*roles.LABELS, "class_name", "label_name", "category")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")  # Such a cell is a score, and no label.
 
 
-class Table(NamedTuple):
+class LabelTable(NamedTuple):
     where: str
     lines: list[int]
     ids: list[str]
@@ -25,7 +25,7 @@ class Table(NamedTuple):
     has_header: bool = True
 
 
-def from_csv(content: bytes, where: str) -> Table | None:
+def from_csv(content: bytes, where: str) -> LabelTable | None:
     """Parses a label table, or returns None if it has no header. Lines above that are skipped."""
     lines = list(text.lines([content], where))
     for above, separator, cells in _top_rows(lines):
@@ -34,7 +34,7 @@ def from_csv(content: bytes, where: str) -> Table | None:
     return None
 
 
-def without_header(content: bytes, where: str) -> Table | None:
+def without_header(content: bytes, where: str) -> LabelTable | None:
     """Parses a table that has only ids and then labels, or returns None if it is anything else."""
     with suppress(FormatError):
         lines = list(text.lines([content], where))
@@ -70,7 +70,9 @@ def _keys(header: list[str]) -> list[str | None]:
     return [roles.choose(role, named) for role in (roles.IDS, _LABELS, roles.COARSE, roles.SPLIT)]
 
 
-def _table(lines: list[str], skipped: int, separator: str, header: list[str], where: str) -> Table:
+def _table(
+    lines: list[str], skipped: int, separator: str, header: list[str], where: str
+) -> LabelTable:
     keys = _keys(header)
     label_keys = roles.present(_LABELS, roles.without_coordinates(header))
     places = {key: header.index(key) for key in (*keys, *label_keys) if key}
@@ -80,19 +82,19 @@ def _table(lines: list[str], skipped: int, separator: str, header: list[str], wh
         if cells == header or cells[0].startswith("```"):
             continue
         if any(cells[len(header) :]):
-            raise text.unclear(where, number, "has more cells than the header")
+            raise text.line_error(where, number, "has more cells than the header")
         numbers.append(number)
         for key, place in places.items():
             cell = text.tidy(cells[place]) if place < len(cells) else ""
             if not cell and key in keys:
-                raise text.unclear(where, number, f"has no {key}")
+                raise text.line_error(where, number, f"has no {key}")
             columns[key].append(cell)
     refuse_disagreement({key: columns[key] for key in label_keys}, where)
     ids, labels, coarse, splits = (columns[key] if key else [] for key in keys)
-    return Table(where, numbers, ids, labels, coarse, splits)
+    return LabelTable(where, numbers, ids, labels, coarse, splits)
 
 
-def from_json(content: bytes, where: str) -> Table | None:
+def from_json(content: bytes, where: str) -> LabelTable | None:
     """Parses the dataset.json of StyleGAN and EDM, or returns None if it lists no labels."""
     if not any("labels" in line for line in text.lines([content], where)):
         return None  # Other tools use that name too, and for more than JSON.
@@ -111,9 +113,9 @@ def from_json(content: bytes, where: str) -> Table | None:
             case _:
                 problem = f"{where}: entry {number} is not a file's name and one label."
                 raise FormatError(problem, "Correct that entry.")
-    return Table(where, list(range(1, len(ids) + 1)), ids, labels, unit="entry")
+    return LabelTable(where, list(range(1, len(ids) + 1)), ids, labels, unit="entry")
 
 
 def parse_json(content: bytes, where: str) -> object:
-    with damage.reported(where, "whole JSON"):
+    with damage.as_format_error(where, "whole JSON"):
         return json.loads("\n".join(text.lines([content], where)))

@@ -39,7 +39,7 @@ def lines(chunks: Iterable[bytes], where: str) -> Iterator[str]:
     yield from "".join([*unfinished, newlines.decode("", final=True)]).split("\n")
 
 
-def glimpse(head: bytes) -> str:
+def decode_head(head: bytes) -> str:
     """Returns a file's first bytes as `lines` would decode them, whether or not they are text."""
     import webencodings
 
@@ -47,25 +47,25 @@ def glimpse(head: bytes) -> str:
 
 
 def rows(
-    some: Iterable[str], separator: str, where: str, above: int = 0
+    lines: Iterable[str], separator: str, where: str, above: int = 0
 ) -> Iterator[tuple[int, list[str]]]:
     """Yields the line number and the cells of each row that is not blank."""
-    reader = csv.reader((f"{line}\n" for line in some), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
             if any(stripped := [cell.strip() for cell in row]):
                 yield above + reader.line_num, stripped
     except csv.Error as error:
-        raise unclear(where, above + reader.line_num, f"is not CSV: {error}") from error
+        raise line_error(where, above + reader.line_num, f"is not CSV: {error}") from error
 
 
 def by_each_separator(
-    some: Sequence[str], separators: str = SEPARATORS
+    lines: Sequence[str], separators: str = SEPARATORS
 ) -> Iterator[tuple[str, list[tuple[int, list[str]]]]]:
-    """Yields each separator with the `rows` that it gives, for the caller to take the first fit."""
+    """Yields each separator with the `rows` that it gives, so the caller can take the first fit."""
     for separator in separators:
         with suppress(FormatError):
-            yield separator, list(rows(some, separator, ""))
+            yield separator, list(rows(lines, separator, ""))
 
 
 def cells(line: str, separator: str, where: str) -> list[str]:
@@ -85,5 +85,5 @@ def whole_number(cell: str) -> int | None:
     return int(number) if number == int(number) and abs(int(number)) < 2**62 else None
 
 
-def unclear(where: str, line: int, problem: str) -> FormatError:
+def line_error(where: str, line: int, problem: str) -> FormatError:
     return FormatError(f"{where}: line {line} {problem}.", "Correct that line, or delete it.")

@@ -18,7 +18,7 @@ from cifarkit._core.system.files import File
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing.damage import NotADatasetError
 
-_STEP_COST = 200  # Bytes charged for an instruction: one byte in the file can make an object.
+_OPCODE_COST = 200  # Bytes charged for an instruction: one byte in the file can make an object.
 _TUPLES = b"".join([pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3])
 _FINISHING = b"".join([pickle.BUILD, pickle.GET, pickle.BINGET, pickle.LONG_BINGET])
 
@@ -31,7 +31,7 @@ def unpickle(
 ) -> object:
     """Returns the pickled value, with lists for tuples.
 
-    `stand_ins` answer for further names, and `persistent` for what is stored outside the pickle.
+    `stand_ins` replace further functions that it may name. `persistent` loads its persistent ids.
     """
     where = file.where
     try:
@@ -55,12 +55,12 @@ class _RefusedError(Exception):
     pass
 
 
-def _text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     """Decodes bytes, which is how Python 2's strings arrive."""
     return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
-class Attributes(dict[Any, Any]):
+class DictStandIn(dict[Any, Any]):
     """Stands in for an ordered dict, or for an object that only holds values."""
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
@@ -69,16 +69,16 @@ class Attributes(dict[Any, Any]):
 
 class _Dtype:
     def __init__(self, code: str | bytes, *flags: object) -> None:
-        if not re.fullmatch(r"[biuf][1248]|[SU][1-9]\d{0,3}", _text(code)):
-            kind = "Python objects" if _text(code)[:1] == "O" else f"type {_text(code)[:20]!r}"
+        if not re.fullmatch(r"[biuf][1248]|[SU][1-9]\d{0,3}", as_text(code)):
+            kind = "Python objects" if as_text(code)[:1] == "O" else f"type {as_text(code)[:20]!r}"
             raise _RefusedError(f"an array of {kind}")
-        self.dtype = np.dtype(_text(code))
+        self.dtype = np.dtype(as_text(code))
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.dtype = self.dtype.newbyteorder(_text(state[1]))
+        self.dtype = self.dtype.newbyteorder(as_text(state[1]))
 
 
-class _Array:
+class _ArrayStandIn:
     array: Array
 
     def __init__(self, *ignored: object) -> None:
@@ -108,12 +108,12 @@ def _latin1(text: str, encoding: str) -> bytes:
 
 
 _STAND_INS: StandIns = {
-    "numpy.ndarray": _Array,
+    "numpy.ndarray": _ArrayStandIn,
     "numpy.dtype": _Dtype,
-    "numpy.core.multiarray._reconstruct": _Array,
+    "numpy.core.multiarray._reconstruct": _ArrayStandIn,
     "numpy.core.multiarray.scalar": _scalar,
     "numpy.core.numeric._frombuffer": _from_buffer,
-    "collections.OrderedDict": Attributes,
+    "collections.OrderedDict": DictStandIn,
     "_codecs.encode": _latin1,
     "__builtin__.bytes": lambda: b"",
 }
@@ -138,24 +138,24 @@ class _Unpickler(pickle._Unpickler):
             vars(self).clear()  # It refers to itself, and its memo can hold a copy of the pixels.
 
     def __getitem__(self, opcode: int) -> Callable[[Any], None]:
-        """Returns the step for an opcode, and charges for it. The unpickler dispatches here."""
-        self._budget.spend(_STEP_COST, self._file.where)
-        step: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode]
-        if opcode == pickle.BYTEARRAY8[0]:  # Its own step allocates before it reads.
+        """Returns the handler for an opcode, and charges for it. The unpickler dispatches here."""
+        self._budget.spend(_OPCODE_COST, self._file.where)
+        handler: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode]
+        if opcode == pickle.BYTEARRAY8[0]:  # Its own handler allocates before it reads.
             return pickle._Unpickler.dispatch[pickle.BINBYTES8[0]]
 
         def as_list(_: object) -> None:
             """Makes a list, which is unhashable: hashing a deep tuple overflows the C stack."""
-            step(self)
+            handler(self)
             self.stack[-1] = list(self.stack[-1])
 
         def as_array(_: object) -> None:
             """Puts an array in the place of its stand-in, once that has its content."""
-            step(self)
-            if isinstance(self.stack[-1], _Array):
+            handler(self)
+            if isinstance(self.stack[-1], _ArrayStandIn):
                 self.stack[-1] = vars(self.stack[-1]).get("array", self.stack[-1])
 
-        return as_list if opcode in _TUPLES else as_array if opcode in _FINISHING else step
+        return as_list if opcode in _TUPLES else as_array if opcode in _FINISHING else handler
 
     def _bounded_read(self, size: int) -> bytes:
         if size > self._file.size:
@@ -166,8 +166,8 @@ class _Unpickler(pickle._Unpickler):
         stand_in = self._stand_ins.get(f"{module}.{name}".replace("numpy._core.", "numpy.core."))
         if stand_in is None:
             raise _RefusedError(f"{module}.{name}"[:200].encode("unicode_escape").decode())
-        if stand_in is Attributes:
-            return type(name, (Attributes,), {})
+        if stand_in is DictStandIn:
+            return type(name, (DictStandIn,), {})
 
         def call(*args: object) -> object:  # New each time: a pickle can set its attributes.
             result = stand_in(*args)

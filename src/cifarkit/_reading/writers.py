@@ -1,0 +1,171 @@
+"""Encodes splits in each format that `write` offers. export.py puts the files in place."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from cifarkit._core.errors import FormatError
+from cifarkit._core.known_sets import class_names
+from cifarkit._core.rows import IMAGE_BYTES, Array, Rows
+from cifarkit._core.system.files import CreateFile
+from cifarkit._core.system.imports import require_pyarrow
+from cifarkit._reading import pickler
+from cifarkit._reading.formats.parsing import class_list, columns, images, pixels
+from cifarkit._stored import class_lists
+
+# The characters that are percent-encoded in the name of a class's folder.
+_UNSAFE_IN_A_NAME = re.compile(
+    r'(?i)[\0-\x1f\x7f%/\\:*?"<>|]|^[. _]|[. ~]$'
+    r"|^(?=(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$))."  # Windows's devices.
+    r"|~(?=\d)"  # There, AIRPLA~1 can be a second name of the folder "airplanes".
+    r"|^(?=thumbs\.db$|desktop\.ini$)."
+)
+
+
+class FolderWriter(NamedTuple):
+    """Writes a format that is a folder of files."""
+
+    write: Callable[[Rows, str, CreateFile], None]  # Writes the files of one split.
+    encode_classes: Callable[[Rows], dict[str, bytes]] = lambda _: {}  # Returns the class lists.
+    class_list_names: str = ""  # A pattern for the names of those lists.
+
+
+def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, slice]:
+    """Maps file names to their rows, as in CIFAR-100 if `coarse`, or else as in CIFAR-10."""
+    if coarse or split != "train":
+        return {f"{split}{'' if coarse else '_batch'}{suffix}": slice(None)}
+    # Four full batches would look like the official five with the last one lost.
+    size = 8_000 if rows == 40_000 else 10_000
+    starts = enumerate(range(0, max(rows, 1), size), 1)
+    return {f"data_batch_{k}{suffix}": slice(start, start + size) for k, start in starts}
+
+
+def write_binary(rows: Rows, split: str, create: CreateFile) -> None:
+    for labels in (rows.labels, rows.coarse):
+        if labels is not None and labels.max(initial=0) > 255:
+            problem = f"The binary format holds labels up to 255, not {labels.max()}."
+            raise FormatError(problem, "Write Parquet, or any other format.")
+    for name, span in batch_files(split, len(rows), ".bin", rows.coarse is not None).items():
+        with create(name) as out:
+            out.writelines(_binary_records(rows[span]))
+
+
+def encode_binary_classes(rows: Rows) -> dict[str, bytes]:
+    if rows.coarse is None:
+        return {"batches.meta.txt": class_list.encode(rows.classes) + b"\n"}
+    lists = {"fine": rows.classes, "coarse": rows.coarse_classes}
+    return {f"{level}_label_names.txt": class_list.encode(names) for level, names in lists.items()}
+
+
+def _binary_records(rows: Rows) -> Iterator[bytes]:
+    for start in range(0, len(rows), pixels.CHUNK_IMAGES):
+        some = rows[start : start + pixels.CHUNK_IMAGES]
+        labels = [some.labels] if some.coarse is None else [some.coarse, some.labels]
+        flat = some.images.reshape(-1, IMAGE_BYTES)
+        yield np.hstack([np.column_stack(labels).astype(np.uint8), flat]).tobytes()
+
+
+def write_python(rows: Rows, split: str, create: CreateFile) -> None:
+    for name, span in batch_files(split, len(rows), "", rows.coarse is not None).items():
+        some = rows[span]
+        if some.images.nbytes >= 2**32:
+            raise FormatError("One pickled batch holds at most 4 GB.", "Write Parquet instead.")
+        labels = {"labels": some.labels.tolist()}
+        if some.coarse is not None:
+            labels = {"fine_labels": some.labels.tolist(), "coarse_labels": some.coarse.tolist()}
+        files = [f"{row}.png" for row in range(len(rows))[span]]
+        batch: dict[str, Any] = {"batch_label": split, **labels}
+        batch |= {"data": some.images, "filenames": files}
+        with create(name) as out:
+            out.writelines(pickler.encode(batch))
+
+
+def encode_python_classes(rows: Rows) -> dict[str, bytes]:
+    if rows.coarse is None:
+        meta: dict[str, Any] = {"label_names": rows.classes, "num_cases_per_batch": 10_000}
+        meta["num_vis"] = IMAGE_BYTES
+        return {"batches.meta": b"".join(pickler.encode(meta))}
+    lists = {"fine_label_names": rows.classes, "coarse_label_names": rows.coarse_classes}
+    return {"meta": b"".join(pickler.encode(lists))}
+
+
+def write_parquet(rows: Rows, split: str, create: CreateFile) -> None:
+    with create(f"{split}-00000-of-00001.parquet") as out:
+        write_parquet_file({split: rows}, out)
+
+
+def write_parquet_file(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
+    """Writes a split with the Hub's columns and metadata, so `datasets` shows images and names."""
+    require_pyarrow()
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    ((split, rows),) = splits.items()
+    labels = {"label": (rows.labels, rows.classes)}
+    if rows.coarse is not None:
+        labels = {"fine_label": labels["label"], "coarse_label": (rows.coarse, rows.coarse_classes)}
+    features = {key: {"names": names, "_type": "ClassLabel"} for key, (_, names) in labels.items()}
+    info = json.dumps({"info": {"features": {"img": {"_type": "Image"}, **features}}})
+    cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    types = {"img": cell, **dict.fromkeys(labels, pa.int64())}
+    schema = pa.schema(types, {b"huggingface": info, columns.SPLIT_KEY: split})
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
+    with pq.ParquetWriter(out, schema, write_statistics=list(labels), **options) as writer:
+        for start in range(0, len(rows), pixels.CHUNK_IMAGES):
+            span = slice(start, start + pixels.CHUNK_IMAGES)
+            group = {key: numbers[span] for key, (numbers, _) in labels.items()}
+            cells = [{"bytes": file, "path": None} for file in images.encode(rows.images[span])]
+            writer.write_table(pa.table({"img": cells, **group}, schema))
+
+
+def write_npz(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
+    arrays: dict[str, Array] = {}
+    for split, rows in splits.items():
+        arrays[f"x_{split}"] = rows.images.transpose(0, 2, 3, 1)
+        arrays[f"y_{split}"] = rows.labels
+        arrays["classes"] = np.array(rows.classes)
+        if rows.coarse is not None:
+            arrays[f"coarse_y_{split}"] = rows.coarse
+            arrays["coarse_classes"] = np.array(rows.coarse_classes)
+    np.savez(out, **arrays)  # type: ignore[arg-type]
+
+
+def write_folder(rows: Rows, split: str, create: CreateFile) -> None:
+    """Writes one split. An empty class gets no folder: torchvision's ImageFolder refuses one."""
+    folders = [
+        _UNSAFE_IN_A_NAME.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes
+    ]
+    fit = all(0 < len(name.encode()) < 256 for name in folders)
+    if not (fit and len(set(map(class_names.plain, folders))) == len(folders) and len(rows)):
+        need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
+        problem = f"A folder for each class needs at least one image, and {need}."
+        raise FormatError(problem, "Write Parquet, python or npz.")
+    files = class_lists.image_file_names(len(rows))
+    for name, label, content in zip(files, rows.labels, images.encode(rows.images), strict=True):
+        with create(f"{split}/{folders[label]}/{name}") as out:
+            out.write(content)
+    if rows.coarse is not None:
+        # Write numbers, so that no class name can be taken for a spreadsheet's formula.
+        cells = zip(files, rows.labels, rows.coarse, strict=True)
+        with create(f"{split}_labels.csv") as out:
+            out.write(b"file,label,coarse_label\n")
+            out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
+
+
+def encode_folder_classes(rows: Rows) -> dict[str, bytes]:
+    lists = {"classes.txt": rows.classes, "coarse_classes.txt": rows.coarse_classes}
+    return {name: class_list.encode(listed) for name, listed in lists.items() if listed}
+
+
+FOLDER_WRITERS = {
+    "binary": FolderWriter(
+        write_binary, encode_binary_classes, r"(batches\.meta|(fine|coarse)_label_names)\.txt"
+    ),
+    "python": FolderWriter(write_python, encode_python_classes, r"(batches\.)?meta"),
+    "parquet": FolderWriter(write_parquet),
+    "folder": FolderWriter(write_folder, encode_folder_classes, r"(coarse_)?classes\.txt"),
+}
+FILE_WRITERS = {"parquet": write_parquet_file, "npz": write_npz}
