@@ -139,7 +139,7 @@ def write_folder(rows: Rows, split: str, create: CreateFile) -> None:
         _UNSAFE_IN_A_NAME.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes
     ]
     fit = all(0 < len(name.encode()) < 256 for name in folders)
-    if not (fit and len(set(map(class_names.plain, folders))) == len(folders) and len(rows)):
+    if not (fit and len(set(map(class_names.normalize, folders))) == len(folders) and len(rows)):
         need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
         problem = f"A folder for each class needs at least one image, and {need}."
         raise FormatError(problem, "Write Parquet, python or npz.")

@@ -98,7 +98,7 @@ def _is_grey(images: Array) -> bool:
 def _roughness(images: Array) -> Array:
     """Returns how much neighbouring pixels differ: vertically, and in both directions together.
 
-    The horizontal difference named_by_user misleads: pale RGBRGB rows look smoother when read as planes.
+    The horizontal difference alone misleads: pale RGBRGB rows look smoother when read as planes.
     """
     vertical, horizontal = (np.abs(np.diff(images, axis=axis)).sum() for axis in (2, 3))
     return np.array([vertical, vertical + horizontal])
