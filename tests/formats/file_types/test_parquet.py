@@ -74,7 +74,7 @@ def test_other_kinds_of_png_among_the_usual(decode):
         (CELLS[0][:900], "is damaged"),
         (samples.flipped(CELLS[0], 900), "is damaged"),
         (from_scanlines(np.full((32, 97), 5, np.uint8)), "is damaged"),
-        (samples.png(Image.new("I;16", (32, 32))), "is not one picture with 8 bits"),
+        (samples.png(Image.new("I;16", (32, 32))), "is not a single image with 8 bits"),
         (CELLS[0][:3072], "is damaged"),
         (samples.png(Image.new("RGB", (64, 16))), "is 64 x 16"),
     ],

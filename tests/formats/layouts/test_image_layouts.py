@@ -330,7 +330,7 @@ def test_sixteen_bit_colour_is_refused(read):
     header = b"IHDR" + (32).to_bytes(4) * 2 + bytes([16, 2, 0, 0, 0])
     pixels = b"IDAT" + zlib.compress((b"\0" + b"\0\xff" * 96) * 32)
     file = FILES[0][:8] + b"".join(map(chunk, [header, pixels, b"IEND"]))
-    with pytest.raises(FormatError, match="8 bits a colour"):
+    with pytest.raises(FormatError, match="8 bits for each channel"):
         read({"train/cat/1.png": file, "train/dog/2.png": FILES[0]})
 
 

@@ -325,3 +325,10 @@ def test_a_table_that_write_cannot_have_made_stays_a_table(read, caplog):
     ):
         samples.assert_holds(read(files), IMAGES, [2, 0, 1], ["ant", "bee", "owl"])
     assert caplog.messages == []
+
+
+def test_a_class_in_angle_brackets_is_not_a_web_page(read):
+    files = {"a.bin": BATCH, "classes.txt": b"<unk>\n<pad>\nword\n"}
+    assert read(files).classes == ("<unk>", "<pad>", "word")
+    with pytest.raises(FormatError, match="saved web page"):
+        read(files | {"classes.txt": b"<!DOCTYPE html>\n<html>\n</html>\n"})

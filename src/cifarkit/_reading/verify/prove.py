@@ -25,20 +25,20 @@ _USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tell
 
 
 def as_official(
-    found: RowsBySplit, entry: CatalogEntry, if_short: str | None = None
+    found: RowsBySplit, entry: CatalogEntry, if_partial: str | None = None
 ) -> RowsBySplit:
     """Returns the official splits, checked by the published hashes, or raises a `CifarError`.
 
-    It empties `found`, and may reorder it in place. `if_short` is the message for too few images.
+    It empties `found`, and may reorder it in place. `if_partial` is the error for a partial copy.
     """
     found = {split: [_renumber(p, entry) for p in found.pop(split)] for split in list(found)}
     if not _are_official(found, entry):
         order = _official_order(found, entry)
         if order is None:
-            raise _mismatch_error(found, entry, if_short)
+            raise _mismatch_error(found, entry, if_partial)
         found = _reorder_in_place(found, order, entry)
         if not _are_official(found, entry):
-            raise _mismatch_error(found, entry, if_short)
+            raise _mismatch_error(found, entry, if_partial)
     return {split: found[split] for split in entry.splits}
 
 
@@ -101,7 +101,7 @@ def _reorder_in_place(found: RowsBySplit, order: Int64Array, entry: CatalogEntry
     return result
 
 
-def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, if_short: str | None) -> CifarError:
+def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, if_partial: str | None) -> CifarError:
     reports = {split: compare(pieces, fine_only=True) for split, pieces in found.items()}
     sets = {report.matches.split("/")[0] for report in reports.values() if report.matches}
     first = next(iter(found.values()))[0].where
@@ -116,8 +116,10 @@ def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, if_short: str | Non
         if piece.coarse is not None and entry.superclasses:
             _check_range(piece.where, "coarse label", piece.coarse, len(entry.superclasses))
     rows = sum(report.rows for report in reports.values())
-    if if_short and rows < sum(facts.rows for facts in entry.splits.values()):
-        return NotFoundError(if_short, f"Give the folder that holds all of the files. {_USE_READ}")
+    if if_partial and rows < sum(facts.rows for facts in entry.splits.values()):
+        return NotFoundError(
+            if_partial, f"Give the folder that holds all of the files. {_USE_READ}"
+        )
     sound = ("official", "reordered")
     odd = {s: report for s, report in reports.items() if report.verdict not in sound} or reports
     lines = [f"{_suspect_files(found[split], report)}: {report}." for split, report in odd.items()]

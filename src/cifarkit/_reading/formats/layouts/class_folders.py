@@ -182,5 +182,5 @@ class ClassFolders(ImageFilesCopy):
             )
         names = (item.file.name for item in self.others if item.kind == "table")
         tables = [name for name in names if not name.endswith(".json")]
-        problem += "".join(f" {name} lacks a header row or their ids." for name in tables[:3])
+        problem += "".join(f" {n} has no header row, or no matching id." for n in tables[:3])
         return UnusableImagesError(problem, LABEL_ADVICE)

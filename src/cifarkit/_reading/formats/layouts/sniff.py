@@ -55,6 +55,7 @@ _UNUSABLE = {
     **_PACKED,
     **_FOREIGN,
 }
+_PAGE_TAG = re.compile(rb"(?i)<(!doctype|\?xml|html|head|body|script|meta)\b")
 _BY_NAME = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _NAMED.items()))
 
 
@@ -86,7 +87,8 @@ def refuse_unusable(head: bytes, size: int, where: str, kind: str | None) -> Non
         if re.match(pattern, head):
             error = damage.UnusableImagesError if pattern in _PACKED else FormatError
             raise error(f"{where}: {problem}.", advice)
-    if is_web_page(head):
+    may_be_names = kind in ("classes", "table") and not _PAGE_TAG.search(head)  # Such as "<unk>".
+    if is_web_page(head) and not may_be_names:
         advice = "Download it again, from the page's direct link to the file."
         raise FormatError(f"{where}: is a saved web page, not the data.", advice)
     if not head:

@@ -12,7 +12,7 @@ from cifarkit._core.errors import (
 )
 
 # For a file that is sound, but holds its data in a way that cifarkit does not read.
-CONVERT_ADVICE = "Open it with its own library, and run numpy.savez(PATH, x=images, y=labels)."
+CONVERT_ADVICE = "Open it with its own library, then numpy.savez(PATH, x=uint8_images, y=labels)."
 TFDS_ADVICE = 'Have TFDS prepare the set again, with file_format="tfrecord".'
 
 

@@ -11,7 +11,7 @@ from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
 from cifarkit._reading.formats.parsing.pairing import Parents
 
 _MAX_DEPTH = 3  # One more than in ((x_train, y_train), (x_test, y_test)).
-_MAX_CONTAINER_SIZE = 16  # A longer list is data, and not a parent of arrays.
+_MAX_CONTAINER_SIZE = 16  # A longer list is data, and not a container of arrays.
 
 KeyPath = tuple[str, ...]  # The keys that lead to a value.
 
@@ -53,7 +53,7 @@ def _leaves(path: KeyPath, value: Any, where: str, budget: Budget) -> Iterator[t
         return
     if isinstance(value, np.ndarray):
         budget.spend(value.size, where)
-        value.setflags(write=False)  # It may be shared, so it must not be rearranged in path.
+        value.setflags(write=False)  # It may be shared, so it must not be rearranged in place.
     yield path, value
 
 
