@@ -55,7 +55,7 @@ def test_the_fast_path_equals_pillow_for_every_filter_on_every_line(decode, monk
     lines = rng.integers(0, 256, (100, 32, 97), np.uint8)
     lines[:, :, 0] = rng.integers(0, 5, (100, 32))
     cells = list(map(from_scanlines, lines))
-    monkeypatch.delattr(images, "_opened")
+    monkeypatch.delattr(images, "_decode_with_pillow")
     assert np.array_equal(decode(cells).images, list(map(by_pillow, cells)))
 
 
@@ -74,7 +74,7 @@ def test_other_kinds_of_png_among_the_usual(decode):
         (CELLS[0][:900], "is damaged"),
         (samples.flipped(CELLS[0], 900), "is damaged"),
         (from_scanlines(np.full((32, 97), 5, np.uint8)), "is damaged"),
-        (samples.png(Image.new("I;16", (32, 32))), "is not one picture with 8 bits"),
+        (samples.png(Image.new("I;16", (32, 32))), "is not a single image with 8 bits"),
         (CELLS[0][:3072], "is damaged"),
         (samples.png(Image.new("RGB", (64, 16))), "is 64 x 16"),
     ],
