@@ -8,6 +8,8 @@ from __future__ import annotations
 import os
 import sys
 
+from _cifarkit_startup import notices
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import MutableMapping
@@ -28,26 +30,28 @@ _PATCHERS = {
     },
 }
 
-_has_said_so = False
-_replaced: dict[str, list[tuple[object, str, object, object]]] = {}  # By the module's name.
+# For each patched module's name: (owner, attribute name, original, replacement).
+_replaced: dict[str, list[tuple[object, str, object, object]]] = {}
 
 
-class _Finder:
-    """Lets the other finders find a module, and patches it once it has run."""
+class _PatchingFinder:
+    """Lets the other finders find a module, and wraps its loader if it is one to patch."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in _PATCHERS:
             return None
-        later = sys.meta_path[sys.meta_path.index(_Finder) + 1 :]
+        later = sys.meta_path[sys.meta_path.index(_PatchingFinder) + 1 :]
         specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and spec.loader:
-            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+            spec.loader = _PatchingLoader(spec.loader)  # type: ignore[assignment]
         return spec
 
 
-class _Loader:
+class _PatchingLoader:
+    """Runs a module with its real loader, and then patches it."""
+
     def __init__(self, real: Any) -> None:
         self._real = real
 
@@ -60,35 +64,39 @@ class _Loader:
         _patch(module)
 
 
-def arm() -> None:
-    if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
+def start_process() -> None:
+    """Switches cifarkit on in a Python that is starting. Our `sitecustomize` calls this."""
+    notices.record_start()
+    enable()
+
+
+def enable() -> None:
+    """Patches the modules that are imported already, and the others when they are imported."""
+    if _PatchingFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _PatchingFinder)
     for name in _PATCHERS:
         if module := sys.modules.get(name):
             _patch(module)
 
 
-def disarm() -> None:
-    sys.meta_path[:] = [each for each in sys.meta_path if each is not _Finder]
+def disable() -> None:
+    sys.meta_path[:] = [each for each in sys.meta_path if each is not _PatchingFinder]
     while _replaced:
         for owner, name, original, ours in _replaced.popitem()[1]:
             if vars(owner).get(name) is ours:  # Otherwise a later patch of the user's stays.
                 setattr(owner, name, original)
 
 
-def pass_on(environment: MutableMapping[str, str]) -> None:
-    """Makes the processes that get this environment arm themselves. The first to do so says so."""
-    global _has_said_so
+def enable_in_children(environment: MutableMapping[str, str]) -> None:
+    """Switches cifarkit on in each Python that is started with this environment."""
     paths = _python_path(environment)
     if _SITE not in paths:
         environment["PYTHONPATH"] = os.pathsep.join([_SITE, *paths])
-        if not (_has_said_so or "CIFARKIT_REPORT" in environment) and sys.stderr:
-            _has_said_so = True
-            notice = "cifarkit is on. `cifarkit run --report` shows which steps it runs natively."
-            print(notice, file=sys.stderr, flush=True)
+    notices.begin_run(environment)
 
 
-def withhold(environment: MutableMapping[str, str]) -> None:
+def disable_in_children(environment: MutableMapping[str, str]) -> None:
+    notices.end_run(environment)
     if paths := [path for path in _python_path(environment) if path != _SITE]:
         environment["PYTHONPATH"] = os.pathsep.join(paths)
     else:
@@ -111,3 +119,5 @@ def _patch(module: ModuleType) -> None:
                 setattr(owner, name, ours)
         except Exception as error:  # The script's own import must not fail for our sake.
             print(f"cifarkit leaves {module.__name__} as it is: {error!r}", file=sys.stderr)
+    if replaced:
+        notices.record_patch()

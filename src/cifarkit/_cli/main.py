@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from _cifarkit_startup import command as startup
+from _cifarkit_startup import run
 from cifarkit import CifarError, __version__
 from cifarkit._cli.cache import NAMES, cache, download, info
 from cifarkit._cli.convert import convert, verify
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command. Returns 0 for success, 1 for a failure, and 2 for a wrong call."""
     argv = sys.argv[1:] if argv is None else argv
     if list(argv[:1]) == ["run"]:
-        return startup.run(argv[1:])
+        return run.run(argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):  # A path may not fit the console's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(argv))
@@ -81,7 +81,7 @@ def _parser() -> argparse.ArgumentParser:
         text = f"where to save the image grid (default: {default})"
         sub.add_argument("-o", "--output", type=Path, metavar="PNG", help=text)
 
-    startup.add_arguments(commands.add_parser("run", help=startup.SUMMARY))
+    run.add_arguments(commands.add_parser("run", help=run.SUMMARY))
 
     sub = add(demo, "take the synthetic set from an archive to batches, with no network")
     add_output(sub, "cifarkit-demo.png")

@@ -1,18 +1,20 @@
-"""Fills a folder with the published python edition, as torchvision's `download=True` does.
+"""Writes the published python batches into a folder, as torchvision's `download=True` does.
 
 Files are written in a draft folder and checked before they get their names. As in the cache, the
 lock only saves work: each process succeeds without it.
 """
 
 import hashlib
+import itertools
+import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from cifarkit._core.dataset import Splits, as_rows
-from cifarkit._core.errors import IntegrityError, failed_write_reported
+from cifarkit._core.errors import IntegrityError, failed_write_reported, raise_if_shortage
 from cifarkit._core.system import renames
-from cifarkit._core.system.files import CHUNK, File, full_path, open_durable
+from cifarkit._core.system.files import full_path, open_durable
 from cifarkit._fetching.cache.workspace import Workspace
 from cifarkit._fetching.load import load_checked
 from cifarkit._reading.published import remake
@@ -29,25 +31,53 @@ def fill_root(name: str, root: str | os.PathLike[str], splits: Splits) -> Path:
     """
     edition = _edition(name)
     folder = full_path(root) / edition.folder
-    if _missing(edition, folder):
+    if _missing_files(edition, folder):
         with failed_write_reported(folder):
             _fill(edition, folder, splits)
-    _tidy(edition, folder)
+    _remove_leftovers(edition, folder)
     return folder
 
 
+def set_aside_changed_files(name: str, root: Path) -> None:
+    """Renames each file that differs from the published one, so that it can be replaced.
+
+    torchvision would overwrite such a file, but it may be someone's work.
+    """
+    edition = _edition(name)
+    folder = full_path(root) / edition.folder
+    if not _changed_files(edition, folder):
+        return
+    _, workspace = _workspaces(edition, folder)
+    with (
+        failed_write_reported(folder),
+        workspace.locked(workspace.wait_timeouts(await_download=True, warn=False)),
+    ):
+        for path in _changed_files(
+            edition, folder
+        ):  # Another process may have replaced some by now.
+            names = (folder / f"{path.name}.changed-{number}" for number in itertools.count(1))
+            kept = next(each for each in names if not os.path.lexists(each))
+            with suppress(FileNotFoundError):
+                renames.rename(path, kept)
+                logging.getLogger("cifarkit").warning(
+                    "cifarkit replaces %s, which is not the published file, and keeps it as %s",
+                    path,
+                    kept.name,
+                )
+
+
 def download_to(name: str, root: Path, source: str | None) -> Path:
-    """Does the same after checking the files that are there, and loads the set only if need be."""
+    """Fills `root` for `cifarkit download --to`. A changed file there is an error."""
     edition = _edition(name)
     folder = root / edition.folder
-    if wrong := _wrong(edition, folder):
+    if changed := _changed_files(edition, folder):
         raise IntegrityError(
-            "\n".join(f"{path}: is not the published file: its hash differs." for path in wrong),
+            "\n".join(f"{path}: is not the published file: its hash differs." for path in changed),
             "Nothing was changed. Move or delete what differs, or choose another folder.",
         )
-    if source is not None or _missing(edition, folder):
+    if source is not None or _missing_files(edition, folder):
         return fill_root(name, root, load_checked(name, source=source))
-    _tidy(edition, folder)
+    _remove_leftovers(edition, folder)
     return folder
 
 
@@ -59,21 +89,23 @@ def _edition(name: str) -> Edition:
     return EDITIONS[name]
 
 
-def _missing(edition: Edition, folder: Path) -> list[str]:
+def _missing_files(edition: Edition, folder: Path) -> list[str]:
     return [file for file in edition.sha256 if not os.path.lexists(folder / file)]
 
 
-def _wrong(edition: Edition, folder: Path) -> list[Path]:
+def _changed_files(edition: Edition, folder: Path) -> list[Path]:
     present = (folder / file for file in edition.sha256 if os.path.lexists(folder / file))
     return [path for path in present if _sha256(path) != edition.sha256[path.name]]
 
 
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with File.on_disk(path).open() as stream:
-        while chunk := stream.read(CHUNK):
-            digest.update(chunk)
-    return digest.hexdigest()
+def _sha256(path: Path) -> str | None:
+    """Returns None for what cannot be read, such as a folder or a broken link."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise_if_shortage(error)
+        return None
 
 
 def _workspaces(edition: Edition, folder: Path) -> tuple[Workspace, Workspace]:
@@ -86,11 +118,12 @@ def _fill(edition: Edition, folder: Path, splits: Splits) -> None:
     with suppress(FileExistsError):
         folder.parent.mkdir(parents=True)
     beside, inside = _workspaces(edition, folder)
-    workspace = inside if os.path.lexists(folder) else beside  # It may be on a disk of its own.
+    workspace = inside if os.path.lexists(folder) else beside  # The folder may be a mount.
     with workspace.locked(workspace.wait_timeouts(await_download=True, warn=False)):
         try:
             _add_missing(edition, folder, splits, workspace)
-        except OSError:  # A quicker process swept our draft, or those of killed ones fill the disk.
+        except OSError:
+            # A quicker process deleted our draft, or the drafts of killed ones fill the disk.
             workspace.sweep_drafts()
             _add_missing(edition, folder, splits, workspace)
         beside.sweep_drafts()
@@ -98,7 +131,7 @@ def _fill(edition: Edition, folder: Path, splits: Splits) -> None:
 
 
 def _add_missing(edition: Edition, folder: Path, splits: Splits, workspace: Workspace) -> None:
-    if not (missing := _missing(edition, folder)):
+    if not (missing := _missing_files(edition, folder)):
         return
     rows = {split: as_rows(dataset) for split, dataset in splits._asdict().items()}
     with workspace.draft() as draft:
@@ -108,14 +141,14 @@ def _add_missing(edition: Edition, folder: Path, splits: Splits, workspace: Work
             with open_durable(draft / file) as out:
                 out.writelines(remake.content(edition, file, rows))
             workspace.touch_lock()
-        if not os.path.lexists(folder):  # Scripts take the folder as a sign that all is there.
+        if not os.path.lexists(folder):  # Scripts take the folder to mean that all files exist.
             with suppress(OSError):
                 renames.rename(draft, folder)
         for file in (*edition.strays, *missing):
-            _add(draft / file, folder / file)
+            _move_unless_taken(draft / file, folder / file)
 
 
-def _add(draft: Path, target: Path) -> None:
+def _move_unless_taken(draft: Path, target: Path) -> None:
     """Gives a file its name, unless that is taken. Unlike a rename, a link never replaces."""
     try:
         target.hardlink_to(draft)
@@ -124,6 +157,6 @@ def _add(draft: Path, target: Path) -> None:
             renames.rename(draft, target)
 
 
-def _tidy(edition: Edition, folder: Path) -> None:
+def _remove_leftovers(edition: Edition, folder: Path) -> None:
     for workspace in _workspaces(edition, folder):
         workspace.sweep_after_killed_writer()

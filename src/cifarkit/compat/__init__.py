@@ -16,8 +16,8 @@ def install() -> None:
     """
     from _cifarkit_startup import hooks
 
-    hooks.pass_on(os.environ)
-    hooks.arm()
+    hooks.enable_in_children(os.environ)
+    hooks.enable()
 
 
 def uninstall() -> None:
@@ -27,5 +27,5 @@ def uninstall() -> None:
     """
     from _cifarkit_startup import hooks
 
-    hooks.withhold(os.environ)
-    hooks.disarm()
+    hooks.disable_in_children(os.environ)
+    hooks.disable()

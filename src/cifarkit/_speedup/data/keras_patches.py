@@ -1,32 +1,71 @@
-"""Lists what `install` replaces in a module of Keras's that has a `load_data` for CIFAR.
+"""Replaces the two functions with which Keras's `load_data` downloads and reads CIFAR.
 
-Only the two functions that fetch and read are replaced. So Keras's own code gives the arrays their
-types, shapes and strides, even in a `load_data` that was imported earlier.
+Keras's own code still gives the arrays their types, shapes and strides, even in a `load_data` that
+was imported before the patch.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from tempfile import gettempdir
 from types import ModuleType
 from typing import Any
 
+from cifarkit._core.errors import CifarError
 from cifarkit._core.rows import Uint8Array
-from cifarkit._fetching.load import load_checked
+from cifarkit._fetching.sources.local import keras_home
 from cifarkit._reading.published.editions import EDITIONS
+from cifarkit._speedup.data import published_files, supply
+
+_Function = Callable[..., Any]
 
 
-def patches(module: ModuleType) -> Iterator[tuple[object, str, Callable[..., Any]]]:
-    if {"get_file", "load_batch"} <= vars(module).keys():
-        name = module.__name__.rpartition(".")[2]
-        yield module, "get_file", lambda *args, **options: EDITIONS[name].folder
-        yield module, "load_batch", partial(_batch, name)
+def patches(module: ModuleType) -> Iterator[tuple[object, str, _Function]]:
+    """Yields (owner, attribute name, replacement). A function that the user has patched stays."""
+    name = module.__name__.rpartition(".")[2]
+    for attribute, ours in (("get_file", partial(_get_file, module)), ("load_batch", _load_batch)):
+        original = vars(module).get(attribute)
+        if getattr(original, "__module__", "").startswith(("keras.", "tf_keras.")):
+            yield module, attribute, partial(ours, original, name)  # type: ignore[arg-type]
 
 
-def _batch(name: str, fpath: str, label_key: str = "labels") -> tuple[Uint8Array, list[int]]:
-    file = Path(fpath).name
-    split, files = next(each for each in EDITIONS[name].batches.items() if file in each[1])
-    dataset = getattr(load_checked(name), split)
-    dataset = dataset.coarse() if label_key == "coarse_labels" else dataset
-    start, size = files.index(file), len(dataset) // len(files)
-    rows = slice(start * size, (start + 1) * size)
-    return dataset.images[rows].copy(), dataset.labels[rows].tolist()
+def _get_file(module: ModuleType, original: _Function, name: str, fname: str, **rest: Any) -> Any:
+    """Puts the published files where Keras would extract them, and returns what Keras would."""
+    target = _datasets_folder(module) / fname
+    # Older versions name the folder of batches itself, and newer ones a folder around it.
+    root = target.parent if fname == EDITIONS[name].folder else target
+    try:
+        if not supply.has_published_files(name, root):
+            supply.supply_with_download(name, root)
+    except CifarError:
+        if not supply.may_ask_origin():
+            raise
+        return original(fname, **rest)  # The script may have given urllib a proxy or a certificate.
+    return str(target)
+
+
+def _datasets_folder(module: ModuleType) -> Path:
+    find_home = getattr(vars(module).get("config"), "keras_home", keras_home)
+    home = Path(find_home()).expanduser()
+    if not os.access(home, os.W_OK):  # Keras then uses this folder too.
+        home = Path("/tmp" if Path("/tmp").is_dir() else gettempdir(), ".keras")
+    return home / "datasets"
+
+
+def _load_batch(
+    original: _Function, name: str, fpath: str, label_key: str = "labels"
+) -> tuple[Uint8Array, list[int]]:
+    path, edition = Path(fpath), EDITIONS[name]
+    if os.path.isfile(path):  # noqa: PTH113
+        if batch := published_files.read_batch(path):
+            return batch["data"].reshape(-1, 3, 32, 32), batch[label_key]
+    elif path.parent.name == edition.folder:  # Keras's folder could not be written.
+        for split, files in edition.batches.items():
+            if path.name in files:
+                dataset = getattr(supply.load_with_any_cache(name, download=True), split)
+                dataset = dataset.coarse() if label_key == "coarse_labels" else dataset
+                index, size = files.index(path.name), len(dataset) // len(files)
+                span = slice(index * size, (index + 1) * size)
+                return dataset.images[span].copy(), dataset.labels[span].tolist()
+    return original(fpath, label_key)  # type: ignore[no-any-return]

@@ -1,76 +1,181 @@
-"""Replaces the functions with which torchvision's CIFAR datasets get their data."""
+"""Replaces the three methods with which torchvision's CIFAR datasets get their data.
 
-import logging
+Each replacement runs torchvision's own code, with quicker versions of the functions that check,
+download and unpickle a file. So a dataset's attributes are whatever that torchvision gives it.
+The drop-in dataset uses the same replacements.
+"""
+
+import inspect
+import pickle
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, BinaryIO
+from urllib.parse import urlsplit
 
-from torchvision.datasets import cifar
+from torchvision.datasets import cifar, utils
 
 from cifarkit._core.errors import CifarError
-from cifarkit._fetching.torchvision_root import fill_root
-from cifarkit._speedup.data import official
-from cifarkit._speedup.guards import is_known
-
-_log = logging.getLogger("cifarkit")
+from cifarkit._core.known_sets import catalog
+from cifarkit._fetching.torchvision_root import set_aside_changed_files
+from cifarkit._reading.published.editions import EDITIONS
+from cifarkit._speedup.data import published_files, supply
 
 _Function = Callable[..., Any]
-_OFFICIAL = {
-    name: official.files_of(getattr(cifar, name.upper())) for name in ("cifar10", "cifar100")
+
+# torchvision names each published file and archive by its MD5.
+_FILES = {
+    "c99cafc152244af753f735de768cd75f": ("cifar10", "data_batch_1"),
+    "d4bba439e000b95fd0a9bffe97cbabec": ("cifar10", "data_batch_2"),
+    "54ebc095f3ab1f0389bbae665268c751": ("cifar10", "data_batch_3"),
+    "634d18415352ddfa80567beed471001a": ("cifar10", "data_batch_4"),
+    "482c414d41f54cd18b22e5b47cb7c3cb": ("cifar10", "data_batch_5"),
+    "40351d587109b95175f43aff81a1287e": ("cifar10", "test_batch"),
+    "5ff9c542aee3614f3951f8cda6e48888": ("cifar10", "batches.meta"),
+    "16019d7e3df5f24257cddd939b257f8d": ("cifar100", "train"),
+    "f0ef6b0ae62326f3e7ffdfab6717acfc": ("cifar100", "test"),
+    "7973b15100ade9c7d40fb424638fde48": ("cifar100", "meta"),
 }
-_ARCHIVES = {  # By their MD5.
+_ARCHIVES = {
     "c58f30108f718f92721af3b95e74349a": "cifar10",
     "eb9058c3a382ffc7106e4002c42a8d85": "cifar100",
 }
+_CLASS_NAME_KEYS = {"cifar10": "label_names", "cifar100": "fine_label_names"}
+_PUBLISHER = "cs.toronto.edu"
 
 
 def patches(module: ModuleType) -> Iterator[tuple[object, str, _Function]]:
-    """Yields each owner, the name of its function, and what replaces that."""
-    for owner, name, replace in (
-        (cifar.CIFAR10, "__init__", _init),
-        (cifar, "download_and_extract_archive", _download),
+    """Yields (owner, attribute name, replacement). A method that the user has patched stays."""
+    for name in ("__init__", "_check_integrity", "download"):
+        if _is_defined_in(cifar, vars(cifar.CIFAR10).get(name)):
+            yield cifar.CIFAR10, name, replacement_for(name)
+
+
+def replacement_for(name: str) -> _Function:
+    """Returns what replaces the method of torchvision's CIFAR10 that has this name."""
+    original = inspect.unwrap(getattr(cifar.CIFAR10, name))
+    call = _initialize if name == "__init__" else _call_with_our_functions
+
+    @wraps(original)
+    def method(self: Any, *args: Any, **options: Any) -> Any:
+        return call(original, self, *args, **options)
+
+    method.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
+    return method
+
+
+def official_name(dataset: Any) -> str | None:
+    """Returns the name of the set that a dataset reads, or None if it means other files."""
+    # A subclass overrides this check so that edited files will pass.
+    if not _is_standard(dataset._check_integrity):
+        return None
+    for name, edition in EDITIONS.items():
+        md5 = {file: md5 for md5, (owner, file) in _FILES.items() if owner == name}
+        published = [[[file, md5[file]] for file in files] for files in edition.batches.values()]
+        listed = [list(map(list, files)) for files in (dataset.train_list, dataset.test_list)]
+        meta = {"filename": edition.meta, "key": _CLASS_NAME_KEYS[name], "md5": md5[edition.meta]}
+        if (dataset.base_folder, listed, dataset.meta) == (edition.folder, published, meta):
+            return name
+    return None
+
+
+def _initialize(original: _Function, dataset: Any, /, *args: Any, **options: Any) -> None:
+    """Runs torchvision's `__init__`, and supplies the official data if that finds no files."""
+    try:
+        _call_with_our_functions(original, dataset, *args, **options)
+        return
+    except RuntimeError as error:
+        name = official_name(dataset)
+        if not (name and str(error).endswith("You can use download=True to download it")):
+            raise
+        message = str(error)
+
+    given = inspect.signature(original).bind(dataset, *args, **options).arguments
+    may_download = given.get("download") and _is_standard(dataset.download)
+    find = supply.supply_with_download if may_download else supply.supply_without_download
+    try:
+        splits = find(name, Path(dataset.root).expanduser())
+    except CifarError as error:
+        raise RuntimeError(f"{message}\n{error}") from error
+
+    split = splits.train if dataset.train else splits.test
+    dataset.data = split._pixels().copy().transpose(0, 2, 3, 1)
+    dataset.targets = split.labels.tolist()
+    if _is_standard(dataset._load_meta):  # It would need a file, and `root` may be read-only.
+        dataset.classes = list(catalog.ENTRIES[name].classes)
+        dataset.class_to_idx = {each: index for index, each in enumerate(dataset.classes)}
+    else:
+        dataset._load_meta()
+
+
+def _call_with_our_functions(method: Any, /, *args: Any, **options: Any) -> Any:
+    """Calls a copy of torchvision's method, in which three global names stand for our versions.
+
+    torchvision's module stays as it is. Where the user has patched such a name, the patch is used.
+    """
+    names = dict(method.__globals__)
+    for name, ours in (
+        ("check_integrity", _check_file),
+        ("download_and_extract_archive", _download),
     ):
-        if is_known(original := vars(owner).get(name)):  # A patch of the user's stays.
-            yield owner, name, wraps(original)(replace(original))  # type: ignore[arg-type]
+        if _is_defined_in(utils, names.get(name)):
+            names[name] = partial(ours, names[name])
+    if names.get("pickle") is pickle and isinstance(pickle.load, BuiltinFunctionType):
+        names["pickle"] = SimpleNamespace(**vars(pickle) | {"load": _unpickle})
+    copy = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
+    copy.__kwdefaults__ = method.__kwdefaults__
+    return copy(*args, **options)
 
 
-def _download(original: _Function) -> _Function:
-    """torchvision calls this if its files are not all sound, and then reads them itself."""
+def _check_file(original: _Function, path: str, md5: str | None = None) -> bool:
+    if md5 in _FILES:
+        name, file = _FILES[md5]
+        if published_files.is_published(Path(path), EDITIONS[name].sha256[file]):
+            return True
+    return bool(original(path, md5))
 
-    def download(url: str, root: str | Path, *args: Any, **options: Any) -> Any:
-        if not (name := _ARCHIVES.get(options.get("md5", ""))):
-            return original(url, root, *args, **options)
-        splits = official.splits(name, root, download=True)
+
+def _unpickle(file: BinaryIO, **options: Any) -> Any:
+    return published_files.read_batch(Path(file.name)) or pickle.load(file, **options)
+
+
+def _download(original: _Function, url: str, root: str | Path, **options: Any) -> None:
+    """Restores the files in `root`: from the script's own mirror if it has one, else from ours."""
+    if not (name := _ARCHIVES.get(options.get("md5", ""))):
+        original(url, root, **options)
+        return
+    folder = Path(root).expanduser()
+
+    def download_with_torchvision() -> None:
+        utils.download_url(url, root, options.get("filename"), options["md5"])
+        set_aside_changed_files(name, folder)
+        original(url, root, **options)  # It finds the archive in `root`, and extracts it.
+
+    mirror_error = None
+    if not (urlsplit(url).hostname or "").endswith(_PUBLISHER):
         try:
-            fill_root(name, root, splits)
-        except CifarError as error:
-            _log.warning(
-                "cifarkit reads its own copy, and leaves the root as it is: %s", error.problem
-            )
-        return None
+            download_with_torchvision()
+            return
+        except (OSError, RuntimeError) as error:
+            mirror_error = error
+    try:
+        supply.supply_with_download(name, folder)
+    except CifarError as error:
+        if mirror_error:
+            raise mirror_error from error
+        if not supply.may_ask_origin():
+            raise RuntimeError(f"Dataset not found or corrupted.\n{error}") from error
+        download_with_torchvision()  # The script may have given urllib a proxy or a certificate.
+    if mirror_error:
+        supply.warn_once(f"cifarkit supplies the data, since the mirror failed: {mirror_error}")
 
-    return download
+
+def _is_defined_in(module: ModuleType, function: object) -> bool:
+    """Tells by a function's globals, since a patch may copy the original's name and module."""
+    return getattr(function, "__globals__", None) is vars(module)
 
 
-def _init(original: _Function) -> _Function:
-    """If torchvision finds no sound files of an official set, this takes a copy that we have."""
-
-    def init(self: Any, *args: Any, **options: Any) -> None:
-        try:
-            return original(self, *args, **options)  # type: ignore[no-any-return]
-        except RuntimeError as error:
-            is_plain = all(
-                is_known(getattr(type(self), n)) for n in ("_check_integrity", "_load_meta")
-            )
-            name = official.name_of(self, _OFFICIAL)
-            if not (is_plain and name and str(error).startswith("Dataset not found")):
-                raise
-            downloads = options.get("download", any(args[4:5]))
-            train, test = official.splits(name, self.root, download=downloads)
-        official.put_rows(self, train if self.train else test)
-        official.put_classes(self, name)
-        return None
-
-    return init
+def _is_standard(method: object) -> bool:
+    """Returns whether a dataset's method is torchvision's own, or our replacement for that."""
+    return _is_defined_in(cifar, method) or getattr(method, "__globals__", None) is globals()
