@@ -32,6 +32,13 @@ def torchvision_open(data: Path, scratch: Path) -> Work:
     return lambda: (CIFAR10(data, train=True), CIFAR10(data, train=False))
 
 
+def cifarkit_run_open(data: Path, scratch: Path) -> Work:
+    import cifarkit.compat
+
+    cifarkit.compat.install()
+    return torchvision_open(data, scratch)
+
+
 def cifarkit_open(data: Path, scratch: Path) -> Work:
     import cifarkit
 
@@ -86,6 +93,7 @@ def cifarkit_parquet(data: Path, scratch: Path) -> Work:
 
 
 COMPARISONS: dict[str, tuple[Job, Job]] = {
+    "make torchvision's datasets under `cifarkit run`": (torchvision_open, cifarkit_run_open),
     "open both splits again": (torchvision_open, cifarkit_open),
     "open them, and check the pixels": (torchvision_open, cifarkit_open_and_use),
     "verify the binary folder": (torchvision_open, cifarkit_verify),
@@ -95,19 +103,19 @@ COMPARISONS: dict[str, tuple[Job, Job]] = {
 JOBS = {job.__name__: job for pair in COMPARISONS.values() for job in pair}
 
 
-def run_here(job: Job, data: Path) -> None:
+def run_here(job: Job, data: Path, clock: Callable[[], float]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = job(data, Path(scratch))
-        start = time.perf_counter()
+        start = clock()
         work()
-        seconds = time.perf_counter() - start
+        seconds = clock() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(json.dumps([seconds, peak * (1 if sys.platform == "darwin" else 1024)]))
 
 
-def run_apart(job: Job, data: Path) -> tuple[float, int]:
+def run_apart(job: Job, data: Path, is_cpu_time: bool) -> tuple[float, int]:
     offline = {"CIFARKIT_SOURCES": str(data), "HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
-    command = [sys.executable, __file__, data, "--job", job.__name__]
+    command = [sys.executable, __file__, data, "--job", job.__name__, *["--cpu"] * is_cpu_time]
     done = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{job.__name__} failed:\n{done.stderr}")
@@ -123,9 +131,12 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of real files")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--job", choices=JOBS, help="time this one job, in this process")
+    parser.add_argument("--cpu", action="store_true", help="measure CPU time, not wall time")
     args = parser.parse_args()
     if args.job:
-        return run_here(JOBS[args.job], args.data)
+        return run_here(
+            JOBS[args.job], args.data, time.process_time if args.cpu else time.perf_counter
+        )
 
     packages = ("cifarkit", "numpy", "pillow", "pyarrow", "torchvision", "datasets")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
@@ -133,7 +144,10 @@ def main() -> None:
     print("| job | peer | cifarkit | times faster | in each round | cifarkit's peak memory |")
     print("|---|---|---|---|---|---|")
     for title, (peer, ours) in COMPARISONS.items():
-        rounds = [[run_apart(job, args.data) for job in (peer, ours)] for _ in range(args.repeats)]
+        rounds = [
+            [run_apart(job, args.data, args.cpu) for job in (peer, ours)]
+            for _ in range(args.repeats)
+        ]
         theirs, mine = (statistics.median(r[side][0] for r in rounds) for side in (0, 1))
         ratios = [r[0][0] / r[1][0] for r in rounds]
         digits = 1 if theirs / mine < 10 else 0

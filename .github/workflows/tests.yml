@@ -1,4 +1,4 @@
-# The README's test command, on each system.
+# The README's test command, on each system. With torch installed first, it tests `cifarkit run` too.
 name: tests
 on:
   push:
@@ -13,12 +13,17 @@ jobs:
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - name: Install torch, without which its tests would skip
+        shell: bash
+        run: |
+          python -m venv .venv
+          .venv/${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}/python -m pip install torch torchvision
       - if: runner.os != 'Windows'
         run: python3 -m venv .venv && .venv/bin/pip install -e ".[test]" && .venv/bin/pytest
       - if: runner.os == 'Windows'

@@ -16,9 +16,13 @@ from cifarkit._cli.main import main
 from cifarkit._core import mapped
 from cifarkit._fetching.cache import permissions
 from cifarkit.compat import chainer, keras
-from cifarkit.compat.torchvision import CIFAR10
 from processes import needs, python
 from systems import needs_deleting_in_use, needs_fork, needs_modes
+
+
+def drop_in(root):
+    return pytest.importorskip("cifarkit.compat.torchvision").CIFAR10(root)
+
 
 USES = {
     "images": lambda data: data.images,
@@ -81,7 +85,7 @@ def test_the_next_load_rebuilds_the_cache_even_for_the_old_dataset(tiny10, sourc
 @pytest.mark.parametrize(
     "get_pixels",
     [
-        lambda root: CIFAR10(root).data.transpose(0, 3, 1, 2),
+        lambda root: drop_in(root).data.transpose(0, 3, 1, 2),
         lambda root: keras.cifar10.load_data()[0][0].transpose(0, 3, 1, 2),
         lambda root: chainer.get_cifar10(withlabel=False, scale=255)[0],
         lambda root: main(["download", "cifar10"]) or np.load(next(Path().rglob("train-im*"))),
@@ -104,7 +108,7 @@ def test_the_drop_in_reads_its_root_if_the_cache_cannot_be_rebuilt(
 
     samples.damage_in_silence(entry / "train-images.npy")
     monkeypatch.setattr(Path, "mkdir", refuse)
-    assert np.array_equal(CIFAR10(source).data.transpose(0, 3, 1, 2), tiny10.train.images)
+    assert np.array_equal(drop_in(source).data.transpose(0, 3, 1, 2), tiny10.train.images)
 
 
 def test_a_process_checks_a_split_once_and_only_if_it_uses_the_pixels(entry, passes):

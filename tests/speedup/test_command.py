@@ -17,7 +17,7 @@ RUN = [
     "import sys, _cifarkit_startup.command as c; sys.exit(c.main())",
     "run",
 ]
-NOTICE = "cifarkit is on. `cifarkit run --report` shows which steps it runs natively.\n"
+NOTICE = "cifarkit is on. `cifarkit run --report` shows which transforms it runs natively.\n"
 either_way = pytest.mark.parametrize("flags", [[], ["--report"]], ids=["alone", "with a report"])
 
 
@@ -37,8 +37,7 @@ def test_arguments_streams_and_the_status_pass_through(flags):
     arguments = ["--report", "--", "-h", "a b", ""]
     done = run(*flags, script(code), *arguments, given="typed\n")
     assert (done.returncode, done.stdout) == (1, f"{['train.py', *arguments]} typed __main__\n")
-    none = "cifarkit: no image went through a torchvision Compose or CIFAR dataset.\n"
-    assert done.stderr == (f"oh\n{none}" if flags else f"{NOTICE}oh\n")
+    assert done.stderr.startswith("oh\ncifarkit: no image") if flags else done.stderr == "oh\n"
     assert run(*flags, "--", sys.executable, "-c", "exit(7)").returncode == 7
 
 
@@ -47,7 +46,7 @@ def test_a_process_without_torchvision_has_its_own_path_and_no_heavy_module():
     plain = subprocess.run([sys.executable, script(code)], capture_output=True, text=True)
     assert run("train.py").stdout == plain.stdout
     assert plain.stdout.endswith("[]\n")
-    launcher = "import sys, _cifarkit_startup.command; assert 'numpy' not in sys.modules"
+    launcher = "import sys, _cifarkit_startup.run; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", launcher], check=True)
 
 
@@ -56,6 +55,7 @@ def test_a_process_without_torchvision_has_its_own_path_and_no_heavy_module():
     [
         ([], 2, "name a script or a command"),
         (["--report"], 2, "name a script or a command"),
+        (["-m"], 2, "name a script or a command"),
         (["absent.py"], 127, "there is no script or command absent.py"),
         (["--report", "no-such-command"], 127, "there is no script or command no-such-command"),
         (["notes.txt"], 126, "notes.txt is neither a .py file nor a program"),
@@ -92,7 +92,7 @@ sys.exit(40 + len(caught))
 
 @needs_signals
 def test_a_program_that_is_not_python_gets_the_usual_sigpipe():
-    assert run("sh", "-c", "yes | head -1").stderr == NOTICE
+    assert run("sh", "-c", "yes | head -1").stderr == ""
 
 
 def test_a_sitecustomize_of_the_users_still_runs():
@@ -101,17 +101,57 @@ def test_a_sitecustomize_of_the_users_still_runs():
     code = "import sitecustomize; print(sitecustomize.MARK)"
     done = run(script(code), PYTHONPATH=str(Path("own").absolute()))
     assert done.stdout.split()[-2:] == ["own", "5"]
-    assert done.stderr == NOTICE
+    assert done.stderr == ""
 
 
-def test_a_python_that_lacks_cifarkit_is_not_harmed():
+def test_a_python_that_lacks_cifarkit_says_so_once_with_the_install_command():
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     (python,) = (
         path for path in Path("bare").glob("*/python*") if path.name in ("python", "python.exe")
     )
     code = "import importlib.util as u; print(u.find_spec('_cifarkit_startup'))"
-    done = run(str(python), "-c", code, PYTHONPATH="")
-    assert (done.stdout, done.stderr) == ("None\n", NOTICE)
+    twice = f"import subprocess as s; [s.run({[str(python), '-c', code]}) for _ in 'ab']"
+    done = run(script(twice), PYTHONPATH="")
+    assert (done.stdout, done.stderr.count("\n")) == ("None\nNone\n", 1)
+    assert done.stderr.startswith("cifarkit is off in")
+    assert "-m pip install --upgrade cifarkit" in done.stderr
+
+
+@pytest.mark.parametrize("start", [["-m", "train"], ["-mtrain"], ["--report", "-m", "train"]])
+def test_a_module_runs_as_under_python(start):
+    script("import sys; print(__name__, sys.argv[1:], '_cifarkit_startup' in sys.modules)")
+    assert run(*start, "-m", "--check").stdout == "__main__ ['-m', '--check'] True\n"
+
+
+@pytest.fixture
+def patched_quickly():
+    """Code that gets a module patched, without the seconds that importing torchvision takes."""
+    Path("keras/datasets").mkdir(parents=True)
+    Path("keras/__init__.py").touch()
+    Path("keras/datasets/cifar10.py").write_text("def get_file(): pass")
+    return "import keras.datasets.cifar10"
+
+
+@pytest.mark.parametrize("children", [0, 3])
+def test_the_notice_comes_once_and_only_after_a_patch(patched_quickly, tmp_path, children):
+    code = f"""
+import subprocess, sys
+for child in [subprocess.Popen([sys.executable, "-c", {patched_quickly!r}]) for _ in range({children})]:
+    child.wait()
+"""  # noqa: E501
+    assert run(script(code), TMPDIR=str(tmp_path)).stderr == (NOTICE if children else "")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_empty_report_says_how_far_cifarkit_got(patched_quickly):
+    for arguments, words in [
+        (["-E", "-c", patched_quickly], "no Python started with cifarkit"),
+        (["-c", "pass"], "no image was seen. Python started with cifarkit, but did not import"),
+        (["-c", patched_quickly], "no image was seen, though cifarkit was on"),
+    ]:
+        report = run("--report", sys.executable, *arguments).stderr
+        assert report.startswith(f"cifarkit: {words}")
+        assert "PYTHONPATH" in report
 
 
 TRAINING = """

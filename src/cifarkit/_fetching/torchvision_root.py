@@ -52,9 +52,7 @@ def set_aside_changed_files(name: str, root: Path) -> None:
         failed_write_reported(folder),
         workspace.locked(workspace.wait_timeouts(await_download=True, warn=False)),
     ):
-        for path in _changed_files(
-            edition, folder
-        ):  # Another process may have replaced some by now.
+        for path in _changed_files(edition, folder):  # Another process may have been quicker.
             names = (folder / f"{path.name}.changed-{number}" for number in itertools.count(1))
             kept = next(each for each in names if not os.path.lexists(each))
             with suppress(FileNotFoundError):

@@ -103,7 +103,7 @@ def fast(transform: Callable[..., Any]) -> Callable[..., Any]:
 def explain(transform: Callable[..., Any]) -> str:
     """Returns a table of which transforms run natively on a 32 x 32 PIL image, or else why not.
 
-    It calls none of your own transforms, and assumes that each returns the kind of image that it gets.
+    It calls none of your own transforms, and assumes that each keeps the type of its input.
 
     >>> from torchvision import transforms
     >>> print(explain(transforms.Compose([transforms.GaussianBlur(3), transforms.ToTensor()])))
