@@ -11,7 +11,7 @@ from cifarkit._batches.transforms.arguments import (
     check_range,
 )
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.boxes import MAX_RATIO, draw_box
+from cifarkit._batches.transforms.builtin.geometry import MAX_RATIO, draw_box
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import MAX_SIDE, Op, pack_rgb
 from cifarkit._batches.transforms.program_builder import (

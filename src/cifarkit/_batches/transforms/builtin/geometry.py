@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from cifarkit._batches.transforms.arguments import (
     Colour,
     Fill,
+    Range,
     as_tuple,
     check_colour,
     check_filter,
@@ -13,15 +14,23 @@ from cifarkit._batches.transforms.arguments import (
     check_size,
 )
 from cifarkit._batches.transforms.base import Transform
-from cifarkit._batches.transforms.boxes import MAX_RATIO, draw_box
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
 from cifarkit._batches.transforms.instructions import FILTERS, MAX_SIDE, PADDING_MODES, Op, pack_rgb
-from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, where
+from cifarkit._batches.transforms.program_builder import (
+    Number,
+    ProgramBuilder,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
 from cifarkit._batches.transforms.rng import Rng
 from cifarkit._batches.transforms.torchvision_table import Api
 from cifarkit._core.arguments import check_bool, check_int, one_of
 
 Sides = int | Sequence[int]
+
+MAX_RATIO = 1e6
 
 
 class RandomHorizontalFlip(Transform):
@@ -242,6 +251,33 @@ class RandomResizedCrop(Transform):
         left, wide = where(fits, left, (width - most_wide) // 2), where(fits, wide, most_wide)
         box = top, left, top + high, left + wide
         out.emit(Op.RESIZE, *self.size, *box, FILTERS.index(self.interpolation))
+
+
+def draw_box(
+    out: ProgramBuilder,
+    rng: Rng,
+    spec: ImageSpec,
+    scale: Range,
+    ratio: Range,
+    most: tuple[int, int],
+    *,
+    least: int = 1,
+    attempts: int = 10,
+    log_ratio: bool = True,
+) -> tuple[Number, Number, Number]:
+    """Returns whether one of `attempts` boxes fits, and the two sides of the first that does.
+
+    `scale` is the range of its share of the image's area, and `ratio` that of its first side over
+    its second. A box fits if each side is from `least` to its own limit in `most`.
+    """
+    attempt, until = out.loop()
+    rng = rng.part(attempt)
+    area = rng.uniform(*scale) * (spec.height * spec.width)
+    shape = rng.log_uniform(*ratio) if log_ratio else rng.uniform(*ratio)
+    first, second = rng.round_side(sqrt(area * shape)), rng.round_side(sqrt(area / shape))
+    fits = (first <= most[0]) * (second <= most[1]) * (minimum(first, second) >= least)
+    until(maximum(fits, attempt >= attempts - 1))
+    return fits, first, second
 
 
 def emit_crop(
