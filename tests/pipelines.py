@@ -67,7 +67,9 @@ def apply(transform, images, kernel=None, seed=0):
     for name in [kernel] if kernel else cpu.KERNELS:
         results.append(np.empty((len(images), 3, *size), np.uint8))
         made = cpu.KERNELS[name](program, cpu.UINT8.with_size(size))
-        made.make(results[-1:], images, np.arange(len(images)), samples(len(images), seed))
+        made.draw_and_render(
+            results[-1:], images, np.arange(len(images)), samples(len(images), seed)
+        )
         assert np.array_equal(results[-1], results[0]), f"the {name} kernel differs on {transform}"
     return results[0]
 
@@ -157,7 +159,7 @@ def random_pipeline(seed, floats=True):
     on_floats.insert(
         rng.integers(len(on_floats) + 1), T.Normalize(rng.random(3), rng.random(3) + 0.1)
     )
-    if seed % 4 == 3:  # A random transform that holds transforms on bytes beside one on values.
+    if seed % 4 == 3:  # A container that holds transforms on uint8 beside one on floats.
         moves = T.RandomVerticalFlip(), T.RandomCrop(32, 3, padding_mode="edge")
         either = T.RandomChoice([moves[0], erasing[0], T.RandomApply([moves[1], erasing[1]])])
         numbers = T.Normalize(0.5, 0.25)
