@@ -8,6 +8,9 @@ import pickle
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
+from typing import cast
+
+import numpy as np
 
 from cifarkit._core.rows import IMAGE_BYTES, Uint8Array
 
@@ -81,5 +84,6 @@ class _Pickler:
         yield b"(K\3%bNNN%b%bK\0tb" % (byte_order, self._scalar(-1), self._scalar(-1))
         yield b"\x89" + pixels + struct.pack("<I", images.nbytes)
         for start in range(0, len(images), _IMAGES_PER_CHUNK):
-            yield images[start : start + _IMAGES_PER_CHUNK].tobytes()
+            chunk = np.ascontiguousarray(images[start : start + _IMAGES_PER_CHUNK])
+            yield cast("bytes", chunk.reshape(-1).data)  # A view, to spare a copy.
         yield b"tb"

@@ -24,15 +24,16 @@ from cifarkit._reading.formats.parsing.labels import (
 _SEPARATORS = ";\t|, "  # A comma can also be a decimal mark, so the other marks are tried first.
 _ADD_A_HEADER = "Give it a header such as label,p0,p1 and so on, up to p3071."
 _NUMBERED_CELL = re.compile(r"""(?a)[A-Za-z_"' ]{0,24}\d[\w"'.,+-]{0,50}""")  # 17.0, or pixel17.
+_CELL_CHARACTERS = re.compile(r"""(?a)[\w\s"'.+,;|-]+""")
 
 NumberedLine = tuple[int, str]
 
 
 def starts_like_pixels(head: str, is_named_like_a_table: bool) -> bool:
     """Returns whether the first long line of a file's beginning can be from a table of pixels."""
-    long_lines = (line for line in re.split(r"[\r\n]", head)[:61] if len(line) > 300)
-    if not (line := next(long_lines, None)):
-        return False
+    line = next((line for line in re.split(r"[\r\n]", head)[:61] if len(line) > 300), "")
+    if not (is_named_like_a_table or _CELL_CHARACTERS.fullmatch(line[100:300])):
+        return False  # This quickly rules out most other files.
     # The underscore keeps a row of empty cells from being skipped as blank.
     for _, [(_, cells)] in text.by_each_separator([f"_{line}"], _SEPARATORS):
         is_padded_title = is_named_like_a_table and 0 < len(cells) - IMAGE_BYTES <= 30
