@@ -17,11 +17,11 @@ from cifarkit._core.rows import IMAGE_BYTES, Uint8Array
 PickleValue = int | str | Sequence[int] | Sequence[str] | Uint8Array
 
 _ITEMS_PER_APPEND = 1000  # cPickle appends a list's items in runs of this length.
-_IMAGES_PER_CHUNK = 100
+_IMAGES_PER_CHUNK = 2000
 
 
 def encode(fields: Mapping[str, PickleValue], *, as_published: bool = False) -> Iterator[bytes]:
-    """Yields the pickle of a dict in small chunks. An array in it must be uint8 images.
+    """Yields the pickle of a dict in chunks. An array in it must be uint8 images.
 
     With `as_published`, the bytes are exactly those of Python 2's cPickle, and strings must be
     short and ASCII. Otherwise any string will do, and `pickle.load` needs no `encoding`.

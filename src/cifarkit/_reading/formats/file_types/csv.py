@@ -31,7 +31,7 @@ NumberedLine = tuple[int, str]
 
 def starts_like_pixels(head: str, is_named_like_a_table: bool) -> bool:
     """Returns whether the first long line of a file's beginning can be from a table of pixels."""
-    line = next((line for line in re.split(r"[\r\n]", head)[:61] if len(line) > 300), "")
+    line = next((line for line in head.splitlines()[:61] if len(line) > 300), "")
     if not (is_named_like_a_table or _CELL_CHARACTERS.fullmatch(line[100:300])):
         return False  # This quickly rules out most other files.
     # The underscore keeps a row of empty cells from being skipped as blank.
