@@ -8,17 +8,20 @@ import pickle
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
+from typing import cast
+
+import numpy as np
 
 from cifarkit._core.rows import IMAGE_BYTES, Uint8Array
 
 PickleValue = int | str | Sequence[int] | Sequence[str] | Uint8Array
 
 _ITEMS_PER_APPEND = 1000  # cPickle appends a list's items in runs of this length.
-_IMAGES_PER_CHUNK = 100
+_IMAGES_PER_CHUNK = 2000
 
 
 def encode(fields: Mapping[str, PickleValue], *, as_published: bool = False) -> Iterator[bytes]:
-    """Yields the pickle of a dict in small chunks. An array in it must be uint8 images.
+    """Yields the pickle of a dict in chunks. An array in it must be uint8 images.
 
     With `as_published`, the bytes are exactly those of Python 2's cPickle, and strings must be
     short and ASCII. Otherwise any string will do, and `pickle.load` needs no `encoding`.
@@ -81,5 +84,6 @@ class _Pickler:
         yield b"(K\3%bNNN%b%bK\0tb" % (byte_order, self._scalar(-1), self._scalar(-1))
         yield b"\x89" + pixels + struct.pack("<I", images.nbytes)
         for start in range(0, len(images), _IMAGES_PER_CHUNK):
-            yield images[start : start + _IMAGES_PER_CHUNK].tobytes()
+            chunk = np.ascontiguousarray(images[start : start + _IMAGES_PER_CHUNK])
+            yield cast("bytes", chunk.reshape(-1).data)  # A view, to spare a copy.
         yield b"tb"
