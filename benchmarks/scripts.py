@@ -28,25 +28,11 @@ from torch.utils.data import DataLoader, RandomSampler
 from torchvision import transforms as v1
 from torchvision.datasets import CIFAR10
 from torchvision.transforms import v2
+from user_code import Cutout, OwnItems, TwoViews
 
 import cifarkit
 
 BATCH = 128
-
-
-class TwoViews:
-    def __init__(self, view: Callable[[Any], Any]) -> None:
-        self.view = view
-
-    def __call__(self, image: Any) -> list[Any]:
-        return [self.view(image), self.view(image)]
-
-
-class Cutout:
-    def __call__(self, image: torch.Tensor) -> torch.Tensor:
-        mask, (y, x) = np.ones((32, 32), np.float32), (np.random.randint(32) for _ in "yx")
-        mask[max(y - 8, 0) : y + 8, max(x - 8, 0) : x + 8] = 0
-        return image * torch.from_numpy(mask).expand_as(image)
 
 
 class OwnPolicy:
@@ -73,11 +59,6 @@ class OwnPolicy:
         for operation in random.choices(self.OPERATIONS, k=2):
             image = operation(image, random.random())
         return image
-
-
-class OwnItems(CIFAR10):
-    def __getitem__(self, index: int) -> tuple[Any, int]:
-        return self.transform(Image.fromarray(self.data[index])), self.targets[index]
 
 
 class Arrays(CIFAR10):
