@@ -15,7 +15,7 @@ from PIL import Image
 
 import cifarkit
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import LabelledImages
 from cifarkit._reading import pickler
 from cifarkit._reading.published import remake
 from cifarkit._reading.published.editions import EDITIONS as PUBLISHED
@@ -254,7 +254,9 @@ def substitute(monkeypatch, name, train=50):
 def _as_if_published(sample):
     """An edition whose hashes the product makes, so only the real files can judge its bytes."""
     edition = PUBLISHED[sample.name]
-    splits = {split: Rows(split, **vars(getattr(sample, split))) for split in edition.batches}
+    splits = {
+        split: LabelledImages(split, **vars(getattr(sample, split))) for split in edition.batches
+    }
     pieces = {
         f: pickler.encode(remake.fields(edition, f, splits), as_published=True)
         for f in edition.sha256

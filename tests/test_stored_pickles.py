@@ -147,13 +147,13 @@ def names_in(pickled):
 def test_new_pickles_name_only_public_classes(synthetic):
     cached = cifarkit.load("synthetic")
     loader = cifarkit.Loader(
-        cached.test, 8, augment=EVERYTHING, sampler=cifarkit.samplers.Balanced()
+        cached.test, 8, augment=STORED_STEPS, sampler=cifarkit.samplers.Balanced()
     )
     next(iter(loader))
     objects = [cached, loader, cifarkit.verify(synthetic.test.select([0])), *stored("errors")]
     objects += [stored(name) for name in ("dataset-from-read", "settings", "loader-resumed")]
     names = names_in(pickled := pickle.dumps(objects))
-    assert {"cifarkit.Dataset", "cifarkit.Loader", "cifarkit.Augment"} <= names
+    assert {"cifarkit.Dataset", "cifarkit.Loader", "cifarkit.transforms.MixUp"} <= names
     assert [name for name in names if "._" in name] == []
     errors = pickle.loads(pickled)[3:-3]
     assert [*map(type, errors)] == [*map(type, stored("errors"))]

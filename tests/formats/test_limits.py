@@ -83,7 +83,7 @@ def test_a_zip_member_that_is_larger_than_it_says(refuses):
     content = zipped({"test_batch.bin": bytes(3073 * 20_000)})
     refuses(
         content.replace(struct.pack("<I", 3073 * 20_000), struct.pack("<I", 3073)),
-        "not a sound archive",
+        "not a valid archive",
     )
 
 

@@ -11,7 +11,7 @@ from cifarkit._core.errors import (
     FormatError,
     IntegrityError,
     NotFoundError,
-    shortage_reported,
+    explain_shortage,
 )
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.companions import COMPANIONS, Companion
@@ -133,7 +133,7 @@ def _cached_files(root: Path, companion: Companion, rehash: bool) -> list[str]:
     files = [file for entry in entries if (file := entry.file())]
     try:
         for file in files if rehash else ():
-            with shortage_reported(file.where):
+            with explain_shortage(file.where):
                 check_hashes(companion, file.name, file)
     except (FormatError, NotFoundError) as error:
         raise IntegrityError(*error.args) from error

@@ -17,7 +17,7 @@ from cifarkit._cli.convert import convert, verify
 from cifarkit._cli.demo import demo
 from cifarkit._cli.recipes import RECIPES
 from cifarkit._cli.show import show
-from cifarkit._core.errors import shortage_reported
+from cifarkit._core.errors import explain_shortage
 from cifarkit._core.known_sets import catalog
 from cifarkit._reading.export import FORMATS
 
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(argv))
     command, as_json = options.pop("command"), options.pop("json")
     try:
-        with shortage_reported(command.__name__):
+        with explain_shortage(command.__name__):
             result = command(**options)
         _print(json.dumps(result, indent=2) if as_json else _format_table(result))
     except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.

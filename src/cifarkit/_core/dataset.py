@@ -24,7 +24,7 @@ from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalization
-from cifarkit._core.rows import Array, Int64Array, Rows, Uint8Array
+from cifarkit._core.rows import Array, Int64Array, LabelledImages, Uint8Array
 from cifarkit._core.storage import Storage, read_only
 
 # Scripts assign to these to change what a torchvision dataset gives.
@@ -394,17 +394,17 @@ def verified_dataset(origin: str, images: Uint8Array | ArrayFile, labels: Array)
     )
 
 
-def from_rows(rows: Rows) -> Dataset:
+def from_rows(rows: LabelledImages) -> Dataset:
     storage = Storage(rows.images, None, rows)
     return dataset_from_storage(storage, np.arange(len(rows)), rows.labels, rows.classes)
 
 
-def as_rows(dataset: Dataset) -> Rows:
+def as_rows(dataset: Dataset) -> LabelledImages:
     coarse, coarse_classes = dataset._coarse() or (None, ())
     stored = dataset._storage.stored
     lossy = None if stored is None else stored.lossy
     images, labels, classes = dataset._pixels(), dataset._labels, dataset.classes
-    return Rows(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
+    return LabelledImages(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
 
 
 def dataset_from_storage(

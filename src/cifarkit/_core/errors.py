@@ -38,7 +38,7 @@ class CifarError(Exception):
         kind = next(each for each in cls.__subclasses__() if issubclass(each, built_in))
         return kind(problem, advice)
 
-    def bare(self) -> "CifarError":
+    def without_traceback(self) -> "CifarError":
         """Returns a copy with no traceback, which would keep a rejected copy's arrays in memory."""
         return type(self)(*self.args)
 
@@ -82,14 +82,14 @@ def raise_if_shortage(error: Exception) -> None:
     """Raises the error again if it is a lack of memory or of file handles.
 
     Call it before blaming a file. A shortage must pass every handler that would skip, fetch again
-    or repair that file, so it becomes a `CifarError` only in `shortage_reported`.
+    or repair that file, so it becomes a `CifarError` only in `explain_shortage`.
     """
     if _lacks_memory(error) or _lacks_handles(error):
         raise error
 
 
 @contextmanager
-def shortage_reported(where: object) -> Iterator[None]:
+def explain_shortage(where: object) -> Iterator[None]:
     """Turns a lack of memory or of file handles into a `CifarError` that names that cause."""
     try:
         yield
@@ -108,10 +108,10 @@ def shortage_reported(where: object) -> Iterator[None]:
 
 
 @contextmanager
-def failed_write_reported(where: object) -> Iterator[None]:
+def explain_write_failure(where: object) -> Iterator[None]:
     """Turns a failure to write there into a `CifarError` that names the cause."""
     try:
-        with shortage_reported(where):
+        with explain_shortage(where):
             yield
     except CifarError:  # Some are OSErrors too.
         raise

@@ -17,8 +17,8 @@ from cifarkit._core.errors import (
     IntegrityError,
     NotFoundError,
     error_summary,
+    explain_shortage,
     raise_if_shortage,
-    shortage_reported,
 )
 from cifarkit._core.rows import Uint8Array, sha256
 from cifarkit._core.system.change_time import change_time
@@ -82,7 +82,7 @@ class ArrayFile:
 
     def open(self) -> OpenArray:
         """Maps the file, and checks its header and size. It does not read the content."""
-        with shortage_reported(self.path):
+        with explain_shortage(self.path):
             try:
                 opened = self._open()
             except Exception as error:  # A damaged header fails in whichever way its parser does.

@@ -1,4 +1,4 @@
-"""Defines the shape of an image, and `Rows`, which holds decoded data before it is verified."""
+"""Defines the shape of an image, the array types, and `LabelledImages`, which readers return."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ BoolArray = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledImages:
     """Images and labels as they were decoded. The shapes are right, but nothing is verified."""
 
     where: str
@@ -33,12 +33,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, rows: slice) -> "Rows":
+    def __getitem__(self, rows: slice) -> "LabelledImages":
         coarse = None if self.coarse is None else self.coarse[rows]
         return replace(self, images=self.images[rows], labels=self.labels[rows], coarse=coarse)
 
 
-def joined_images(pieces: list[Rows]) -> Uint8Array:
+def joined_images(pieces: list[LabelledImages]) -> Uint8Array:
     """Joins the pieces' images, and empties the list as it goes, so pixels are not held twice."""
     if len(pieces) == 1:
         return np.ascontiguousarray(pieces.pop().images)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cifarkit._core.errors import shortage_reported
+from cifarkit._core.errors import explain_shortage
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile, CachedPixels
-from cifarkit._core.rows import Array, Rows, Uint8Array
+from cifarkit._core.rows import Array, LabelledImages, Uint8Array
 
 
 class Storage:
@@ -19,7 +19,10 @@ class Storage:
     """
 
     def __init__(
-        self, pixels: Uint8Array | ArrayFile, origin: str | None, stored: Rows | None = None
+        self,
+        pixels: Uint8Array | ArrayFile,
+        origin: str | None,
+        stored: LabelledImages | None = None,
     ) -> None:
         self._given = pixels  # `stored` has this very array, so a pickle holds it only once.
         self._pixels = CachedPixels(pixels) if isinstance(pixels, ArrayFile) else read_only(pixels)
@@ -40,7 +43,7 @@ class Storage:
     def private_images(self) -> Uint8Array:
         """Returns a copy of the pixels. That of cached ones uses no memory until it is edited."""
         if isinstance(self._pixels, CachedPixels):
-            with shortage_reported(self._pixels.file.path):
+            with explain_shortage(self._pixels.file.path):
                 return self._pixels.open_checked().copy_on_write()
         return self._pixels.copy()
 
@@ -67,7 +70,7 @@ class Storage:
         if "opened" not in pickled:
             pixels, stored = pickled["pixels"], pickled["stored"]
             pixels = ArrayFile.from_pickle(pixels) if isinstance(pixels, dict) else pixels
-            pickled["opened"] = cls(pixels, pickled["origin"], stored and Rows(**stored))
+            pickled["opened"] = cls(pixels, pickled["origin"], stored and LabelledImages(**stored))
         storage: Storage = pickled["opened"]
         return storage
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.dataset import Dataset, Splits, verified_dataset
-from cifarkit._core.errors import CifarError, IntegrityError, shortage_reported
+from cifarkit._core.errors import CifarError, IntegrityError, explain_shortage
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import Rows, joined_images
+from cifarkit._core.rows import LabelledImages, joined_images
 from cifarkit._core.system.progress import shows_progress
 from cifarkit._fetching.cache.dataset_entry import DatasetEntry
 from cifarkit._fetching.cache.entry import cache_root
@@ -70,7 +70,7 @@ def _load(name: str, *, check_pixels: bool = False, **options: Unpack[SourceOpti
         return Search(entry, cache_entry, progress, failures).run(chosen, download)
 
     if not cache_entry:
-        with shortage_reported(entry.title):
+        with explain_shortage(entry.title):
             verified, _ = search()
             return Splits._make(_build_in_memory(entry, s, verified.pop(s)) for s in Splits._fields)
 
@@ -115,6 +115,6 @@ def _manual_advice(entry: CatalogEntry) -> str:
     )
 
 
-def _build_in_memory(entry: CatalogEntry, split: str, pieces: list[Rows]) -> Dataset:
+def _build_in_memory(entry: CatalogEntry, split: str, pieces: list[LabelledImages]) -> Dataset:
     labels = np.concatenate([piece.labels for piece in pieces])
     return verified_dataset(f"{entry.name}/{split}", joined_images(pieces), labels)

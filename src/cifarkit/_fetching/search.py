@@ -15,9 +15,9 @@ from cifarkit._fetching.sources.failures import Failures
 from cifarkit._fetching.sources.places import RemoteSource, Source
 from cifarkit._reading.formats.choose import for_load
 from cifarkit._reading.formats.find import FoundCopy, downloaded, find
-from cifarkit._reading.verify.prove import RowsBySplit, as_official
+from cifarkit._reading.verify.prove import ImagesBySplit, as_official
 
-Verified = tuple[RowsBySplit, Provenance]  # The official data, and where it came from.
+Verified = tuple[ImagesBySplit, Provenance]  # The official data, and where it came from.
 
 
 class Search:
@@ -64,7 +64,7 @@ class Search:
         while other_set:
             yield other_set.pop(0)
 
-    def _verify(self, found: FoundCopy) -> RowsBySplit | None:
+    def _verify(self, found: FoundCopy) -> ImagesBySplit | None:
         """Returns the first copy that is official, and records what is wrong with the others."""
         copies = []
         with self._failures.recording_any(found.where):

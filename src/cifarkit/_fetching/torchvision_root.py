@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cifarkit._core.dataset import Splits, as_rows
-from cifarkit._core.errors import IntegrityError, failed_write_reported, raise_if_shortage
+from cifarkit._core.errors import IntegrityError, explain_write_failure, raise_if_shortage
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import full_path, open_durable
 from cifarkit._fetching.cache.workspace import Workspace
@@ -32,7 +32,7 @@ def fill_root(name: str, root: str | os.PathLike[str], splits: Splits) -> Path:
     edition = _edition(name)
     folder = full_path(root) / edition.folder
     if _missing_files(edition, folder):
-        with failed_write_reported(folder):
+        with explain_write_failure(folder):
             _fill(edition, folder, splits)
     _remove_leftovers(edition, folder)
     return folder
@@ -49,7 +49,7 @@ def set_aside_changed_files(name: str, root: Path) -> None:
         return
     _, workspace = _workspaces(edition, folder)
     with (
-        failed_write_reported(folder),
+        explain_write_failure(folder),
         workspace.locked(workspace.wait_timeouts(await_download=True, warn=False)),
     ):
         for path in _changed_files(edition, folder):  # Another process may have been quicker.

@@ -7,9 +7,9 @@ import numpy as np
 
 from cifarkit._core.arguments import check_path, one_of
 from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
-from cifarkit._core.errors import FormatError, shortage_reported
+from cifarkit._core.errors import FormatError, explain_shortage
 from cifarkit._core.known_sets import class_names
-from cifarkit._core.rows import Int64Array, Rows, joined_images
+from cifarkit._core.rows import Int64Array, LabelledImages, joined_images
 from cifarkit._reading import export, python_export, writers
 from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.choose import for_read
@@ -34,7 +34,7 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
         CifarError: the data is not there, is ambiguous, or has an image that cannot be read.
     """
     source, snapshot = check_path("path", path), swap.Snapshot()
-    with shortage_reported(source), snapshot.report_changes_first():
+    with explain_shortage(source), snapshot.report_changes_first():
         copy, splits, left_out = for_read(source, split, or_unnamed=False, snapshot=snapshot)
         if len(splits) > 1:
             raise FormatError(
@@ -57,7 +57,7 @@ def read_all(
     path are meant, and so it is an error that some cannot be read.
     """
     source, snapshot = check_path("path", path), swap.Snapshot()
-    with shortage_reported(source), snapshot.report_changes_first():
+    with explain_shortage(source), snapshot.report_changes_first():
         copy, splits, left_out = for_read(source, split, to_convert, snapshot)
         for each in splits:
             pieces = _whole_split(copy, each)
@@ -66,7 +66,7 @@ def read_all(
         _report_left_out(left_out + copy.left_out(), is_error=to_convert and split is None)
 
 
-def _whole_split(copy: DatasetCopy, split: str) -> list[Rows]:
+def _whole_split(copy: DatasetCopy, split: str) -> list[LabelledImages]:
     pieces = copy.rows(split)
     copy.refuse_missing_batches(split, lambda: are_first_batches(pieces))
     return pieces
@@ -91,7 +91,7 @@ def verify(dataset: Dataset) -> Report:
     if not isinstance(dataset, Dataset):
         given = type(dataset).__name__
         raise ValueError(f"verify takes one Dataset, such as read(path), not a {given}")
-    with shortage_reported(repr(dataset)):
+    with explain_shortage(repr(dataset)):
         return compare([as_rows(dataset)])
 
 
@@ -157,13 +157,13 @@ def write_all(
         raise ValueError(f"a path that ends in .{suffix} needs format={suffix!r}, not {format_!r}")
     if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
         raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
-    with shortage_reported(target):
+    with explain_shortage(target):
         rows = {split: as_rows(dataset) for split, dataset in splits.items()}
         writer = python_export.writer_for(rows, target, overwrite) if format_ == "python" else None
         export.export(rows, target, format_, overwrite, writer)
 
 
-def _dataset(pieces: list[Rows]) -> Dataset:
+def _dataset(pieces: list[LabelledImages]) -> Dataset:
     def names_for(labels: Int64Array, listed: tuple[str, ...]) -> tuple[str, ...]:
         names = listed or official_class_names(pieces, labels)
         return names or class_names.numeric_names(labels.max(initial=0) + 1)
@@ -174,4 +174,6 @@ def _dataset(pieces: list[Rows]) -> Dataset:
     names = names_for(labels, pieces[0].classes)
     coarse_names = () if coarse is None else names_for(coarse, pieces[0].coarse_classes)
     where, lossy = pieces[0].where, next((piece.lossy for piece in pieces if piece.lossy), None)
-    return from_rows(Rows(where, joined_images(pieces), labels, coarse, names, coarse_names, lossy))
+    return from_rows(
+        LabelledImages(where, joined_images(pieces), labels, coarse, names, coarse_names, lossy)
+    )

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from cifarkit._core.errors import CifarError, FormatError, failed_write_reported
+from cifarkit._core.errors import CifarError, FormatError, explain_write_failure
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import LabelledImages
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import draft_folder, open_atomic, open_durable
 from cifarkit._reading.formats import swap
@@ -24,7 +24,7 @@ from cifarkit._reading.formats.parsing import naming
 from cifarkit._reading.writers import FILE_WRITERS, FOLDER_WRITERS, FolderWriter
 
 FORMATS = tuple(FOLDER_WRITERS | FILE_WRITERS)
-_SplitRows = Mapping[str, Rows]
+_SplitRows = Mapping[str, LabelledImages]
 _draft_folder = partial(draft_folder, prefix=".cifarkit.")
 
 
@@ -43,7 +43,7 @@ def export(
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
     path = Path(os.path.realpath(path))  # Write through a link, as any program would.
     is_one_file = format_ in FILE_WRITERS and path.suffix == f".{format_}" and len(splits) == 1
-    with failed_write_reported(path):
+    with explain_write_failure(path):
         if is_one_file or format_ not in FOLDER_WRITERS:
             _export_file(splits, path, format_, overwrite)
         else:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import LabelledImages
 from cifarkit._core.system.files import CreateFile
 from cifarkit._reading import writers
 from cifarkit._reading.published import remake
@@ -14,7 +14,9 @@ from cifarkit._reading.verify.compare import is_official
 from cifarkit._reading.writers import FolderWriter
 
 
-def writer_for(splits: Mapping[str, Rows], folder: Path, overwrite: bool) -> FolderWriter | None:
+def writer_for(
+    splits: Mapping[str, LabelledImages], folder: Path, overwrite: bool
+) -> FolderWriter | None:
     """Returns the writer for splits that have an official set's classes, or else None."""
     edition = next((e for e in EDITIONS.values() if _have_classes_of(e, splits)), None)
     if edition is None:
@@ -22,7 +24,7 @@ def writer_for(splits: Mapping[str, Rows], folder: Path, overwrite: bool) -> Fol
     entry = catalog.ENTRIES[edition.name]
     official = [s for s in entry.splits if s in splits and is_official([splits[s]], entry, s)]
 
-    def write(rows: Rows, split: str, create: CreateFile) -> None:
+    def write(rows: LabelledImages, split: str, create: CreateFile) -> None:
         if split not in official:
             writers.write_python(rows, split, create)
             return
@@ -30,7 +32,7 @@ def writer_for(splits: Mapping[str, Rows], folder: Path, overwrite: bool) -> Fol
             with create(file) as out:
                 out.writelines(remake.content(edition, file, splits))
 
-    def encode_classes(rows: Rows) -> dict[str, bytes]:
+    def encode_classes(rows: LabelledImages) -> dict[str, bytes]:
         """Keeps the class list that the folder has, unless official data may overwrite it."""
         ours = writers.encode_python_classes(rows)[edition.meta]
         published = b"".join(remake.content(edition, edition.meta, splits))
@@ -43,7 +45,7 @@ def writer_for(splits: Mapping[str, Rows], folder: Path, overwrite: bool) -> Fol
     return FolderWriter(write, encode_classes)
 
 
-def _have_classes_of(edition: Edition, splits: Mapping[str, Rows]) -> bool:
+def _have_classes_of(edition: Edition, splits: Mapping[str, LabelledImages]) -> bool:
     entry = catalog.ENTRIES[edition.name]
     lists = {(rows.classes, rows.coarse_classes) for rows in splits.values()}
     return lists == {(entry.classes, tuple(entry.superclasses))}

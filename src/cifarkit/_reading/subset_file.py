@@ -8,7 +8,7 @@ import numpy as np
 
 from cifarkit._core.arguments import check_path
 from cifarkit._core.dataset import Dataset, check_dataset
-from cifarkit._core.errors import CifarError, FormatError, IntegrityError, failed_write_reported
+from cifarkit._core.errors import CifarError, FormatError, IntegrityError, explain_write_failure
 from cifarkit._core.system.files import File, open_atomic
 from cifarkit._reading.formats.parsing import damage
 
@@ -33,7 +33,7 @@ def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False)
     }
     if os.path.lexists(target) and not overwrite:
         raise CifarError(f"{target}: exists.", "Pass overwrite=True, or choose another path.")
-    with failed_write_reported(target), open_atomic(target) as out:
+    with explain_write_failure(target), open_atomic(target) as out:
         out.write(json.dumps(content, separators=(",", ":")).encode() + b"\n")
 
 

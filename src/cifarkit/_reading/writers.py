@@ -9,7 +9,7 @@ import numpy as np
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
-from cifarkit._core.rows import IMAGE_BYTES, Array, Rows
+from cifarkit._core.rows import IMAGE_BYTES, Array, LabelledImages
 from cifarkit._core.system.files import CreateFile
 from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._reading import pickler
@@ -28,8 +28,10 @@ _UNSAFE_IN_A_NAME = re.compile(
 class FolderWriter(NamedTuple):
     """Writes a format that is a folder of files."""
 
-    write: Callable[[Rows, str, CreateFile], None]  # Writes the files of one split.
-    encode_classes: Callable[[Rows], dict[str, bytes]] = lambda _: {}  # Returns the class lists.
+    write: Callable[[LabelledImages, str, CreateFile], None]  # Writes the files of one split.
+    encode_classes: Callable[[LabelledImages], dict[str, bytes]] = (
+        lambda _: {}
+    )  # Returns the class lists.
     class_list_names: str = ""  # A pattern for the names of those lists.
 
 
@@ -43,7 +45,7 @@ def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, s
     return {f"data_batch_{k}{suffix}": slice(start, start + size) for k, start in starts}
 
 
-def write_binary(rows: Rows, split: str, create: CreateFile) -> None:
+def write_binary(rows: LabelledImages, split: str, create: CreateFile) -> None:
     for labels in (rows.labels, rows.coarse):
         if labels is not None and labels.max(initial=0) > 255:
             problem = f"The binary format holds labels up to 255, not {labels.max()}."
@@ -53,14 +55,14 @@ def write_binary(rows: Rows, split: str, create: CreateFile) -> None:
             out.writelines(_binary_records(rows[span]))
 
 
-def encode_binary_classes(rows: Rows) -> dict[str, bytes]:
+def encode_binary_classes(rows: LabelledImages) -> dict[str, bytes]:
     if rows.coarse is None:
         return {"batches.meta.txt": class_list.encode(rows.classes) + b"\n"}
     lists = {"fine": rows.classes, "coarse": rows.coarse_classes}
     return {f"{level}_label_names.txt": class_list.encode(names) for level, names in lists.items()}
 
 
-def _binary_records(rows: Rows) -> Iterator[bytes]:
+def _binary_records(rows: LabelledImages) -> Iterator[bytes]:
     for start in range(0, len(rows), pixels.CHUNK_IMAGES):
         some = rows[start : start + pixels.CHUNK_IMAGES]
         labels = [some.labels] if some.coarse is None else [some.coarse, some.labels]
@@ -68,7 +70,7 @@ def _binary_records(rows: Rows) -> Iterator[bytes]:
         yield np.hstack([np.column_stack(labels).astype(np.uint8), flat]).tobytes()
 
 
-def write_python(rows: Rows, split: str, create: CreateFile) -> None:
+def write_python(rows: LabelledImages, split: str, create: CreateFile) -> None:
     for name, span in batch_files(split, len(rows), "", rows.coarse is not None).items():
         some = rows[span]
         if some.images.nbytes >= 2**32:
@@ -83,7 +85,7 @@ def write_python(rows: Rows, split: str, create: CreateFile) -> None:
             out.writelines(pickler.encode(batch))
 
 
-def encode_python_classes(rows: Rows) -> dict[str, bytes]:
+def encode_python_classes(rows: LabelledImages) -> dict[str, bytes]:
     if rows.coarse is None:
         meta: dict[str, Any] = {"label_names": rows.classes, "num_cases_per_batch": 10_000}
         meta["num_vis"] = IMAGE_BYTES
@@ -92,12 +94,12 @@ def encode_python_classes(rows: Rows) -> dict[str, bytes]:
     return {"meta": b"".join(pickler.encode(lists))}
 
 
-def write_parquet(rows: Rows, split: str, create: CreateFile) -> None:
+def write_parquet(rows: LabelledImages, split: str, create: CreateFile) -> None:
     with create(f"{split}-00000-of-00001.parquet") as out:
         write_parquet_file({split: rows}, out)
 
 
-def write_parquet_file(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
+def write_parquet_file(splits: Mapping[str, LabelledImages], out: IO[bytes]) -> None:
     """Writes a split with the Hub's columns and metadata, so `datasets` shows images and names."""
     require_pyarrow()
     import pyarrow as pa
@@ -121,7 +123,7 @@ def write_parquet_file(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
             writer.write_table(pa.table({"img": cells, **group}, schema))
 
 
-def write_npz(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
+def write_npz(splits: Mapping[str, LabelledImages], out: IO[bytes]) -> None:
     arrays: dict[str, Array] = {}
     for split, rows in splits.items():
         arrays[f"x_{split}"] = rows.images.transpose(0, 2, 3, 1)
@@ -133,7 +135,7 @@ def write_npz(splits: Mapping[str, Rows], out: IO[bytes]) -> None:
     np.savez(out, **arrays)  # type: ignore[arg-type]
 
 
-def write_folder(rows: Rows, split: str, create: CreateFile) -> None:
+def write_folder(rows: LabelledImages, split: str, create: CreateFile) -> None:
     """Writes one split. An empty class gets no folder: torchvision's ImageFolder refuses one."""
     folders = [
         _UNSAFE_IN_A_NAME.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes
@@ -155,7 +157,7 @@ def write_folder(rows: Rows, split: str, create: CreateFile) -> None:
             out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
 
 
-def encode_folder_classes(rows: Rows) -> dict[str, bytes]:
+def encode_folder_classes(rows: LabelledImages) -> dict[str, bytes]:
     lists = {"classes.txt": rows.classes, "coarse_classes.txt": rows.coarse_classes}
     return {name: class_list.encode(listed) for name, listed in lists.items() if listed}
 

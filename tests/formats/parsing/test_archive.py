@@ -34,9 +34,9 @@ def test_damage_is_blamed_on_the_archive(tiny10, tmp_path, refused, edition):
     source = samples.archive(tmp_path / "a.tar.gz", tiny10.files(edition))
     content = source.read_bytes()
     source.write_bytes(content[: len(content) // 2])
-    refused(FormatError, f"{source}: is not a sound archive: it is cut short", source=source)
+    refused(FormatError, f"{source}: is not a valid archive: it is cut short", source=source)
     source.write_bytes(samples.flipped(content, -6))
-    refused(FormatError, f"{source}: is not a sound archive", source=source)
+    refused(FormatError, f"{source}: is not a valid archive", source=source)
 
 
 @pytest.mark.parametrize("at", [0, 100, -100])
@@ -46,7 +46,7 @@ def test_a_plain_tar_that_breaks_at_a_header_is_no_smaller_dataset(tiny10, tmp_p
         header = tar.getmembers()[30].offset
     content = source.read_bytes()
     source.write_bytes(samples.flipped(content, header + at) if at > 0 else content[: header + at])
-    with pytest.raises(FormatError, match="is not a sound archive"):
+    with pytest.raises(FormatError, match="is not a valid archive"):
         cifarkit.read(source, "train")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from cifarkit._core import hashing
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Rows, Uint8Array
+from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, LabelledImages, Uint8Array
 
 # Each function tells whether a point is inside the shape. x is the distance from its vertical axis,
 # y points down, and both are 100 at the edge of the shape's square.
@@ -32,7 +32,7 @@ _SKY, _GROUND, _SUN = (40, 90, 170), (40, 110, 40), (240, 215, 40)
 _FILLS = np.array([(230, 50, 40), (240, 140, 30), (235, 235, 235), (235, 110, 190)], np.uint8)
 
 
-def generate(entry: CatalogEntry, split: str) -> Rows:
+def generate(entry: CatalogEntry, split: str) -> LabelledImages:
     """Draws a split with equally many images of each class, in a mixed order."""
     count, key = entry.splits[split].rows, (Purpose.SYNTHETIC, SPLITS.index(split))
     classes = len(entry.classes)
@@ -40,7 +40,7 @@ def generate(entry: CatalogEntry, split: str) -> Rows:
     images = np.empty((count, *IMAGE_SHAPE), np.uint8)
     for label, name in enumerate(entry.classes):
         images[labels == label] = _draw(_SHAPES[name], count // classes, (*key, label))
-    return Rows(f"{entry.name}/{split}", images, labels)
+    return LabelledImages(f"{entry.name}/{split}", images, labels)
 
 
 def _draw(shape: Callable[[Array, Array], Array], count: int, key: tuple[int, ...]) -> Uint8Array:

@@ -17,10 +17,10 @@ from numpy.lib import format as npy
 
 from cifarkit._core import cache_roots
 from cifarkit._core.dataset import Splits, verified_dataset
-from cifarkit._core.errors import CifarError, IntegrityError, error_summary, shortage_reported
+from cifarkit._core.errors import CifarError, IntegrityError, error_summary, explain_shortage
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
 from cifarkit._core.mapped import ArrayFile, OpenArray, crc32, stamp
-from cifarkit._core.rows import IMAGE_SHAPE, Array, Rows
+from cifarkit._core.rows import IMAGE_SHAPE, Array, LabelledImages
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import open_atomic, open_durable
 from cifarkit._fetching.cache import manifest
@@ -50,7 +50,7 @@ class DatasetEntry(CacheEntry):
         Image files that match the manifest are hashed only with `rehash`.
         """
         try:
-            with shortage_reported(self.folder):
+            with explain_shortage(self.folder):
                 recorded = Manifest.read(self.folder)
                 files = self._files(self.folder, recorded.crc32)
         except OSError as error:
@@ -87,7 +87,7 @@ class DatasetEntry(CacheEntry):
         except IntegrityError:
             return None
 
-    def store(self, verified: Mapping[str, list[Rows]], source: Provenance) -> Splits:
+    def store(self, verified: Mapping[str, list[LabelledImages]], source: Provenance) -> Splits:
         """Caches verified data, and returns it memory-mapped. An intact entry is not rewritten."""
         if cached := self.read_if_intact(rehash=True):
             with suppress(OSError):
@@ -129,7 +129,7 @@ class DatasetEntry(CacheEntry):
                 files[name] = ArrayFile(path, shape, digest, stamp(path), crcs.get(digest))
         return files
 
-    def _write(self, verified: Mapping[str, list[Rows]], source: Provenance) -> None:
+    def _write(self, verified: Mapping[str, list[LabelledImages]], source: Provenance) -> None:
         with self.workspace.draft() as draft:
             crcs = {}
             for split, pieces in verified.items():

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from cifarkit._core.arguments import is_path
 from cifarkit._core.cache_roots import default_root
-from cifarkit._core.errors import CLOSE_IT, CifarError, error_summary, is_in_use, shortage_reported
+from cifarkit._core.errors import CLOSE_IT, CifarError, error_summary, explain_shortage, is_in_use
 from cifarkit._core.system.files import full_path
 from cifarkit._fetching.cache.manifest import Manifest
 from cifarkit._fetching.cache.workspace import Workspace, file_sizes
@@ -101,7 +101,7 @@ class CacheEntry(ABC):
     @contextmanager
     def reporting_write_errors(self) -> Iterator[None]:
         try:
-            with shortage_reported(self.folder):
+            with explain_shortage(self.folder):
                 yield
         except OSError as error:
             problem = f"{self.folder.parent}: cannot write the cache: {error_summary(error)}."

@@ -30,7 +30,7 @@ class Failures:
         self._errors: dict[str, CifarError] = {}
 
     def record(self, error: CifarError) -> None:
-        self._errors[error.problem] = error.bare()
+        self._errors[error.problem] = error.without_traceback()
 
     @contextmanager
     def recording(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cifarkit._core.errors import CifarError, FormatError, NotFoundError
 from cifarkit._core.known_sets.catalog import SPLITS
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import LabelledImages
 from cifarkit._core.system.progress import shows_progress
 from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.find import NoFilesError, find
@@ -27,7 +27,7 @@ class ReadPlan(NamedTuple):
     left_out: list[str]  # Says which other images are there, and why they cannot be read.
 
 
-def for_load(copy: DatasetCopy, count: int) -> dict[str, list[Rows]]:
+def for_load(copy: DatasetCopy, count: int) -> dict[str, list[LabelledImages]]:
     """Returns the training and test data, and adds other splits until it has `count` images."""
     splits = copy.labelled_splits() or copy.splits()
     found = {split: _rows(copy, split) for split in SPLITS if split in splits}
@@ -41,8 +41,8 @@ def for_load(copy: DatasetCopy, count: int) -> dict[str, list[Rows]]:
     return found
 
 
-def _rows(copy: DatasetCopy, split: str) -> list[Rows]:
-    with suppress(FormatError):  # A damaged list of classes is no reason to refuse sound data.
+def _rows(copy: DatasetCopy, split: str) -> list[LabelledImages]:
+    with suppress(FormatError):  # A damaged list of classes is no reason to refuse intact data.
         return copy.rows(split)
     return copy.rows(split, listed=False)
 

@@ -34,7 +34,7 @@ _KINDS_TO_KEEP = ("image", "label", "unreadable", "unsupported", *ARCHIVES, *SID
 
 
 class NoFilesError(NotFoundError):
-    """Means that an archive is sound, and holds no dataset."""
+    """Means that an archive is intact, and holds no dataset."""
 
 
 @dataclass(frozen=True)

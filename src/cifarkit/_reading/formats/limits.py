@@ -17,7 +17,7 @@ class FatalError(FormatError):
 
 
 def exceeded(where: str, what: str) -> FatalError:
-    advice = "The file may be damaged. If it is sound, unpack it or read it in parts."
+    advice = "The file may be damaged. If it is intact, unpack it or read it in parts."
     return FatalError(f"{where}: {what}, which is past cifarkit's limit.", advice)
 
 

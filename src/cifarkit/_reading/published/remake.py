@@ -8,12 +8,12 @@ from itertools import islice
 
 from cifarkit._core.errors import IntegrityError
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import IMAGE_BYTES, Rows
+from cifarkit._core.rows import IMAGE_BYTES, LabelledImages
 from cifarkit._reading import pickler
 from cifarkit._reading.published.editions import Edition
 
 
-def content(edition: Edition, file: str, splits: Mapping[str, Rows]) -> Iterator[bytes]:
+def content(edition: Edition, file: str, splits: Mapping[str, LabelledImages]) -> Iterator[bytes]:
     """Yields a file's bytes. If they are wrong it raises at the end, so write them to a draft."""
     digest = hashlib.sha256()
     for piece in pickler.encode(fields(edition, file, splits), as_published=True):
@@ -27,7 +27,7 @@ def content(edition: Edition, file: str, splits: Mapping[str, Rows]) -> Iterator
 
 
 def fields(
-    edition: Edition, file: str, splits: Mapping[str, Rows]
+    edition: Edition, file: str, splits: Mapping[str, LabelledImages]
 ) -> dict[str, pickler.PickleValue]:
     """Returns the dict that a file holds, with its keys in the published order."""
     if file == edition.meta:

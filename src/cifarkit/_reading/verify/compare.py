@@ -7,7 +7,7 @@ import numpy as np
 from cifarkit._core.hashing import Uint64Array
 from cifarkit._core.known_sets import catalog, class_names
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import Array, BoolArray, Int64Array, Rows, Uint8Array, sha256
+from cifarkit._core.rows import Array, BoolArray, Int64Array, LabelledImages, Uint8Array, sha256
 from cifarkit._reading.verify import causes, index
 from cifarkit._reading.verify.report import Report, Verdict
 
@@ -28,7 +28,7 @@ def as_numbered_in(
     return np.minimum(np.array(places)[labels] if places else labels, _NO_LABEL)
 
 
-def is_official(pieces: Sequence[Rows], entry: CatalogEntry, split: str) -> bool:
+def is_official(pieces: Sequence[LabelledImages], entry: CatalogEntry, split: str) -> bool:
     """Returns whether the rows have the published hashes. A copy may lack its coarse labels."""
     # That is safe, because they follow from the fine ones.
     facts = entry.splits[split]
@@ -43,13 +43,13 @@ def is_official(pieces: Sequence[Rows], entry: CatalogEntry, split: str) -> bool
     return sha256(*(piece.images for piece in pieces)) == facts.images
 
 
-def are_first_batches(pieces: Sequence[Rows]) -> bool:
+def are_first_batches(pieces: Sequence[LabelledImages]) -> bool:
     """Returns whether each piece is one of CIFAR-10's five training batches, from the first on."""
     found = (index.entries(index.short_hashes(piece.images), piece.labels) for piece in pieces)
     return all(map(np.array_equal, found, np.split(index.for_split("cifar10/train"), 5)))
 
 
-def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
+def compare(pieces: Sequence[LabelledImages], *, fine_only: bool = False) -> Report:
     count = sum(map(len, pieces))
     for origin, (entry, split) in origins().items():
         if is_official(pieces, entry, split):
@@ -82,7 +82,9 @@ def compare(pieces: Sequence[Rows], *, fine_only: bool = False) -> Report:
     return _report(verdict, match, count, cause, **found)
 
 
-def official_class_names(pieces: Sequence[Rows], labels: Int64Array) -> tuple[str, ...] | None:
+def official_class_names(
+    pieces: Sequence[LabelledImages], labels: Int64Array
+) -> tuple[str, ...] | None:
     """Returns the official names for unnamed labels, if most of a sample agrees with them."""
     sample = _even_sample(np.arange(len(labels)))
     hashes = index.short_hashes(_images(pieces, sample))
@@ -99,7 +101,7 @@ def official_class_names(pieces: Sequence[Rows], labels: Int64Array) -> tuple[st
 
 
 def _match_rows(
-    pieces: Sequence[Rows], hashes: Uint64Array, origin: str, fine_only: bool
+    pieces: Sequence[LabelledImages], hashes: Uint64Array, origin: str, fine_only: bool
 ) -> tuple[Int64Array, dict[str, Int64Array]]:
     """Returns each row's official number or -1, and the missing, relabelled and duplicated rows."""
     entry, entries = origins()[origin][0], index.for_split(origin)
@@ -134,7 +136,7 @@ def _match_rows(
 
 
 def _split_by_pixels(
-    pieces: Sequence[Rows],
+    pieces: Sequence[LabelledImages],
     hashes: Uint64Array,
     known: Mapping[str, BoolArray],
     undone_to: str | None,
@@ -152,13 +154,13 @@ def _split_by_pixels(
     return best if is_like and not (is_foreign and undone_to) else undone_to
 
 
-def _count_agreeing(pieces: Sequence[Rows], hashes: Uint64Array, origin: str) -> int:
+def _count_agreeing(pieces: Sequence[LabelledImages], hashes: Uint64Array, origin: str) -> int:
     first = pieces[0][:_SAMPLE]
     labels = as_numbered_in(origins()[origin][0].classes, first.labels, first.classes)
     return int(np.isin(index.entries(hashes[: len(first)], labels), index.for_split(origin)).sum())
 
 
-def _split_by_labels(pieces: Sequence[Rows], cause: str | None) -> str | None:
+def _split_by_labels(pieces: Sequence[LabelledImages], cause: str | None) -> str | None:
     """Returns the split with the same labels in order or, given a cause, that size and classes."""
     for origin, (entry, split) in origins().items():
         labels = [as_numbered_in(entry.classes, piece.labels, piece.classes) for piece in pieces]
@@ -179,7 +181,7 @@ def _report(
     return Report(verdict, match, count, **counts, cause=cause, examples=examples)
 
 
-def _coarse(pieces: Sequence[Rows], entry: CatalogEntry) -> Int64Array:
+def _coarse(pieces: Sequence[LabelledImages], entry: CatalogEntry) -> Int64Array:
     columns = [(p.coarse, p.coarse_classes) for p in pieces if p.coarse is not None]
     return np.concatenate([as_numbered_in(entry.superclasses, *column) for column in columns])
 
@@ -196,12 +198,12 @@ def _even_sample(rows: Int64Array) -> Int64Array:
     return rows[:: -(-len(rows) // _SAMPLE) or 1]
 
 
-def _images(pieces: Sequence[Rows], rows: Int64Array) -> Uint8Array:
+def _images(pieces: Sequence[LabelledImages], rows: Int64Array) -> Uint8Array:
     starts = np.cumsum([0, *map(len, pieces)])
     spans = zip(pieces, starts, starts[1:], strict=False)
     return np.concatenate([p.images[rows[(rows >= a) & (rows < b)] - a] for p, a, b in spans])
 
 
-def _in_order(pieces: Sequence[Rows], ids: Int64Array) -> list[Array]:
+def _in_order(pieces: Sequence[LabelledImages], ids: Int64Array) -> list[Array]:
     rows = [row for piece in pieces for row in piece.images]
     return [rows[place] for place in np.argsort(ids)]

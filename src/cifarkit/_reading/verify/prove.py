@@ -14,19 +14,19 @@ from cifarkit._core.errors import (
 )
 from cifarkit._core.known_sets import catalog, class_names
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import Int64Array, Rows
+from cifarkit._core.rows import Int64Array, LabelledImages
 from cifarkit._reading.verify import index
 from cifarkit._reading.verify.compare import compare, is_official
 from cifarkit._reading.verify.report import Report
 
-RowsBySplit = dict[str, list[Rows]]  # For each split, consecutive runs of its rows.
+ImagesBySplit = dict[str, list[LabelledImages]]  # For each split, consecutive runs of its rows.
 
 _USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tells more."
 
 
 def as_official(
-    found: RowsBySplit, entry: CatalogEntry, if_partial: str | None = None
-) -> RowsBySplit:
+    found: ImagesBySplit, entry: CatalogEntry, if_partial: str | None = None
+) -> ImagesBySplit:
     """Returns the official splits, checked by the published hashes, or raises a `CifarError`.
 
     It empties `found`, and may reorder it in place. `if_partial` is the error for a partial copy.
@@ -42,7 +42,7 @@ def as_official(
     return {split: found[split] for split in entry.splits}
 
 
-def _renumber(piece: Rows, entry: CatalogEntry) -> Rows:
+def _renumber(piece: LabelledImages, entry: CatalogEntry) -> LabelledImages:
     """Gives official class names their official numbers. Other names keep their numbers."""
     if places := class_names.match_indices(entry.classes, piece.classes):
         names = entry.classes if max(places) < len(entry.classes) else ()
@@ -53,11 +53,11 @@ def _renumber(piece: Rows, entry: CatalogEntry) -> Rows:
     return piece
 
 
-def _are_official(found: RowsBySplit, entry: CatalogEntry) -> bool:
+def _are_official(found: ImagesBySplit, entry: CatalogEntry) -> bool:
     return all(is_official(found.get(split, []), entry, split) for split in entry.splits)
 
 
-def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Int64Array | None:
+def _official_order(found: ImagesBySplit, entry: CatalogEntry) -> Int64Array | None:
     """Returns each row's index among all official rows, so a copy may be split in any way."""
     pieces = [piece for some in found.values() for piece in some]
     official = index.for_set(entry)
@@ -69,7 +69,9 @@ def _official_order(found: RowsBySplit, entry: CatalogEntry) -> Int64Array | Non
     return order if order.min() >= 0 else None
 
 
-def _reorder_in_place(found: RowsBySplit, order: Int64Array, entry: CatalogEntry) -> RowsBySplit:
+def _reorder_in_place(
+    found: ImagesBySplit, order: Int64Array, entry: CatalogEntry
+) -> ImagesBySplit:
     """Moves the rows into the official order in place, so that the pixels are never held twice."""
     pieces = [piece for split in list(found) for piece in found.pop(split)]
     for k, piece in enumerate(pieces):
@@ -88,7 +90,7 @@ def _reorder_in_place(found: RowsBySplit, order: Int64Array, entry: CatalogEntry
     labels = np.concatenate([piece.labels for piece in pieces])[back]
     columns = [piece.coarse for piece in pieces if piece.coarse is not None]
     coarse = np.concatenate(columns)[back] if len(columns) == len(pieces) else None
-    result: RowsBySplit = {}
+    result: ImagesBySplit = {}
     at = 0
     for split, facts in entry.splits.items():
         result[split], end = [], at + facts.rows
@@ -97,11 +99,13 @@ def _reorder_in_place(found: RowsBySplit, order: Int64Array, entry: CatalogEntry
             pieces[:1] = [rest] if len(rest) else []
             span = slice(at, at := at + len(piece))
             some = None if coarse is None else coarse[span]
-            result[split].append(Rows(piece.where, piece.images, labels[span], some))
+            result[split].append(LabelledImages(piece.where, piece.images, labels[span], some))
     return result
 
 
-def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, if_partial: str | None) -> CifarError:
+def _mismatch_error(
+    found: ImagesBySplit, entry: CatalogEntry, if_partial: str | None
+) -> CifarError:
     reports = {split: compare(pieces, fine_only=True) for split, pieces in found.items()}
     sets = {report.matches.split("/")[0] for report in reports.values() if report.matches}
     first = next(iter(found.values()))[0].where
@@ -120,8 +124,8 @@ def _mismatch_error(found: RowsBySplit, entry: CatalogEntry, if_partial: str | N
         return NotFoundError(
             if_partial, f"Give the folder that holds all of the files. {_USE_READ}"
         )
-    sound = ("official", "reordered")
-    odd = {s: report for s, report in reports.items() if report.verdict not in sound} or reports
+    matching = ("official", "reordered")
+    odd = {s: report for s, report in reports.items() if report.verdict not in matching} or reports
     lines = [f"{_suspect_files(found[split], report)}: {report}." for split, report in odd.items()]
     return IntegrityError(
         "\n".join(lines), f"This is not the official {entry.title}. Use another source. {_USE_READ}"
@@ -137,7 +141,7 @@ def _check_range(where: str, what: str, labels: Int64Array, count: int) -> None:
         )
 
 
-def _suspect_files(pieces: list[Rows], report: Report) -> str:
+def _suspect_files(pieces: list[LabelledImages], report: Report) -> str:
     """Names the files with the first rows that differ, or else the short ones, or else all."""
     rows = [row for kind, some in report.examples.items() if kind != "missing" for row in some]
     numbers = np.searchsorted(np.cumsum(list(map(len, pieces))), rows, side="right")

@@ -27,7 +27,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
     def labels(key: str) -> LabelColumn:
         return label_arrays.decode(list(map(_value, features[key])), key, rows, where, None)
 
-    # A record that matches its checksum is sound, whatever is in it.
+    # A record that matches its checksum is intact, whatever is in it.
     with damage.as_format_error(where, _EXAMPLES, advice=damage.CONVERT_ADVICE):
         for record in _records(stream, file):
             example = _features(record)

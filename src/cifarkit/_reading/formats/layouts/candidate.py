@@ -45,7 +45,7 @@ class Candidate:
                 self.kind = sniff.by_content(head, file.size, file.name, named_by_user)
                 sniff.refuse_unusable(head, file.size, file.where, self.kind)
             except CifarError as error:
-                self._result = error.bare()
+                self._result = error.without_traceback()
                 if self.kind is None and isinstance(error, NotFoundError):
                     self.kind = "unreadable"  # It may be a folder of data, or a link.
 
@@ -60,7 +60,7 @@ class Candidate:
     def raise_if_failed(self) -> None:
         """Raises the error that this file has given, if any."""
         if isinstance(self._result, CifarError):
-            raise self._result.bare()
+            raise self._result.without_traceback()
 
     def decode(self) -> list[DecodedRows]:
         if not isinstance(decoded := self._decode_once(), SingleArray):
@@ -153,7 +153,7 @@ class Candidate:
                 with self._open() as stream:
                     self._result = read(stream)
             except CifarError as error:
-                self._result = error.bare()
+                self._result = error.without_traceback()
         self.raise_if_failed()
         return cast("T", self._result)
 

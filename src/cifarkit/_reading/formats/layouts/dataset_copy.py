@@ -11,7 +11,7 @@ import numpy as np
 
 from cifarkit._core.errors import CifarError, FormatError
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import IMAGE_SHAPE, Rows, Uint8Array
+from cifarkit._core.rows import IMAGE_SHAPE, LabelledImages, Uint8Array
 from cifarkit._reading.formats.file_types import FILE_TYPES
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.layouts.candidate import Candidate
@@ -66,7 +66,7 @@ class DatasetCopy(ABC):
         """Returns the splits or files that a whole official copy has and this one lacks."""
         return [f"the {s} split" for s in ("train", "test") if s not in self.labelled_splits()]
 
-    def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
+    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
         """Decodes each of a split's files. `listed=False` ignores the class lists."""
         pieces = self._decode(split)
         if 0 < len(coarse := [piece.coarse for piece in pieces if piece.coarse]) < len(pieces):
@@ -81,7 +81,10 @@ class DatasetCopy(ABC):
         (labels, classes), (coarse_labels, coarse_classes) = resolved
         names = classes or (), coarse_classes or ()
         joined = zip_longest(pieces, labels, coarse_labels)
-        return [Rows(p.labels.where, p.images, y, above, *names, p.lossy) for p, y, above in joined]
+        return [
+            LabelledImages(p.labels.where, p.images, y, above, *names, p.lossy)
+            for p, y, above in joined
+        ]
 
     def _columns(self, split: str) -> Iterable[tuple[LabelColumn, LabelColumn | None]]:
         return [(piece.labels, piece.coarse) for piece in self._decode(split)]

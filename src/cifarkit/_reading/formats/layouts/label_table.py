@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import LabelledImages
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.layouts.candidate import Candidate, in_folders
 from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, SplitPaths
@@ -196,7 +196,7 @@ class LabelTables(ImageFilesCopy):
             problems.append(f"{self.where}: {count:,} images of another split have no labels.")
         return problems
 
-    def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
+    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
         (rows,) = super().rows(split, listed=listed)
         # Where the images are in class folders too, both have to say the same.
         names = (os.path.split(item.file.folder)[1] for item in self._by_split[split])

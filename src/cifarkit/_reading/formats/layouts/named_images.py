@@ -6,7 +6,7 @@ from collections import defaultdict
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import LabelledImages
 from cifarkit._reading.formats.layouts.candidate import Candidate
 from cifarkit._reading.formats.layouts.class_folders import (
     LABEL_ADVICE,
@@ -57,7 +57,7 @@ class NamedImages(ClassFolders):
         super().__init__(plain.where, folders, plain.others)
         self._numbers = numbers
 
-    def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
+    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
         (rows,) = super().rows(split, listed=listed)
         if listed and not (
             class_names.find_official(rows.classes) or self._class_list(0, False, set())

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, NotFoundError
-from cifarkit._core.rows import Rows
+from cifarkit._core.rows import LabelledImages
 from cifarkit._reading.formats import log
 from cifarkit._reading.formats.file_types import FILE_TYPES
 from cifarkit._reading.formats.layouts import sniff
@@ -113,7 +113,7 @@ class Shards(DatasetCopy):
         items = [some[0] for some in self._series.values()]
         next((item for item in items if item.has_labels()), items[0]).decode()
 
-    def rows(self, split: str, *, listed: bool = True) -> list[Rows]:
+    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
         series = self._splits[split].series
         for name, (other, _) in self._splits.items():
             if other != series and naming.split_in(other.stem) == split:

@@ -16,7 +16,7 @@ from cifarkit._reading.formats import limits
 from cifarkit._reading.formats.limits import Budget, FatalError
 from cifarkit._reading.formats.parsing import damage
 
-_VALID = "a sound archive"
+_VALID = "a valid archive"
 _MEMBER_OVERHEAD = 2048  # Bytes charged for each member besides its content.
 
 

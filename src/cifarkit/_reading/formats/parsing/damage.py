@@ -11,7 +11,7 @@ from cifarkit._core.errors import (
     raise_if_shortage,
 )
 
-# For a file that is sound, but holds its data in a way that cifarkit does not read.
+# For a file that is intact, but holds its data in a way that cifarkit does not read.
 CONVERT_ADVICE = "Open it with its own library, then numpy.savez(PATH, x=uint8_images, y=labels)."
 TFDS_ADVICE = 'Have TFDS prepare the set again, with file_format="tfrecord".'
 
@@ -21,7 +21,7 @@ class NotADatasetError(FormatError):
 
 
 class UnusableImagesError(NotADatasetError):
-    """Means that images are sound, but have no labels or are still packed."""
+    """Means that images are intact, but have no labels or are still packed."""
 
 
 @contextmanager

@@ -120,7 +120,7 @@ def _decode_stack(
 
 
 def _inflate_simple_png(file: bytes, library: ModuleType) -> bytes | None:
-    """Returns the scanlines of a sound PNG file of the simplest kind, or else None."""
+    """Returns the scanlines of a valid PNG file of the simplest kind, or else None."""
     data = file[len(_START) + 8 : -len(_END) - 4]
     if not (file.startswith(_START + len(data).to_bytes(4) + b"IDAT") and file.endswith(_END)):
         return None
@@ -129,8 +129,8 @@ def _inflate_simple_png(file: bytes, library: ModuleType) -> bytes | None:
         lines: bytes = inflater.decompress(data, _SCANLINES + 1)
     except library.error:
         return None
-    sound = inflater.eof and len(lines) == _SCANLINES and max(lines[::_LINE]) <= 4
-    return lines if sound else None
+    is_valid = inflater.eof and len(lines) == _SCANLINES and max(lines[::_LINE]) <= 4
+    return lines if is_valid else None
 
 
 def _decode_with_pillow(file: bytes | None, row: int, raw: bool, kinds: set[str]) -> bytes:
