@@ -163,7 +163,7 @@ class Cutout:
     def __call__(self, image):
         return image
 
-class LabelledImages(torch.utils.data.Dataset):
+class Images(torch.utils.data.Dataset):
     augment = T.Compose([T.RandomCrop(32, 4), T.GaussianBlur(3), T.ToTensor(), Cutout()])
 
     def __len__(self):
@@ -174,8 +174,8 @@ class LabelledImages(torch.utils.data.Dataset):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    LabelledImages()[0]
-    loader = torch.utils.data.DataLoader(LabelledImages(), 100, num_workers=2, persistent_workers=True)
+    Images()[0]
+    loader = torch.utils.data.DataLoader(Images(), 100, num_workers=2, persistent_workers=True)
     print(sum(batch.sum() for batch in loader).item())
 """
 
