@@ -59,7 +59,7 @@ def _load_batch(
     path, edition = Path(fpath), EDITIONS[name]
     if os.path.isfile(path):  # noqa: PTH113
         if batch := published_files.read_batch(path):
-            return batch["data"].reshape(-1, 3, 32, 32), batch[label_key]
+            return batch["data"].reshape(-1, 3, 32, 32).copy(), batch[label_key]
     elif path.parent.name == edition.folder:  # Keras's folder could not be written.
         for split, files in edition.batches.items():
             if path.name in files:

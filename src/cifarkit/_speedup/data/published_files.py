@@ -47,7 +47,10 @@ def is_published(path: Path, sha256: str) -> bool:
 
 
 def read_batch(path: Path) -> dict[str, Any] | None:
-    """Returns the dict in a published batch file, or None if `path` is any other file."""
+    """Returns the dict in a published batch file, or None if `path` is any other file.
+
+    The dict's "data" is a read-only view of the file.
+    """
     for edition in EDITIONS.values():
         for split, files in edition.batches.items():
             if path.name in files:
@@ -56,7 +59,10 @@ def read_batch(path: Path) -> dict[str, Any] | None:
 
 
 def _read_batch(path: Path, edition: Edition, split: str) -> dict[str, Any] | None:
-    content = np.fromfile(path, np.uint8)
+    try:  # A map saves a copy of the pixels, which the caller copies anyway.
+        content = np.asarray(np.memmap(path, np.uint8, "r"))
+    except (OSError, ValueError):  # The file is empty, or its file system cannot map it.
+        return None
     if not _has_checksum([content.data], edition.sha256[path.name]):
         return None
     # The pickle holds the pixels as one string. Unpickle all but that, with None in its place.
