@@ -11,7 +11,11 @@ from cifarkit._cli.main import _parser
 from manual import code, section
 from processes import apart, needs
 
-ADAPTERS = {"cifarkit.torch": needs("torch"), "cifarkit.keras": needs("keras", "jax")}
+ADAPTERS = {
+    "cifarkit.torch": needs("torch"),
+    "cifarkit.keras": needs("keras", "jax"),
+    "cifarkit.compat.torchvision": needs("torchvision"),
+}
 MODULES = [
     name
     for name in [

@@ -3,8 +3,19 @@ from collections import Counter
 
 import pytest
 
-if not all(map(importlib.util.find_spec, ("torchvision", "cifarkit._batches.kernels._native"))):
-    collect_ignore = ["test_pipelines.py", "test_hazards.py", "test_trials.py", "test_data.py"]
+NEEDED = "torchvision", "cifarkit._batches.kernels._native"
+
+
+class SkippedModule(pytest.File):
+    def collect(self):
+        pytest.skip(f"{self.path.name} needs {' and '.join(NEEDED)}")
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    """Reports a module that cannot be imported here as skipped. The command's tests always run."""
+    if module_path.name != "test_command.py" and not all(map(importlib.util.find_spec, NEEDED)):
+        return SkippedModule.from_parent(parent, path=module_path)
+    return None
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-pytest.importorskip("torchvision")
-
 import torch
 from torchvision import datasets, transforms
 
