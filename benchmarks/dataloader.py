@@ -70,7 +70,9 @@ def cpu_seconds() -> float:
 def megabytes(process: str = "self") -> float:
     folder = Path("/proc", process)
     own = int((folder / "smaps_rollup").read_text().partition("\nPss:")[2].split()[0]) / 1024
-    children = (each for path in folder.glob("task/*/children") for each in path.read_text().split())
+    children = (
+        each for path in folder.glob("task/*/children") for each in path.read_text().split()
+    )
     return own + sum(map(megabytes, children))
 
 
