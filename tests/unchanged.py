@@ -12,7 +12,8 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import cifarkit
-from cifarkit._speedup.stats import tally
+from cifarkit._speedup.core.stats import stats
+from cifarkit._speedup.pipelines import payoff
 from pipelines import FILTERS, MODES, hard_images
 
 MEAN, STD = (0.49, 0.48, 0.45), (0.25, 0.24, 0.26)
@@ -29,12 +30,11 @@ def installed():
 
 @contextmanager
 def counted():
-    """Gives a dict that afterwards has the steps taken for each reason. "" stands for native."""
-    before, found = tally.counts.tolist(), {}
+    """Gives a dict that afterwards has how many transforms ran for each reason. "" is native."""
+    before, found = stats.snapshot(), {}
     yield found
-    for way, slot in tally._slots.items():
-        if count := tally.counts[slot] - before[slot]:
-            found[way.reason] = found.get(way.reason, 0) + count * (way.end - way.first)
+    for key, count in (stats.snapshot() - before).items():
+        found[key.reason] = found.get(key.reason, 0) + count * (key.end - key.start)
 
 
 def seed_all(seed):
@@ -291,6 +291,7 @@ class Traces(torch.utils.data.Dataset):
         return len(self.pipelines)
 
     def __getitem__(self, row):
+        payoff.IS_IGNORED = True  # A spawned worker has not run conftest.py.
         images = random_script(self.seeds[row])[1]()
         with counted() as steps:
             found = [outcome(self.pipelines[row], image) for image in images]

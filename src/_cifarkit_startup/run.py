@@ -103,10 +103,10 @@ def _run_with_report(program: str, command: list[str], environment: dict[str, st
 def _format_report(folder: str) -> str:
     from pathlib import Path
 
-    from cifarkit._speedup import report, stats
+    from cifarkit._speedup.core import report, stats
 
     if counts := stats.total(Path(folder)):
-        return report.of_run(counts)
+        return report.format_run(counts)
     return f"cifarkit: no image was seen, though cifarkit was on. {_CAUSES_OF_NO_IMAGE}"
 
 

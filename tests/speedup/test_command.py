@@ -185,11 +185,11 @@ def test_the_report_counts_the_workers_images_too():
     done = run("--report", "--check", script(TRAINING), PYTHONWARNINGS="ignore")
     # Under QEMU, torch complains that it cannot tell which processor it has.
     assert [line for line in done.stderr.splitlines() if "MIDR_EL1" not in line] == [
-        "cifarkit: the images that went through each step",
+        "cifarkit: the images that went through each transform",
         "",
-        "step          native  not native  why not",
+        "transform     native  not native  why not",
         "RandomCrop     1,201           0",
-        "GaussianBlur       0       1,201  its bytes vary with the processor",
+        "GaussianBlur       0       1,201  its pixels vary with the processor",
         "ToTensor       1,201           0",
         "Cutout             0       1,201  it is not torchvision's code (in a Loader, use Cutout)",
     ]
@@ -204,14 +204,14 @@ from torchvision import transforms as T
 from PIL import Image
 pipeline, image = T.Compose([T.RandomCrop(8), T.ToTensor()]), Image.new("RGB", (9, 9))
 %load_ext cifarkit
-from cifarkit._speedup.stats import tally
+from cifarkit._speedup.core.stats import stats
 _ = pipeline(image)
 %unload_ext cifarkit
 _ = pipeline(image)
-print([way[2:] for way, slot in tally._slots.items() for _ in range(tally.counts[slot])])
+print([(key.end, count) for key, count in stats.snapshot().items()])
 """
     Path("cells.ipy").write_text(cells)
     done = subprocess.run(
         [sys.executable, "-m", "IPython", "cells.ipy"], capture_output=True, text=True
     )
-    assert (done.stdout, done.stderr) == ("[(2, '')]\n", NOTICE)
+    assert (done.stdout, done.stderr) == ("[(2, 1)]\n", NOTICE)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -74,6 +74,8 @@ CHANGES = {
     "its class's forward": lambda p: replacing(type(p.transforms[1]), "forward", lambda _, x: x),
     "its class's call": lambda p: replacing(type(p.transforms[1]), "__call__", lambda _, x: x),
     "a function": lambda p: replacing(v1.functional, "to_tensor", lambda x: torch.ones(3, 2, 2)),
+    "a helper": lambda p: replacing(v1._functional_pil, "hflip", lambda x: x),
+    "a function of Pillow's": lambda p: replacing(ImageOps, "expand", lambda x, **_: x),
     "the default dtype": lambda p: default_dtype(torch.float64),
     "inference mode": lambda p: torch.inference_mode(),
 }
@@ -160,12 +162,18 @@ def saved(picture, kind):
     return Image.open(file)
 
 
+def loaded(image):
+    image.load()
+    return image
+
+
 @both_versions
 @pytest.mark.parametrize(
     ("given", "is_native"),
     [
         (lambda x: x.resize((512, 77)), True),
-        (lambda x: saved(x, "PNG"), True),
+        (lambda x: loaded(saved(x, "PNG")), True),
+        (lambda x: saved(x, "PNG"), False),  # torchvision decides when the file is read.
         (lambda x: saved(x, "JPEG").convert("RGB"), True),
         (lambda x: x.resize((513, 77)), False),
         (lambda x: x.convert("L"), False),
@@ -185,7 +193,7 @@ def test_any_input(t, given, is_native):
 
 def test_a_picture_keeps_the_details_of_its_file():
     def images():
-        return [saved(each, "PNG") for each in pictures()]
+        return [loaded(saved(each, "PNG")) for each in pictures()]
 
     assert "" not in same_both_ways(lambda: v1.Compose([v1.RandomHorizontalFlip()]), images)
 
@@ -195,7 +203,7 @@ def test_several_inputs_go_to_torchvision():
         pipeline = v2.Compose([v2.RandomCrop(9), v2.ToImage()])
         return lambda image: pipeline(image, image, 3)
 
-    assert list(same_both_ways(make)) == ["it is not given one image alone"]
+    assert list(same_both_ways(make)) == ["it is not called with one image alone"]
 
 
 @pytest.mark.parametrize(
@@ -259,6 +267,7 @@ def test_nothing_of_ours_stays_on_a_pipeline_and_nothing_keeps_it(t):
 def test_fast_is_like_its_pipeline_and_patches_nothing():
     methods, pipeline = vars(v1.Compose).copy(), usual()
     quick = pickle.loads(pickle.dumps(fast(fast(pipeline))))
+    assert b"_speedup" not in pickle.dumps(quick)
     quick.transforms = quick.transforms[1:]
     with counted() as steps:
         assert outcomes(quick) == outcomes(v1.Compose(pipeline.transforms[1:]))

@@ -1,4 +1,4 @@
-"""Nothing but time tells a pipeline that cifarkit runs from one that torchvision runs."""
+"""A pipeline gives the same results, and leaves the same RNG states, with and without cifarkit."""
 
 import multiprocessing
 import os
@@ -12,7 +12,8 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from cifarkit._speedup import segment, self_check
+from cifarkit._speedup.native import images as native_images
+from cifarkit._speedup.pipelines import splitting
 from cifarkit.compat.torchvision import explain, fast
 from systems import PILLOW_FUSES
 from unchanged import (
@@ -44,7 +45,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # torchvision warns of some o
 @pytest.mark.parametrize("script", [random_script, mixed_script])
 def test_random_scripts(script, first, monkeypatch):
     if script is mixed_script:  # The self-check would hide a fault here, by falling back.
-        monkeypatch.setattr(self_check, "remembered", lambda what, find_out: True)
+        monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
     with counted() as steps:
         for seed in range(first, first + 20):
             expected = trace(seed, script=script)
@@ -69,7 +70,7 @@ def test_a_conversion_gets_the_class_that_the_transform_before_it_gives(middle, 
 
 def test_a_class_that_varies_is_found_without_the_self_check(monkeypatch):
     """A flipped image is no `Image`, and so ends as floats from 0 to 255."""
-    monkeypatch.setattr(self_check, "remembered", lambda what, find_out: True)
+    monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
     end = [floats_for(tv_tensors.Image), v2.ToDtype(torch.float32), v2.ToPureTensor()]
     same_both_ways(lambda: v1.Compose([v2.ToImage(), v1.RandomHorizontalFlip(), *end]))
 
@@ -89,7 +90,7 @@ def test_a_change_of_torchvisions_return_type_is_followed():
 
 
 def test_a_torch_without_dlpacks_c_api_is_native_too(monkeypatch):
-    monkeypatch.setattr(segment, "_NEEDS_EXPORT", True)
+    monkeypatch.setattr(native_images, "NEEDS_EXPORT", True)
     steps = same_both_ways(lambda: v1.Compose(usual(v2)["plain"]))
     assert steps == {"": 5 * len(pictures())}
 
@@ -195,14 +196,14 @@ def test_explain_names_each_step_and_calls_none_of_the_users():
     steps += [v1.Lambda(fail), v1.ToTensor(), Cutout(), v1.Normalize(MEAN, STD)]
     before = states()
     assert explain(v1.Compose(steps)).splitlines() == [
-        "step          native  why not",
+        "transform     native  why not",
         "RandomCrop    yes",
-        "GaussianBlur  no      its bytes vary with the processor",
+        "GaussianBlur  no      its pixels vary with the processor",
         "RandomChoice  no      it draws from Python's generator",
-        "Lambda        no      it holds fail, which is not torchvision's",
+        "Lambda        no      it is not torchvision's code",
         "ToTensor      yes",
         "Cutout        no      it is not torchvision's code (in a Loader, use Cutout)",
-        "Normalize     no      its input is neither an RGB picture nor bytes",
+        "Normalize     no      it gets a tensor that is not uint8, such as floats",
     ]
     assert states() == before
     assert explain(v1.ToTensor()).split()[-2:] == ["ToTensor", "yes"]

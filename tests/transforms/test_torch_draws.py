@@ -22,8 +22,8 @@ v1 = pytest.importorskip("torchvision.transforms")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 pytest.importorskip("cifarkit._batches.kernels._native")
 
-from cifarkit._speedup.torch_generator import engine_of  # noqa: E402
-from cifarkit._speedup.torch_rng import TorchRng  # noqa: E402
+from cifarkit._speedup.native.torch_generator import engine_of  # noqa: E402
+from cifarkit._speedup.native.torch_rng import TorchRng  # noqa: E402
 
 COUNT = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 2000))
 IMAGE = hard_images(20, 27)[11]

@@ -1,1 +1,4 @@
-"""Runs unchanged scripts: their torchvision pipelines, with torchvision's bits, and their data."""
+"""Speeds up unchanged scripts: `cifarkit run`, `install`, and `fast`.
+
+`core/` and `native/` are shared. Each other folder is a front end that patches part of a library.
+"""

@@ -30,7 +30,7 @@ NEW_NAMES = {
     "._core.dataset:_assemble": "._core.dataset:dataset_from_storage",
     "._formats.export:ExistsError": "._reading.export:ExistsError",
     "._formats.limits:FatalError": ":FormatError",
-    "._scripts.fast:Fast": "._speedup.fast:Fast",
+    "._scripts.fast:Fast": "._speedup.pipelines.fast:Fast",
     "._store.manifest:NewerFormatError": ":CifarError",
     "._transforms.arguments:InterpolationMode": ".transforms:InterpolationMode",
     "._transforms.step:rebuilt": "._stored.transforms:rebuilt",

@@ -9,9 +9,9 @@ from torchvision import datasets
 
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.errors import CifarError
-from cifarkit._speedup.calls import __getitem__ as _item_of
 from cifarkit._speedup.data import supply
 from cifarkit._speedup.data.torchvision_patches import official_name, replacement_for
+from cifarkit._speedup.pipelines.patches import get_item as _item_of
 
 __all__ = ["CIFAR10", "CIFAR100", "explain", "fast"]
 
@@ -95,7 +95,7 @@ def fast(transform: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not callable(transform):
         raise ValueError(f"transform must be a torchvision pipeline, not {transform!r:.80}")
-    from cifarkit._speedup.fast import Fast
+    from cifarkit._speedup.pipelines.fast import Fast
 
     return Fast(transform)
 
@@ -103,17 +103,17 @@ def fast(transform: Callable[..., Any]) -> Callable[..., Any]:
 def explain(transform: Callable[..., Any]) -> str:
     """Returns a table of which transforms run natively on a 32 x 32 PIL image, or else why not.
 
-    It calls none of your own transforms, and assumes that each keeps the type of its input.
+    It calls none of your own transforms, and assumes that each returns what the next ones accept.
 
     >>> from torchvision import transforms
     >>> print(explain(transforms.Compose([transforms.GaussianBlur(3), transforms.ToTensor()])))
-    step          native  why not
-    GaussianBlur  no      its bytes vary with the processor
+    transform     native  why not
+    GaussianBlur  no      its pixels vary with the processor
     ToTensor      yes
     """
-    from cifarkit._speedup.fast import explained
+    from cifarkit._speedup.pipelines.explain import explain_pipeline
 
-    return explained(fast(transform))
+    return explain_pipeline(fast(transform))
 
 
 def _check_convertible(dataset: CIFAR10) -> None:

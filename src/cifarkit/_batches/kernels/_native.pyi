@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cifarkit._batches.transforms.instructions import Float64Array
@@ -8,12 +8,15 @@ from cifarkit._core.rows import Array, Int64Array, Uint8Array
 TARGETS: tuple[str, ...]
 GAINS_BY_STREAMING: bool  # Whether non-temporal stores are faster on this processor.
 
-def watching(entries: tuple[tuple[object, ...], ...], /) -> Callable[[], bool]: ...
+def compile_guards(guards: tuple[tuple[object, ...], ...], /) -> Callable[[], bool]: ...
+def fingerprint(
+    transforms: Sequence[object], start: int, readers: dict[type, Any], key: object, /
+) -> int: ...
 
 # Each method returns None if the program falls back to torchvision. Otherwise it returns
 # 2 * (the 32-bit words read from torch's RNG) + (1 if the last image had any instruction).
-# `engine` is the state of a torch generator as uint32, and is only read. The `out` of
-# `render_with_torch_rng` is an array, a DLPack capsule, or a tensor with DLPack's C API.
+# `engine` is the state of a torch generator as uint32, and is only read. The `out` and `pixels` of
+# `render_with_torch_rng` are each an array, a DLPack capsule, or a tensor with DLPack's C API.
 # An output of the wrong size, layout or dtype raises ValueError.
 class NativeKernel:
     def __init__(
@@ -39,5 +42,5 @@ class NativeKernel:
     ) -> int | None: ...
     def render_one(self, out: Array, images: Uint8Array, row: int, seed: int, /) -> int | None: ...
     def render_with_torch_rng(
-        self, out: object, pixels: Uint8Array | memoryview, engine: memoryview, /
+        self, out: object, pixels: object, engine: memoryview, /
     ) -> int | None: ...

@@ -1,20 +1,37 @@
-"""Runs torchvision's transforms on a private RNG, so that torch's global one does not advance."""
+"""Runs torchvision's own transforms for a comparison, without any effect on the script.
 
-import threading
-from collections.abc import Sequence
+They draw from a generator of our own, and cifarkit's patches leave their calls alone.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import get_ident
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+# The names of torch's functions that draw random numbers begin with these.
 _RANDOM = ("rand", "uniform", "normal", "bernoulli", "multinomial", "exponential", "_sample")
 
-# The threads that are inside a `ForkedRng`. cifarkit's patches leave their calls alone.
-threads: set[int] = set()
+# The threads that are inside `unpatched()`. `_speedup/core/switch.py` reads this.
+unpatched_threads: dict[int, None] = {}
+
+
+@contextmanager
+def unpatched() -> Iterator[None]:
+    """Makes each of cifarkit's patches call the original function, in this thread only."""
+    was_unpatched = get_ident() in unpatched_threads
+    try:
+        unpatched_threads[get_ident()] = None
+        yield
+    finally:
+        if not was_unpatched:
+            unpatched_threads.pop(get_ident(), None)
 
 
 class ForkedRng(TorchFunctionMode):  # type: ignore[misc]
-    """A context in which this thread's random numbers come from `generator`, set to `state`."""
+    """A context in which this thread draws from `generator`, and not from torch's global RNG."""
 
     def __init__(self, state: torch.Tensor) -> None:
         super().__init__()
@@ -28,14 +45,11 @@ class ForkedRng(TorchFunctionMode):  # type: ignore[misc]
         return function(*args, **(kwargs or {}))
 
     def apply(self, transforms: Sequence[Any], image: Any) -> Any:
-        threads.add(threading.get_ident())
-        try:
-            with self:
-                for transform in transforms:
-                    image = transform(image)
-            return image
-        finally:
-            threads.discard(threading.get_ident())
+        """Returns what torchvision's unpatched code makes of the image."""
+        with unpatched(), self:
+            for transform in transforms:
+                image = transform(image)
+        return image
 
 
 def seeded_state(seed: int) -> torch.Tensor:

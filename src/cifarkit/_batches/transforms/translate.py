@@ -105,7 +105,7 @@ def _parts_of(given: Any) -> Any:
     """Returns what a list, torchvision's `Compose` or `fast` holds, or None for anything else."""
     if isinstance(given, list | tuple) or _has_type(given, "torch.nn", "Sequential", "ModuleList"):
         return given
-    if _has_type(given, "cifarkit._speedup.fast", "Fast"):
+    if _has_type(given, "cifarkit._speedup.pipelines.fast", "Fast"):
         return [given._transform]
     is_theirs = (
         type(given).__name__ == "Compose" and torchvision_version(given) and not _is_altered(given)

@@ -37,7 +37,7 @@ static int describe_tensor(DLTensor *description, PyObject *tensor) {
     Py_XDECREF(capsule); /* The functions last as long as the process. */
     if (!exchange || exchange->major_version != 1 || !exchange->describe)
         return value_error(
-            "out must be a buffer, a DLPack capsule, or a tensor with DLPack's C API");
+            "expected a buffer, a DLPack capsule, or a tensor with DLPack's C API");
     return exchange->describe(tensor, description) == 0;
 }
 
@@ -68,5 +68,20 @@ static int parse_tensor(OutputArray *output, const OutputFormat *f, PyObject *ou
     if (!has_layout(&tensor, f) || !has_element_type(&tensor, f) || (uintptr_t)start % f->size)
         return value_error("out must be one image, in the kernel's layout and type");
     *output = (OutputArray){start, 1};
+    return 1;
+}
+
+/* Parses a uint8 (3, height, width) tensor as the job's one source image. */
+static int parse_source_tensor(Job *job, PyObject *image) {
+    DLTensor tensor;
+    if (!describe_tensor(&tensor, image)) return 0;
+    if (tensor.device_type != DLPACK_CPU || !tensor.data || tensor.type_code != DLPACK_UNSIGNED ||
+        tensor.bits != 8 || tensor.lanes != 1 || tensor.ndim != 3 || tensor.shape[0] != 3 ||
+        !is_valid_side(tensor.shape[1]) || !is_valid_side(tensor.shape[2]))
+        return value_error("the image must be uint8 (3, height, width), in the CPU's memory");
+    const int height = (int)tensor.shape[1], width = (int)tensor.shape[2];
+    const int64_t chw[] = {height * width, width, 1}, *steps = tensor.strides ? tensor.strides : chw;
+    const u8 *start = (const u8 *)tensor.data + tensor.byte_offset;
+    job->sources = (SourceImages){start, 1, height, width, 0, steps[0], steps[1], steps[2]};
     return 1;
 }

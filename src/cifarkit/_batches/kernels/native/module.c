@@ -176,7 +176,9 @@ static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *cons
     Py_buffer views[3];
     HeldBuffers held = {views, 0};
     PyObject *result = NULL;
-    if (parse_hwc_image(&job, args[1], &held) && parse_engine(&job, &rng, self, args[2], &held) &&
+    if ((PyObject_CheckBuffer(args[1]) ? parse_hwc_image(&job, args[1], &held)
+                                       : parse_source_tensor(&job, args[1])) &&
+        parse_engine(&job, &rng, self, args[2], &held) &&
         (PyObject_CheckBuffer(args[0]) ? parse_one_output(&output, format, args[0], &held)
                                        : parse_tensor(&output, format, args[0])))
         result = run_job(self, self->target->render, &job);
@@ -198,9 +200,14 @@ static PyType_Slot kernel_slots[] = {
 static PyType_Spec kernel_spec = {"cifarkit._batches.kernels._native.NativeKernel",
                                   sizeof(NativeKernel), 0, Py_TPFLAGS_DEFAULT, kernel_slots};
 
-PyObject *watching(PyObject *module, PyObject *entries);
+PyObject *compile_guards(PyObject *module, PyObject *guards);
+PyObject *fingerprint(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
-static PyMethodDef functions[] = {{"watching", watching, METH_O, NULL}, {0}};
+static PyMethodDef functions[] = {
+    {"compile_guards", compile_guards, METH_O, NULL},
+    {"fingerprint", (PyCFunction)(void (*)(void))fingerprint, METH_FASTCALL, NULL},
+    {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native",
                                  .m_methods = functions};
 

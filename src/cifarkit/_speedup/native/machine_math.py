@@ -1,4 +1,4 @@
-"""Has `portable_math`'s functions of angles, computed by this machine's `math` as Pillow's are."""
+"""The trigonometry of `portable_math`, but from this machine's `math`, like torchvision's."""
 
 import math
 from collections.abc import Callable

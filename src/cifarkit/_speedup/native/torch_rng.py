@@ -1,6 +1,7 @@
-"""Writes a step's draws as torchvision makes them, word for word from torch's generator.
+"""Turns the 32-bit words of torch's RNG into random numbers, exactly as torch's functions do.
 
-Where versions of torch or torchvision could disagree, as at a tie, the program gives the image up.
+Like every `Rng`, it computes nothing itself, but adds statements to a draw program. Where versions
+of torch or torchvision could disagree, as at a rounding tie, the program falls back for the image.
 """
 
 import math
@@ -22,7 +23,8 @@ from cifarkit._batches.transforms.program_builder import (
     to_float32,
 )
 from cifarkit._batches.transforms.rng import Rng
-from cifarkit._speedup import machine_math
+from cifarkit._speedup.core.fallback import FallBack
+from cifarkit._speedup.native import machine_math
 
 # This share of a result covers the error of a function that torch computes in float32.
 _MARGIN = 2.0**-21
@@ -47,13 +49,13 @@ class TorchRng(Rng):
         return self._word() % 2**24 * 2.0**-24
 
     def is_under(self, unit: Number, p: Number) -> Number:
-        self._give_up_if(equal(unit, p := to_float32(p)))  # Some steps use "<", and some "<=".
+        self._fall_back_if(equal(unit, p := to_float32(p)))  # Transforms differ on "<" or "<=".
         return unit < p
 
     def uniform(self, low: float, high: float) -> Number:
         value = _between(self.unit(), low, high, _is_fused())
         if to_float32(low) != to_float32(high):  # Newer versions of torch never give the upper end.
-            self._give_up_if(equal(value, to_float32(high)))
+            self._fall_back_if(equal(value, to_float32(high)))
         return value
 
     def log_uniform(self, low: float, high: float) -> Number:
@@ -62,12 +64,12 @@ class TorchRng(Rng):
 
     def round_side(self, side: Number) -> Number:
         nearest = rint(side)
-        self._give_up_if(abs(side - nearest) + side * _MARGIN >= 0.5)
+        self._fall_back_if(abs(side - nearest) + side * _MARGIN >= 0.5)
         return nearest
 
     def normal(self, *args: Any, **kwargs: Any) -> NoReturn:
         """torch keeps a spare normal number outside its engine, so the kernel cannot draw these."""
-        raise ValueError("it draws from a normal distribution")
+        raise FallBack("it draws from a normal distribution")
 
     seed = dirichlet = normal  # torch makes noise and Dirichlet draws from normal numbers.
 
@@ -77,7 +79,7 @@ class TorchRng(Rng):
         scores = [weight / wait for weight, wait in zip(weights, waits, strict=True)]
         least = reduce(maximum, scores) * (1 - _MARGIN)
         wins = [score >= least for score in scores]
-        self._give_up_if(1 - equal(sum(wins), 1))
+        self._fall_back_if(1 - equal(sum(wins), 1))
         return sum(number * win for number, win in enumerate(wins))
 
     def shuffle(self, count: int, kept: list[int]) -> list[Number]:
@@ -97,21 +99,21 @@ class TorchRng(Rng):
     def _double(self) -> Number:
         return (self._word() % 2**21 * 2**32 + self._word()) * 2.0**-53
 
-    def _give_up_if(self, condition: Number) -> None:
+    def _fall_back_if(self, condition: Number) -> None:
         self._out.statement(ScalarOp.FALL_BACK_IF, condition)
 
 
 def _between(unit: Number, low: float, high: float, is_fused: bool) -> Number:
-    way = unit * to_float32(to_float32(high) - to_float32(low))
-    return to_float32((way if is_fused else to_float32(way)) + to_float32(low))
+    offset = unit * to_float32(to_float32(high) - to_float32(low))
+    return to_float32((offset if is_fused else to_float32(offset)) + to_float32(low))
 
 
 @cache
 def _is_fused() -> bool:
     """Tells whether `uniform_` rounds once, as it does where torch uses AVX2 or NEON."""
 
-    def drawn(low: float, high: float) -> Number:
+    def draw(low: float, high: float) -> Number:
         values = torch.empty(64, dtype=torch.float32, device="cpu")
         return values.uniform_(low, high, generator=torch.Generator().manual_seed(0)).tolist()
 
-    return drawn(0.6, 1.4) == [_between(unit, 0.6, 1.4, True) for unit in drawn(0, 1)]
+    return draw(0.6, 1.4) == [_between(unit, 0.6, 1.4, True) for unit in draw(0, 1)]

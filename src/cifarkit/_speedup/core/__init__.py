@@ -1,0 +1,1 @@
+"""What every front end shares: patching, guards, self-checks, falling back, and statistics."""

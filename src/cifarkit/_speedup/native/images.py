@@ -1,0 +1,173 @@
+"""Reads and makes the objects that torchvision takes for an image: PIL images, arrays, tensors."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image, ImageFile
+from torch.utils.dlpack import to_dlpack
+
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.instructions import MAX_SIDE
+from cifarkit._core.pixels import Conversion
+from cifarkit._core.rows import Array, Uint8Array
+from cifarkit._speedup.core.fallback import require
+
+PilImage = Image.Image
+# All that decides what torchvision does with an input, except for its pixels. For an array or a
+# tensor it is (class, shape, strides). For a PIL image it is (PilImage, (width, height), whether
+# the image carries a file's metadata).
+InputKey = tuple[type, tuple[int, ...], Any]
+
+TENSOR_CLASSES: tuple[type, ...] = (torch.Tensor,)
+with suppress(ImportError):  # torchvision has these from 0.16 on.
+    from torchvision import tv_tensors
+
+    TENSOR_CLASSES += (tv_tensors.Image,)
+
+# The kernel reads a tensor through DLPack. An older torch has to export each one for that.
+NEEDS_EXPORT = not hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
+
+_MAX_SPANNED_BYTES = 2**23
+_TOO_LARGE = f"it gets an image that is empty, or over {MAX_SIDE} pixels a side"
+_BLANK = Image.new("RGB", (1, 1))
+_pillow_c = vars(Image)["core"]
+_PillowPixels = type(_BLANK.im)
+_pillow_pixels_of = attrgetter("_im" if hasattr(_BLANK, "_im") else "im")
+
+
+def key_of(image: Any) -> InputKey | str:
+    """Returns the input's key, or the reason why the kernel cannot take it. It loads no file."""
+    kind = type(image)
+    if kind is PilImage or (issubclass(kind, ImageFile.ImageFile) and _is_pillows(kind)):
+        is_file = kind is not PilImage
+        if type(_pillow_pixels_of(image)) is not _PillowPixels or (is_file and image.tile):
+            return "it gets a PIL image that is closed, or not yet read from its file"
+        if is_file:
+            image.load()  # An animation may have moved on to another frame.
+        pixels = _pillow_pixels_of(image)
+        if pixels.mode != "RGB":
+            return "it gets a PIL image that is not RGB"
+        width, height = size = pixels.size
+        fits = 0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE
+        return (PilImage, size, is_file or bool(image.info)) if fits else _TOO_LARGE
+    if kind in TENSOR_CLASSES:
+        if image.dtype is not torch.uint8:
+            return "it gets a tensor that is not uint8, such as floats"
+        if not image.is_cpu or image.layout is not torch.strided or torch.jit.is_tracing():
+            return "it gets a tensor that is sparse, being traced, or not on the CPU"
+        return kind, image.shape, image.stride()
+    if kind is np.ndarray and image.dtype.char == "B":
+        return kind, image.shape, image.strides
+    return "it gets neither a PIL image nor a uint8 array or tensor"
+
+
+def _is_pillows(kind: type) -> bool:
+    return kind.__module__.startswith("PIL.")
+
+
+def kernel_input(image: Any) -> Any:
+    """Returns the image in a form that the kernel reads. Only a PIL image's pixels are copied."""
+    if not isinstance(image, PilImage):
+        return to_dlpack(image) if NEEDS_EXPORT and type(image) is not np.ndarray else image
+    # This is the core of `tobytes`, which takes four times as long.
+    pixels, encoder = _pillow_pixels_of(image), _pillow_c.raw_encoder("RGB", "RGBX")
+    width, height = pixels.size
+    encoder.setimage(pixels, (0, 0, width, height))
+    return memoryview(encoder.encode(4 * width * height)[2]).cast("B", (height, width, 4))
+
+
+def to_chw(image: Any) -> Array:
+    """Returns the pixels as (3, height, width). For an array or a tensor, that is a view."""
+    if isinstance(image, torch.Tensor):  # After `.numpy()`, it could never be resized again.
+        return np.from_dlpack(image.as_subclass(torch.Tensor))
+    return np.asarray(kernel_input(image)).transpose(2, 0, 1)[:3]
+
+
+def pil_from_hwc(pixels: Any) -> PilImage:
+    """Does what `Image.fromarray` does for a contiguous RGB buffer, in a third of the time."""
+    height, width, _ = pixels.shape
+    image, decoder = _pillow_c.new("RGB", (width, height)), _pillow_c.raw_decoder("RGB", "RGB")
+    decoder.setimage(image, (0, 0, width, height))
+    decoder.decode(pixels)
+    return _BLANK._new(image)
+
+
+def pil_from_array(pixels: Uint8Array) -> PilImage:
+    """Does what `Image.fromarray` does for a uint8 (height, width, 3) array at any strides."""
+    if not (interleave := _interleaver(pixels.shape)):
+        return Image.fromarray(pixels)
+    interleave(contiguous := np.empty(pixels.shape, np.uint8), pixels.transpose(2, 0, 1), 0, 0)
+    return pil_from_hwc(contiguous)
+
+
+@lru_cache(4)
+def _interleaver(shape: tuple[int, ...]) -> Callable[..., object] | None:
+    """torchvision keeps CIFAR's pixels in CHW order, which NumPy is slow to copy to HWC."""
+    if not (SHORTCUTS_WORK and 0 < min(shape) <= max(shape) <= MAX_SIDE):
+        return None
+    hwc = Conversion("NHWC", "uint8", None, None).with_size((shape[0], shape[1]))
+    return cpu.kernel_for(cpu.NO_PROGRAM, hwc).render_one
+
+
+def _shortcuts_work() -> bool:
+    """Tells whether this Pillow has the private parts that the functions above use."""
+    pixels = np.arange(45, dtype=np.uint8).reshape(3, 5, 3)
+    try:
+        ours, theirs = pil_from_hwc(pixels), Image.fromarray(pixels)
+        is_same = ours == theirs and vars(ours).keys() == vars(theirs).keys()
+        return is_same and np.array_equal(to_chw(theirs), to_chw(pixels))
+    except (AttributeError, TypeError, ValueError):
+        return False
+
+
+SHORTCUTS_WORK = _shortcuts_work()
+
+
+def example_of(key: InputKey) -> Any:
+    """Returns an input with that key, full of noise. Falls back if the kernel cannot take it."""
+    kind, shape, strides = key
+    require(SHORTCUTS_WORK, "this Pillow stores its images in a way that cifarkit does not know")
+    rng = np.random.default_rng(0)
+    if kind is PilImage:
+        return Image.fromarray(rng.integers(0, 256, (*shape[::-1], 3), np.uint8))
+    axes = shape[::-1] if kind is np.ndarray else shape
+    require(len(axes) == 3 and axes[0] == 3, "it does not get one image of three channels")
+    require(0 < min(axes) <= max(axes) <= MAX_SIDE, _TOO_LARGE)
+    span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    is_compact = min(strides) >= 0 and span <= _MAX_SPANNED_BYTES
+    require(is_compact, "it gets a reversed view, or a view into a large array")
+    array = np.ndarray(shape, np.uint8, rng.integers(0, 256, span, np.uint8), 0, strides)
+    return array if kind is np.ndarray else torch.from_numpy(array).as_subclass(kind)
+
+
+def shares_memory(first: Any, second: Any) -> bool:
+    """Tells whether two arrays or tensors may overlap. A PIL image overlaps with neither."""
+    if isinstance(first, PilImage) or isinstance(second, PilImage):
+        return False
+    return np.may_share_memory(to_chw(first), to_chw(second))
+
+
+class ResultLayout(NamedTuple):
+    """All that a script can observe of a result, except for its pixels."""
+
+    kind: type
+    dtype: object  # For a PIL image, its mode.
+    size: tuple[int, ...]  # (height, width)
+    strides: tuple[int, ...] = ()
+    is_view: bool = False  # Whether it shares memory with the input, or has more than it shows.
+
+    @classmethod
+    def of(cls, result: Any, source: Any = None) -> "ResultLayout":
+        if isinstance(result, PilImage):
+            return cls(type(result), result.mode, result.size[::-1])
+        is_rgb = type(result) in TENSOR_CLASSES and result.ndim == 3 and len(result) == 3
+        require(is_rgb, "its result is neither a PIL image nor a tensor of three channels")
+        is_view = result.untyped_storage().nbytes() != result.numel() * result.element_size()
+        if source is not None and result.dtype is torch.uint8:
+            is_view |= shares_memory(result, source)
+        return cls(type(result), result.dtype, tuple(result.shape[1:]), result.stride(), is_view)

@@ -1,0 +1,106 @@
+"""Executes a segment: consecutive transforms that one call of the kernel replaces."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from cifarkit._batches.kernels import cpu
+from cifarkit._batches.transforms.program import Program, ScalarOp
+from cifarkit._core.dataset import digest
+from cifarkit._core.pixels import Normalize
+from cifarkit._core.rows import Array
+from cifarkit._speedup.core.fallback import require
+from cifarkit._speedup.native import images
+from cifarkit._speedup.native.images import PilImage, ResultLayout, pil_from_hwc
+from cifarkit._speedup.native.torch_generator import TorchGenerator, default_generator
+
+# Why `Segment.apply` can return None.
+FELL_BACK = "a random number was near a rounding tie, or an operation failed its self-check"
+
+
+class Segment:
+    """Makes what some transforms make of one kind of input. It holds none of those transforms.
+
+    Args:
+        program: draws the instructions for one image.
+        table: (3, 256), the output value for each channel and each uint8 value.
+        normalize: the normalisation that the table includes. Knowing it makes the kernel quicker.
+        layout: that of the result.
+        may_return_source: whether the transforms return the very PIL image that they were given,
+            when none of them is applied.
+
+    Attributes:
+        kernel: the C kernel, with the program and the output format.
+        is_random: whether it draws any random number.
+        digest: is equal for segments that do the same.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        table: Array,
+        normalize: Normalize,
+        layout: ResultLayout,
+        *,
+        may_return_source: bool,
+    ) -> None:
+        self.layout, self._may_return_source = layout, may_return_source
+        self.is_random = ScalarOp.NEXT_WORD in program.statements[:, 0]
+        arrays = program.statements, program.registers, program.emissions, program.table, table
+        self.digest = digest(arrays), layout, may_return_source
+        self._default_generator = default_generator()
+        self._subclass = None if layout.kind in (PilImage, torch.Tensor) else layout.kind
+        self._new_tensor: Callable[[], torch.Tensor] | None = None
+        self._spare_buffers: list[memoryview] = []  # For PIL results, which are copied out of one.
+        channels_last = layout.kind is PilImage
+        if layout.kind is not PilImage:
+            like = torch.empty_strided((3, *layout.size), layout.strides, dtype=layout.dtype)
+            self._new_tensor = partial(torch.empty_like, like)
+            channels_last = not like.is_contiguous()
+            is_dense = like.is_contiguous() or like.permute(1, 2, 0).is_contiguous()
+            require(is_dense, "its result is a tensor in neither CHW nor HWC order")
+        self.kernel = cpu.native_kernel(program, table, normalize, layout.size, channels_last)
+        self._render = self.kernel.render_with_torch_rng
+
+    def apply(
+        self, pixels: Any, source: Any = None, generator: TorchGenerator | None = None
+    ) -> Any:
+        """Returns the result, or None if this image falls back. Then the RNG has not advanced.
+
+        Args:
+            pixels: a uint8 HWC array, or what `images.kernel_input` returns.
+            source: the image that the pixels came from, if the script has it.
+            generator: the one to draw from, by default torch's global one.
+        """
+        generator = generator or self._default_generator
+        if new_tensor := self._new_tensor:
+            tensor = new_tensor()
+            out = to_dlpack(tensor) if images.NEEDS_EXPORT else tensor
+        else:
+            out = self._take_buffer()
+        with generator.lock:  # It is reentrant, because a signal handler may read an item here.
+            outcome = self._render(out, pixels, generator.engine)
+            if outcome is None:
+                return None
+            if words_read := outcome >> 1:
+                generator.discard[words_read]()
+        if new_tensor:
+            if self._subclass:
+                tensor.__class__ = self._subclass  # `as_subclass` would make a second tensor.
+            return tensor
+        is_changed = outcome & 1
+        is_source = self._may_return_source and not is_changed and source is not None
+        result = source if is_source else pil_from_hwc(out)
+        self._spare_buffers.append(out)
+        return result
+
+    def _take_buffer(self) -> memoryview:
+        """Returns an HWC buffer that no other thread or signal handler is using."""
+        try:
+            return self._spare_buffers.pop()
+        except IndexError:
+            return np.empty((*self.layout.size, 3), np.uint8).data

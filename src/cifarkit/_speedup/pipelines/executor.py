@@ -1,0 +1,159 @@
+"""Takes an image through a list of transforms: by segments where it can, or else one by one.
+
+It reads the script's own list as it goes, as torchvision does, so a transform may edit later ones.
+This is the code that runs for each image, so it avoids needless calls.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from time import perf_counter
+from typing import Any
+
+from cifarkit._core.rows import Uint8Array
+from cifarkit._speedup.core import switch
+from cifarkit._speedup.core.fallback import FallBack
+from cifarkit._speedup.core.guards import Check
+from cifarkit._speedup.core.stats import SegmentKey, stats
+from cifarkit._speedup.native.images import PilImage, kernel_input, key_of, pil_from_array
+from cifarkit._speedup.native.segment import FELL_BACK
+from cifarkit._speedup.pipelines import comparison
+from cifarkit._speedup.pipelines.cache import find_route, routes
+from cifarkit._speedup.pipelines.code_guards import CodeGuards
+from cifarkit._speedup.pipelines.fingerprint import (
+    READERS,
+    fingerprint,
+    is_torchvision_class,
+    name_of,
+)
+from cifarkit._speedup.pipelines.payoff import Timings, account
+
+_compose_checks: dict[type, Check] = {}  # For each class, whether its call is still unpatched.
+
+
+def run_pipeline(pipeline: Any, image: Any) -> Any:
+    """Returns `pipeline(image)`, and needs no patch to be fast."""
+    transforms = transforms_of(pipeline) if switch.is_on() else None
+    return pipeline(image) if transforms is None else run(transforms, image)
+
+
+def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
+    """Applies a list or tuple of transforms, from `start` on. The switch must be on."""
+    while start < len(transforms):
+        key = key_of(image)
+        route = routes.get(fingerprint(transforms, start, READERS, key))
+        if route is None or not route.check():
+            route = find_route(transforms, start, key)
+        choice, end = route.choice, route.end
+        if choice.segment:
+            if choice.is_checked:
+                comparison.check_image(choice.segment, transforms[start:end], image)
+            if (result := choice.segment.apply(kernel_input(image), image)) is not None:
+                stats.counts[route.slot] += 1
+                if account.debt > 0:
+                    account.debt -= choice.seconds_saved
+                if route.tail_slot is not None:
+                    return _run_tail(transforms, result, end, route.tail_slot)
+                image, start = result, end
+            else:
+                stats.counts[route.span[start, start + 1, FELL_BACK]] += 1
+                image, start = transforms[start](image), start + 1
+            continue
+
+        stats.counts[route.slot] += 1
+        if choice.timings:
+            image = _run_timed(transforms[start:end], image, choice.timings)
+        elif route.is_nested:
+            image = run_pipeline(transforms[start], image)
+        elif end == start + 1:
+            image = transforms[start](image)
+        else:
+            for transform in islice(transforms, start, end):
+                image = transform(image)
+        start = end
+        if start < len(transforms) and not switch.is_on():  # The user's code has turned it off.
+            return _run_switched_off(transforms, image, start)
+    return image
+
+
+def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int, int]) -> Any:
+    """Returns `run(transforms, Image.fromarray(pixels))`, if possible without the PIL image."""
+    route = routes.get(fingerprint(transforms, 0, READERS, (PilImage, size, False)))
+    if route and (choice := route.choice).segment and route.check() and not choice.is_checked:
+        result = choice.segment.apply(pixels)
+        if result is not None:
+            stats.counts[route.slot] += 1
+            if account.debt > 0:
+                account.debt -= choice.seconds_saved
+            if route.end == len(transforms):
+                return result
+            if route.tail_slot is not None:
+                return _run_tail(transforms, result, route.end, route.tail_slot)
+            return run(transforms, result, route.end)
+    return run(transforms, pil_from_array(pixels))
+
+
+def _run_tail(transforms: Sequence[Any], image: Any, start: int, slot: int) -> Any:
+    stats.counts[slot] += 1
+    while start < len(transforms):
+        image, start = transforms[start](image), start + 1
+    return image
+
+
+def _run_timed(transforms: Sequence[Any], image: Any, timings: Timings) -> Any:
+    result, seconds, began = image, [], perf_counter()
+    for transform in transforms:
+        result = transform(result)
+        seconds.append(perf_counter() - began)
+    timings.record(seconds, image, result)
+    return result
+
+
+def _run_switched_off(transforms: Sequence[Any], image: Any, start: int) -> Any:
+    count_all(transforms, switch.reason_to_be_off(), start)
+    for transform in islice(transforms, start, None):
+        image = transform(image)
+    return image
+
+
+def count_all(transforms: Any, reason: str, start: int = 0) -> None:
+    """Counts an image for which all the transforms from `start` on fall back."""
+    if type(transforms) in (list, tuple):
+        names = tuple(map(name_of, transforms))
+        stats.counts[stats.slot(SegmentKey(names, start, len(names), reason))] += 1
+
+
+def transforms_of(pipeline: Any) -> Sequence[Any] | None:
+    """Returns the list that a call of the pipeline goes through, or None if it does other things.
+
+    One of torchvision's transforms on its own counts as a list of one.
+    """
+    check = _compose_checks.get(kind := type(pipeline))
+    if not (check and check()):
+        if not is_compose(pipeline):
+            return (pipeline,) if is_torchvision_class(kind) else None
+        if not _guard_compose(kind):
+            return None
+    attributes = pipeline.__dict__
+    if len(attributes) > 1 and (
+        attributes.get("_forward_hooks")
+        or attributes.get("_forward_pre_hooks")
+        or "forward" in attributes
+        or "_compiled_call_impl" in attributes
+    ):
+        return None
+    transforms = attributes.get("transforms")
+    return transforms if type(transforms) in (list, tuple) and transforms else None
+
+
+def is_compose(value: object) -> bool:
+    return type(value).__name__ == "Compose" and is_torchvision_class(type(value))
+
+
+def _guard_compose(kind: type) -> bool:
+    guards = CodeGuards()
+    try:
+        guards.add_class(kind, only_the_call=True)
+    except FallBack:
+        return False
+    _compose_checks[kind] = guards.compile()
+    return True

@@ -1,0 +1,115 @@
+"""Decides whether native code pays, by timing torchvision on the script's first images.
+
+Native code can lose time in two ways:
+
+1. Preparing a segment takes as long as a hundred images or more. That is lost on transforms that
+   are sampled or edited for each image.
+2. A PIL image is copied in and out. For a cheap transform of a large image, that costs more than
+   the transform.
+
+No decision here changes a result, so it does no harm that timings vary from run to run.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from cifarkit._speedup.core.self_check import checks_every_input
+from cifarkit._speedup.native.images import InputKey, PilImage, example_of, kernel_input
+from cifarkit._speedup.native.segment import Segment
+from cifarkit._speedup.native.torch_generator import TorchGenerator
+
+STILL_TIMING = "cifarkit times torchvision first, until native code is sure to pay"
+NO_GAIN = "torchvision is about as fast on images of this size"
+
+# Under `--check`, all that can be native is native at once, so that it gets compared.
+IS_IGNORED = checks_every_input()
+TIMED_IMAGES = 16  # So many are timed for each decision.
+_HORIZON = 2000  # Preparing has to pay within so many images.
+# Rough costs in seconds, on the slow side. They only decide how soon a segment is prepared.
+_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 8e-6, 1.5e-9
+
+
+class _Account:
+    """What preparing has cost this process.
+
+    Attributes:
+        debt: the seconds spent on preparing, less those that native images have saved since.
+        timed_images: how many images have been timed, for all pipelines together.
+    """
+
+    def __init__(self) -> None:
+        self.debt, self.timed_images = 0.0, 0
+
+    @contextmanager
+    def charge(self) -> Iterator[None]:
+        began = perf_counter()
+        yield
+        self.debt = max(self.debt, 0) + perf_counter() - began
+
+
+account = _Account()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(account, "debt", 0.0))
+
+
+class Timings:
+    """The times that torchvision takes for one span of transforms, on one kind of input.
+
+    Attributes:
+        recent: for each of the latest images, the seconds until each transform had finished.
+        is_worth_preparing: the decision so far.
+    """
+
+    __slots__ = ("_could_have_saved", "_first_image", "_spent", "is_worth_preparing", "recent")
+
+    def __init__(self) -> None:
+        self.recent: list[list[float]] = []
+        self.is_worth_preparing = False
+        self._first_image, self._spent, self._could_have_saved = account.timed_images, 0.0, 0.0
+
+    def record(self, seconds: list[float], image: Any, result: Any) -> None:
+        account.timed_images += 1
+        if len(self.recent) >= TIMED_IMAGES:
+            self.recent = []
+        self.recent.append(seconds)
+        if len(self.recent) == TIMED_IMAGES:
+            self._decide(image, result)
+
+    def typical_seconds(self, length: int) -> float:
+        """Returns torchvision's time for the first `length` transforms."""
+        return trimmed_mean([seconds[:length][-1] for seconds in self.recent])
+
+    def _decide(self, image: Any, result: Any) -> None:
+        copied = sum(each.width * each.height for each in (image, result) if type(each) is PilImage)
+        plain = trimmed_mean([seconds[-1] for seconds in self.recent])
+        self._spent += TIMED_IMAGES * plain
+        self._could_have_saved += TIMED_IMAGES * (plain - _NATIVE_CALL - copied * _COPYING_A_PIXEL)
+        # Transforms that only a few of the images go through save less over the horizon.
+        forecast = _HORIZON * self._could_have_saved / (account.timed_images - self._first_image)
+        # The more that earlier segments have lost, the longer a new one has to prove that it stays.
+        is_promising = forecast > 2 * _PREPARING and self._could_have_saved > account.debt
+        is_cheap_by_now = self._spent > 20 * (_PREPARING + max(account.debt, 0))
+        self.is_worth_preparing = is_promising or is_cheap_by_now
+
+
+def seconds_saved(segment: Segment, key: InputKey, plain_seconds: float) -> float:
+    """Times a segment on an example. Returns what it saves on an image, or 0 if that is little."""
+    example, generator = example_of(key), TorchGenerator(torch.Generator().manual_seed(0))
+    times = []
+    for _ in range(TIMED_IMAGES):
+        began = perf_counter()
+        segment.apply(kernel_input(example), example, generator)
+        times.append(perf_counter() - began)
+    saved = plain_seconds - trimmed_mean(times)
+    return saved if saved > 0.1 * plain_seconds else 0
+
+
+def trimmed_mean(times: Sequence[float]) -> float:
+    """Leaves out the slowest eighth, in which the process was probably cold or interrupted."""
+    kept = sorted(times)[: len(times) - len(times) // 8]
+    return sum(kept) / len(kept)

@@ -1,0 +1,80 @@
+"""Native code is prepared only where it pays. A fake clock stands in for the machine's."""
+
+import random
+
+import pytest
+from torchvision import transforms as v1
+
+from cifarkit._speedup.pipelines import cache, executor, payoff, splitting
+from unchanged import counted, installed, pictures, usual
+
+
+@pytest.fixture
+def prepared(monkeypatch):
+    """Lists what gets prepared. Each transform takes 50 microseconds, and a segment 10."""
+    now, found, prepare = [0.0], [], splitting.prepare
+
+    def clock(step):
+        return lambda: now.__setitem__(0, now[0] + step) or now[0]
+
+    def listing(transforms, key):
+        found.append(len(transforms))
+        now[0] += 0.02
+        return prepare(transforms, key)
+
+    monkeypatch.setattr(payoff, "IS_IGNORED", False)
+    monkeypatch.setattr(executor, "perf_counter", clock(50e-6))
+    monkeypatch.setattr(payoff, "perf_counter", clock(10e-6))
+    monkeypatch.setattr(splitting, "prepare", listing)
+    return found
+
+
+def run(make_pipeline, count, size=32):
+    image = pictures(size, size)[0]
+    with installed(), counted() as ran:
+        for number in range(count):
+            make_pipeline(number)(image)
+    return ran
+
+
+def test_a_pipeline_that_is_built_for_each_image_is_prepared_once(prepared):
+    assert run(lambda _: usual(), 100) == {payoff.STILL_TIMING: 4 * 16, "": 4 * 84}
+    assert prepared == [4]
+
+
+def test_each_of_many_clients_with_their_own_mean_becomes_native(prepared):
+    def client(number):
+        return v1.Compose([*usual().transforms[:3], v1.Normalize(number / 999, 1)])
+
+    clients = [*map(client, range(20))]
+    assert run(lambda number: clients[number // 200], 4000)[""] == 20 * 184 * 4
+
+
+def test_sampled_transforms_are_never_prepared(prepared):
+    transforms = [v1.RandomPosterize(bits, 1) for bits in range(1, 6)]
+    rng = random.Random(0)
+    assert list(run(lambda _: v1.Compose(rng.sample(transforms, 3)), 2000)) == [payoff.STILL_TIMING]
+    assert prepared == []
+
+
+def test_a_pipeline_that_keeps_changing_loses_only_one_preparation(prepared):
+    run(lambda number: v1.Compose([v1.RandomSolarize(number // 20), v1.ToTensor()]), 1000)
+    assert prepared == [2]
+
+
+def test_a_cheap_transform_of_a_large_image_is_left_to_torchvision(prepared):
+    flip = v1.Compose([v1.RandomHorizontalFlip()])
+    assert "" not in run(lambda _: flip, 200, size=224)
+    assert prepared == []
+
+
+def test_a_segment_that_turns_out_no_faster_is_not_used(prepared, monkeypatch):
+    monkeypatch.setattr(payoff, "seconds_saved", lambda *_: 0)
+    pipeline = v1.Compose([v1.ToTensor()])
+    assert run(lambda _: pipeline, 50) == {payoff.STILL_TIMING: 16, payoff.NO_GAIN: 34}
+
+
+def test_the_caches_are_bounded(prepared, monkeypatch):
+    monkeypatch.setattr(cache, "_MAX_ENTRIES", 10)
+    run(lambda number: v1.Compose([v1.RandomSolarize(number)]), 50)
+    assert 0 < len(cache.choices) <= 10
