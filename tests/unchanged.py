@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
@@ -48,9 +48,9 @@ def states():
     ).hexdigest()
 
 
-def described(result):
+def describe(result):
     if isinstance(result, list | tuple):
-        return [type(result).__name__, *map(described, result)]
+        return [type(result).__name__, *map(describe, result)]
     if isinstance(result, torch.Tensor):
         memory = result.stride(), result.storage_offset(), result.untyped_storage().nbytes()
         details, array = (result.dtype, memory, result.is_inference()), result.numpy()
@@ -65,13 +65,13 @@ def outcome(transform, image):
     """Returns the result or the exception, what became of the input, and the generators' states."""
     try:
         result = transform(image)
-        seen = described(result), result is image
+        seen = describe(result), result is image
     except Exception as error:
         seen = type(error).__name__, False
-    return [*seen, described(image), states()]
+    return [*seen, describe(image), states()]
 
 
-def pictures(height=32, width=32):
+def pil_images(height=32, width=32):
     return [Image.fromarray(each.transpose(1, 2, 0)) for each in hard_images(height, width)]
 
 
@@ -180,14 +180,14 @@ def random_script(seed):
     def some(*makers):
         return [pick(*makers)() for _ in range(rng.integers(3))]
 
-    kind = pick(*["picture"] * 4, "array", "planes", "tensor")
-    to_bytes = pick(v1.PILToTensor, v2.ToImage)() if kind == "picture" else v2.ToImage()
-    steps = [t().ToPILImage()] if kind != "picture" and rng.random() < 0.5 else []
-    steps += [any_step() for _ in range(rng.integers(4))] if steps or kind == "picture" else []
-    ending = pick("picture", "ToTensor", "ToTensor", "bytes", "ToDtype", "ToDtype")
+    kind = pick(*["pil_image"] * 4, "array", "planes", "tensor")
+    to_bytes = pick(v1.PILToTensor, v2.ToImage)() if kind == "pil_image" else v2.ToImage()
+    steps = [t().ToPILImage()] if kind != "pil_image" and rng.random() < 0.5 else []
+    steps += [any_step() for _ in range(rng.integers(4))] if steps or kind == "pil_image" else []
+    ending = pick("pil_image", "ToTensor", "ToTensor", "bytes", "ToDtype", "ToDtype")
     if ending == "ToTensor":
         steps += [v1.ToTensor()]
-    elif ending != "picture":
+    elif ending != "pil_image":
         steps += [to_bytes, *some(moving, moving, colouring, own)]
     if ending == "ToDtype":
         steps += [
@@ -202,7 +202,7 @@ def random_script(seed):
     def inputs():
         planes = hard_images(*size)
         return {
-            "picture": pictures(*size),
+            "pil_image": pil_images(*size),
             "array": [each.transpose(1, 2, 0).copy() for each in planes],
             "planes": [each.transpose(1, 2, 0) for each in planes],
             "tensor": list(torch.from_numpy(planes)),
@@ -250,9 +250,70 @@ def mixed_script(seed):
     are_wrapped = pick(False, False, True)
 
     def inputs():
-        return [*map(v2.ToImage(), pictures(21, 45))] if are_wrapped else pictures(21, 45)
+        return [*map(v2.ToImage(), pil_images(21, 45))] if are_wrapped else pil_images(21, 45)
 
     return pick(v1, v2).Compose(steps), inputs
+
+
+def odd_script(seed):
+    """Returns a pipeline of v1 and v2 with odd but legal arguments, and a maker of its inputs."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    def numbers(*values):
+        return pick(tuple, list, np.array, torch.tensor)(values)
+
+    def chance():
+        return pick(0, 1, True, 1.0, 1e-9, np.float32(0.3), np.float64(0.5))
+
+    def on_pil():
+        t, fill = pick(v1, v2), pick(0, 255, 7.0, (1, 2, 3), [9], [4, 5, 6])
+        size = pick(1, [7], (9,), [3, 30], torch.Size([5, 8]), (40, 1))
+        style = {"interpolation": pick(0, 2, 3, InterpolationMode.BILINEAR), "fill": fill}
+        return pick(
+            lambda: pick(t.RandomHorizontalFlip, t.RandomGrayscale, t.RandomEqualize)(chance()),
+            lambda: t.RandomCrop(size, pick(0, [2], (0, 9), [1, 0, 30, 2]), True, fill),
+            lambda: t.Pad(pick(-1, [0], (3, -2), 25), fill, pick(*MODES)),
+            lambda: t.CenterCrop(pick(size, 7.9, 70)),
+            lambda: t.Resize(pick(size, 11), style["interpolation"], pick(None, None, 12)),
+            lambda: t.RandomResizedCrop(
+                size, pick((1, 1), (0, 0.01), [2, 3]), pick((1, 1), [9, 9])
+            ),
+            lambda: t.RandomRotation(pick(0, 720, (-90, -90), [180, 180]), **style),
+            lambda: t.RandomAffine(0, pick((0, 0), [1, 1]), pick(None, (9, 9)), 89, **style),
+            lambda: t.ColorJitter(pick(0, (0, 0), 5), pick(0, [1, 1]), pick(0, 2), pick(0, 0.5)),
+            lambda: t.RandomSolarize(pick(0, 255, 256, -1, 0.5, np.int64(9)), chance()),
+            lambda: t.RandomPosterize(pick(0, 8, True), chance()),
+            lambda: t.RandomAdjustSharpness(pick(0, 1, 50), chance()),
+            lambda: t.RandAugment(pick(0, 1, 5), pick(0, 1), pick(2, 31), **style),
+            lambda: t.RandomApply(pick(list, tuple, torch.nn.ModuleList)([t.RandomInvert()]), 0.5),
+            lambda: v2.RandomChoice([v1.RandomInvert(1), t.Grayscale(3)], pick([0, 3], [1e-9, 1])),
+            lambda: t.Compose((made(on_pil),)),
+        )()
+
+    def on_floats():
+        t = pick(v1, v2)
+        return pick(
+            lambda: t.Normalize(numbers(*pick((0,), (1, 2, 3), MEAN)), numbers(pick(-1, 1e-30, 9))),
+            lambda: t.RandomErasing(
+                chance(), pick((0, 0), (0.9, 1), (0.4, 0.6)), inplace=pick(0, 1)
+            ),
+            lambda: t.RandomErasing(1, value=pick(-0.0, [5], (1e30, 0, -1), True)),
+            lambda: t.RandomVerticalFlip(chance()),
+        )()
+
+    def made(make):
+        while True:  # Which arguments are legal depends on the version of torchvision.
+            with suppress(TypeError, ValueError):
+                return make()
+
+    to_floats = pick([v1.ToTensor()], [v2.ToImage(), v2.ToDtype(torch.float32, True)])
+    transforms = [made(on_pil) for _ in range(rng.integers(1, 4))]
+    transforms += pick([], [*to_floats, *(made(on_floats) for _ in range(rng.integers(3)))])
+    size = pick((32, 32), (21, 45), (13, 9))
+    return pick(v1, v2).Compose(transforms), lambda: pil_images(*size)
 
 
 def edit(pipeline, seed):
@@ -262,7 +323,7 @@ def edit(pipeline, seed):
     if hasattr(step, "p") and not hasattr(step, "transforms"):
         step.p = 0.9
     elif isinstance(getattr(step, "mean", None), list | np.ndarray):
-        step.mean[1] += 1
+        step.mean[-1] += 1
     elif isinstance(getattr(step, "transforms", None), list):
         step.transforms[0] = v1.RandomVerticalFlip()
     elif seed % 2:
@@ -305,10 +366,10 @@ def usual(t=v1):
 
 def outcomes(transform, images=None):
     seed_all(0)
-    return [outcome(transform, image) for image in images or pictures()]
+    return [outcome(transform, image) for image in images or pil_images()]
 
 
-def same_both_ways(make, images=pictures):
+def same_both_ways(make, images=pil_images):
     """Asserts that, and returns the steps that went each way."""
     expected = outcomes(make(), images())
     with installed(), counted() as steps:

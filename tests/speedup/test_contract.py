@@ -23,14 +23,14 @@ from cifarkit._speedup.native import torch_generator
 from cifarkit._speedup.pipelines import splitting
 from cifarkit.compat.torchvision import explain, fast
 from systems import needs_signals
-from unchanged import counted, installed, outcomes, pictures, seed_all, states, usual
+from unchanged import counted, installed, outcomes, pil_images, seed_all, states, usual
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 class Small(CIFAR10):
     def __init__(self, transform=None):
-        self.data, self.targets = np.stack(pictures()), list(range(12))
+        self.data, self.targets = np.stack(pil_images()), list(range(12))
         self.transform, self.target_transform = transform, None
 
     def unchanged(self, image):
@@ -59,7 +59,7 @@ def draft_of_an_unread_file():
         image.draft("RGB", (8, 8))
         return image
 
-    pictures()[0].save(file := io.BytesIO(), "JPEG")
+    pil_images()[0].save(file := io.BytesIO(), "JPEG")
     pipeline = v1.Compose([v1.RandomHorizontalFlip(0), v1.Lambda(smaller), v1.ToTensor()])
     return pipeline(Image.open(file)).shape
 
@@ -79,9 +79,9 @@ def item_inside_func_grad():
 def mean_unfrozen_later():
     mean = torch.nn.Parameter(torch.zeros(3), requires_grad=False)
     pipeline = v1.Compose([v1.ToTensor(), v1.Normalize(mean, 1.0)])
-    pipeline(pictures()[0])
+    pipeline(pil_images()[0])
     mean.requires_grad_()
-    return pipeline(pictures()[0]).requires_grad
+    return pipeline(pil_images()[0]).requires_grad
 
 
 def transform_that_edits_the_list():
@@ -90,7 +90,7 @@ def transform_that_edits_the_list():
         return image
 
     pipeline = v1.Compose([choose, v1.CenterCrop(32)])
-    return [pipeline(image).size for image in pictures()]
+    return [pipeline(image).size for image in pil_images()]
 
 
 def transform_that_changes_the_default_dtype():
@@ -99,7 +99,7 @@ def transform_that_changes_the_default_dtype():
         return image
 
     try:
-        return v1.Compose([v1.RandomInvert(), widen, v1.ToTensor()])(pictures()[0]).dtype
+        return v1.Compose([v1.RandomInvert(), widen, v1.ToTensor()])(pil_images()[0]).dtype
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -109,7 +109,7 @@ def class_that_borrows_the_call():
         transforms = (v1.ToTensor(),)
         __call__ = v1.Compose.__call__
 
-    return Mine()(pictures()[0]).shape
+    return Mine()(pil_images()[0]).shape
 
 
 def input_resized_afterwards():
@@ -119,7 +119,7 @@ def input_resized_afterwards():
 
 
 def closed_image():
-    (closed := pictures()[0]).close()
+    (closed := pil_images()[0]).close()
     with pytest.raises(ValueError, match="closed"):
         v1.Compose([v1.RandomCrop(20)])(closed)
 
@@ -183,7 +183,7 @@ def test_a_large_tensor_in_a_transform_is_not_read():
     per_pixel.table = torch.zeros(2**22)
     tracemalloc.start()
     try:
-        fast(v1.Compose([v1.ToTensor(), per_pixel, whiten]))(pictures()[0])
+        fast(v1.Compose([v1.ToTensor(), per_pixel, whiten]))(pil_images()[0])
         assert tracemalloc.get_traced_memory()[1] < 2**23
     finally:
         tracemalloc.stop()
@@ -222,7 +222,7 @@ def test_a_handlers_exception_during_a_self_check_reaches_the_script(monkeypatch
     )
     try:
         with pytest.raises(TimeoutError):
-            fast(usual())(pictures()[0])
+            fast(usual())(pil_images()[0])
     finally:
         signal.signal(signal.SIGUSR1, previous)
 
@@ -258,7 +258,7 @@ class OwnToTensor(v1.ToTensor):
 def test_explain_gives_the_reasons_of_the_report(transforms):
     pipeline = v1.Compose(transforms)
     with counted() as ran:
-        fast(pipeline)(pictures()[0])
+        fast(pipeline)(pil_images()[0])
     rows = [line.split(None, 2) for line in explain(pipeline).splitlines()]
     assert {row[2] for row in rows if row[1:2] == ["no"]} == ran.keys() - {""}
 

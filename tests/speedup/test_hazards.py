@@ -26,7 +26,7 @@ from unchanged import (
     counted,
     installed,
     outcomes,
-    pictures,
+    pil_images,
     same_both_ways,
     seed_all,
     states,
@@ -151,14 +151,14 @@ def test_an_edit_that_v2_itself_does_not_see():
 def test_a_default_device_is_torchvisions_to_use():
     pipeline = v1.Compose([v1.ToTensor(), v1.Normalize(MEAN, STD)])
     with installed(), counted() as steps:
-        pipeline(pictures()[0])
+        pipeline(pil_images()[0])
         with torch.device("meta"):
-            assert pipeline(pictures()[0]).device.type == "cpu"
+            assert pipeline(pil_images()[0]).device.type == "cpu"
     assert steps[""] == 2
 
 
-def saved(picture, kind):
-    picture.save(file := io.BytesIO(), kind, dpi=(9, 9))
+def saved(pil_image, kind):
+    pil_image.save(file := io.BytesIO(), kind, dpi=(9, 9))
     return Image.open(file)
 
 
@@ -187,13 +187,13 @@ def loaded(image):
 )
 @pytest.mark.filterwarnings("ignore")
 def test_any_input(t, given, is_native):
-    steps = same_both_ways(lambda: usual(t), lambda: [*map(given, pictures()[:3])])
+    steps = same_both_ways(lambda: usual(t), lambda: [*map(given, pil_images()[:3])])
     assert (steps == {"": 12}) == is_native
 
 
-def test_a_picture_keeps_the_details_of_its_file():
+def test_a_pil_image_keeps_the_details_of_its_file():
     def images():
-        return [loaded(saved(each, "PNG")) for each in pictures()]
+        return [loaded(saved(each, "PNG")) for each in pil_images()]
 
     assert "" not in same_both_ways(lambda: v1.Compose([v1.RandomHorizontalFlip()]), images)
 
@@ -220,12 +220,12 @@ def test_what_torchvision_rejects_raises_its_error_at_the_same_image(step):
     def make():
         return v1.Compose([v1.RandomHorizontalFlip(), step(), v1.ToTensor()])
 
-    assert "Error" in str([each[0] for each in outcomes(make(), pictures() * 30)])
-    same_both_ways(make, lambda: pictures() * 30)
+    assert "Error" in str([each[0] for each in outcomes(make(), pil_images() * 30)])
+    same_both_ways(make, lambda: pil_images() * 30)
 
 
 def test_threads_never_draw_alike_and_lose_no_word():
-    pipeline, image = v1.Compose([v1.RandomCrop(32, 200), v1.ToTensor()]), pictures()[0]
+    pipeline, image = v1.Compose([v1.RandomCrop(32, 200), v1.ToTensor()]), pil_images()[0]
     seed_all(0)
     for _ in range(2000):
         torch.randint(9, (2,))
@@ -242,10 +242,10 @@ def test_threads_never_draw_alike_and_lose_no_word():
 
 def test_each_result_has_memory_of_its_own():
     for pipeline in (usual(), v1.Compose([v1.RandomCrop(32, 4)])):
-        expected = [pipeline(each) for each in (seed_all(0), pictures())[1]]
-        kept = [*map(fast(pipeline), (seed_all(0), pictures())[1])]
+        expected = [pipeline(each) for each in (seed_all(0), pil_images())[1]]
+        kept = [*map(fast(pipeline), (seed_all(0), pil_images())[1])]
         assert all(map(np.array_equal, kept, expected))
-    fast(usual())(pictures()[0]).resize_(5000)  # Memory that NumPy had lent could not grow.
+    fast(usual())(pil_images()[0]).resize_(5000)  # Memory that NumPy had lent could not grow.
 
 
 @both_versions
@@ -294,7 +294,7 @@ def test_uninstall_puts_everything_back_and_a_users_patch_stays(monkeypatch):
     assert ([vars(each).copy() for each in owners], dict(os.environ), sys.meta_path) == before
     monkeypatch.setattr(v1.Compose, "__call__", lambda self, image: 7)
     with installed():
-        assert usual()(pictures()[0]) == 7
+        assert usual()(pil_images()[0]) == 7
 
 
 def test_it_can_be_switched_off(monkeypatch):

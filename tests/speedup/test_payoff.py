@@ -6,7 +6,7 @@ import pytest
 from torchvision import transforms as v1
 
 from cifarkit._speedup.pipelines import cache, executor, payoff, splitting
-from unchanged import counted, installed, pictures, usual
+from unchanged import counted, installed, pil_images, usual
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def prepared(monkeypatch):
 
 
 def run(make_pipeline, count, size=32):
-    image = pictures(size, size)[0]
+    image = pil_images(size, size)[0]
     with installed(), counted() as ran:
         for number in range(count):
             make_pipeline(number)(image)
@@ -64,7 +64,7 @@ def test_a_pipeline_that_keeps_changing_loses_only_one_preparation(prepared):
 
 def test_a_cheap_transform_of_a_large_image_is_left_to_torchvision(prepared):
     flip = v1.Compose([v1.RandomHorizontalFlip()])
-    assert "" not in run(lambda _: flip, 200, size=224)
+    assert run(lambda _: flip, 200, size=224) == {payoff.STILL_TIMING: 16, payoff.NO_GAIN: 184}
     assert prepared == []
 
 

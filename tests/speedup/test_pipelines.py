@@ -26,9 +26,10 @@ from unchanged import (
     edit,
     installed,
     mixed_script,
+    odd_script,
     outcome,
     outcomes,
-    pictures,
+    pil_images,
     random_script,
     same_both_ways,
     seed_all,
@@ -42,7 +43,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # torchvision warns of some o
 
 
 @pytest.mark.parametrize("first", range(0, ROUNDS, 20))
-@pytest.mark.parametrize("script", [random_script, mixed_script])
+@pytest.mark.parametrize("script", [random_script, mixed_script, odd_script])
 def test_random_scripts(script, first, monkeypatch):
     if script is mixed_script:  # The self-check would hide a fault here, by falling back.
         monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
@@ -65,7 +66,7 @@ def floats_for(kind):
 @pytest.mark.parametrize("middle", [v1.Pad(4), v2.Pad(4), v2.ToPureTensor()], ids=repr)
 def test_a_conversion_gets_the_class_that_the_transform_before_it_gives(middle, kind):
     steps = same_both_ways(lambda: v1.Compose([v2.ToImage(), middle, floats_for(kind)]))
-    assert steps == {"": 3 * len(pictures())}
+    assert steps == {"": 3 * len(pil_images())}
 
 
 def test_a_class_that_varies_is_found_without_the_self_check(monkeypatch):
@@ -92,7 +93,7 @@ def test_a_change_of_torchvisions_return_type_is_followed():
 def test_a_torch_without_dlpacks_c_api_is_native_too(monkeypatch):
     monkeypatch.setattr(native_images, "NEEDS_EXPORT", True)
     steps = same_both_ways(lambda: v1.Compose(usual(v2)["plain"]))
-    assert steps == {"": 5 * len(pictures())}
+    assert steps == {"": 5 * len(pil_images())}
 
 
 @pytest.mark.parametrize("method", [None, *multiprocessing.get_all_start_methods()])
@@ -144,10 +145,10 @@ def test_the_usual_recipes_are_native_from_end_to_end(t, name):
     pipeline = t.Compose(usual(t)[name])
     views = TwoViews(pipeline)
     seed_all(0)
-    expected = [outcome(views, image) for image in pictures() * 3]
+    expected = [outcome(views, image) for image in pil_images() * 3]
     with installed(), counted() as steps:
         seed_all(0)
-        assert [outcome(views, image) for image in pictures() * 3] == expected
+        assert [outcome(views, image) for image in pil_images() * 3] == expected
     if PILLOW_FUSES and name in ("trivial", "rand", "auto", "simclr"):
         assert steps[""] > 72
     else:
@@ -164,7 +165,7 @@ def test_angles_whose_sines_differ_between_systems(t, mode):
     def of_each_angle():
         seed_all(0)
         pipelines = [t.Compose([step]) for step in steps]
-        return [outcome(pipeline, image) for pipeline in pipelines for image in pictures()]
+        return [outcome(pipeline, image) for pipeline in pipelines for image in pil_images()]
 
     expected = of_each_angle()
     with installed(), counted() as ways:

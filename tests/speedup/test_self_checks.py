@@ -21,7 +21,7 @@ from cifarkit.compat.torchvision import explain, fast
 from systems import PILLOW_FUSES, needs_fork
 from unchanged import (
     outcome,
-    pictures,
+    pil_images,
     same_both_ways,
     usual,
 )
@@ -42,7 +42,7 @@ def test_an_operation_that_fails_its_probe_is_left_to_torchvision(unchecked, mon
         return Image.fromarray(blended.clip(0, 255).astype(np.uint8))
 
     monkeypatch.setattr(ImageEnhance._Enhance, "enhance", fused)
-    steps = same_both_ways(lambda: v1.Compose([v1.TrivialAugmentWide()]), lambda: pictures() * 20)
+    steps = same_both_ways(lambda: v1.Compose([v1.TrivialAugmentWide()]), lambda: pil_images() * 20)
     assert 30 < steps.pop(FELL_BACK) < 75
     assert list(steps) == [""]
 
@@ -117,7 +117,7 @@ def test_forked_workers_do_not_repeat_a_self_check(monkeypatch):
     monkeypatch.setattr(
         splitting, "agrees_on_example", lambda *each: not tried.append(1) and passes(*each)
     )
-    transform, image = fast(v1.Compose([v1.RandomCrop(31, 7)])), pictures()[0]
+    transform, image = fast(v1.Compose([v1.RandomCrop(31, 7)])), pil_images()[0]
     options = {"num_workers": 1, "multiprocessing_context": "fork"}
     loader = torch.utils.data.DataLoader(
         [0], collate_fn=lambda _: (transform(image), len(tried)), **options
@@ -143,10 +143,10 @@ def test_check_stops_at_the_first_difference(monkeypatch, capsys):
     monkeypatch.setenv("CIFARKIT_CHECK", "1")
     assert same_both_ways(usual) == {"": 48}
     quick, call = fast(usual()), Segment.apply
-    quick(pictures()[0])
+    quick(pil_images()[0])
     monkeypatch.setattr(Segment, "apply", lambda *each: call(*each) + 1e-6)
     with pytest.raises(self_check.Difference, match="the values differ"):
-        outcome(quick, pictures()[0])
+        outcome(quick, pil_images()[0])
     assert "RandomCrop" in capsys.readouterr().err
 
 

@@ -43,13 +43,14 @@ _pillow_pixels_of = attrgetter("_im" if hasattr(_BLANK, "_im") else "im")
 def key_of(image: Any) -> InputKey | str:
     """Returns the input's key, or the reason why the kernel cannot take it. It loads no file."""
     kind = type(image)
-    if kind is PilImage or (issubclass(kind, ImageFile.ImageFile) and _is_pillows(kind)):
-        is_file = kind is not PilImage
-        if type(_pillow_pixels_of(image)) is not _PillowPixels or (is_file and image.tile):
+    is_file = kind is not PilImage and issubclass(kind, ImageFile.ImageFile) and _is_pillows(kind)
+    if kind is PilImage or is_file:
+        pixels = _pillow_pixels_of(image)
+        if type(pixels) is not _PillowPixels or (is_file and image.tile):
             return "it gets a PIL image that is closed, or not yet read from its file"
         if is_file:
             image.load()  # An animation may have moved on to another frame.
-        pixels = _pillow_pixels_of(image)
+            pixels = _pillow_pixels_of(image)
         if pixels.mode != "RGB":
             return "it gets a PIL image that is not RGB"
         width, height = size = pixels.size

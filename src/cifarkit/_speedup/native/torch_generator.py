@@ -37,6 +37,8 @@ class TorchGenerator:
         lock: is held from reading to discarding, so that two threads never read the same words.
     """
 
+    __slots__ = ("discard", "engine", "generator", "lock")
+
     def __init__(self, generator: torch.Generator) -> None:
         self.generator = generator
         self.engine = engine_of(generator)

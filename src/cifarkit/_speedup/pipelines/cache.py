@@ -111,7 +111,7 @@ choices: dict[int, Choice] = {}
 
 
 def find_route(transforms: Sequence[Any], start: int, key: InputKey | str) -> Route:
-    """Returns the route for an input with that key, and keeps it unless it is still being timed."""
+    """Returns the route for an input with that key, and keeps it for the next image."""
     if max(len(routes), len(spans), len(choices)) >= _MAX_ENTRIES:
         clear()
     classes = fingerprint(transforms, start, {}, None)
@@ -126,7 +126,7 @@ def find_route(transforms: Sequence[Any], start: int, key: InputKey | str) -> Ro
         choice = _find_choice(transforms[start : span.end], key)
     tail_slot = _tail_slot(transforms, start + choice.length) if choice.segment else None
     route = Route(span, start, choice, tail_slot)
-    if not choice.timings and route_fingerprint == fingerprint(transforms, start, READERS, key):
+    if route_fingerprint == fingerprint(transforms, start, READERS, key):
         routes[route_fingerprint] = route
     return route
 
@@ -146,10 +146,14 @@ def _find_choice(transforms: Sequence[Any], key: InputKey) -> Choice:
     """Returns the choice for a span's transforms, and decides it if the time has come."""
     arguments = fingerprint(transforms, 0, READERS, key)
     choice = choices.get(arguments)
-    if choice is None or not choice.check():
-        choice = Choice(None, len(transforms), payoff.STILL_TIMING, timings=payoff.Timings())
+    if choice is None or not (choice.timings or choice.check()):
+        timings = payoff.Timings()
+        choice = Choice(None, len(transforms), payoff.STILL_TIMING, timings.is_undecided)
+        choice.timings = timings
         choices[arguments] = choice
-    if choice.timings and (choice.timings.is_worth_preparing or payoff.IS_IGNORED):
+    if choice.timings and choice.timings.cannot_gain:
+        choice = choices[arguments] = Choice(length=1, reason=payoff.NO_GAIN)
+    elif choice.timings and (choice.timings.is_worth_preparing or payoff.IS_IGNORED):
         with payoff.account.charge():
             decided = decide(transforms, key, None if payoff.IS_IGNORED else choice.timings)
         # Another thread or a signal handler may have edited the transforms meanwhile.

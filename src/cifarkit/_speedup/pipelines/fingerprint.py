@@ -28,6 +28,11 @@ from cifarkit._batches.transforms.torchvision_table import TABLE
 
 _MAX_NUMBERS = 16  # A mean has three. A larger array or tensor is opaque.
 _OPAQUE = object()
+# The attributes of an `nn.Module` that cannot change what a transform returns.
+_IGNORED = {name for name in vars(nn.Module()) if "hooks" in name or "persistent" in name} - {
+    "_forward_hooks",
+    "_forward_pre_hooks",
+}
 
 fingerprint: Callable[[Sequence[Any], int, dict[type, Any], object], int]
 if cpu.IN_USE == "numpy":
@@ -49,8 +54,9 @@ def _read_tensor(tensor: torch.Tensor) -> object:
 
 
 # How to read the types that fingerprint.c does not know: None for a constant, True for an object
-# whose attributes count, or a function that returns the content.
-READERS: dict[type, Any] = {
+# whose attributes count, or a function that returns the content. It has the ignored names too.
+READERS: dict[Any, Any] = {
+    **dict.fromkeys(_IGNORED),
     **dict.fromkeys((torch.dtype, v1.InterpolationMode, v1.AutoAugmentPolicy, Image.Resampling)),
     **dict.fromkeys((np.ndarray, *np.sctypeDict.values()), _read_array),
     **dict.fromkeys((torch.Tensor, nn.Parameter), _read_tensor),
@@ -68,7 +74,7 @@ def register_classes() -> None:
                 kind = vars(module).get(name)
                 is_known = name in TRANSFORMS or facts.is_conversion or name == "Grayscale"
                 if is_known and not facts.inexact_because and is_torchvision_class(kind):
-                    READERS[kind] = True  # type: ignore[index]
+                    READERS[kind] = True
             _registered_modules.add(module_name)
 
 

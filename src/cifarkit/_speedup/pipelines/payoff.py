@@ -30,7 +30,7 @@ NO_GAIN = "torchvision is about as fast on images of this size"
 IS_IGNORED = checks_every_input()
 TIMED_IMAGES = 16  # So many are timed for each decision.
 _HORIZON = 2000  # Preparing has to pay within so many images.
-# Rough costs in seconds, on the slow side. They only decide how soon a segment is prepared.
+# Rough costs in seconds, on the slow side. They decide whether and when to prepare.
 _PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 8e-6, 1.5e-9
 
 
@@ -62,15 +62,16 @@ class Timings:
 
     Attributes:
         recent: for each of the latest images, the seconds until each transform had finished.
-        is_worth_preparing: the decision so far.
+        is_worth_preparing, cannot_gain: the two possible decisions.
     """
-
-    __slots__ = ("_could_have_saved", "_first_image", "_spent", "is_worth_preparing", "recent")
 
     def __init__(self) -> None:
         self.recent: list[list[float]] = []
-        self.is_worth_preparing = False
+        self.is_worth_preparing = self.cannot_gain = False
         self._first_image, self._spent, self._could_have_saved = account.timed_images, 0.0, 0.0
+
+    def is_undecided(self) -> bool:
+        return not (self.is_worth_preparing or self.cannot_gain or IS_IGNORED)
 
     def record(self, seconds: list[float], image: Any, result: Any) -> None:
         account.timed_images += 1
@@ -94,6 +95,7 @@ class Timings:
         # The more that earlier segments have lost, the longer a new one has to prove that it stays.
         is_promising = forecast > 2 * _PREPARING and self._could_have_saved > account.debt
         is_cheap_by_now = self._spent > 20 * (_PREPARING + max(account.debt, 0))
+        self.cannot_gain = self._could_have_saved < self._spent / 4
         self.is_worth_preparing = is_promising or is_cheap_by_now
 
 

@@ -37,7 +37,7 @@ static int describe_tensor(DLTensor *description, PyObject *tensor) {
     Py_XDECREF(capsule); /* The functions last as long as the process. */
     if (!exchange || exchange->major_version != 1 || !exchange->describe)
         return value_error(
-            "expected a buffer, a DLPack capsule, or a tensor with DLPack's C API");
+            "an image must be a buffer, a DLPack capsule, or a tensor with DLPack's C API");
     return exchange->describe(tensor, description) == 0;
 }
 

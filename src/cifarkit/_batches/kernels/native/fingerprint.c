@@ -95,8 +95,15 @@ static inline int is_constant(PyObject *object) {
            PyFloat_CheckExact(object) || PyUnicode_CheckExact(object);
 }
 
+/* `readers` also lists the names of attributes that cannot change a result. Looking one up pays
+ * only if the split is kept, and an empty one that is not ignored is skipped later anyway. */
+static inline int is_ignored(PyObject *key, PyObject *value, PyObject *readers) {
+    return (version_of(readers) || !is_empty(value)) && PyUnicode_CheckExact(key) &&
+           PyDict_GetItemWithError(readers, key);
+}
+
 /* Returns 0 if the dict is opaque. It calls no Python code. */
-static int split_dict(SplitDict *split, PyObject *dict) {
+static int split_dict(SplitDict *split, PyObject *dict, PyObject *readers) {
     Hasher constants = {.hash = (uint64_t)PyDict_Size(dict)};
     PyObject *key, *value;
     split->version = 0, split->count = 0;
@@ -104,7 +111,7 @@ static int split_dict(SplitDict *split, PyObject *dict) {
     for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value);) {
         if (is_constant(value) && is_constant(key)) {
             add_object(&constants, key), add_object(&constants, value);
-        } else {
+        } else if (!is_ignored(key, value, readers)) {
             if (split->count == MAX_FIELDS) return 0;
             split->fields[split->count].key = key, split->fields[split->count++].value = value;
         }
@@ -118,7 +125,7 @@ static int split_dict(SplitDict *split, PyObject *dict) {
 static void add_dict(Hasher *h, PyObject *dict) {
     const uint64_t version = version_of(dict);
     SplitDict *split = &dict_memo[version ? mix(0, version) % MEMO_SLOTS : 0];
-    if (!(version && split->version == version) && !split_dict(split, dict)) {
+    if (!(version && split->version == version) && !split_dict(split, dict, h->readers)) {
         h->is_opaque = 1;
         return;
     }
