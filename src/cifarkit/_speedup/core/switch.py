@@ -17,7 +17,7 @@ from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.forked_rng import unpatched, unpatched_threads
 from cifarkit._speedup.core.guards import Guards
 
-__all__ = ["is_bypassed", "is_on", "reason_to_be_off", "unpatched"]
+__all__ = ["is_being_traced", "is_bypassed", "is_on", "reason_to_be_off", "unpatched"]
 
 # Each setting has its getter in `torch._C`, its usual value, and the reason if it has another.
 _SETTINGS = [
@@ -31,7 +31,7 @@ _SETTINGS = [
     )
 ]
 # This is true while torch.compile traces it. torch has the first name from version 2.3 on.
-_is_being_traced = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
+is_being_traced = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
 # This is not None in the parts of a compiled function that torch runs without tracing them.
 _compile_callback: Callable[[], object] = getattr(
     torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None
@@ -40,12 +40,12 @@ _compile_callback: Callable[[], object] = getattr(
 
 def is_on() -> bool:
     """Tells whether native code may run now, in this thread."""
-    return not _is_being_traced() and (_is_as_usual() or not (is_bypassed() or reason_to_be_off()))
+    return not is_being_traced() and (_is_as_usual() or not (is_bypassed() or reason_to_be_off()))
 
 
 def is_bypassed() -> bool:
     """Tells whether a replacement must only call the original, and not even count the call."""
-    return _is_being_traced() or bool(_compile_callback()) or get_ident() in unpatched_threads
+    return is_being_traced() or bool(_compile_callback()) or get_ident() in unpatched_threads
 
 
 def reason_to_be_off() -> str:

@@ -4,8 +4,8 @@ It reads the script's own list as it goes, as torchvision does, so a transform m
 This is the code that runs for each image, so it avoids needless calls.
 """
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import islice, repeat
 from time import perf_counter
 from typing import Any
 
@@ -17,7 +17,7 @@ from cifarkit._speedup.core.stats import SegmentKey, stats
 from cifarkit._speedup.native.images import PilImage, kernel_input, key_of, pil_from_array
 from cifarkit._speedup.native.segment import FELL_BACK
 from cifarkit._speedup.pipelines import comparison
-from cifarkit._speedup.pipelines.cache import find_route, routes
+from cifarkit._speedup.pipelines.cache import Route, find_route, routes
 from cifarkit._speedup.pipelines.code_guards import CodeGuards
 from cifarkit._speedup.pipelines.fingerprint import (
     READERS,
@@ -25,19 +25,28 @@ from cifarkit._speedup.pipelines.fingerprint import (
     is_torchvision_class,
     name_of,
 )
-from cifarkit._speedup.pipelines.payoff import Timings, account
+from cifarkit._speedup.pipelines.payoff import NO_GAIN, Timings, account
 
+# For a cheap pipeline that gains nothing, even finding that out costs a fifth of its time. So its
+# next few images skip that. This maps the fingerprint of its classes to their slots in the stats.
+skipped: dict[int, Iterator[list[int]]] = {}
+_SKIPPED_IMAGES = 63
 _compose_checks: dict[type, Check] = {}  # For each class, whether its call is still unpatched.
 
 
 def run_pipeline(pipeline: Any, image: Any) -> Any:
     """Returns `pipeline(image)`, and needs no patch to be fast."""
     transforms = transforms_of(pipeline) if switch.is_on() else None
-    return pipeline(image) if transforms is None else run(transforms, image)
+    if transforms is None:
+        return pipeline(image)
+    if skipped and count_if_skipped(transforms):
+        return _run_from(transforms, image, 0)
+    return run(transforms, image)
 
 
 def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
     """Applies a list or tuple of transforms, from `start` on. The switch must be on."""
+    plain_routes: tuple[Route, ...] | None = None if start else ()  # While nothing is native.
     while start < len(transforms):
         key = key_of(image)
         route = routes.get(fingerprint(transforms, start, READERS, key))
@@ -45,6 +54,7 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
             route = find_route(transforms, start, key)
         choice, end = route.choice, route.end
         if choice.segment:
+            plain_routes = None
             if choice.is_checked:
                 comparison.check_image(choice.segment, transforms[start:end], image)
             if (result := choice.segment.apply(kernel_input(image), image)) is not None:
@@ -52,7 +62,7 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
                 if account.debt > 0:
                     account.debt -= choice.seconds_saved
                 if route.tail_slot is not None:
-                    return _run_tail(transforms, result, end, route.tail_slot)
+                    return _run_from(transforms, result, end, route.tail_slot)
                 image, start = result, end
             else:
                 stats.counts[route.span[start, start + 1, FELL_BACK]] += 1
@@ -60,6 +70,8 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
             continue
 
         stats.counts[route.slot] += 1
+        if plain_routes is not None:
+            plain_routes += (route,)
         if choice.timings:
             image = _run_timed(transforms[start:end], image, choice.timings)
         elif route.is_nested:
@@ -71,8 +83,29 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
                 image = transform(image)
         start = end
         if start < len(transforms) and not switch.is_on():  # The user's code has turned it off.
-            return _run_switched_off(transforms, image, start)
+            count_all(transforms, switch.reason_to_be_off(), start)
+            return _run_from(transforms, image, start)
+    if plain_routes:
+        _skip_next_images(transforms, plain_routes)
     return image
+
+
+def _skip_next_images(transforms: Sequence[Any], taken: Sequence[Route]) -> None:
+    reasons = [route.choice.reason for route in taken if not route.span.reason]
+    if NO_GAIN in reasons and set(reasons) == {NO_GAIN}:
+        slots = [route.slot for route in taken]
+        skipped[fingerprint(transforms, 0, {}, None)] = repeat(slots, _SKIPPED_IMAGES)
+
+
+def count_if_skipped(transforms: Sequence[Any]) -> bool:
+    """Tells whether this image is one of those in `skipped`, and if so counts it."""
+    images = skipped.get(classes := fingerprint(transforms, 0, {}, None))
+    if not (slots := images and next(images, None)):
+        skipped.pop(classes, None)
+        return False
+    for slot in slots:
+        stats.counts[slot] += 1
+    return True
 
 
 def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int, int]) -> Any:
@@ -87,13 +120,15 @@ def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int,
             if route.end == len(transforms):
                 return result
             if route.tail_slot is not None:
-                return _run_tail(transforms, result, route.end, route.tail_slot)
+                return _run_from(transforms, result, route.end, route.tail_slot)
             return run(transforms, result, route.end)
     return run(transforms, pil_from_array(pixels))
 
 
-def _run_tail(transforms: Sequence[Any], image: Any, start: int, slot: int) -> Any:
-    stats.counts[slot] += 1
+def _run_from(transforms: Sequence[Any], image: Any, start: int, slot: int | None = None) -> Any:
+    """Calls each remaining transform itself, and counts the image if there is a slot."""
+    if slot is not None:
+        stats.counts[slot] += 1
     while start < len(transforms):
         image, start = transforms[start](image), start + 1
     return image
@@ -106,13 +141,6 @@ def _run_timed(transforms: Sequence[Any], image: Any, timings: Timings) -> Any:
         seconds.append(perf_counter() - began)
     timings.record(seconds, image, result)
     return result
-
-
-def _run_switched_off(transforms: Sequence[Any], image: Any, start: int) -> Any:
-    count_all(transforms, switch.reason_to_be_off(), start)
-    for transform in islice(transforms, start, None):
-        image = transform(image)
-    return image
 
 
 def count_all(transforms: Any, reason: str, start: int = 0) -> None:

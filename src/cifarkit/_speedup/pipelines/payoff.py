@@ -31,7 +31,7 @@ IS_IGNORED = checks_every_input()
 TIMED_IMAGES = 16  # So many are timed for each decision.
 _HORIZON = 2000  # Preparing has to pay within so many images.
 # Rough costs in seconds, on the slow side. They decide whether and when to prepare.
-_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 8e-6, 1.5e-9
+_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 10e-6, 1.5e-9
 
 
 class _Account:
@@ -95,7 +95,7 @@ class Timings:
         # The more that earlier segments have lost, the longer a new one has to prove that it stays.
         is_promising = forecast > 2 * _PREPARING and self._could_have_saved > account.debt
         is_cheap_by_now = self._spent > 20 * (_PREPARING + max(account.debt, 0))
-        self.cannot_gain = self._could_have_saved < self._spent / 4
+        self.cannot_gain = self._could_have_saved < self._spent / 3
         self.is_worth_preparing = is_promising or is_cheap_by_now
 
 
