@@ -1,5 +1,4 @@
 import importlib.util
-from collections import Counter
 
 import pytest
 
@@ -19,8 +18,12 @@ def pytest_pycollect_makemodule(module_path, parent):
 
 
 @pytest.fixture(autouse=True)
-def with_no_patience_used(monkeypatch):
-    """Each test's pipelines are native from their first image, whatever came before."""
+def native_at_once(monkeypatch):
+    """Each test starts with empty caches, and its pipelines are native from their first image."""
     if importlib.util.find_spec("torchvision"):
-        monkeypatch.setattr("cifarkit._speedup.plan._tries", Counter())
-        monkeypatch.setattr("cifarkit._speedup.stats.tally._slots", {})
+        from cifarkit._speedup.pipelines import cache, executor, payoff
+
+        monkeypatch.setattr(payoff, "IS_IGNORED", True)
+        monkeypatch.setattr(payoff.account, "debt", 0.0)
+        cache.clear()
+        executor.skipped.clear()

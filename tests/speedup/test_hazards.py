@@ -13,7 +13,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -26,7 +26,7 @@ from unchanged import (
     counted,
     installed,
     outcomes,
-    pictures,
+    pil_images,
     same_both_ways,
     seed_all,
     states,
@@ -74,6 +74,8 @@ CHANGES = {
     "its class's forward": lambda p: replacing(type(p.transforms[1]), "forward", lambda _, x: x),
     "its class's call": lambda p: replacing(type(p.transforms[1]), "__call__", lambda _, x: x),
     "a function": lambda p: replacing(v1.functional, "to_tensor", lambda x: torch.ones(3, 2, 2)),
+    "a helper": lambda p: replacing(v1._functional_pil, "hflip", lambda x: x),
+    "a function of Pillow's": lambda p: replacing(ImageOps, "expand", lambda x, **_: x),
     "the default dtype": lambda p: default_dtype(torch.float64),
     "inference mode": lambda p: torch.inference_mode(),
 }
@@ -149,15 +151,20 @@ def test_an_edit_that_v2_itself_does_not_see():
 def test_a_default_device_is_torchvisions_to_use():
     pipeline = v1.Compose([v1.ToTensor(), v1.Normalize(MEAN, STD)])
     with installed(), counted() as steps:
-        pipeline(pictures()[0])
+        pipeline(pil_images()[0])
         with torch.device("meta"):
-            assert pipeline(pictures()[0]).device.type == "cpu"
+            assert pipeline(pil_images()[0]).device.type == "cpu"
     assert steps[""] == 2
 
 
-def saved(picture, kind):
-    picture.save(file := io.BytesIO(), kind, dpi=(9, 9))
+def saved(pil_image, kind):
+    pil_image.save(file := io.BytesIO(), kind, dpi=(9, 9))
     return Image.open(file)
+
+
+def loaded(image):
+    image.load()
+    return image
 
 
 @both_versions
@@ -165,7 +172,8 @@ def saved(picture, kind):
     ("given", "is_native"),
     [
         (lambda x: x.resize((512, 77)), True),
-        (lambda x: saved(x, "PNG"), True),
+        (lambda x: loaded(saved(x, "PNG")), True),
+        (lambda x: saved(x, "PNG"), False),  # torchvision decides when the file is read.
         (lambda x: saved(x, "JPEG").convert("RGB"), True),
         (lambda x: x.resize((513, 77)), False),
         (lambda x: x.convert("L"), False),
@@ -179,13 +187,13 @@ def saved(picture, kind):
 )
 @pytest.mark.filterwarnings("ignore")
 def test_any_input(t, given, is_native):
-    steps = same_both_ways(lambda: usual(t), lambda: [*map(given, pictures()[:3])])
+    steps = same_both_ways(lambda: usual(t), lambda: [*map(given, pil_images()[:3])])
     assert (steps == {"": 12}) == is_native
 
 
-def test_a_picture_keeps_the_details_of_its_file():
+def test_a_pil_image_keeps_the_details_of_its_file():
     def images():
-        return [saved(each, "PNG") for each in pictures()]
+        return [loaded(saved(each, "PNG")) for each in pil_images()]
 
     assert "" not in same_both_ways(lambda: v1.Compose([v1.RandomHorizontalFlip()]), images)
 
@@ -195,7 +203,7 @@ def test_several_inputs_go_to_torchvision():
         pipeline = v2.Compose([v2.RandomCrop(9), v2.ToImage()])
         return lambda image: pipeline(image, image, 3)
 
-    assert list(same_both_ways(make)) == ["it is not given one image alone"]
+    assert list(same_both_ways(make)) == ["it is not called with one image alone"]
 
 
 @pytest.mark.parametrize(
@@ -212,12 +220,12 @@ def test_what_torchvision_rejects_raises_its_error_at_the_same_image(step):
     def make():
         return v1.Compose([v1.RandomHorizontalFlip(), step(), v1.ToTensor()])
 
-    assert "Error" in str([each[0] for each in outcomes(make(), pictures() * 30)])
-    same_both_ways(make, lambda: pictures() * 30)
+    assert "Error" in str([each[0] for each in outcomes(make(), pil_images() * 30)])
+    same_both_ways(make, lambda: pil_images() * 30)
 
 
 def test_threads_never_draw_alike_and_lose_no_word():
-    pipeline, image = v1.Compose([v1.RandomCrop(32, 200), v1.ToTensor()]), pictures()[0]
+    pipeline, image = v1.Compose([v1.RandomCrop(32, 200), v1.ToTensor()]), pil_images()[0]
     seed_all(0)
     for _ in range(2000):
         torch.randint(9, (2,))
@@ -234,10 +242,10 @@ def test_threads_never_draw_alike_and_lose_no_word():
 
 def test_each_result_has_memory_of_its_own():
     for pipeline in (usual(), v1.Compose([v1.RandomCrop(32, 4)])):
-        expected = [pipeline(each) for each in (seed_all(0), pictures())[1]]
-        kept = [*map(fast(pipeline), (seed_all(0), pictures())[1])]
+        expected = [pipeline(each) for each in (seed_all(0), pil_images())[1]]
+        kept = [*map(fast(pipeline), (seed_all(0), pil_images())[1])]
         assert all(map(np.array_equal, kept, expected))
-    fast(usual())(pictures()[0]).resize_(5000)  # Memory that NumPy had lent could not grow.
+    fast(usual())(pil_images()[0]).resize_(5000)  # Memory that NumPy had lent could not grow.
 
 
 @both_versions
@@ -259,6 +267,7 @@ def test_nothing_of_ours_stays_on_a_pipeline_and_nothing_keeps_it(t):
 def test_fast_is_like_its_pipeline_and_patches_nothing():
     methods, pipeline = vars(v1.Compose).copy(), usual()
     quick = pickle.loads(pickle.dumps(fast(fast(pipeline))))
+    assert b"_speedup" not in pickle.dumps(quick)
     quick.transforms = quick.transforms[1:]
     with counted() as steps:
         assert outcomes(quick) == outcomes(v1.Compose(pipeline.transforms[1:]))
@@ -285,7 +294,7 @@ def test_uninstall_puts_everything_back_and_a_users_patch_stays(monkeypatch):
     assert ([vars(each).copy() for each in owners], dict(os.environ), sys.meta_path) == before
     monkeypatch.setattr(v1.Compose, "__call__", lambda self, image: 7)
     with installed():
-        assert usual()(pictures()[0]) == 7
+        assert usual()(pil_images()[0]) == 7
 
 
 def test_it_can_be_switched_off(monkeypatch):

@@ -1,4 +1,4 @@
-"""Nothing but time tells a pipeline that cifarkit runs from one that torchvision runs."""
+"""A pipeline gives the same results, and leaves the same RNG states, with and without cifarkit."""
 
 import multiprocessing
 import os
@@ -12,7 +12,8 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from cifarkit._speedup import segment, self_check
+from cifarkit._speedup.native import images as native_images
+from cifarkit._speedup.pipelines import splitting
 from cifarkit.compat.torchvision import explain, fast
 from systems import PILLOW_FUSES
 from unchanged import (
@@ -25,9 +26,10 @@ from unchanged import (
     edit,
     installed,
     mixed_script,
+    odd_script,
     outcome,
     outcomes,
-    pictures,
+    pil_images,
     random_script,
     same_both_ways,
     seed_all,
@@ -41,10 +43,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # torchvision warns of some o
 
 
 @pytest.mark.parametrize("first", range(0, ROUNDS, 20))
-@pytest.mark.parametrize("script", [random_script, mixed_script])
+@pytest.mark.parametrize("script", [random_script, mixed_script, odd_script])
 def test_random_scripts(script, first, monkeypatch):
     if script is mixed_script:  # The self-check would hide a fault here, by falling back.
-        monkeypatch.setattr(self_check, "remembered", lambda what, find_out: True)
+        monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
     with counted() as steps:
         for seed in range(first, first + 20):
             expected = trace(seed, script=script)
@@ -64,12 +66,12 @@ def floats_for(kind):
 @pytest.mark.parametrize("middle", [v1.Pad(4), v2.Pad(4), v2.ToPureTensor()], ids=repr)
 def test_a_conversion_gets_the_class_that_the_transform_before_it_gives(middle, kind):
     steps = same_both_ways(lambda: v1.Compose([v2.ToImage(), middle, floats_for(kind)]))
-    assert steps == {"": 3 * len(pictures())}
+    assert steps == {"": 3 * len(pil_images())}
 
 
 def test_a_class_that_varies_is_found_without_the_self_check(monkeypatch):
     """A flipped image is no `Image`, and so ends as floats from 0 to 255."""
-    monkeypatch.setattr(self_check, "remembered", lambda what, find_out: True)
+    monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
     end = [floats_for(tv_tensors.Image), v2.ToDtype(torch.float32), v2.ToPureTensor()]
     same_both_ways(lambda: v1.Compose([v2.ToImage(), v1.RandomHorizontalFlip(), *end]))
 
@@ -89,9 +91,9 @@ def test_a_change_of_torchvisions_return_type_is_followed():
 
 
 def test_a_torch_without_dlpacks_c_api_is_native_too(monkeypatch):
-    monkeypatch.setattr(segment, "_NEEDS_EXPORT", True)
+    monkeypatch.setattr(native_images, "NEEDS_EXPORT", True)
     steps = same_both_ways(lambda: v1.Compose(usual(v2)["plain"]))
-    assert steps == {"": 5 * len(pictures())}
+    assert steps == {"": 5 * len(pil_images())}
 
 
 @pytest.mark.parametrize("method", [None, *multiprocessing.get_all_start_methods()])
@@ -143,10 +145,10 @@ def test_the_usual_recipes_are_native_from_end_to_end(t, name):
     pipeline = t.Compose(usual(t)[name])
     views = TwoViews(pipeline)
     seed_all(0)
-    expected = [outcome(views, image) for image in pictures() * 3]
+    expected = [outcome(views, image) for image in pil_images() * 3]
     with installed(), counted() as steps:
         seed_all(0)
-        assert [outcome(views, image) for image in pictures() * 3] == expected
+        assert [outcome(views, image) for image in pil_images() * 3] == expected
     if PILLOW_FUSES and name in ("trivial", "rand", "auto", "simclr"):
         assert steps[""] > 72
     else:
@@ -163,7 +165,7 @@ def test_angles_whose_sines_differ_between_systems(t, mode):
     def of_each_angle():
         seed_all(0)
         pipelines = [t.Compose([step]) for step in steps]
-        return [outcome(pipeline, image) for pipeline in pipelines for image in pictures()]
+        return [outcome(pipeline, image) for pipeline in pipelines for image in pil_images()]
 
     expected = of_each_angle()
     with installed(), counted() as ways:
@@ -195,14 +197,14 @@ def test_explain_names_each_step_and_calls_none_of_the_users():
     steps += [v1.Lambda(fail), v1.ToTensor(), Cutout(), v1.Normalize(MEAN, STD)]
     before = states()
     assert explain(v1.Compose(steps)).splitlines() == [
-        "step          native  why not",
+        "transform     native  why not",
         "RandomCrop    yes",
-        "GaussianBlur  no      its bytes vary with the processor",
+        "GaussianBlur  no      its pixels vary with the processor",
         "RandomChoice  no      it draws from Python's generator",
-        "Lambda        no      it holds fail, which is not torchvision's",
+        "Lambda        no      it is not torchvision's code",
         "ToTensor      yes",
         "Cutout        no      it is not torchvision's code (in a Loader, use Cutout)",
-        "Normalize     no      its input is neither an RGB picture nor bytes",
+        "Normalize     no      it gets a tensor that is not uint8, such as floats",
     ]
     assert states() == before
     assert explain(v1.ToTensor()).split()[-2:] == ["ToTensor", "yes"]
