@@ -119,11 +119,16 @@ class CompiledKernel(NumpyKernel):
         paired: bool,
     ) -> None:
         # Batches are too large for the CPU cache, and bypass it. Single images are read again soon.
-        streams = _native.GAINS_BY_STREAMING and outs[0].ndim > len(self.conversion.shape)
+        streams = gains_by_streaming() and outs[0].ndim > len(self.conversion.shape)
         self.native.render(tuple(outs), images, rows, work, paired, streams)
 
     def _uint8_kernel(self, size: tuple[int, int]) -> NumpyKernel:
         return _compiled_uint8_kernel(self._target, size)
+
+
+def gains_by_streaming() -> bool:
+    """Tells whether the C kernel should write batches past the CPU cache."""
+    return _native.GAINS_BY_STREAMING
 
 
 def native_kernel(

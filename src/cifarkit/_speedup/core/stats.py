@@ -13,7 +13,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkstemp
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _MAX_KEYS = 4096  # Any further keys share one last slot, which is not reported.
 
@@ -27,6 +27,18 @@ class SegmentKey(NamedTuple):
     reason: str  # Why they fell back, or "" if they were native.
 
 
+class LoaderKey(NamedTuple):
+    """Says what a count of a DataLoader's iterators is for: who made their batches."""
+
+    dataset: str  # The name of its class.
+    workers: int
+    maker: str  # One of the names in `dataloader/patches.py`.
+    reason: str  # Why the kernel did not make whole batches, or "" if it did.
+
+
+Key = SegmentKey | LoaderKey
+
+
 class Stats:
     """The counts of one process. To count an image: `stats.counts[stats.slot(key)] += 1`.
 
@@ -34,7 +46,7 @@ class Stats:
     """
 
     def __init__(self) -> None:
-        self._slots: dict[SegmentKey, int] = {}
+        self._slots: dict[Key, int] = {}
         self._free_slots = itertools.count()
         self.restart()
 
@@ -52,21 +64,23 @@ class Stats:
                 self._keys_file = Path(name).with_suffix(".keys")
             self._write_keys(self._slots)
 
-    def slot(self, key: SegmentKey) -> int:
+    def slot(self, key: Key) -> int:
         """Returns the key's index in `counts`."""
         if key not in self._slots and (slot := next(self._free_slots)) < _MAX_KEYS:
             self._write_keys({key: slot})
             self._slots.setdefault(key, slot)
         return self._slots.get(key, _MAX_KEYS)
 
-    def snapshot(self) -> Counter[SegmentKey]:
-        """Returns this process's counts so far."""
-        return +Counter({key: self.counts[slot] for key, slot in self._slots.copy().items()})
+    def snapshot(self, kind: type[Key] = SegmentKey) -> Counter[Any]:
+        """Returns this process's counts so far, for one kind of key."""
+        slots = self._slots.copy().items()
+        return +Counter({key: self.counts[slot] for key, slot in slots if type(key) is kind})
 
-    def _write_keys(self, slots: dict[SegmentKey, int]) -> None:
+    def _write_keys(self, slots: dict[Key, int]) -> None:
         if not (self._keys_file and slots):
             return
-        lines = "".join(f"{json.dumps([slot, *key])}\n" for key, slot in slots.items())
+        records = ([slot, type(key).__name__, *key] for key, slot in slots.items())
+        lines = "".join(f"{json.dumps(record)}\n" for record in records)
         try:
             with self._keys_file.open("a", encoding="ascii") as file:
                 file.write(lines)
@@ -75,14 +89,16 @@ class Stats:
                 raise
 
 
-def total(folder: Path) -> Counter[SegmentKey]:
-    """Adds up the counts that all processes have left in the report's folder."""
-    counts: Counter[SegmentKey] = Counter()
+def total(folder: Path, kind: Any = SegmentKey) -> Counter[Any]:
+    """Adds up the counts of one kind that all processes have left in the report's folder."""
+    counts: Counter[Key] = Counter()
     for path in sorted(folder.glob("*.keys"), key=lambda path: path.stat().st_mtime_ns):
         whole_lines = path.read_text("ascii").split("\n")[:-1]
         numbers = memoryview(path.with_suffix(".counts").read_bytes()).cast("q")
-        for slot, names, *rest in map(json.loads, whole_lines):
-            counts[SegmentKey(tuple(names), *rest)] += numbers[slot]
+        for slot, kind_name, *fields in map(json.loads, whole_lines):
+            if kind_name == kind.__name__:
+                key = kind._make(tuple(each) if type(each) is list else each for each in fields)
+                counts[key] += numbers[slot]
     return +counts
 
 

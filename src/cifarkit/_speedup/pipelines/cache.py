@@ -110,8 +110,13 @@ spans: dict[int, Span] = {}
 choices: dict[int, Choice] = {}
 
 
-def find_route(transforms: Sequence[Any], start: int, key: InputKey | str) -> Route:
-    """Returns the route for an input with that key, and keeps it for the next image."""
+def find_route(
+    transforms: Sequence[Any], start: int, key: InputKey | str, *, at_once: bool = False
+) -> Route:
+    """Returns the route for an input with that key, and keeps it for the next image.
+
+    With `at_once`, a segment is prepared without first timing torchvision.
+    """
     if max(len(routes), len(spans), len(choices)) >= _MAX_ENTRIES:
         clear()
     classes = fingerprint(transforms, start, {}, None)
@@ -123,7 +128,7 @@ def find_route(transforms: Sequence[Any], start: int, key: InputKey | str) -> Ro
     elif isinstance(key, str):
         choice = Choice(length=1, reason=key)
     else:
-        choice = _find_choice(transforms[start : span.end], key)
+        choice = _find_choice(transforms[start : span.end], key, at_once or payoff.IS_IGNORED)
     tail_slot = _tail_slot(transforms, start + choice.length) if choice.segment else None
     route = Route(span, start, choice, tail_slot)
     if route_fingerprint == fingerprint(transforms, start, READERS, key):
@@ -142,7 +147,7 @@ def clear() -> None:
         cache.clear()
 
 
-def _find_choice(transforms: Sequence[Any], key: InputKey) -> Choice:
+def _find_choice(transforms: Sequence[Any], key: InputKey, at_once: bool) -> Choice:
     """Returns the choice for a span's transforms, and decides it if the time has come."""
     arguments = fingerprint(transforms, 0, READERS, key)
     choice = choices.get(arguments)
@@ -153,9 +158,9 @@ def _find_choice(transforms: Sequence[Any], key: InputKey) -> Choice:
         choices[arguments] = choice
     if choice.timings and choice.timings.cannot_gain:
         choice = choices[arguments] = Choice(length=1, reason=payoff.NO_GAIN)
-    elif choice.timings and (choice.timings.is_worth_preparing or payoff.IS_IGNORED):
+    elif choice.timings and (choice.timings.is_worth_preparing or at_once):
         with payoff.account.charge():
-            decided = decide(transforms, key, None if payoff.IS_IGNORED else choice.timings)
+            decided = decide(transforms, key, None if at_once else choice.timings)
         # Another thread or a signal handler may have edited the transforms meanwhile.
         if fingerprint(transforms, 0, READERS, key) == arguments:
             if sum(each.segment is not None for each in list(choices.values())) >= _MAX_SEGMENTS:
