@@ -31,7 +31,7 @@ def patches(module: ModuleType) -> Iterator[Patch]:
 def _replace_compose_call(original: Function) -> Function:
     def call(self: Any, *inputs: Any, **keywords: Any) -> Any:
         if not switch.is_being_traced() and executor.skipped:
-            listed = getattr(self, "__dict__", {}).get("transforms")
+            listed: Any = getattr(self, "__dict__", {}).get("transforms")
             if type(listed) in (list, tuple) and executor.count_if_skipped(listed):
                 return original(self, *inputs, **keywords)
         if switch.is_on() and len(inputs) == 1 and not keywords:

@@ -80,7 +80,8 @@ static int parse_source_tensor(Job *job, PyObject *image) {
         !is_valid_side(tensor.shape[1]) || !is_valid_side(tensor.shape[2]))
         return value_error("the image must be uint8 (3, height, width), in the CPU's memory");
     const int height = (int)tensor.shape[1], width = (int)tensor.shape[2];
-    const int64_t chw[] = {height * width, width, 1}, *steps = tensor.strides ? tensor.strides : chw;
+    const int64_t chw[] = {height * width, width, 1};
+    const int64_t *steps = tensor.strides ? tensor.strides : chw;
     const u8 *start = (const u8 *)tensor.data + tensor.byte_offset;
     job->sources = (SourceImages){start, 1, height, width, 0, steps[0], steps[1], steps[2]};
     return 1;

@@ -87,7 +87,8 @@ static inline int is_dict(PyObject *object) {
 }
 
 static inline int is_empty(PyObject *object) {
-    return is_dict(object) ? !size_of_dict(object) : PySet_CheckExact(object) && !PySet_Size(object);
+    if (is_dict(object)) return !size_of_dict(object);
+    return PySet_CheckExact(object) && !PySet_Size(object);
 }
 
 static inline int is_constant(PyObject *object) {
