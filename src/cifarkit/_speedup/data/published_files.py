@@ -33,6 +33,7 @@ _CHECKSUMS = {
         ("cifar10", "data_batch_4", 31_035_696, 0x97F25E13),
         ("cifar10", "data_batch_5", 31_035_623, 0xB7C6A0BB),
         ("cifar10", "test_batch", 31_035_526, 0x9DF085D1),
+        ("cifar100", "train", 155_249_918, 0x311FD824),
         ("cifar100", "test", 31_049_707, 0x25482874),
     ]
 }
