@@ -6,6 +6,7 @@ They are collected once, and then checked for each image by kernels/native/guard
 import gc
 import sys
 from collections.abc import Callable
+from types import FunctionType, NoneType
 from typing import Any
 
 from cifarkit._batches.kernels import cpu
@@ -40,6 +41,10 @@ class Guards:
         """Returns what the guards expect. In one process, equal states mean the same code."""
         return tuple(expected for *_, expected in self._guards.values())
 
+    def describe(self) -> object:
+        """Describes the guarded objects. Unlike `state`, that can be compared between processes."""
+        return _describe(tuple(self._kept_alive))
+
     def add_size(self, mapping: dict[Any, Any], size: int | None = None) -> None:
         """Guards a dict's length: the given one, or else the current one."""
         expected = len(mapping) if size is None else size
@@ -71,6 +76,14 @@ class Guards:
         address = id(mapping[key]) if key in mapping else 0
         self._guards[_DICT_ITEM, id(mapping), key] = _DICT_ITEM, mapping, key, address
         return mapping.get(key)
+
+
+def _describe(value: object) -> object:
+    if type(value) is FunctionType:
+        return value.__qualname__, value.__code__.co_filename, value.__code__.co_firstlineno
+    if type(value) is dict or type(value) is tuple:
+        return [_describe(each) for each in (value.items() if type(value) is dict else value)]
+    return value if type(value) in (bool, str, NoneType) else id(value)
 
 
 def dict_of(owner: object) -> dict[str, Any]:

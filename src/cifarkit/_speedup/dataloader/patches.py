@@ -1,7 +1,8 @@
 """Replaces `DataLoader._get_iterator`, which decides for each epoch who makes a loader's batches.
 
 Where none of the user's code is involved, the kernel does: on the script's thread if there are no
-workers, and otherwise on threads. Everything is decided before any RNG advances.
+workers, and otherwise on threads. Elsewhere torch does, in memory that is reused. Everything is
+decided before any RNG advances.
 """
 
 import multiprocessing
@@ -17,7 +18,7 @@ from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.core.stats import LoaderKey, stats
-from cifarkit._speedup.dataloader import torch_code
+from cifarkit._speedup.dataloader import collate, processes, torch_code
 from cifarkit._speedup.dataloader.batches import (
     BatchMaker,
     Pools,
@@ -64,7 +65,13 @@ def _replace_get_iterator(original: Function) -> Function:
 def _start_with_torch(loader: Any, original: Function, reason: str) -> Any:
     """Returns the iterator of a loader whose batches the kernel cannot make."""
     _recorder(loader)(TORCH, reason)
-    return original(loader)
+    if not (switch.is_on() and torch_code.is_known_version()):
+        return original(loader)
+    if loader.num_workers and processes.can_serve(loader):
+        loader.check_worker_number_rationality()
+        return processes.ProcessIterator(loader)
+    collate.use_in(iterator := original(loader))
+    return iterator
 
 
 def _recorder(loader: Any) -> Callable[[str, str], None]:

@@ -27,13 +27,17 @@ _CLASSES = "_BaseDataLoaderIter", "_SingleProcessDataLoaderIter", "_MultiProcess
 _is_unchanged: Check = bool  # It is false at first.
 
 
+def is_known_version() -> bool:
+    version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+    return _OLDEST_TORCH <= version <= _NEWEST_TORCH
+
+
 def require_known_and_unpatched() -> None:
     """Falls back on an unknown torch version, or if the user has patched how it makes batches."""
     global _is_unchanged
     if _is_unchanged():
         return
-    version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
-    require(_OLDEST_TORCH <= version <= _NEWEST_TORCH, "cifarkit does not know this torch version")
+    require(is_known_version(), "cifarkit does not know this torch version")
     guards = Guards()
     classes = [guards.add_item(vars(dataloader), name) for name in _CLASSES]
     for kind in (*classes, _utils.fetch._MapDatasetFetcher):

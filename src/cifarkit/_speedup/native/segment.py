@@ -48,6 +48,7 @@ class Segment:
         *,
         may_return_source: bool,
     ) -> None:
+        self._arguments = program, table, normalize, layout
         self.layout, self._may_return_source = layout, may_return_source
         self.is_random = ScalarOp.NEXT_WORD in program.statements[:, 0]
         arrays = program.statements, program.registers, program.emissions, program.table, table
@@ -65,6 +66,9 @@ class Segment:
             require(is_dense, "its result is a tensor in neither CHW nor HWC order")
         self.kernel = cpu.native_kernel(program, table, normalize, layout.size, channels_last)
         self._render = self.kernel.render_with_torch_rng
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Segment, may_return_source=self._may_return_source), self._arguments
 
     def apply(
         self, pixels: Any, source: Any = None, generator: TorchGenerator | None = None

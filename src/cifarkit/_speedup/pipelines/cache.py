@@ -1,5 +1,6 @@
 """Keeps what is known about pipelines, under their fingerprints. It holds none of their objects."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from cifarkit._speedup.core.report import OWN_CODE
 from cifarkit._speedup.core.stats import SegmentKey, stats
 from cifarkit._speedup.native.images import InputKey
 from cifarkit._speedup.native.segment import Segment
-from cifarkit._speedup.pipelines import payoff, splitting
+from cifarkit._speedup.pipelines import payoff, reuse, splitting
 from cifarkit._speedup.pipelines.fingerprint import (
     READERS,
     can_be_native,
@@ -147,15 +148,24 @@ def clear() -> None:
         cache.clear()
 
 
+def _forget_undecided() -> None:
+    """Runs in a forked worker, which may know an earlier worker's decision."""
+    routes.clear()
+    for arguments, choice in list(choices.items()):
+        if choice.timings:
+            del choices[arguments]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_undecided)
+
+
 def _find_choice(transforms: Sequence[Any], key: InputKey, at_once: bool) -> Choice:
     """Returns the choice for a span's transforms, and decides it if the time has come."""
     arguments = fingerprint(transforms, 0, READERS, key)
     choice = choices.get(arguments)
     if choice is None or not (choice.timings or choice.check()):
-        timings = payoff.Timings()
-        choice = Choice(None, len(transforms), payoff.STILL_TIMING, timings.is_undecided)
-        choice.timings = timings
-        choices[arguments] = choice
+        choice = choices[arguments] = _first_choice(transforms, key)
     if choice.timings and choice.timings.cannot_gain:
         choice = choices[arguments] = Choice(length=1, reason=payoff.NO_GAIN)
     elif choice.timings and (choice.timings.is_worth_preparing or at_once):
@@ -169,6 +179,15 @@ def _find_choice(transforms: Sequence[Any], key: InputKey, at_once: bool) -> Cho
     return choice
 
 
+def _first_choice(transforms: Sequence[Any], key: InputKey) -> Choice:
+    """Returns what an earlier worker has decided, or else a choice that starts with timing."""
+    if recalled := reuse.recall(transforms, key):
+        segment, length, check, saved = recalled
+        return Choice(segment, length, "", check, saved, self_check.checks_every_input())
+    timings = payoff.Timings()
+    return Choice(None, len(transforms), payoff.STILL_TIMING, timings.is_undecided, timings=timings)
+
+
 def decide(transforms: Sequence[Any], key: InputKey, timings: payoff.Timings | None) -> Choice:
     """Prepares the longest segment. With timings, it is used only if it is faster than those."""
 
@@ -179,6 +198,8 @@ def decide(transforms: Sequence[Any], key: InputKey, timings: payoff.Timings | N
             saved = payoff.seconds_saved(segment, key, timings.typical_seconds(length))
             if not saved:
                 return Choice(length=1, reason=payoff.NO_GAIN)
+        if segment:
+            reuse.record(transforms, key, segment, length, saved)
         return Choice(segment, length, reason, check, saved, self_check.checks_every_input())
 
     return self_check.run_isolated(prepare)
