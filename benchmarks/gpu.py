@@ -1,7 +1,7 @@
 """Times epochs on a GPU: a Loader beside airbench and kornia, and a script under `cifarkit run`.
 
 It needs no real data: the images are the synthetic set's, repeated. The contenders of a table take
-turns, so that a slow minute of the machine falls on all of them. See docs/gpu.md.
+turns, so that a slow minute of the machine falls on all of them. See docs/benchmarks.md.
 """
 
 import argparse
