@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cifarkit._batches.kernels.cuda import job
 from cifarkit._batches.transforms import instructions, program
-from cifarkit._batches.transforms.instructions import BOUNDS, Op, Operand
+from cifarkit._batches.transforms.instructions import BOUNDS, CPU_ONLY, Op, Operand
 from cifarkit._core.rows import SIDE
 
 KERNELS = Path(__file__).parent.parent / "src/cifarkit/_batches/kernels"
@@ -25,7 +25,7 @@ def _tables() -> str:
     limits = {
         name: getattr(instructions, name) for name in ("WIDTH", "MAX_SIDE", "MAX_INSTRUCTIONS")
     }
-    uint8_ops = [f"X({op.name}, {op.name.lower()})" for op in Op if op.operand == Operand.UINT8]
+    uint8_ops = [op for op in Op if op.operand == Operand.UINT8 and op not in CPU_ONLY]
     operands = "".join(f"\\{op.operand:d}" for op in Op)
     sized = " || ".join(f"(op) == {op.name}" for op in Op if "height" in op.kinds)
     return _file(
@@ -39,10 +39,15 @@ def _tables() -> str:
         _enum([*(f"IN_{each.name}" for each in program.Input), f"INPUTS = {program.INPUTS}"]),
         f'#define OPERAND_OF(op) ("{operands}"[op])',
         f"#define HAS_SIZE(op) ({sized})",
-        _macro("EACH_UINT8_OP(X)", uint8_ops),
+        _macro("EACH_UINT8_OP(X)", map(_with_function, uint8_ops)),
+        _macro("EACH_CPU_ONLY_OP(X)", map(_with_function, CPU_ONLY)),
         "/* For each instruction: where its box starts or else -1, and its arguments' bounds. */",
         _macro("SIGNATURES", map(_signature, Op)),
     )
+
+
+def _with_function(op: Op) -> str:
+    return f"X({op.name}, {op.name.lower()})"
 
 
 def _signature(op: Op) -> str:

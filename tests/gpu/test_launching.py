@@ -17,7 +17,7 @@ torch = pytest.importorskip("torch")
 
 from cifarkit._batches.kernels.cuda import binaries, compiler, self_check  # noqa: E402
 from cifarkit._batches.loader import gpu as builder  # noqa: E402
-from cifarkit._batches.transforms.instructions import Op  # noqa: E402
+from cifarkit._batches.transforms.instructions import CPU_ONLY, Op  # noqa: E402
 from gpu.comparing import assert_as_on_the_cpu, describe, loader, tensors_of  # noqa: E402
 
 STEPS = [T.Views(T.TrivialAugmentWide(), T.Resize(96)), T.MixUp()]
@@ -42,6 +42,7 @@ def test_the_self_check_has_every_instruction():
     assert {op for sample in self_check._SAMPLES for op, *_ in sample} == set(Op) - {
         Op.SKIP,
         Op.CALL,
+        *CPU_ONLY,
     }
 
 

@@ -122,6 +122,17 @@ def test_resizing_with_any_number_of_taps(name, layout, dtype, with_and_without_
 
 
 @pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.parametrize("size", [(32, 32), (1, 1), (3, 70), (45, 2)])
+def test_a_box_blur_of_any_width(name, size):
+    images = hard_images(*size)
+    sigmas = [0, 1e-30, 2**0.5, 6**0.5, 16, *np.random.default_rng(0).uniform(0, 4, 30)]
+    instructions = np.array([pad_instructions((Op.BOX_BLUR, sigma)) for sigma in sigmas])
+    draws, to = Draws(np.arange(len(sigmas)) % len(images), instructions), BYTES.with_size(size)
+    found, expected = (render(each, draws, to, images=images) for each in (name, "numpy"))
+    assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("name", COMPILED)
 def test_a_blend_by_a_factor_beside_a_fraction(name):
     """Those are the factors that 16 bits could get wrong. Each image has every difference."""
     rng, count = np.random.default_rng(0), 20 * ROUNDS
@@ -186,6 +197,7 @@ VALID = [
     (Op.TONE, 0, 0, 8, 256),
     *[(op, 1) for op in (Op.BRIGHTNESS, Op.SATURATION, Op.CONTRAST, Op.SHARPNESS, Op.HUE)],
     (Op.BLUR, 1, 1, 0.5),
+    (Op.BOX_BLUR, 1.5),
     (Op.PAINT, 2, 2, 30, 30, 0),
     (Op.SUM_START, 1),
     (Op.NOISE, 2, 2, 30, 30, 5),

@@ -65,7 +65,7 @@ def test_what_pillow_fuses_is_native_only_where_it_does_not(make):
 
 def test_the_probes_fail_for_just_the_operations_that_pillow_does_otherwise():
     failed = [p.op for p in probes.PROBES if not probes.matches_pillow(p)]
-    fused = [Op.CONTRAST, Op.SATURATION, Op.SHARPNESS, Op.WARP]
+    fused = [Op.CONTRAST, Op.SATURATION, Op.SHARPNESS, Op.WARP, Op.BOX_BLUR]
     goes_across_first = int(Image.__version__.split(".")[0]) < 13
     assert failed == fused * PILLOW_FUSES + [Op.RESIZE] * goes_across_first
     assert probes.matches_pillow(probes.PROBES[-1]) != goes_across_first

@@ -1,6 +1,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from PIL.Image import Image
+
 from cifarkit._batches.transforms.instructions import Float64Array
 from cifarkit._batches.transforms.program import Samples
 from cifarkit._core.rows import Array, Int64Array, Uint8Array
@@ -13,10 +15,24 @@ def fingerprint(
     transforms: Sequence[object], start: int, readers: dict[type, Any], key: object, /
 ) -> int: ...
 
+# Tells the kernel how PIL images are made, which it needs before it can take any. `attributes` are
+# those of an RGB image, whose core is under `core_name`. `new_core` takes a mode and a size.
+def describe_pillow(
+    image_class: type,
+    core_class: type,
+    attributes: dict[str, Any],
+    core_name: str,
+    new_core: Callable[..., object],
+    /,
+) -> None: ...
+def pil_size(image: object, /) -> tuple[int, int] | None: ...  # None unless `render_pil` takes it.
+def black_pil(size: tuple[int, int], /) -> Image: ...
+
 # Each method returns None if the program falls back to torchvision. Otherwise it returns
 # 2 * (the 32-bit words read from torch's RNG) + (1 if the last image had any instruction).
 # `engine` is the state of a torch generator as uint32, and is only read. The `out` and `pixels` of
-# `render_with_torch_rng` are each an array, a DLPack capsule, or a tensor with DLPack's C API.
+# `render_with_torch_rng` are each an array, a PIL image's core, a DLPack capsule, or a tensor with
+# DLPack's C API.
 # An output of the wrong size, layout or dtype raises ValueError.
 class NativeKernel:
     def __init__(
@@ -44,3 +60,9 @@ class NativeKernel:
     def render_with_torch_rng(
         self, out: object, pixels: object, engine: memoryview, /
     ) -> int | None: ...
+    # These three need a uint8 kernel, of any size, and return a new PIL image. The first two take
+    # plain RGB images, keep the first one's `info`, and return None for anything
+    # else. So does `blend_pil` for two sizes, or a factor that is not from 0 to 1000.
+    def render_pil(self, image: object, op: int, /, *arguments: float) -> Image | None: ...
+    def blend_pil(self, base: object, image: object, factor: float, /) -> Image | None: ...
+    def array_to_pil(self, hwc: Uint8Array, /) -> Image: ...

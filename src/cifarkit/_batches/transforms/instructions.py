@@ -38,6 +38,7 @@ BOUNDS: dict[str, tuple[float, float]] = {
     "bits": (0, 8),
     "factor": (0, 1000),
     "share": (0, 1),
+    "sigma": (0, 16),
     "real": (-_LARGEST_FLOAT32, _LARGEST_FLOAT32),
     "whole": (0, 2**53),
 }
@@ -98,6 +99,10 @@ class Op(IntEnum):
     NORMALIZE = Operand.FLOATS, "real " * 6  # Three means, and three standard deviations.
     MIXUP = Operand.PAIR, "share"  # Here and below, the share is the image's own weight.
     CUTMIX = Operand.PAIR, f"share {_BOX}"  # The box comes from the partner.
+    BOX_BLUR = Operand.UINT8, "sigma"  # Pillow's GaussianBlur.
+
+
+CPU_ONLY = (Op.BOX_BLUR,)  # No transform of a `Loader` emits these, so CUDA lacks them.
 
 
 @cache

@@ -1,9 +1,6 @@
 """Reads and makes the objects that torchvision takes for an image: PIL images, arrays, tensors."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +8,11 @@ import torch
 from PIL import Image, ImageFile
 from torch.utils.dlpack import to_dlpack
 
-from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.instructions import MAX_SIDE
-from cifarkit._core.pixels import Conversion
 from cifarkit._core.rows import Array, Uint8Array
 from cifarkit._speedup.core.fallback import require
+from cifarkit._speedup.native import pil_memory
+from cifarkit._speedup.native.pil_memory import Core, core_of
 
 PilImage = Image.Image
 # All that decides what torchvision does with an input, except for its pixels. For an array or a
@@ -34,10 +31,6 @@ NEEDS_EXPORT = not hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
 
 _MAX_SPANNED_BYTES = 2**23
 _TOO_LARGE = f"it gets an image that is empty, or over {MAX_SIDE} pixels a side"
-_BLANK = Image.new("RGB", (1, 1))
-_pillow_c = vars(Image)["core"]
-_PillowPixels = type(_BLANK.im)
-_pillow_pixels_of = attrgetter("_im" if hasattr(_BLANK, "_im") else "im")
 
 
 def key_of(image: Any) -> InputKey | str:
@@ -45,12 +38,12 @@ def key_of(image: Any) -> InputKey | str:
     kind = type(image)
     is_file = kind is not PilImage and issubclass(kind, ImageFile.ImageFile) and _is_pillows(kind)
     if kind is PilImage or is_file:
-        pixels = _pillow_pixels_of(image)
-        if type(pixels) is not _PillowPixels or (is_file and image.tile):
+        pixels = core_of(image)
+        if type(pixels) is not Core or (is_file and image.tile):
             return "it gets a PIL image that is closed, or not yet read from its file"
         if is_file:
             image.load()  # An animation may have moved on to another frame.
-            pixels = _pillow_pixels_of(image)
+            pixels = core_of(image)
         if pixels.mode != "RGB":
             return "it gets a PIL image that is not RGB"
         width, height = size = pixels.size
@@ -72,67 +65,29 @@ def _is_pillows(kind: type) -> bool:
 
 
 def kernel_input(image: Any) -> Any:
-    """Returns the image in a form that the kernel reads. Only a PIL image's pixels are copied."""
-    if not isinstance(image, PilImage):
-        return to_dlpack(image) if NEEDS_EXPORT and type(image) is not np.ndarray else image
-    # This is the core of `tobytes`, which takes four times as long.
-    pixels, encoder = _pillow_pixels_of(image), _pillow_c.raw_encoder("RGB", "RGBX")
-    width, height = pixels.size
-    encoder.setimage(pixels, (0, 0, width, height))
-    return memoryview(encoder.encode(4 * width * height)[2]).cast("B", (height, width, 4))
+    """Returns the image in a form that the kernel reads."""
+    if isinstance(image, PilImage):
+        return core_of(image) if pil_memory.IS_SUPPORTED else np.asarray(image)
+    return to_dlpack(image) if NEEDS_EXPORT and type(image) is not np.ndarray else image
 
 
 def to_chw(image: Any) -> Array:
     """Returns the pixels as (3, height, width). For an array or a tensor, that is a view."""
     if isinstance(image, torch.Tensor):  # After `.numpy()`, it could never be resized again.
         return np.from_dlpack(image.as_subclass(torch.Tensor))
-    return np.asarray(kernel_input(image)).transpose(2, 0, 1)[:3]
-
-
-def pil_from_hwc(pixels: Any) -> PilImage:
-    """Does what `Image.fromarray` does for a contiguous RGB buffer, in a third of the time."""
-    height, width, _ = pixels.shape
-    image, decoder = _pillow_c.new("RGB", (width, height)), _pillow_c.raw_decoder("RGB", "RGB")
-    decoder.setimage(image, (0, 0, width, height))
-    decoder.decode(pixels)
-    return _BLANK._new(image)
+    return np.asarray(image).transpose(2, 0, 1)
 
 
 def pil_from_array(pixels: Uint8Array) -> PilImage:
     """Does what `Image.fromarray` does for a uint8 (height, width, 3) array at any strides."""
-    if not (interleave := _interleaver(pixels.shape)):
-        return Image.fromarray(pixels)
-    interleave(contiguous := np.empty(pixels.shape, np.uint8), pixels.transpose(2, 0, 1), 0, 0)
-    return pil_from_hwc(contiguous)
-
-
-@lru_cache(4)
-def _interleaver(shape: tuple[int, ...]) -> Callable[..., object] | None:
-    """torchvision keeps CIFAR's pixels in CHW order, which NumPy is slow to copy to HWC."""
-    if not (SHORTCUTS_WORK and 0 < min(shape) <= max(shape) <= MAX_SIDE):
-        return None
-    hwc = Conversion("NHWC", "uint8", None, None).with_size((shape[0], shape[1]))
-    return cpu.kernel_for(cpu.NO_PROGRAM, hwc).render_one
-
-
-def _shortcuts_work() -> bool:
-    """Tells whether this Pillow has the private parts that the functions above use."""
-    pixels = np.arange(45, dtype=np.uint8).reshape(3, 5, 3)
-    try:
-        ours, theirs = pil_from_hwc(pixels), Image.fromarray(pixels)
-        is_same = ours == theirs and vars(ours).keys() == vars(theirs).keys()
-        return is_same and np.array_equal(to_chw(theirs), to_chw(pixels))
-    except (AttributeError, TypeError, ValueError):
-        return False
-
-
-SHORTCUTS_WORK = _shortcuts_work()
+    height, width, _ = pixels.shape
+    fits = pil_memory.IS_SUPPORTED and 0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE
+    return pil_memory.kernel.array_to_pil(pixels) if fits else Image.fromarray(pixels)
 
 
 def example_of(key: InputKey) -> Any:
     """Returns an input with that key, full of noise. Falls back if the kernel cannot take it."""
     kind, shape, strides = key
-    require(SHORTCUTS_WORK, "this Pillow stores its images in a way that cifarkit does not know")
     rng = np.random.default_rng(0)
     if kind is PilImage:
         return Image.fromarray(rng.integers(0, 256, (*shape[::-1], 3), np.uint8))

@@ -7,20 +7,21 @@ the probes use pixels and arguments that give many of those.
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from cifarkit._batches.kernels import cpu
-from cifarkit._batches.transforms.instructions import FILTERS, WIDTH, Draws, Op
+from cifarkit._batches.transforms.instructions import CPU_ONLY, FILTERS, WIDTH, Draws, Op
 from cifarkit._batches.transforms.program import ScalarOp
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, equal
-from cifarkit._speedup.core.self_check import passes_once
+from cifarkit._speedup.core.self_check import passes_once, run_isolated
 from cifarkit._speedup.native.images import PilImage, to_chw
 
 _HEIGHT, _WIDTH = 61, 94
-_ROUND_FACTORS = 0.1, 0.8, 1.1, 1.2, 1.6  # With these, many blended values are almost whole.
+ROUND_FACTORS = 0.1, 0.8, 1.1, 1.2, 1.6  # With these, many blended values are almost whole.
 _GREY_WEIGHTS = 19595, 38470, 7471  # Those of Pillow and of the kernel, out of 65,536.
 _SMOOTH = "bilinear", "bicubic"
 
@@ -46,7 +47,8 @@ class GuardedBuilder(ProgramBuilder):
     def emit(self, op: Number, *arguments: Number) -> None:
         is_drawn = not isinstance(op, int | float)  # Then it can be any instruction.
         for probe in PROBES:
-            if (is_drawn or op == probe.op) and not matches_pillow(probe):
+            may_be_it = probe.op not in CPU_ONLY if is_drawn else op == probe.op
+            if may_be_it and not matches_pillow(probe):
                 is_covered = probe.covers(*arguments, *[0] * WIDTH)
                 self.statement(ScalarOp.FALL_BACK_IF, equal(op, probe.op) * is_covered)
         super().emit(op, *arguments)
@@ -59,10 +61,22 @@ def matches_pillow(probe: Probe) -> bool:
     return passes_once(key, lambda: all(_gives_same_pixels(*case) for case in probe.cases()))
 
 
+class _FailedProbes(dict[int, list[Probe]]):
+    """For each `Op`, those of its probes that fail. They run when it is first looked up."""
+
+    def __missing__(self, op: int) -> list[Probe]:
+        probes = [probe for probe in PROBES if probe.op == op]
+        self[op] = run_isolated(lambda: [probe for probe in probes if not matches_pillow(probe)])
+        return self[op]
+
+
+failed_probes = _FailedProbes()
+
+
 def _gives_same_pixels(
     instruction: tuple[float, ...], with_pillow: Callable[[PilImage], PilImage]
 ) -> bool:
-    image = _probe_image()
+    image = probe_image()
     expected = to_chw(with_pillow(image))
     instructions = np.zeros((1, 1, WIDTH))
     instructions[0, 0, : len(instruction)] = instruction
@@ -73,7 +87,7 @@ def _gives_same_pixels(
 
 
 @cache
-def _probe_image() -> PilImage:
+def probe_image() -> PilImage:
     """Returns noise whose first rows have the colours with a grey nearest to a rounding tie."""
     # Each channel has a range of its own, which autocontrast has to stretch.
     colours = np.random.default_rng(0).integers((0, 31, 9), (256, 240, 201), (2**14, 3))
@@ -94,7 +108,7 @@ def _enhancements(op: Op, enhancer: str) -> Iterator[_Case]:
 
     if op in (Op.CONTRAST, Op.SATURATION):  # These blend with grey, whose errors they can hide.
         yield from _grey()
-    for factor in _ROUND_FACTORS:
+    for factor in ROUND_FACTORS:
         yield (op, factor), partial(enhance, factor)
 
 
@@ -111,6 +125,13 @@ def _hue_shifts() -> Iterator[_Case]:
 def _tones() -> Iterator[_Case]:
     yield (Op.TONE, 0, 0, 8, 99.5), lambda image: ImageOps.solarize(image, 99.5)  # type: ignore[arg-type]
     yield (Op.TONE, 0, 0, 3, 256), lambda image: ImageOps.posterize(image, 3)
+
+
+def _box_blurs() -> Iterator[_Case]:
+    # A Pillow that fuses has other weights for only some radii. A blend shows that more surely.
+    yield from _enhancements(Op.CONTRAST, "Contrast")
+    for radius in (0.1, 0.77, 1.5, 2, 5.3):
+        yield (Op.BOX_BLUR, radius), methodcaller("filter", ImageFilter.GaussianBlur(radius))
 
 
 def _warps(*filters: str) -> Iterator[_Case]:
@@ -153,6 +174,7 @@ PROBES = [
     Probe(Op.TONE, _tones),
     Probe(Op.WARP, lambda: _warps("nearest")),
     Probe(Op.WARP, lambda: _warps(*_SMOOTH), lambda filter_number, *_: filter_number > 0),
+    Probe(Op.BOX_BLUR, _box_blurs),
     Probe(Op.RESIZE, lambda: _resizes(("nearest",), *_SIZES), lambda *args: equal(args[6], 0)),
     Probe(Op.RESIZE, lambda: _resizes(_SMOOTH, *_SIZES), lambda *args: args[6] > 0),
     Probe(Op.RESIZE, lambda: _resizes(_SMOOTH, (9, 90)), _resizes_height_first),

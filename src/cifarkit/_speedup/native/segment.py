@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.dlpack import to_dlpack
 
@@ -14,8 +13,9 @@ from cifarkit._core.dataset import digest
 from cifarkit._core.pixels import Normalize
 from cifarkit._core.rows import Array
 from cifarkit._speedup.core.fallback import require
-from cifarkit._speedup.native import images
-from cifarkit._speedup.native.images import PilImage, ResultLayout, pil_from_hwc
+from cifarkit._speedup.native import images, pil_memory
+from cifarkit._speedup.native.images import PilImage, ResultLayout
+from cifarkit._speedup.native.pil_memory import core_of
 from cifarkit._speedup.native.torch_generator import TorchGenerator, default_generator
 
 # Why `Segment.apply` can return None.
@@ -55,9 +55,11 @@ class Segment:
         self._default_generator = default_generator()
         self._subclass = None if layout.kind in (PilImage, torch.Tensor) else layout.kind
         self._new_tensor: Callable[[], torch.Tensor] | None = None
-        self._spare_buffers: list[memoryview] = []  # For PIL results, which are copied out of one.
         channels_last = layout.kind is PilImage
-        if layout.kind is not PilImage:
+        if layout.kind is PilImage:
+            require(pil_memory.IS_SUPPORTED, "cifarkit cannot write to this Pillow's images")
+            self._new_image = partial(pil_memory.native.black_pil, layout.size[::-1])
+        else:
             like = torch.empty_strided((3, *layout.size), layout.strides, dtype=layout.dtype)
             self._new_tensor = partial(torch.empty_like, like)
             channels_last = not like.is_contiguous()
@@ -81,7 +83,7 @@ class Segment:
             tensor = new_tensor()
             out = to_dlpack(tensor) if images.NEEDS_EXPORT else tensor
         else:
-            out = self._take_buffer()
+            out = core_of(image := self._new_image())
         with generator.lock:  # It is reentrant, because a signal handler may read an item here.
             outcome = self._render(out, pixels, generator.engine)
             if outcome is None:
@@ -94,13 +96,4 @@ class Segment:
             return tensor
         is_changed = outcome & 1
         is_source = self._may_return_source and not is_changed and source is not None
-        result = source if is_source else pil_from_hwc(out)
-        self._spare_buffers.append(out)
-        return result
-
-    def _take_buffer(self) -> memoryview:
-        """Returns an HWC buffer that no other thread or signal handler is using."""
-        try:
-            return self._spare_buffers.pop()
-        except IndexError:
-            return np.empty((*self.layout.size, 3), np.uint8).data
+        return source if is_source else image

@@ -4,7 +4,7 @@ Native code can lose time in two ways:
 
 1. Preparing a segment takes as long as a hundred images or more. That is lost on transforms that
    are sampled or edited for each image.
-2. A PIL image is copied in and out. For a cheap transform of a large image, that costs more than
+2. A PIL image goes to CHW and back. For a cheap transform of a large image, that costs more than
    the transform.
 
 No decision here changes a result, so it does no harm that timings vary from run to run.
@@ -31,7 +31,7 @@ IS_IGNORED = checks_every_input()
 TIMED_IMAGES = 16  # So many are timed for each decision.
 _HORIZON = 2000  # Preparing has to pay within so many images.
 # Rough costs in seconds, on the slow side. They decide whether and when to prepare.
-_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 10e-6, 1.5e-9
+_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 10e-6, 0.4e-9
 
 
 class _Account:

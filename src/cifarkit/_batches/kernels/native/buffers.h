@@ -56,12 +56,12 @@ static int parse_sources(Job *job, PyObject *images, HeldBuffers *held) {
     return 1;
 }
 
-/* Parses one HWC image. A fourth channel is ignored. */
+/* Parses one HWC image. */
 static int parse_hwc_image(Job *job, PyObject *image, HeldBuffers *held) {
     const Py_buffer *view = get_buffer(held, image, PyBUF_STRIDES);
     if (!view) return 0;
     const Py_ssize_t *shape = view->shape, *steps = view->strides;
-    if (!has_items(view, "B", 1) || view->ndim != 3 || shape[2] < 3 || !is_valid_side(shape[0]) ||
+    if (!has_items(view, "B", 1) || view->ndim != 3 || shape[2] != 3 || !is_valid_side(shape[0]) ||
         !is_valid_side(shape[1]))
         return value_error("the image must be uint8 (height, width, 3)");
     job->sources =

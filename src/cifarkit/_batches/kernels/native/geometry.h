@@ -90,11 +90,11 @@ INSTRUCTION(crop_pad) { crop_and_flip(out, in, a, (int)a[WITH_HFLIP], 0); }
 INSTRUCTION(hflip) { crop_and_flip(out, in, (const double[WIDTH]){in.height, in.width}, 1, 0); }
 INSTRUCTION(vflip) { crop_and_flip(out, in, (const double[WIDTH]){in.height, in.width}, 0, 1); }
 
-/* ---- Warps pack each pixel into a word, 0x00BBGGRR, so that one load fetches it. ---- */
+/* ---- Warps pack each pixel into a word, 0xFFBBGGRR, so that one load fetches it. ---- */
 
 static void to_words(u32 *restrict words, const u8 *restrict chw, int n) {
     for (int i = FAST(to_words, words, chw, n); i < n; i++)
-        words[i] = chw[i] | (u32)chw[n + i] << 8 | (u32)chw[2 * n + i] << 16;
+        words[i] = chw[i] | (u32)chw[n + i] << 8 | (u32)chw[2 * n + i] << 16 | 0xFF000000;
 }
 
 static void to_chw(u8 *restrict chw, const u32 *restrict words, int n) {

@@ -48,6 +48,10 @@ static int validate(ImageProgram *p, const Job *job) {
         }
         switch (op) {
         case BLUR: fits &= a[0] < height && a[1] < width; break;
+        case BOX_BLUR: /* It adds margins of less than sigma + 1. */
+            p->height = imax(p->height, height + 2 * ((int)a[0] + 1));
+            p->width = imax(p->width, width + 2 * ((int)a[0] + 1));
+            break;
         case SUM_START: sum_height = height, sum_width = width; break;
         case SUM_ADD:
         case SUM_END: fits &= sum_height == height && sum_width == width; break;

@@ -2,6 +2,7 @@
  *
  * A CIFAR image stays in the L1 cache from its source to its output. This code has no threads and
  * no global state. Each target defines TARGET, NAME and USES_AVX2, and then includes this file. */
+#include "box_blur.h"
 #include "colour.h"
 #include "draws.h"
 #include "enlarge.h"
@@ -11,7 +12,7 @@
 
 /* Returns the image after the program's first `count` instructions. */
 static ChwImage render_uint8(const Job *job, const ImageProgram *p, int count, CpuWorkspace *w) {
-    ChwImage in = source_image(&job->sources, p->row, w);
+    ChwImage in = source_image(job, p->row, w);
     for (const Instruction *it = p->list; it < p->list + count; it++) {
         if (it->op == RESIZE) in = in_workspace(in, w);
         u8 *out = w->images[in.data == w->images[0]];
@@ -19,6 +20,7 @@ static ChwImage render_uint8(const Job *job, const ImageProgram *p, int count, C
 #define EXECUTE(OP, function)                                                                      \
     case OP: function(out, in, it->a, w); break;
             EACH_UINT8_OP(EXECUTE)
+            EACH_CPU_ONLY_OP(EXECUTE)
         }
         in.data = out;
         if (HAS_SIZE(it->op)) in.height = (int)it->a[0], in.width = (int)it->a[1];
@@ -51,7 +53,7 @@ static void render_unmixed(char *out, int is_output, const Job *job, const Image
     if (p->uint8_count && can_enlarge(end - 1, format))
         enlarge(&to, render_uint8(job, p, p->uint8_count - 1, w), end[-1].a, w);
     else if (erases || p->uint8_count != 1 || p->list->op != CROP_PAD ||
-             !FAST(crop, &to, source_image(&job->sources, p->row, w), p->list->a)) {
+             !FAST(crop, &to, source_image(job, p->row, w), p->list->a)) {
         const u8 *bytes = render_uint8(job, p, p->uint8_count, w).data;
         if (erases && FAST(convert_and_erase, &to, bytes, end->a, w)) return;
         convert(&to, bytes);
@@ -80,6 +82,8 @@ static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, CpuWo
     const ptrdiff_t after = sample + 1 + job->paired;
     w->next = after < job->sample_count ? image_address(&job->sources, job->rows[after]) : NULL;
 
+    if (job->pillow_output.rows)
+        return write_pillow(job->pillow_output, render_uint8(job, p, p->count, w).data, w), DONE;
     if (!needs_float32(p)) return render_unmixed(out, 1, job, p, w), DONE;
     float *values = own->values;
     render_unmixed((char *)values, 0, job, p, w);
@@ -111,4 +115,13 @@ static JobStatus render(const Job *job, CpuWorkspace *w) {
     return w->failed ? OUT_OF_MEMORY : status;
 }
 
-const CpuTarget TARGET = {NAME, draw, render};
+static JobStatus blend_images(const Job *job, CpuWorkspace *w) {
+    const PillowImage out = job->pillow_output;
+    if (!reserve(w, out.height, out.width)) return OUT_OF_MEMORY;
+    const ChwImage base = read_pillow(w->saved, job->blend_base, w);
+    blend(w->images[1], base.data, pixel_count(base), source_image(job, 0, w), job->blend_factor);
+    write_pillow(out, w->images[1], w);
+    return DONE;
+}
+
+const CpuTarget TARGET = {NAME, draw, render, blend_images};

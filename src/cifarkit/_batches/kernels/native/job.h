@@ -93,6 +93,12 @@ typedef struct {
     ptrdiff_t count; /* of images */
 } OutputArray;
 
+/* The memory of a PIL image with three bands. Each row has four bytes for each pixel. */
+typedef struct {
+    u8 *const *rows; /* or NULL, if there is no such image */
+    int height, width;
+} PillowImage;
+
 /* A sample is one source image with its instructions. Those are either given, or drawn by running
  * the program on the sample's inputs. */
 typedef struct {
@@ -111,17 +117,21 @@ typedef struct {
     int streams;         /* whether to write the outputs with non-temporal stores */
     const OutputArray *outputs;
     ptrdiff_t output_count;
+    PillowImage pillow_source, pillow_output; /* for a job whose one source or output is that */
+    PillowImage blend_base;
+    float blend_factor;
 } Job;
 
 typedef enum { DONE, FELL_BACK, OUT_OF_RANGE, OUT_OF_MEMORY } JobStatus;
 
 typedef struct CpuWorkspace CpuWorkspace;
 
-/* The kernel's two entry points, compiled for one instruction set. */
+/* The kernel's entry points, compiled for one instruction set. */
 typedef struct {
     const char *name;
     JobStatus (*draw)(const Job *, CpuWorkspace *);   /* fills the job's instructions */
     JobStatus (*render)(const Job *, CpuWorkspace *); /* fills its outputs */
+    JobStatus (*blend)(const Job *, CpuWorkspace *);  /* blends PIL images of one size */
 } CpuTarget;
 
 extern const CpuTarget portable_target, avx2_target;

@@ -7,6 +7,7 @@
 
 #include "dlpack.h"
 #include "config.h"
+#include "pil_objects.h"
 #include "workspace.h"
 
 /* The targets that this processor can run, from slowest to fastest. NULL ends the list. */
@@ -89,14 +90,16 @@ static int parse_engine(Job *job, Mt19937 *rng, const NativeKernel *kernel, PyOb
 
 /* Runs a job, and returns the result that _native.pyi describes.
  *
- * The GIL is released meanwhile, except for a single image: getting it back can take
+ * The GIL is released meanwhile, except for a single small image: getting it back can take
  * milliseconds. */
 static PyObject *run_job(NativeKernel *self, JobStatus (*work)(const Job *, CpuWorkspace *),
                          const Job *job) {
     CpuWorkspace *w = self->idle ? self->idle : new_workspace();
     if (!w) return PyErr_NoMemory();
     self->idle = w->next_idle;
-    PyThreadState *saved = job->sample_count > 1 && !job->rng ? PyEval_SaveThread() : NULL;
+    const int is_long =
+        job->sample_count > 1 || job->pillow_output.height * job->pillow_output.width > 128 * 128;
+    PyThreadState *saved = is_long && !job->rng ? PyEval_SaveThread() : NULL;
     const JobStatus status = work(job, w);
     if (saved) PyEval_RestoreThread(saved);
     w->next_idle = self->idle, self->idle = w;
@@ -163,11 +166,25 @@ static PyObject *kernel_render_one(NativeKernel *self, PyObject *const *args, Py
     return result;
 }
 
-/* Renders one image into a buffer or a tensor, with random numbers from torch's RNG. */
+/* Parses one source image: an HWC buffer, the core of a PIL image, or a CHW tensor. */
+static int parse_any_source(Job *job, PyObject *image, HeldBuffers *held) {
+    if (PyObject_CheckBuffer(image)) return parse_hwc_image(job, image, held);
+    if (!is_core(image)) return parse_source_tensor(job, image);
+    return parse_core(&job->pillow_source, image) && use_pillow_source(job);
+}
+
+static int parse_any_output(Job *job, OutputArray *output, PyObject *out, HeldBuffers *held) {
+    const OutputFormat *format = &job->config->format;
+    if (PyObject_CheckBuffer(out)) return parse_one_output(output, format, out, held);
+    if (!is_core(out)) return parse_tensor(output, format, out);
+    return parse_core(&job->pillow_output, out) && use_pillow_output(job, output);
+}
+
+/* Renders one image into a buffer, a PIL image or a tensor, with random numbers from torch's RNG.
+ */
 static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *const *args,
                                               Py_ssize_t count) {
     if (count != 3) return PyErr_Format(PyExc_TypeError, "render_with_torch_rng takes 3 arguments");
-    const OutputFormat *format = &self->config.format;
     OutputArray output;
     Mt19937 rng;
     Job job = {
@@ -176,24 +193,88 @@ static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *cons
     Py_buffer views[3];
     HeldBuffers held = {views, 0};
     PyObject *result = NULL;
-    if ((PyObject_CheckBuffer(args[1]) ? parse_hwc_image(&job, args[1], &held)
-                                       : parse_source_tensor(&job, args[1])) &&
-        parse_engine(&job, &rng, self, args[2], &held) &&
-        (PyObject_CheckBuffer(args[0]) ? parse_one_output(&output, format, args[0], &held)
-                                       : parse_tensor(&output, format, args[0])))
+    if (parse_any_source(&job, args[1], &held) && parse_engine(&job, &rng, self, args[2], &held) &&
+        parse_any_output(&job, &output, args[0], &held))
         result = run_job(self, self->target->render, &job);
     release_buffers(&held);
+    return result;
+}
+
+/* Runs a job whose output is a new PIL image of that size, and returns the image. */
+static PyObject *run_into_pil(NativeKernel *self, JobStatus (*work)(const Job *, CpuWorkspace *),
+                              Job *job, int height, int width, PyObject *has_info) {
+    KernelConfig config = self->config;
+    OutputArray output;
+    config.format.height = job->pillow_output.height = height;
+    config.format.width = job->pillow_output.width = width;
+    job->config = &config, job->rows = &(int64_t){0}, job->outputs = &output;
+    job->sample_count = job->output_count = 1;
+    PyObject *core, *image = new_pil(&job->pillow_output, &core, has_info);
+    PyObject *outcome = image && use_pillow_output(job, &output) ? run_job(self, work, job) : NULL;
+    if (!outcome) Py_CLEAR(image);
+    Py_XDECREF(outcome);
+    Py_XDECREF(core);
+    return image;
+}
+
+static PyObject *kernel_render_pil(NativeKernel *self, PyObject *const *args, Py_ssize_t count) {
+    if (count < 2 || count > 1 + WIDTH)
+        return PyErr_Format(PyExc_TypeError, "render_pil takes an image and an instruction");
+    Instruction it = {PyFloat_AsDouble(args[1]), {0}};
+    for (Py_ssize_t k = 2; k < count; k++) it.a[k - 2] = PyFloat_AsDouble(args[k]);
+    if (PyErr_Occurred()) return NULL;
+    const int has_size = HAS_SIZE(it.op);
+    if (has_size && !(1 <= it.a[0] && it.a[0] <= MAX_SIDE && 1 <= it.a[1] && it.a[1] <= MAX_SIDE))
+        return value_error("an instruction is out of range"), NULL;
+    Job job = {.instructions = &it, .max_instructions = 1};
+    PilInput input = {0};
+    const int is_taken = read_pil(&input, &job.pillow_source, args[0]) && use_pillow_source(&job);
+    const int height = has_size ? (int)it.a[0] : job.sources.height;
+    const int width = has_size ? (int)it.a[1] : job.sources.width;
+    PyObject *result =
+        is_taken ? run_into_pil(self, self->target->render, &job, height, width, input.has_info)
+                 : none_unless_raised();
+    Py_XDECREF(input.core);
+    return result;
+}
+
+static PyObject *kernel_array_to_pil(NativeKernel *self, PyObject *array) {
+    Job job = {.instructions = &(Instruction){SKIP, {0}}};
+    Py_buffer view;
+    HeldBuffers held = {&view, 0};
+    PyObject *result = NULL;
+    if (is_described() && parse_hwc_image(&job, array, &held))
+        result = run_into_pil(self, self->target->render, &job, job.sources.height,
+                              job.sources.width, NULL);
+    release_buffers(&held);
+    return result;
+}
+
+static PyObject *kernel_blend_pil(NativeKernel *self, PyObject *args) {
+    PyObject *first, *second;
+    Job job = {0};
+    if (!PyArg_ParseTuple(args, "OOf", &first, &second, &job.blend_factor)) return NULL;
+    PilInput inputs[2] = {{0}};
+    PillowImage *base = &job.blend_base, *source = &job.pillow_source;
+    const int is_taken = read_pil(&inputs[0], base, first) &&
+                         read_pil(&inputs[1], source, second) && base->height == source->height &&
+                         base->width == source->width && 0 <= job.blend_factor &&
+                         job.blend_factor <= 1000;
+    PyObject *result = is_taken ? run_into_pil(self, self->target->blend, &job, base->height,
+                                               base->width, inputs[0].has_info)
+                                : none_unless_raised();
+    Py_XDECREF(inputs[0].core);
+    Py_XDECREF(inputs[1].core);
     return result;
 }
 
 #define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))kernel_##name, flags, NULL}
 
 static PyMethodDef kernel_methods[] = {
-    METHOD(draw, METH_VARARGS),
-    METHOD(render, METH_VARARGS),
-    METHOD(render_one, METH_FASTCALL),
-    METHOD(render_with_torch_rng, METH_FASTCALL),
-    {0},
+    METHOD(draw, METH_VARARGS),        METHOD(render, METH_VARARGS),
+    METHOD(render_one, METH_FASTCALL), METHOD(render_with_torch_rng, METH_FASTCALL),
+    METHOD(render_pil, METH_FASTCALL), METHOD(array_to_pil, METH_O),
+    METHOD(blend_pil, METH_VARARGS),   {0},
 };
 static PyType_Slot kernel_slots[] = {
     {Py_tp_new, kernel_new}, {Py_tp_dealloc, kernel_dealloc}, {Py_tp_methods, kernel_methods}, {0}};
@@ -204,6 +285,9 @@ PyObject *compile_guards(PyObject *module, PyObject *guards);
 PyObject *fingerprint(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 static PyMethodDef functions[] = {
+    {"describe_pillow", describe_pillow, METH_VARARGS, NULL},
+    {"pil_size", pil_size, METH_O, NULL},
+    {"black_pil", black_pil, METH_O, NULL},
     {"compile_guards", compile_guards, METH_O, NULL},
     {"fingerprint", (PyCFunction)(void (*)(void))fingerprint, METH_FASTCALL, NULL},
     {0},

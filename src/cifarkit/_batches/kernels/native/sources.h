@@ -1,6 +1,6 @@
 /* Finds a source image, and copies it to contiguous CHW if it has another layout. */
 #pragma once
-#include "workspace.h"
+#include "pillow_rows.h"
 
 /* Returns the address of the image with that index, or NULL if there is none. */
 static const u8 *image_address(const SourceImages *s, int64_t row) {
@@ -21,14 +21,14 @@ SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const Sour
     }
 }
 
-static ChwImage source_image(const SourceImages *s, int64_t row, CpuWorkspace *w) {
+static ChwImage source_image(const Job *job, int64_t row, CpuWorkspace *w) {
+    if (job->pillow_source.rows) return read_pillow(w->images[0], job->pillow_source, w);
+    const SourceImages *s = &job->sources;
     const u8 *in = image_address(s, row);
     if (s->pixel_step == 1 && s->line_stride == s->width && s->channel_step == s->height * s->width)
         return (ChwImage){in, s->height, s->width};
     if (s->channel_step == 1 && s->pixel_step == 3)
         gather_with(w->images[0], in, s, 1, 3);
-    else if (s->channel_step == 1 && s->pixel_step == 4) /* Pillow's RGBX layout. */
-        gather_with(w->images[0], in, s, 1, 4);
     else
         gather_with(w->images[0], in, s, s->channel_step, s->pixel_step);
     return (ChwImage){w->images[0], s->height, s->width};

@@ -1,6 +1,7 @@
 """The operations that change colours. Each takes uint8 (N, 3, H, W), and N sets of arguments."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from cifarkit._batches.kernels.reference.geometry import unpack_rgb
@@ -94,6 +95,31 @@ def blur(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
             values += weights[k] * (above + below)
         values = values.swapaxes(2, 3)
     return (values + np.float32(0.5)).clip(0, 255).astype(np.uint8)
+
+
+def box_blur(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
+    """Blurs with a box three times horizontally and then vertically, with the edges repeated."""
+    for image, sigma in zip(images, arguments[:, 0], strict=True):
+        weights, values = _box_weights(sigma), image.astype(np.int64)
+        margin = len(weights) // 2
+        for _axis in range(2):
+            for _pass in range(3):
+                padded = np.pad(values, [(0, 0), (0, 0), (margin, margin)], "edge")
+                values = sliding_window_view(padded, len(weights), 2) @ weights + 2**23 >> 24
+            values = values.swapaxes(1, 2)
+        image[:] = values
+    return images
+
+
+def _box_weights(sigma: float) -> Array:
+    """Returns the weights, out of 2 ** 24, of a box whose three passes have that deviation."""
+    # Arrays keep float32 in every NumPy version, which scalars do not.
+    variance = np.array([sigma], np.float32) ** 2 / 3
+    n = np.floor((np.sqrt(12 * variance.astype(np.float64) + 1).astype(np.float32) - 1) / 2)
+    radius = n + (2 * n + 1) * (n * (n + 1) - 3 * variance) / (6 * (variance - (n + 1) ** 2))
+    count, inner = 2 * int(radius[0]) + 1, int((np.float32(2**24) / (2 * radius + 1))[0])
+    outer = (2**24 - count * inner) // 2
+    return np.array([outer, *[inner] * count, outer])
 
 
 def paint(images: Uint8Array, arguments: Float64Array) -> Uint8Array:

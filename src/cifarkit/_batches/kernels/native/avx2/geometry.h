@@ -66,14 +66,14 @@ static int shear_32(u8 *out, ChwImage in, const double *m, double colour) {
 }
 
 static int to_words_32(u32 *words, const u8 *chw, int n) {
-    const Vector order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7), zero = _mm256_setzero_si256();
+    const Vector order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7), full = all_bytes(255);
     for (int i = 0; i + 32 <= n; i += 32) {
         Vector c[3];
         for (int k = 0; k < 3; k++)
             c[k] = _mm256_permutevar8x32_epi32(load(chw + k * n + i), order);
         const Vector red_green[] = {_mm256_unpacklo_epi8(c[0], c[1]),
                                     _mm256_unpackhi_epi8(c[0], c[1])};
-        const Vector blue[] = {_mm256_unpacklo_epi8(c[2], zero), _mm256_unpackhi_epi8(c[2], zero)};
+        const Vector blue[] = {_mm256_unpacklo_epi8(c[2], full), _mm256_unpackhi_epi8(c[2], full)};
         for (int k = 0; k < 2; k++) {
             put(words + i + 16 * k, _mm256_unpacklo_epi16(red_green[k], blue[k]));
             put(words + i + 16 * k + 8, _mm256_unpackhi_epi16(red_green[k], blue[k]));
