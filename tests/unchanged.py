@@ -34,7 +34,8 @@ def counted():
     before, found = stats.snapshot(), {}
     yield found
     for key, count in (stats.snapshot() - before).items():
-        found[key.reason] = found.get(key.reason, 0) + count * (key.end - key.start)
+        if not key.is_call:
+            found[key.reason] = found.get(key.reason, 0) + count * (key.end - key.start)
 
 
 def seed_all(seed):

@@ -21,7 +21,7 @@ _SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")  # noqa
 # For each module to patch, the modules of `cifarkit._speedup` that patch it. Each of those has a
 # function `patches(module)`, which yields (owner, attribute name, replacement).
 _PATCHERS = {
-    "torchvision": ["data.torchvision_patches", "pipelines.patches"],
+    "torchvision": ["data.torchvision_patches", "pipelines.patches", "calls.pillow_patches"],
     "torchvision.transforms.v2": ["pipelines.patches"],
     **{
         f"{package}.datasets.cifar{classes}": ["data.keras_patches"]

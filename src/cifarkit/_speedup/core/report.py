@@ -21,25 +21,40 @@ def format_run(counts: Counter[SegmentKey]) -> str:
     """Returns a table for each pipeline. Pipelines whose transforms have equal names share one."""
     pipelines: dict[tuple[str, ...], Counter[SegmentKey]] = defaultdict(Counter)
     for key, count in counts.items():
-        pipelines[key.names][key] = count
+        if not key.is_call:
+            pipelines[key.names][key] = count
     busiest = sorted(pipelines, key=lambda names: -pipelines[names].total())[:_MAX_TABLES]
     parts = [_format_counts(names, pipelines[names]) for names in pipelines if names in busiest]
     if left_out := len(pipelines) - len(busiest):
         parts.append(f"Pipelines that were used less, and are not shown: {left_out:,}")
+    if called := tuple(sorted({key.names[0] for key in counts if key.is_call})):
+        parts.append(_format_calls(called, counts))
     return "\n\n".join(["cifarkit: the images that went through each transform", *parts])
 
 
 def format_pipeline(keys: Sequence[SegmentKey]) -> str:
     """Returns the table of `explain` for one pipeline."""
     rows = [("transform", "native", "why not")]
-    for names, start, end, reason in keys:
+    for names, start, end, reason, _ in keys:
         answer = "no" if reason else "yes"
         rows += [(name, answer, _add_advice(name, reason)) for name in names[start:end]]
     return _format_table(rows)
 
 
-def _format_counts(names: tuple[str, ...], counts: Counter[SegmentKey]) -> str:
-    rows = [("transform", "native", "not native", "why not")]
+def _format_calls(names: tuple[str, ...], counts: Counter[SegmentKey]) -> str:
+    """Returns one table for all single calls, with a row for each function."""
+    rows: Counter[SegmentKey] = Counter()
+    for key, count in counts.items():
+        if key.is_call:
+            row = names.index(key.names[0])
+            rows[SegmentKey(names, row, row + 1, key.reason)] = count
+    return _format_counts(names, rows, "single call")
+
+
+def _format_counts(
+    names: tuple[str, ...], counts: Counter[SegmentKey], title: str = "transform"
+) -> str:
+    rows = [(title, "native", "not native", "why not")]
     for position, name in enumerate(names):
         reasons: Counter[str] = Counter()
         for key, count in counts.items():

@@ -25,6 +25,7 @@ class SegmentKey(NamedTuple):
     start: int
     end: int
     reason: str  # Why they fell back, or "" if they were native.
+    is_call: bool = False  # Whether it is for single calls of one function, which `names` holds.
 
 
 class Stats:

@@ -1,0 +1,135 @@
+"""Replaces one library function with a native version, which may decline any call.
+
+It is for functions that draw no random numbers. So the native version can run first, and its
+result can be dropped if a self-check or a guard then fails.
+"""
+
+from collections.abc import Callable, Iterable
+from inspect import signature
+from typing import Any, NamedTuple
+
+from cifarkit._speedup.core import self_check
+from cifarkit._speedup.core.fallback import FallBack, require
+from cifarkit._speedup.core.guards import Check, Guards
+from cifarkit._speedup.core.patching import Function
+from cifarkit._speedup.core.stats import SegmentKey, stats
+from cifarkit._speedup.core.switch import is_bypassed, is_on, reason_to_be_off
+
+UNKNOWN_ARGUMENTS = "it gets arguments that only the original takes"
+
+Arguments = tuple[Any, ...]
+
+
+class NativeCall(NamedTuple):
+    """Describes the native version of a function.
+
+    Attributes:
+        name: the function's name in the report.
+        takes: tells quickly whether the native version takes the call's image. If not, the call
+            goes straight to the original and is not counted, so that it costs next to nothing.
+        image_position: the index of the image among the positional arguments.
+        native: has the original's first parameters. It returns the result, or else the reason for
+            leaving this call to the original, as a `str`.
+        examples: returns the arguments for the self-check.
+        observe: takes either function, arguments and keywords, and makes the call. It returns all
+            that a script could observe, in a form that `==` compares.
+        skips: (owner, name) of each function that the original calls. A user's patch of one of
+            them has to take effect, so then the original runs.
+    """
+
+    name: str
+    takes: Callable[[Any], object]
+    image_position: int
+    native: Function
+    examples: Callable[[], Iterable[Arguments]]
+    observe: Callable[[Function, Arguments, dict[str, Any]], object]
+    skips: Iterable[tuple[object, str]] = ()
+
+    def replacement_for(self, original: Function) -> Function:
+        native, slots, verdict = self.native, _Slots(self.name), _Verdict(self, original)
+        takes, position = self.takes, self.image_position
+        checks_every_input = self_check.checks_every_input()
+
+        def replacement(*arguments: Any, **keywords: Any) -> Any:
+            if len(arguments) <= position or not takes(arguments[position]):
+                return original(*arguments, **keywords)
+            if not is_on():
+                if not is_bypassed():
+                    stats.counts[slots[reason_to_be_off()]] += 1
+                return original(*arguments, **keywords)
+            is_current = verdict.is_current()
+            try:
+                result = (is_current and verdict.reason) or native(*arguments, **keywords)
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:
+                    raise  # It comes from inside the function, and not from its parameters.
+                result = UNKNOWN_ARGUMENTS
+            if type(result) is not str and not is_current:
+                result = verdict.renew() or result
+            if type(result) is str:
+                stats.counts[slots[result]] += 1
+                return original(*arguments, **keywords)
+            if checks_every_input and not verdict.agrees(arguments, keywords):
+                self_check.stop_at_difference(self.name, f"called with {arguments} and {keywords}")
+            stats.counts[slots[""]] += 1
+            return result
+
+        return replacement
+
+
+class _Verdict:
+    """Whether a native version may be used. That is first decided when it has taken a call.
+
+    Attributes:
+        reason: why it may not, or "".
+        is_current: tells whether `reason` still holds.
+    """
+
+    __slots__ = ("_call", "_original", "is_current", "reason")
+
+    def __init__(self, call: NativeCall, original: Function) -> None:
+        self._call, self._original, self.reason = call, original, ""
+        self.is_current: Check = lambda: False
+
+    def renew(self) -> str:
+        """Decides again, and returns the reason."""
+        guards, reason = Guards(), ""
+        try:
+            for owner, name in self._call.skips:
+                guards.add_function(owner, name)
+            passes = self_check.passes_once(("call", self._call.name), self._passes_self_check)
+            require(passes, "it failed its self-check")
+        except FallBack as error:
+            reason = str(error)
+        self.reason, self.is_current = reason, guards.compile()
+        return reason
+
+    def agrees(self, arguments: Arguments, keywords: dict[str, Any]) -> bool:
+        """Tells whether both functions give the same, or else the native one declines."""
+        return self_check.run_isolated(lambda: self._agrees(arguments, keywords))
+
+    def _agrees(self, arguments: Arguments, keywords: dict[str, Any]) -> bool:
+        ours = self._call.observe(self._call.native, arguments, keywords)
+        if type(ours) is str:
+            return True
+        try:
+            return ours == self._call.observe(self._original, arguments, keywords)
+        except Exception:  # The original refuses what the native version takes.
+            return False
+
+    def _passes_self_check(self) -> bool:
+        ours, theirs = (list(signature(f).parameters) for f in (self._call.native, self._original))
+        return ours == theirs[: len(ours)] and self_check.run_isolated(
+            lambda: all(self._agrees(arguments, {}) for arguments in self._call.examples())
+        )
+
+
+class _Slots(dict[str, int]):
+    """One function's slots in the statistics, by the reason for falling back. "" is for native."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __missing__(self, reason: str) -> int:
+        slot = self[reason] = stats.slot(SegmentKey((self._name,), 0, 1, reason, is_call=True))
+        return slot
