@@ -60,9 +60,20 @@ class NativeKernel:
     def render_with_torch_rng(
         self, out: object, pixels: object, engine: memoryview, /
     ) -> int | None: ...
+    # This one stops before the first image that falls back. It returns how many images it has
+    # written to `out`, which is NCHW, and how many words it has read for those.
+    def render_batch_with_torch_rng(
+        self,
+        out: Array,
+        images: Uint8Array,
+        rows: Int64Array,
+        engine: memoryview,
+        streams: bool,
+        /,
+    ) -> tuple[int, int]: ...
     # These three need a uint8 kernel, of any size, and return a new PIL image. The first two take
-    # plain RGB images, keep the first one's `info`, and return None for anything
-    # else. So does `blend_pil` for two sizes, or a factor that is not from 0 to 1000.
+    # plain RGB images, keep the first one's `info`, and return None for anything else. So does
+    # `blend_pil` for two sizes, or for a factor that is not from 0 to 1000.
     def render_pil(self, image: object, op: int, /, *arguments: float) -> Image | None: ...
     def blend_pil(self, base: object, image: object, factor: float, /) -> Image | None: ...
     def array_to_pil(self, hwc: Uint8Array, /) -> Image: ...

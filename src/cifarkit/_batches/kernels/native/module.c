@@ -7,7 +7,7 @@
 
 #include "dlpack.h"
 #include "config.h"
-#include "pil_objects.h"
+#include "pillow.h"
 #include "workspace.h"
 
 /* The targets that this processor can run, from slowest to fastest. NULL ends the list. */
@@ -84,8 +84,25 @@ static int parse_engine(Job *job, Mt19937 *rng, const NativeKernel *kernel, PyOb
         return value_error("the engine must be 629 uint32");
     const TorchEngine *engine = view->buf;
     const u32 next = engine->left > 1 ? engine->next : MT19937_WORDS;
-    *rng = (Mt19937){engine->words, next, 0, call_function, kernel->functions};
+    *rng = (Mt19937){engine->words, next, 0, call_function, kernel->functions, 0, 0};
     return job->rng = rng, 1;
+}
+
+static CpuWorkspace *take_workspace(NativeKernel *self) {
+    CpuWorkspace *w = self->idle ? self->idle : new_workspace();
+    if (!w) return PyErr_NoMemory(), NULL;
+    return self->idle = w->next_idle, w;
+}
+
+static void put_back_workspace(NativeKernel *self, CpuWorkspace *w) {
+    w->next_idle = self->idle, self->idle = w;
+}
+
+/* Tells whether a job ended in an error, and then sets the exception. Falling back is no error. */
+static int has_failed(JobStatus status) {
+    if (status == OUT_OF_MEMORY) PyErr_NoMemory();
+    if (status == OUT_OF_RANGE) value_error("an instruction is out of range");
+    return status != DONE && PyErr_Occurred();
 }
 
 /* Runs a job, and returns the result that _native.pyi describes.
@@ -94,21 +111,18 @@ static int parse_engine(Job *job, Mt19937 *rng, const NativeKernel *kernel, PyOb
  * milliseconds. */
 static PyObject *run_job(NativeKernel *self, JobStatus (*work)(const Job *, CpuWorkspace *),
                          const Job *job) {
-    CpuWorkspace *w = self->idle ? self->idle : new_workspace();
-    if (!w) return PyErr_NoMemory();
-    self->idle = w->next_idle;
+    CpuWorkspace *w = take_workspace(self);
+    if (!w) return NULL;
     const int is_long =
         job->sample_count > 1 || job->pillow_output.height * job->pillow_output.width > 128 * 128;
     PyThreadState *saved = is_long && !job->rng ? PyEval_SaveThread() : NULL;
     const JobStatus status = work(job, w);
     if (saved) PyEval_RestoreThread(saved);
-    w->next_idle = self->idle, self->idle = w;
+    put_back_workspace(self, w);
 
     if (status == DONE)
         return PyLong_FromLong(2 * (job->rng ? job->rng->used : 0) + w->has_instructions);
-    if (status == OUT_OF_MEMORY) return PyErr_NoMemory();
-    if (status == OUT_OF_RANGE) value_error("an instruction is out of range");
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return has_failed(status) ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *kernel_draw(NativeKernel *self, PyObject *args) {
@@ -200,81 +214,71 @@ static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *cons
     return result;
 }
 
-/* Runs a job whose output is a new PIL image of that size, and returns the image. */
-static PyObject *run_into_pil(NativeKernel *self, JobStatus (*work)(const Job *, CpuWorkspace *),
-                              Job *job, int height, int width, PyObject *has_info) {
+/* Draws for the job's samples until one falls back, and renders those before it into `output`.
+ *
+ * The GIL is released throughout, unless the draws call Python's functions. */
+static PyObject *draw_and_render(NativeKernel *self, Job *job, OutputArray *output) {
+    job->max_instructions = job->config->program.max_instructions;
+    job->instructions =
+        PyMem_Malloc((size_t)(job->sample_count * job->max_instructions) * sizeof(Instruction));
+    if (!job->instructions) return PyErr_NoMemory();
+    CpuWorkspace *w = take_workspace(self);
+    if (!w) return PyMem_Free(job->instructions), NULL;
+
+    PyThreadState *saved = PyTuple_Size(self->functions) ? NULL : PyEval_SaveThread();
+    JobStatus status = self->target->draw(job, w);
+    if (!saved) saved = PyEval_SaveThread();
+    output->count = job->sample_count = job->rng->drawn_samples;
+    if (status == DONE || status == FELL_BACK) {
+        const JobStatus rendered = self->target->render(job, w);
+        if (rendered != DONE) status = rendered;
+    }
+    PyEval_RestoreThread(saved);
+
+    put_back_workspace(self, w);
+    PyMem_Free(job->instructions);
+    if (has_failed(status)) return NULL;
+    return Py_BuildValue("ll", job->rng->drawn_samples, job->rng->used_by_samples);
+}
+
+/* Renders a batch in NCHW order, as `torch.stack` does whatever the order of a single image. */
+static PyObject *kernel_render_batch_with_torch_rng(NativeKernel *self, PyObject *args) {
+    PyObject *out, *images, *rows, *engine, *result = NULL;
     KernelConfig config = self->config;
+    config.format.channels_last = config.floats.channels_last = 0;
     OutputArray output;
-    config.format.height = job->pillow_output.height = height;
-    config.format.width = job->pillow_output.width = width;
-    job->config = &config, job->rows = &(int64_t){0}, job->outputs = &output;
-    job->sample_count = job->output_count = 1;
-    PyObject *core, *image = new_pil(&job->pillow_output, &core, has_info);
-    PyObject *outcome = image && use_pillow_output(job, &output) ? run_job(self, work, job) : NULL;
-    if (!outcome) Py_CLEAR(image);
-    Py_XDECREF(outcome);
-    Py_XDECREF(core);
-    return image;
-}
-
-static PyObject *kernel_render_pil(NativeKernel *self, PyObject *const *args, Py_ssize_t count) {
-    if (count < 2 || count > 1 + WIDTH)
-        return PyErr_Format(PyExc_TypeError, "render_pil takes an image and an instruction");
-    Instruction it = {PyFloat_AsDouble(args[1]), {0}};
-    for (Py_ssize_t k = 2; k < count; k++) it.a[k - 2] = PyFloat_AsDouble(args[k]);
-    if (PyErr_Occurred()) return NULL;
-    const int has_size = HAS_SIZE(it.op);
-    if (has_size && !(1 <= it.a[0] && it.a[0] <= MAX_SIDE && 1 <= it.a[1] && it.a[1] <= MAX_SIDE))
-        return value_error("an instruction is out of range"), NULL;
-    Job job = {.instructions = &it, .max_instructions = 1};
-    PilInput input = {0};
-    const int is_taken = read_pil(&input, &job.pillow_source, args[0]) && use_pillow_source(&job);
-    const int height = has_size ? (int)it.a[0] : job.sources.height;
-    const int width = has_size ? (int)it.a[1] : job.sources.width;
-    PyObject *result =
-        is_taken ? run_into_pil(self, self->target->render, &job, height, width, input.has_info)
-                 : none_unless_raised();
-    Py_XDECREF(input.core);
-    return result;
-}
-
-static PyObject *kernel_array_to_pil(NativeKernel *self, PyObject *array) {
-    Job job = {.instructions = &(Instruction){SKIP, {0}}};
-    Py_buffer view;
-    HeldBuffers held = {&view, 0};
-    PyObject *result = NULL;
-    if (is_described() && parse_hwc_image(&job, array, &held))
-        result = run_into_pil(self, self->target->render, &job, job.sources.height,
-                              job.sources.width, NULL);
+    Job job = {.config = &config, .outputs = &output, .output_count = 1};
+    if (!PyArg_ParseTuple(args, "OOOO!p", &out, &images, &rows, &PyMemoryView_Type, &engine,
+                          &job.streams))
+        return NULL;
+    Mt19937 rng;
+    Py_buffer views[4];
+    HeldBuffers held = {views, 0};
+    if (parse_output(&output, &config.format, out, &held) && parse_sources(&job, images, &held) &&
+        parse_engine(&job, &rng, self, engine, &held)) {
+        u32 words[MT19937_WORDS]; /* Without the GIL, the generator's own words could change. */
+        rng.words = memcpy(words, rng.words, sizeof words);
+        job.sample_count = output.count;
+        if (parse_rows(&job, rows, &held)) result = draw_and_render(self, &job, &output);
+    }
     release_buffers(&held);
     return result;
 }
 
-static PyObject *kernel_blend_pil(NativeKernel *self, PyObject *args) {
-    PyObject *first, *second;
-    Job job = {0};
-    if (!PyArg_ParseTuple(args, "OOf", &first, &second, &job.blend_factor)) return NULL;
-    PilInput inputs[2] = {{0}};
-    PillowImage *base = &job.blend_base, *source = &job.pillow_source;
-    const int is_taken = read_pil(&inputs[0], base, first) &&
-                         read_pil(&inputs[1], source, second) && base->height == source->height &&
-                         base->width == source->width && 0 <= job.blend_factor &&
-                         job.blend_factor <= 1000;
-    PyObject *result = is_taken ? run_into_pil(self, self->target->blend, &job, base->height,
-                                               base->width, inputs[0].has_info)
-                                : none_unless_raised();
-    Py_XDECREF(inputs[0].core);
-    Py_XDECREF(inputs[1].core);
-    return result;
-}
+#include "pil_methods.h"
 
 #define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))kernel_##name, flags, NULL}
 
 static PyMethodDef kernel_methods[] = {
-    METHOD(draw, METH_VARARGS),        METHOD(render, METH_VARARGS),
-    METHOD(render_one, METH_FASTCALL), METHOD(render_with_torch_rng, METH_FASTCALL),
-    METHOD(render_pil, METH_FASTCALL), METHOD(array_to_pil, METH_O),
-    METHOD(blend_pil, METH_VARARGS),   {0},
+    METHOD(draw, METH_VARARGS),
+    METHOD(render, METH_VARARGS),
+    METHOD(render_one, METH_FASTCALL),
+    METHOD(render_with_torch_rng, METH_FASTCALL),
+    METHOD(render_batch_with_torch_rng, METH_VARARGS),
+    METHOD(render_pil, METH_FASTCALL),
+    METHOD(array_to_pil, METH_O),
+    METHOD(blend_pil, METH_VARARGS),
+    {0},
 };
 static PyType_Slot kernel_slots[] = {
     {Py_tp_new, kernel_new}, {Py_tp_dealloc, kernel_dealloc}, {Py_tp_methods, kernel_methods}, {0}};
