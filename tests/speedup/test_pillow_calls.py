@@ -17,7 +17,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 import cifarkit.compat
 from cifarkit._batches.transforms.instructions import Op
 from cifarkit._speedup.calls import pillow
-from cifarkit._speedup.core import self_check
+from cifarkit._speedup.core import report, self_check
 from cifarkit._speedup.core.stats import stats
 from cifarkit._speedup.core.switch import unpatched
 from cifarkit._speedup.native import pil_memory
@@ -354,3 +354,14 @@ print([pickle.loads(pickle.dumps(f)) is f for f in (invert, equalize)])
 print(hasattr(equalize, "__wrapped__"))
 """
     assert run(script).splitlines() == ["[True, True]", "True"]
+
+
+def test_the_report_has_one_table_for_all_calls():
+    before = stats.snapshot()
+    image = Image.fromarray(NOISE)
+    ImageOps.autocontrast(ImageOps.autocontrast(image), cutoff=2)
+    table = report.format_run(stats.snapshot() - before).split("\n\n")[-1]
+    assert [row.split()[:3] for row in table.splitlines()[1:]] == [
+        ["Image.fromarray", "1", "0"],
+        ["ImageOps.autocontrast", "1", "1"],
+    ]

@@ -47,6 +47,7 @@ class NativeCall(NamedTuple):
 
     def replacement_for(self, original: Function) -> Function:
         native, slots, verdict = self.native, _Slots(self.name), _Verdict(self, original)
+        # These are local variables, because the replacement runs several times for each image.
         takes, position = self.takes, self.image_position
         checks_every_input = self_check.checks_every_input()
 
@@ -69,7 +70,7 @@ class NativeCall(NamedTuple):
             if type(result) is str:
                 stats.counts[slots[result]] += 1
                 return original(*arguments, **keywords)
-            if checks_every_input and not verdict.agrees(arguments, keywords):
+            if checks_every_input and not verdict.agrees([arguments].copy, keywords):
                 self_check.stop_at_difference(self.name, f"called with {arguments} and {keywords}")
             stats.counts[slots[""]] += 1
             return result
@@ -96,6 +97,7 @@ class _Verdict:
         guards, reason = Guards(), ""
         try:
             for owner, name in self._call.skips:
+                require(name in vars(owner), "cifarkit does not know this version of it")
                 guards.add_function(owner, name)
             passes = self_check.passes_once(("call", self._call.name), self._passes_self_check)
             require(passes, "it failed its self-check")
@@ -104,24 +106,27 @@ class _Verdict:
         self.reason, self.is_current = reason, guards.compile()
         return reason
 
-    def agrees(self, arguments: Arguments, keywords: dict[str, Any]) -> bool:
-        """Tells whether both functions give the same, or else the native one declines."""
-        return self_check.run_isolated(lambda: self._agrees(arguments, keywords))
+    def agrees(self, calls: Callable[[], Iterable[Arguments]], keywords: dict[str, Any]) -> bool:
+        """Tells whether both functions give the same in each call that the native one takes."""
+        observe, native = self._call.observe, self._call.native
 
-    def _agrees(self, arguments: Arguments, keywords: dict[str, Any]) -> bool:
-        ours = self._call.observe(self._call.native, arguments, keywords)
-        if type(ours) is str:
+        def compare() -> bool:
+            try:
+                for arguments in calls():
+                    ours = observe(native, arguments, keywords)
+                    if type(ours) is not str and ours != observe(
+                        self._original, arguments, keywords
+                    ):
+                        return False
+            except Exception:  # The original refuses a call, or the library has changed.
+                return False
             return True
-        try:
-            return ours == self._call.observe(self._original, arguments, keywords)
-        except Exception:  # The original refuses what the native version takes.
-            return False
+
+        return self_check.run_isolated(compare)
 
     def _passes_self_check(self) -> bool:
         ours, theirs = (list(signature(f).parameters) for f in (self._call.native, self._original))
-        return ours == theirs[: len(ours)] and self_check.run_isolated(
-            lambda: all(self._agrees(arguments, {}) for arguments in self._call.examples())
-        )
+        return ours == theirs[: len(ours)] and self.agrees(self._call.examples, {})
 
 
 class _Slots(dict[str, int]):

@@ -66,7 +66,14 @@ class _FailedProbes(dict[int, list[Probe]]):
 
     def __missing__(self, op: int) -> list[Probe]:
         probes = [probe for probe in PROBES if probe.op == op]
-        self[op] = run_isolated(lambda: [probe for probe in probes if not matches_pillow(probe)])
+
+        def find() -> list[Probe]:
+            try:
+                return [probe for probe in probes if not matches_pillow(probe)]
+            except Exception:  # Such as from a user's patch. The script's call must not raise it.
+                return probes
+
+        self[op] = run_isolated(find)
         return self[op]
 
 
