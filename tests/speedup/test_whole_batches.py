@@ -85,7 +85,7 @@ def test_an_image_at_a_tie_draws_from_its_workers_generator_in_its_place(workers
     before = stats.snapshot()
     assert compare(lambda: epoch(loader)) == native(workers)
     counts = (stats.snapshot() - before).items()
-    assert sum(n for key, n in counts if key[1:] == (0, 4, "")) == 39
+    assert sum(n for key, n in counts if key[1:4] == (0, 4, "")) == 39
 
 
 def test_a_pipeline_whose_images_often_fall_back_keeps_its_processes(monkeypatch):
