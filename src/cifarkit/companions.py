@@ -55,9 +55,15 @@ _NOISY_COLUMNS = {
 def corrupted(name: str, corruption: str, severity: int, **where: Unpack[SourceOptions]) -> Dataset:
     """Returns CIFAR-10-C or CIFAR-100-C: the **test** split under one corruption.
 
-    `severity` is 1 to 5. The ids are the test split's. One 2.9 GB tar holds all the corruptions.
+    The ids are the test split's. One 2.9 GB tar holds all the corruptions.
 
     >>> foggy = cifarkit.companions.corrupted("cifar10", "fog", severity=3)
+
+    Args:
+        name: "cifar10" or "cifar100".
+        corruption: one of `CORRUPTIONS` or `EXTRA_CORRUPTIONS`.
+        severity: from 1, the mildest, to 5.
+        **where: `source`, `cache`, `download` and `progress`, as for `cifarkit.load`.
     """
     entry = catalog.ENTRIES[one_of("name", name, _SETS)]
     one_of("corruption", corruption, (*CORRUPTIONS, *EXTRA_CORRUPTIONS))
@@ -73,6 +79,10 @@ def cifar10_1(version: str = "v6", **where: Unpack[SourceOptions]) -> Dataset:
     """Returns CIFAR-10.1, a new test set: "v6" has 2,000 balanced images, and "v4" has 2,021.
 
     >>> fresh = cifarkit.companions.cifar10_1()
+
+    Args:
+        version: "v6" or "v4".
+        **where: `source`, `cache`, `download` and `progress`, as for `cifarkit.load`.
     """
     stem = f"cifar10.1_{one_of('version', version, ('v6', 'v4'))}"
     images = companion_files.images(fetch("cifar10.1", f"{stem}_data.npy", where))
@@ -86,8 +96,10 @@ def noisy_labels(dataset: Dataset, kind: str, **where: Unpack[SourceOptions]) ->
     >>> noisy = cifarkit.companions.noisy_labels(cifarkit.load("cifar10").train, "worst")
 
     Args:
+        dataset: the training split of CIFAR-10 or CIFAR-100, or a subset of it.
         kind: "worst", "aggregate", "random1", "random2" or "random3"; for CIFAR-100, "noisy".
             A `coarse()` dataset gets the superclasses that people gave.
+        **where: `source`, `cache`, `download` and `progress`, as for `cifarkit.load`.
     """
     name = _check_origin(dataset, "train", _SETS)
     entry = catalog.ENTRIES[name]
@@ -105,6 +117,10 @@ def soft_labels(dataset: Dataset, **where: Unpack[SourceOptions]) -> Array:
 
     >>> test = cifarkit.load("cifar10").test
     >>> targets = cifarkit.companions.soft_labels(test)[test.ids]
+
+    Args:
+        dataset: CIFAR-10's test split, or a subset of it. The result always covers the whole split.
+        **where: `source`, `cache`, `download` and `progress`, as for `cifarkit.load`.
     """
     _check_official_classes(dataset, catalog.ENTRIES[_check_origin(dataset, "test", ("cifar10",))])
     return companion_files.array(fetch("cifar10h", "cifar10h-probs.npy", where)).astype(np.float32)
@@ -115,6 +131,10 @@ def duplicates(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
 
     >>> test = cifarkit.load("cifar10").test
     >>> unique = test.select(~cifarkit.companions.duplicates(test))
+
+    Args:
+        dataset: the test split of CIFAR-10 or CIFAR-100, or a subset of it.
+        **where: `source`, `cache`, `download` and `progress`, as for `cifarkit.load`.
     """
     stem = f"duplicates_{_check_origin(dataset, 'test', _SETS)}"
     ids = []
@@ -129,6 +149,10 @@ def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
 
     >>> test = cifarkit.load("cifar10").test
     >>> doubted = test.select(cifarkit.companions.label_errors(test))
+
+    Args:
+        dataset: the test split of CIFAR-10 or CIFAR-100, or a subset of it.
+        **where: `source`, `cache`, `download` and `progress`, as for `cifarkit.load`.
     """
     name = f"{_check_origin(dataset, 'test', _SETS)}_mturk.json"
     with fetch("label-errors", name, where).open() as stream:

@@ -26,6 +26,9 @@ def dataset(loader: Loader) -> keras.utils.PyDataset:
 
     >>> len(cifarkit.keras.dataset(cifarkit.Loader(train, 500)))
     20
+
+    Args:
+        loader: a `cifarkit.Loader`.
     """
     if not isinstance(loader, Loader):
         raise ValueError(

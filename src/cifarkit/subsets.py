@@ -30,9 +30,11 @@ def long_tail(
     [1000, 10]
 
     Args:
+        dataset: the dataset to draw from.
         ratio: the first class's size over the last's. The first has as many images as the
             dataset's smallest class.
         profile: "exponential" falls evenly; with "step", the second half of the classes are small.
+        seed: decides which images are chosen.
     """
     labels = check_dataset(dataset)._labels
     factor = 1 / check_number("ratio, the first class's size over the last's,", ratio, 1)
@@ -61,6 +63,11 @@ def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
 
     >>> len(per_class(train, 25))
     250
+
+    Args:
+        dataset: the dataset to draw from.
+        n: how many images to take from each class.
+        seed: decides which images are chosen.
     """
     _, sizes = np.unique(check_dataset(dataset)._labels, return_counts=True)
     n = check_int("n", n, 1, min(sizes.tolist(), default=math.inf))
@@ -68,10 +75,15 @@ def per_class(dataset: Dataset, n: int, seed: int = 0) -> Dataset:
 
 
 def only_classes(dataset: Dataset, classes: Iterable[str | int], renumber: bool = False) -> Dataset:
-    """Returns the images of these classes, by name or number. `renumber` counts from 0, as listed.
+    """Returns the images of some of the classes.
 
     >>> len(only_classes(train, [3, 5], renumber=True).classes)
     2
+
+    Args:
+        dataset: the dataset to draw from.
+        classes: the names or numbers of the classes to keep.
+        renumber: whether to relabel them from 0, in the order of `classes`.
     """
     check_dataset(dataset)
     listed = [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes
@@ -100,6 +112,9 @@ def label_noise(
     4000
 
     Args:
+        dataset: the dataset whose current labels count as right.
+        rate: the fraction of labels to change, from 0 to 1.
+        seed: decides which labels change, and to what.
         mapping: by default, a wrong label is any other class, evenly. With a mapping like
             `{"truck": "automobile"}`, only those classes change, each to its partner.
     """
@@ -135,6 +150,12 @@ def dirichlet(dataset: Dataset, clients: int, alpha: float, seed: int = 0) -> li
 
     >>> sum(map(len, dirichlet(train, clients=20, alpha=0.5))) == len(train)
     True
+
+    Args:
+        dataset: the dataset to divide.
+        clients: how many subsets to return.
+        alpha: the concentration. The larger it is, the more alike the clients are.
+        seed: decides the proportions, and which images each client gets.
     """
     first_copies, image_of_sample = check_dataset(dataset)._distinct_images()
     labels = dataset._labels[first_copies]

@@ -1,4 +1,4 @@
-"""Each public function and class has an example in its docstring, and the example works."""
+"""Each public function and class describes its arguments, and has an example that works."""
 
 import doctest
 import enum
@@ -37,6 +37,43 @@ def test_examples(suffix, synthetic):
         if "augment" in test.globs:
             loader = cifarkit.Loader(synthetic.test, 8, augment=test.globs["augment"])
             assert len(loader.batch(0, 0)[1]) == 8
+
+
+def undescribed_arguments(module_name):
+    """The arguments that have no entry under "Args:", and are not named in backticks either."""
+    import enum
+    import importlib
+    import inspect
+    import re
+
+    module, callables = importlib.import_module(module_name), {}
+    for name in module.__all__:
+        value = getattr(module, name)
+        is_class = isinstance(value, type)
+        if is_class and issubclass(value, Exception | enum.Enum):
+            continue
+        members = [key for key in vars(value) if not key.startswith("_")] if is_class else []
+        callables |= {name: value} | {f"{name}.{key}": getattr(value, key) for key in members}
+
+    missing = []
+    for name, value in callables.items():
+        if callable(value):
+            text = inspect.getdoc(value) or ""
+            entries = re.findall(r"^ +((?:\**\w+,\s+)*\**\w+):", text, re.MULTILINE)
+            described = re.findall(r"\w+", " ".join(entries)) + re.findall(r"`(\w+)[`=]", text)
+            arguments = inspect.signature(value).parameters.keys() - {"self", *described}
+            missing += [f"{name}: {argument}" for argument in sorted(arguments)]
+    return missing
+
+
+@pytest.mark.parametrize("suffix", MODULES)
+def test_help_describes_every_argument(suffix):
+    assert undescribed_arguments(f"cifarkit{suffix}") == []
+
+
+@needs("keras", "jax")
+def test_help_describes_every_argument_for_keras():
+    assert apart(undescribed_arguments, "cifarkit.keras", KERAS_BACKEND="jax") == []
 
 
 @needs("keras", "jax")

@@ -155,6 +155,10 @@ class Dataset:
         """Returns the images that indices, a mask or a slice select, without copying pixels.
 
         A set is taken in sorted order. For the ids that batches give, use `select_ids`.
+
+        Args:
+            rows: a list or array of indices into this dataset, a set of them, a boolean mask with
+                one entry for each image, or a slice.
         """
         if not isinstance(rows, slice):
             rows = to_index(rows, len(self))
@@ -221,7 +225,12 @@ class Dataset:
         return in_order, np.searchsorted(in_order, first_indices[key_of_sample])
 
     def with_labels(self, labels: ArrayLike, classes: Iterable[str] | None = None) -> Dataset:
-        """Returns the same images, ids, origin and statistics under other labels."""
+        """Returns the same images, ids, origin and statistics under other labels.
+
+        Args:
+            labels: one class number for each image.
+            classes: the class names that those numbers index. By default they stay the same.
+        """
         classes = self._classes if classes is None else classes
         return dataset_from_storage(self._storage, self._ids, labels, classes)
 
@@ -319,6 +328,10 @@ class Splits(NamedTuple):
 
     >>> len(cifarkit.load("synthetic").test)
     2000
+
+    Args:
+        train: the training split.
+        test: the test split.
     """
 
     train: Dataset
@@ -333,6 +346,9 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
 
     >>> len(cifarkit.concat([train, test]))
     12000
+
+    Args:
+        datasets: the datasets to join, such as a list of them.
     """
     is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset)
     if not (parts := [*map(check_dataset, datasets)] if is_list else []):

@@ -35,6 +35,10 @@ class Normalize:
     """Computes (x / 255 - mean) / std. Give one number, or one each for red, green and blue.
 
     >>> images, labels = test.arrays(normalize=cifarkit.Normalize(0.5, 0.25))
+
+    Args:
+        mean: what is subtracted, on the scale from 0 to 1.
+        std: the standard deviation to divide by, on the same scale.
     """
 
     mean: Channels
@@ -52,7 +56,11 @@ class Normalize:
 
     @classmethod
     def of(cls, dataset: HasImages) -> Normalize:
-        """Measures the mean and deviation of each channel, over all of the dataset's pixels."""
+        """Measures the mean and deviation of each channel, over all of the dataset's pixels.
+
+        Args:
+            dataset: the `Dataset` to measure, usually the training set.
+        """
         images = dataset._pixels()
         if not len(images):
             raise ValueError("an empty dataset has no mean")

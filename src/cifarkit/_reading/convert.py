@@ -87,6 +87,9 @@ def verify(dataset: Dataset) -> Report:
 
     >>> cifarkit.verify(test.select(slice(None, None, -1))).verdict
     'reordered'
+
+    Args:
+        dataset: the `Dataset` to check, such as one from `read`.
     """
     if not isinstance(dataset, Dataset):
         given = type(dataset).__name__

@@ -21,6 +21,11 @@ def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False)
     """Records which images a dataset has, in which order and under which labels.
 
     >>> cifarkit.subsets.save(train.split(0.1)[1], "validation.json")
+
+    Args:
+        subset: the dataset to record. Its pixels are not saved.
+        path: the JSON file to write.
+        overwrite: whether to replace a file that exists.
     """
     target = check_path("path", path)
     content = {
@@ -43,6 +48,10 @@ def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
     >>> cifarkit.subsets.save(cifarkit.subsets.per_class(train, 4), "few.json")
     >>> len(cifarkit.subsets.load("few.json", train))
     40
+
+    Args:
+        path: a file that `save` wrote.
+        parent: the dataset that the subset was drawn from.
 
     Raises:
         IntegrityError: the subset was drawn from other data, or the file has been changed.

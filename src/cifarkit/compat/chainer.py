@@ -1,14 +1,4 @@
-"""Replaces the CIFAR functions of Chainer and red-chainer. Neither needs to be installed.
-
-All take the same options:
-
-    withlabel, with_label: two spellings of one option, True by default. True gives a
-        `TupleDataset` of (image, int32 label), and False a bare array of images.
-    ndim: 3 for images of shape (3, 32, 32), or 1 for (3072,).
-    scale: pixels run from 0 to this.
-    dtype: a float type, float32 by default.
-    device: None for NumPy arrays, or a torch device for tensors on it.
-"""
+"""Replaces the CIFAR functions of Chainer and red-chainer. Neither needs to be installed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +20,9 @@ class TupleDataset:
     """Pairs images with labels: item i is `(images[i], labels[i])`, and a slice gives a list.
 
     >>> image, label = TupleDataset(test.images, test.labels)[0]
+
+    Args:
+        *datasets: arrays of the same length, usually the images and the labels.
     """
 
     def __init__(self, *datasets: Any) -> None:
@@ -57,6 +50,14 @@ def get_cifar10(
     """Returns CIFAR-10 as (train, test).
 
     >>> train, test = get_cifar10(scale=255)
+
+    Args:
+        withlabel, with_label: two spellings of one option, True by default. True gives a
+            `TupleDataset` of (image, int32 label), and False a bare array of images.
+        ndim: 3 for images of shape (3, 32, 32), or 1 for (3072,).
+        scale: pixels run from 0 to this.
+        dtype: a float type, float32 by default.
+        device: None for NumPy arrays, or a torch device for tensors on it.
     """
     return get_cifar(10, with_label, ndim, scale, device, withlabel=withlabel, dtype=dtype)
 
@@ -73,6 +74,9 @@ def get_cifar100(
     """Returns CIFAR-100 as (train, test), with the fine labels.
 
     >>> train, test = get_cifar100(withlabel=False)
+
+    Args:
+        withlabel, with_label, ndim, scale, dtype, device: as for `get_cifar10`.
     """
     return get_cifar(100, with_label, ndim, scale, device, withlabel=withlabel, dtype=dtype)
 
@@ -90,6 +94,10 @@ def get_cifar(
     """Returns (train, test) of the set with 10 or 100 classes.
 
     >>> train, test = get_cifar(10, ndim=1)
+
+    Args:
+        n_classes: 10 or 100.
+        withlabel, with_label, ndim, scale, dtype, device: as for `get_cifar10`.
     """
     name = f"cifar{one_of('n_classes', n_classes, (10, 100))}"
     preprocess = _make_preprocessor(withlabel, with_label, ndim, scale, dtype, device)
@@ -112,6 +120,11 @@ def preprocess_cifar(
 
     >>> preprocess_cifar(test.images, test.labels, withlabel=False, ndim=1).shape
     (2000, 3072)
+
+    Args:
+        images: the pixels.
+        labels: one whole number for each image.
+        withlabel, with_label, ndim, scale, dtype, device: as for `get_cifar10`.
     """
     return _make_preprocessor(withlabel, with_label, ndim, scale, dtype, device)(images, labels)
 

@@ -34,6 +34,13 @@ class CIFAR10(_Unloaded):
     `transform` runs natively where that gives torchvision's very items, as with `fast`.
 
     >>> image, label = CIFAR10("data", download=True)[0]
+
+    Args:
+        root: the folder that holds, or will hold, the data.
+        train: True for the training split, and False for the test split.
+        transform: a function that is applied to each PIL image.
+        target_transform: a function that is applied to each label.
+        download: whether the data may be downloaded, if it is not on this machine.
     """
 
     data: Any
@@ -82,6 +89,9 @@ class CIFAR100(CIFAR10, datasets.CIFAR100):  # type: ignore[misc]
     """Works as `CIFAR10` does, with the 100 fine classes.
 
     >>> image, label = CIFAR100("data", train=False, download=True)[0]
+
+    Args:
+        root, train, transform, target_transform, download: as for `CIFAR10`.
     """
 
 
@@ -92,6 +102,9 @@ def fast(transform: Callable[..., Any]) -> Callable[..., Any]:
 
     >>> from torchvision import transforms
     >>> quick = fast(transforms.Compose([transforms.RandAugment(), transforms.ToTensor()]))
+
+    Args:
+        transform: a torchvision transform, v1 or v2, usually a `Compose`.
     """
     if not callable(transform):
         raise ValueError(f"transform must be a torchvision pipeline, not {transform!r:.80}")
@@ -110,6 +123,9 @@ def explain(transform: Callable[..., Any]) -> str:
     transform     native  why not
     GaussianBlur  no      its pixels vary with the processor
     ToTensor      yes
+
+    Args:
+        transform: a torchvision transform, v1 or v2, usually a `Compose`.
     """
     from cifarkit._speedup.pipelines.explain import explain_pipeline
 

@@ -211,7 +211,12 @@ class Loader:
             peers.check_company()
 
     def batch(self, epoch: int, step: int) -> Batch:
-        """Returns the batch at that step of that epoch. The position of the loader stays."""
+        """Returns the batch at that step of that epoch. The position of the loader stays.
+
+        Args:
+            epoch: the number of the epoch, from 0.
+            step: the number of the batch within that epoch, from 0.
+        """
         self._check_ranks()
         self._agree_on_seed()
         plan = self._plan(check_int("epoch", epoch, 0, MAX_FIELD), slice(None))
@@ -222,7 +227,11 @@ class Loader:
         return self._finish(batch)
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next loop. If it is that of a loaded state, the step is kept."""
+        """Sets the epoch of the next loop. If it is that of a loaded state, the step is kept.
+
+        Args:
+            epoch: the number of the epoch, from 0.
+        """
         epoch = check_int("epoch", epoch, 0, MAX_FIELD)
         if self._is_random and self._cursor.would_repeat(epoch):
             raise ValueError(
@@ -243,6 +252,9 @@ class Loader:
         """Makes the next loop continue from the state. Other data or settings are a ValueError.
 
         A loader that was given no `seed` takes the state's.
+
+        Args:
+            state_dict: what `state_dict()` returned, perhaps after a trip through JSON.
         """
         saved, settings = state.in_current_format(state_dict), self._settings()
         saved = upgrade_erasing_state(saved, self._arguments["augment"], self._conversion)
@@ -257,6 +269,9 @@ class Loader:
 
         In mid-epoch, it skips as many images of its own order as this one has given. With a
         dataset of other images, it restarts that epoch. It keeps the seed, even one that was drawn.
+
+        Args:
+            **changes: new values for any of the loader's arguments, such as `batch_size=256`.
         """
         refuse_dataloader_arguments(changes, self._arguments)
         if unknown := [name for name in changes if name not in self._arguments]:

@@ -55,6 +55,10 @@ class Policy(Transform):
         """Returns FixMatch-pytorch's `RandAugmentMC(n, m)`, without the cutout that ends it.
 
         Add `Cutout(16, fill=127, place="fixmatch")` for that.
+
+        Args:
+            n: how many operations are drawn for each image. Each is applied half of the time.
+            m: from 2 to 10. Each magnitude is drawn from the levels 1 to `m` - 1, out of 10.
         """
         rows = policy_tables.fixmatch(check_int("m", m, 2, 10))
         return Policy(as_operations(rows), n)._set_text(f"Policy.fixmatch({n}, {m})")
@@ -66,6 +70,11 @@ class Policy(Transform):
         """Returns timm's RandAugment for a string such as "rand-m9-mstd0.5-inc1".
 
         timm's `create_transform` fills with the mean colour, and uses the crop's interpolation.
+
+        Args:
+            config: timm's configuration string, which may set m, n, p, mstd and inc.
+            interpolation: the filter for geometric operations, or several to choose from at random.
+            fill: the colour, from 0 to 255, of the area that such an operation uncovers.
         """
         rows, options = policy_tables.timm(config)
         policy = Policy(as_operations(rows), interpolation=interpolation, fill=fill, **options)

@@ -58,7 +58,11 @@ class Normalize(Transform):
 
     @classmethod
     def of(cls, dataset: pixels.HasImages) -> "Normalize":
-        """Measures the mean and std of each channel, as `cifarkit.Normalize.of` does."""
+        """Measures the mean and std of each channel, as `cifarkit.Normalize.of` does.
+
+        Args:
+            dataset: the `Dataset` to measure, usually the training set.
+        """
         measured = pixels.Normalize.of(dataset)
         return cls(measured.mean, measured.std)
 
