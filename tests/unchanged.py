@@ -317,6 +317,45 @@ def odd_script(seed):
     return pick(v1, v2).Compose(transforms), lambda: pil_images(*size)
 
 
+def float_script(seed):
+    """Returns a pipeline on float tensors of any layout and values, and a maker of its inputs."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    def on_floats():
+        t, inplace = pick(v1, v2), pick(False, False, False, True)
+        scale = pick((0.02, 0.33), (0.02, 0.33), (0.9, 1), (0, 0))
+        return pick(
+            t.Normalize(pick(MEAN, [0.1], (0, -3, 1)), pick(STD, [3], (1e-30, 1, 1e30)), inplace),
+            t.RandomErasing(pick(0.5, 1), scale, value=pick(0, -0.0, (1, 2, 0.1)), inplace=inplace),
+            pick(v2.ToImage(), v2.ToPureTensor(), v2.ToDtype(torch.float32, True), Cutout()),
+            pick(t.RandomErasing(), t.RandomHorizontalFlip(), v2.ToDtype(torch.float64)),
+        )
+
+    steps = [on_floats() for _ in range(pick(0, 1, 1, 2, 3))]
+    if not steps or rng.random() < 0.2:
+        steps += [pick(v1, v2).ToPILImage(pick(None, None, "RGB", "HSV"))]
+        steps += pick([], [v1.ToTensor()], [v1.RandomCrop(9, 2), v1.ToTensor(), on_floats()])
+    size = pick((32, 32), (21, 45), (1, 7))
+    arrange = pick(
+        *(torch.clone, torch.clone, tv_tensors.Image),
+        lambda image: image.permute(1, 2, 0).contiguous().permute(2, 0, 1),
+        pick(lambda x: x[..., 1::2], lambda x: x.mT, lambda x: x[:1].expand(3, -1, -1)),
+    )
+
+    def inputs():
+        images = [each / 255 for each in torch.from_numpy(hard_images(*size))]
+        noise = torch.from_numpy(np.random.default_rng(seed).random((3, *size), np.float32))
+        for odd in (0.5, -0.0, 1e-42, -0.003, -0.5, 1.003, 256 / 255, 7, np.inf, np.nan):
+            images.append(noise.clone())
+            images[-1][0, 0, 1] = odd
+        return [*map(arrange, images)]
+
+    return pick(v1, v2).Compose(steps), inputs
+
+
 def edit(pipeline, seed):
     """Makes one of the changes that scripts make between epochs."""
     steps = pipeline.transforms

@@ -120,6 +120,22 @@ def test_only_a_tensor_of_the_kernels_size_layout_and_type_is_written(native, gi
         assert not out.any()
 
 
+def test_floats_are_kept_only_from_a_float32_tensor_of_the_kernels_size(native, given):
+    import torch
+
+    render = cpu.kernel_for(cpu.NO_PROGRAM, FLOATS).native.render_with_torch_rng
+    out, image = np.zeros((3, 32, 32), "f4"), torch.rand(3, 32, 32)
+    for wrong in (image.byte(), image.half(), image.double(), image[:2], image[..., 1:]):
+        with pytest.raises(ValueError, match=r"float32|out of range"):
+            render(out, given(wrong), None, True)
+    render_uint8 = cpu.kernel_for(cpu.NO_PROGRAM).native.render_with_torch_rng
+    with pytest.raises(ValueError, match="float32"):
+        render_uint8(out.astype("u1"), given(image), None, True)
+    assert not out.any()
+    render(out, given(image.mT), None, True)
+    assert np.array_equal(out, image.mT)
+
+
 def test_no_address_is_taken_on_trust(native):
     out, engine = np.empty((3, 32, 32), "f4"), np.zeros(629, "u4")
     assert render_with_torch_rng(out, engine) == 0

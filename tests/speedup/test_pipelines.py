@@ -24,6 +24,7 @@ from unchanged import (
     TwoViews,
     counted,
     edit,
+    float_script,
     installed,
     mixed_script,
     odd_script,
@@ -43,9 +44,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # torchvision warns of some o
 
 
 @pytest.mark.parametrize("first", range(0, ROUNDS, 20))
-@pytest.mark.parametrize("script", [random_script, mixed_script, odd_script])
+@pytest.mark.parametrize("script", [random_script, mixed_script, odd_script, float_script])
 def test_random_scripts(script, first, monkeypatch):
-    if script is mixed_script:  # The self-check would hide a fault here, by falling back.
+    if script in (
+        mixed_script,
+        float_script,
+    ):  # The self-check would hide a fault here, by falling back.
         monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
     with counted() as steps:
         for seed in range(first, first + 20):
@@ -56,6 +60,20 @@ def test_random_scripts(script, first, monkeypatch):
                 assert trace(seed, fast, script) == expected, seed
     assert steps[""] > 0.2 * sum(steps.values())
     assert [reason for reason in steps if "cannot read" in reason] == []
+
+
+@pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
+def test_floats_are_native_after_a_users_transform(t):
+    for last in (t.Normalize(MEAN, STD), t.RandomErasing(), t.ToPILImage()):
+        steps = same_both_ways(lambda last=last: t.Compose([v1.ToTensor(), Cutout(), last]))
+        assert steps[""] == 2 * len(pil_images())
+
+
+def test_gradients_pass_through_floats():
+    image = torch.rand(3, 8, 8, requires_grad=True)
+    with installed():
+        v1.Compose([v1.Normalize(0, 0.5)])(image).sum().backward()
+    assert (image.grad == 2).all()
 
 
 def floats_for(kind):
@@ -204,7 +222,7 @@ def test_explain_names_each_step_and_calls_none_of_the_users():
         "Lambda        no      it is not torchvision's code",
         "ToTensor      yes",
         "Cutout        no      it is not torchvision's code (in a Loader, use Cutout)",
-        "Normalize     no      it gets a tensor that is not uint8, such as floats",
+        "Normalize     yes",
     ]
     assert states() == before
     assert explain(v1.ToTensor()).split()[-2:] == ["ToTensor", "yes"]

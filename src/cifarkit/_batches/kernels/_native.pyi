@@ -57,8 +57,10 @@ class NativeKernel:
         /,
     ) -> int | None: ...
     def render_one(self, out: Array, images: Uint8Array, row: int, seed: int, /) -> int | None: ...
+    # `pixels` may be a float32 tensor. With `keeps_floats`, the float instructions get its values.
+    # Otherwise it becomes uint8 as in `ToPILImage`, and falls back if a value does not fit.
     def render_with_torch_rng(
-        self, out: object, pixels: object, engine: memoryview, /
+        self, out: object, pixels: object, engine: memoryview, keeps_floats: bool = False, /
     ) -> int | None: ...
     # This one stops before the first image that falls back. It returns how many images it has
     # written to `out`, which is NCHW, and how many words it has read for those.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from PIL import Image, ImageFile
+from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from cifarkit._batches.transforms.instructions import MAX_SIDE
@@ -16,9 +17,9 @@ from cifarkit._speedup.native.pil_memory import Core, core_of
 
 PilImage = Image.Image
 # All that decides what torchvision does with an input, except for its pixels. For an array or a
-# tensor it is (class, shape, strides). For a PIL image it is (PilImage, (width, height), whether
-# the image carries a file's metadata).
-InputKey = tuple[type, tuple[int, ...], Any]
+# tensor it is (class, shape, strides), and for floats their dtype too. For a PIL image it is
+# (PilImage, (width, height), whether the image carries a file's metadata).
+InputKey = tuple[Any, ...]
 
 TENSOR_CLASSES: tuple[type, ...] = (torch.Tensor,)
 with suppress(ImportError):  # torchvision has these from 0.16 on.
@@ -29,7 +30,8 @@ with suppress(ImportError):  # torchvision has these from 0.16 on.
 # The kernel reads a tensor through DLPack. An older torch has to export each one for that.
 NEEDS_EXPORT = not hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
 
-_MAX_SPANNED_BYTES = 2**23
+_has_names = getattr(torch.Tensor, "has_names", None)  # Newer versions have no named tensors.
+_MAX_SPANNED_VALUES = 2**23
 _TOO_LARGE = f"it gets an image that is empty, or over {MAX_SIDE} pixels a side"
 
 
@@ -50,14 +52,24 @@ def key_of(image: Any) -> InputKey | str:
         fits = 0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE
         return (PilImage, size, is_file or bool(image.info)) if fits else _TOO_LARGE
     if kind in TENSOR_CLASSES:
-        if image.dtype is not torch.uint8:
-            return "it gets a tensor that is not uint8, such as floats"
+        if (dtype := image.dtype) is not torch.uint8 and dtype is not torch.float32:
+            return "it gets a tensor that is neither uint8 nor float32"
         if not image.is_cpu or image.layout is not torch.strided or torch.jit.is_tracing():
             return "it gets a tensor that is sparse, being traced, or not on the CPU"
-        return kind, image.shape, image.stride()
+        if dtype is torch.uint8:
+            return kind, image.shape, image.stride()
+        if image.requires_grad or forward_ad._current_level >= 0:
+            return "it gets a tensor that may need gradients"
+        if image.is_neg() or (_has_names and _has_names(image)):
+            return "it gets a negated view, or a named tensor"
+        return kind, image.shape, image.stride(), dtype
     if kind is np.ndarray and image.dtype.char == "B":
         return kind, image.shape, image.strides
-    return "it gets neither a PIL image nor a uint8 array or tensor"
+    return "it gets neither a PIL image, a tensor nor a uint8 array"
+
+
+def has_floats(key: InputKey) -> bool:
+    return key[-1] is torch.float32
 
 
 def _is_pillows(kind: type) -> bool:
@@ -87,7 +99,7 @@ def pil_from_array(pixels: Uint8Array) -> PilImage:
 
 def example_of(key: InputKey) -> Any:
     """Returns an input with that key, full of noise. Falls back if the kernel cannot take it."""
-    kind, shape, strides = key
+    kind, shape, strides = key[:3]
     rng = np.random.default_rng(0)
     if kind is PilImage:
         return Image.fromarray(rng.integers(0, 256, (*shape[::-1], 3), np.uint8))
@@ -95,9 +107,12 @@ def example_of(key: InputKey) -> Any:
     require(len(axes) == 3 and axes[0] == 3, "it does not get one image of three channels")
     require(0 < min(axes) <= max(axes) <= MAX_SIDE, _TOO_LARGE)
     span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
-    is_compact = min(strides) >= 0 and span <= _MAX_SPANNED_BYTES
+    is_compact = min(strides) >= 0 and span <= _MAX_SPANNED_VALUES
     require(is_compact, "it gets a reversed view, or a view into a large array")
-    array = np.ndarray(shape, np.uint8, rng.integers(0, 256, span, np.uint8), 0, strides)
+    values: Array = rng.integers(0, 256, span, np.uint8)
+    if has_floats(key):  # Half are as `ToTensor` makes them, where `ToPILImage` may round down.
+        values = np.where(rng.random(span) < 0.5, values / 255, rng.random(span)).astype(np.float32)
+    array = np.ndarray(shape, values.dtype, values, 0, [each * values.itemsize for each in strides])
     return array if kind is np.ndarray else torch.from_numpy(array).as_subclass(kind)
 
 
@@ -124,6 +139,6 @@ class ResultLayout(NamedTuple):
         is_rgb = type(result) in TENSOR_CLASSES and result.ndim == 3 and len(result) == 3
         require(is_rgb, "its result is neither a PIL image nor a tensor of three channels")
         is_view = result.untyped_storage().nbytes() != result.numel() * result.element_size()
-        if source is not None and result.dtype is torch.uint8:
+        if source is not None and not (result is source and result.dtype is torch.float32):
             is_view |= shares_memory(result, source)
         return cls(type(result), result.dtype, tuple(result.shape[1:]), result.stride(), is_view)

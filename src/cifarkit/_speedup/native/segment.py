@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.dlpack import to_dlpack
 
@@ -19,7 +20,7 @@ from cifarkit._speedup.native.pil_memory import core_of
 from cifarkit._speedup.native.torch_generator import TorchGenerator, default_generator
 
 # Why `Segment.apply` can return None.
-FELL_BACK = "a random number was near a rounding tie, or an operation failed its self-check"
+FELL_BACK = "a number was near a rounding tie or out of range, or an operation failed a self-check"
 
 
 class Segment:
@@ -27,10 +28,11 @@ class Segment:
 
     Args:
         program: draws the instructions for one image.
-        table: (3, 256), the output value for each channel and each uint8 value.
+        table: (3, 256), the output value for each channel and each uint8 value. It is None if the
+            input is a float tensor that never becomes uint8.
         normalize: the normalisation that the table includes. Knowing it makes the kernel quicker.
         layout: that of the result.
-        may_return_source: whether the transforms return the very PIL image that they were given,
+        may_return_source: whether the transforms return the very image that they were given,
             when none of them is applied.
 
     Attributes:
@@ -42,13 +44,15 @@ class Segment:
     def __init__(
         self,
         program: Program,
-        table: Array,
+        table: Array | None,
         normalize: Normalize,
         layout: ResultLayout,
         *,
         may_return_source: bool,
     ) -> None:
         self.layout, self._may_return_source = layout, may_return_source
+        self._keeps_floats = table is None
+        table = np.zeros((3, 256), np.float32) if table is None else table
         self.is_random = ScalarOp.NEXT_WORD in program.statements[:, 0]
         arrays = program.statements, program.registers, program.emissions, program.table, table
         self.digest = digest(arrays), layout, may_return_source
@@ -80,20 +84,18 @@ class Segment:
         """
         generator = generator or self._default_generator
         if new_tensor := self._new_tensor:
-            tensor = new_tensor()
-            out = to_dlpack(tensor) if images.NEEDS_EXPORT else tensor
+            result = new_tensor()
+            out = to_dlpack(result) if images.NEEDS_EXPORT else result
         else:
-            out = core_of(image := self._new_image())
+            out = core_of(result := self._new_image())
         with generator.lock:  # It is reentrant, because a signal handler may read an item here.
-            outcome = self._render(out, pixels, generator.engine)
+            outcome = self._render(out, pixels, generator.engine, self._keeps_floats)
             if outcome is None:
                 return None
             if words_read := outcome >> 1:
                 generator.discard[words_read]()
-        if new_tensor:
-            if self._subclass:
-                tensor.__class__ = self._subclass  # `as_subclass` would make a second tensor.
-            return tensor
-        is_changed = outcome & 1
-        is_source = self._may_return_source and not is_changed and source is not None
-        return source if is_source else image
+        if self._may_return_source and not outcome & 1 and source is not None:
+            return source
+        if self._subclass:
+            result.__class__ = self._subclass  # `as_subclass` would make a second tensor.
+        return result

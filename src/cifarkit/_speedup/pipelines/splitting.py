@@ -5,7 +5,8 @@ observed on an example image, once with every random transform applied and once 
 
 Conversions, such as `ToTensor` and `Normalize`, become one lookup table. An image that has each
 uint8 value once in each channel goes through them. If 255 comes out as 2.1 in the red channel,
-then the kernel writes 2.1 for each red 255.
+then the kernel writes 2.1 for each red 255. A float input has no such table. It is either
+normalised and erased by instructions, or turned into uint8 by a `ToPILImage`.
 
 Everything here runs inside `self_check.run_isolated`.
 """
@@ -43,6 +44,7 @@ _LARGE_IMAGE = 128 * 128  # A self-check on more pixels than this uses fewer RNG
 # These RNG words choose each of a policy's 14 operations or 25 sub-policies, and never the lowest
 # of its 31 magnitudes.
 _POLICY_WORDS = range(4, 29)
+_ALL_VALUES = np.arange(256, dtype=np.uint8).repeat(3).reshape(16, 16, 3)
 
 
 class Prepared(NamedTuple):
@@ -64,7 +66,7 @@ class _Observation(NamedTuple):
     source: Any  # The example input.
     transforms: tuple[Any, ...]
     results: list[Any]  # One result for each layout that can come out.
-    lookup_table: Any  # An image of all uint8 values, after the conversions so far.
+    lookup_table: Any  # An image of all uint8 values, after the conversions so far, or None.
     spec: ImageSpec  # That of the results.
     translated: tuple[tuple[Transform, ImageSpec], ...] = ()  # Ours, each with its input's spec.
     normalize: Normalize = Normalize(0, 1)
@@ -101,15 +103,18 @@ def _prepare_longest(transforms: Sequence[Any], key: InputKey) -> Prepared:
 
 
 def _build_and_check(observed: _Observation, key: InputKey, guards: CodeGuards) -> Prepared:
-    layout, *others = (ResultLayout.of(result, observed.source) for result in observed.results)
+    layout, *others = {ResultLayout.of(result, observed.source) for result in observed.results}
     require(not (others or layout.is_view), "its result can be a view, or have strides that vary")
     has_metadata = key[0] is PilImage and key[2]
     require(not (has_metadata and layout.kind is PilImage), "it may pass on its image's metadata")
     builder = GuardedBuilder()
     for transform, spec in observed.translated:
         transform._draw(builder, TorchRng(builder), spec)
-    table = np.ascontiguousarray(to_chw(observed.lookup_table)).reshape(3, 256)
-    may_return_source = observed.stays_pil and key[0] is PilImage
+    if observed.lookup_table is None:
+        table, may_return_source = None, any(each is observed.source for each in observed.results)
+    else:
+        table = np.ascontiguousarray(to_chw(observed.lookup_table)).reshape(3, 256)
+        may_return_source = observed.stays_pil and key[0] is PilImage
     segment = Segment(
         builder.build(), table, observed.normalize, layout, may_return_source=may_return_source
     )
@@ -137,12 +142,16 @@ def _states_to_check(observed: _Observation, *, is_random: bool) -> Iterator[tor
 
 def _observe_input(key: InputKey) -> _Observation:
     source = images.example_of(key)
-    all_values: Any = np.arange(256, dtype=np.uint8).repeat(3).reshape(16, 16, 3)
+    spec = ImageSpec(*to_chw(source).shape[1:])
+    if images.has_floats(key):
+        spec = spec._replace(stage=Stage.FLOAT, is_overwritten=True)
+        return _Observation(source, (), [source], None, spec)
+    all_values: Any = _ALL_VALUES.copy()
     if key[0] is PilImage:
         all_values = Image.fromarray(all_values)
     elif key[0] is not np.ndarray:
         all_values = torch.from_numpy(to_chw(all_values)).as_subclass(key[0])
-    return _Observation(source, (), [source], all_values, ImageSpec(*to_chw(source).shape[1:]))
+    return _Observation(source, (), [source], all_values, spec)
 
 
 def _observe(before: _Observation, transform: Any) -> _Observation:
@@ -160,8 +169,9 @@ def _observe(before: _Observation, transform: Any) -> _Observation:
     extend = _add_conversion if facts_of(transform).is_conversion else _add_translation
     after = extend(before, transform)
     results = [each for given in before.results for each in _possible_results(transform, given)]
-    by_layout = {ResultLayout.of(result, before.source): result for result in results}
-    sizes = {layout.size for layout in by_layout}
+    source = before.source
+    by_layout = {(ResultLayout.of(result, source), result is source): result for result in results}
+    sizes = {layout.size for layout, _ in by_layout}
     require(sizes == {after.spec.size}, "its result has another size than cifarkit expects")
     return after._replace(transforms=transforms, results=[*by_layout.values()])
 
@@ -170,6 +180,8 @@ def _add_conversion(before: _Observation, transform: Any) -> _Observation:
     spec, is_normalize = before.spec, type(transform).__name__ == "Normalize"
     if spec.is_overwritten and is_normalize:  # Erased values are not in the lookup table.
         return before._replace(translated=(*before.translated, (from_torchvision(transform), spec)))
+    if before.lookup_table is None:
+        return _add_conversion_of_floats(before, transform)
     table = _convert_lookup_table(before, transform)
     dtype = ResultLayout.of(table).dtype
     require(dtype in ("RGB", torch.uint8, torch.float32), f"its result is {dtype}")
@@ -184,6 +196,19 @@ def _add_conversion(before: _Observation, transform: Any) -> _Observation:
             normalize = from_torchvision(transform)._numbers  # type: ignore[attr-defined]
     stays_pil = before.stays_pil and isinstance(table, PilImage)
     return before._replace(lookup_table=table, spec=spec, normalize=normalize, stays_pil=stays_pil)
+
+
+def _add_conversion_of_floats(before: _Observation, conversion: Any) -> _Observation:
+    """Adds a `ToPILImage` of a float input, or a conversion that changes only its class."""
+    given = before.results
+    results = [_run(conversion, each, LOWEST_WORD) for each in given]
+    if {ResultLayout.of(result).dtype for result in results} == {"RGB"}:
+        require(not before.translated, "it turns floats back into uint8")
+        spec = ImageSpec(*before.spec.size)
+        return before._replace(lookup_table=Image.fromarray(_ALL_VALUES), spec=spec)
+    is_same = [to_chw(each).tobytes() for each in given] == [to_chw(r).tobytes() for r in results]
+    require(is_same, "cifarkit cannot do it on floats")
+    return before
 
 
 def _convert_lookup_table(before: _Observation, conversion: Any) -> Any:

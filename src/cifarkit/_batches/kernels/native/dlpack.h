@@ -71,18 +71,22 @@ static int parse_tensor(OutputArray *output, const OutputFormat *f, PyObject *ou
     return 1;
 }
 
-/* Parses a uint8 (3, height, width) tensor as the job's one source image. */
+/* Parses a uint8 or float32 (3, height, width) tensor as the job's one source image. */
 static int parse_source_tensor(Job *job, PyObject *image) {
     DLTensor tensor;
     if (!describe_tensor(&tensor, image)) return 0;
-    if (tensor.device_type != DLPACK_CPU || !tensor.data || tensor.type_code != DLPACK_UNSIGNED ||
-        tensor.bits != 8 || tensor.lanes != 1 || tensor.ndim != 3 || tensor.shape[0] != 3 ||
+    const int is_uint8 = tensor.type_code == DLPACK_UNSIGNED && tensor.bits == 8;
+    job->has_float_source = tensor.type_code == DLPACK_FLOAT && tensor.bits == 32;
+    if (tensor.device_type != DLPACK_CPU || !tensor.data || !(is_uint8 || job->has_float_source) ||
+        tensor.lanes != 1 || tensor.ndim != 3 || tensor.shape[0] != 3 ||
         !is_valid_side(tensor.shape[1]) || !is_valid_side(tensor.shape[2]))
-        return value_error("the image must be uint8 (3, height, width), in the CPU's memory");
+        return value_error("the image must be uint8 or float32 (3, height, width), on the CPU");
     const int height = (int)tensor.shape[1], width = (int)tensor.shape[2];
     const int64_t chw[] = {height * width, width, 1};
     const int64_t *steps = tensor.strides ? tensor.strides : chw;
     const u8 *start = (const u8 *)tensor.data + tensor.byte_offset;
-    job->sources = (SourceImages){start, 1, height, width, 0, steps[0], steps[1], steps[2]};
+    const int size = tensor.bits / 8;
+    job->sources = (SourceImages){
+        start, 1, height, width, 0, size * steps[0], size * steps[1], size * steps[2]};
     return 1;
 }

@@ -82,6 +82,12 @@ static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, CpuWo
     const ptrdiff_t after = sample + 1 + job->paired;
     w->next = after < job->sample_count ? image_address(&job->sources, job->rows[after]) : NULL;
 
+    if (job->keeps_floats) {
+        if (p->uint8_count) return OUT_OF_RANGE;
+        copy_floats((float *)out, &job->sources, config->format.channels_last);
+        return apply_float_ops(out, p, 0, p->count, &config->format, config), DONE;
+    }
+    if (job->has_float_source && !quantize_source(&job->sources, w)) return FELL_BACK;
     if (job->pillow_output.rows)
         return write_pillow(job->pillow_output, render_uint8(job, p, p->count, w).data, w), DONE;
     if (!needs_float32(p)) return render_unmixed(out, 1, job, p, w), DONE;

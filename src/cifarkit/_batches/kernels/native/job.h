@@ -86,7 +86,7 @@ typedef struct {
     const u8 *start;
     ptrdiff_t count;
     int height, width;
-    ptrdiff_t image_stride, channel_step, line_stride, pixel_step;
+    ptrdiff_t image_stride, channel_step, line_stride, pixel_step; /* in bytes */
 } SourceImages;
 
 typedef struct {
@@ -121,6 +121,8 @@ typedef struct {
     PillowImage pillow_source, pillow_output; /* for a job whose one source or output is that */
     PillowImage blend_base;
     float blend_factor;
+    int has_float_source; /* whether the one source image is float32 */
+    int keeps_floats;     /* whether that is copied to the output, or else converted to uint8 */
 } Job;
 
 typedef enum { DONE, FELL_BACK, OUT_OF_RANGE, OUT_OF_MEMORY } JobStatus;

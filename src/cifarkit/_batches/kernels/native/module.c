@@ -198,17 +198,20 @@ static int parse_any_output(Job *job, OutputArray *output, PyObject *out, HeldBu
  */
 static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *const *args,
                                               Py_ssize_t count) {
-    if (count != 3) return PyErr_Format(PyExc_TypeError, "render_with_torch_rng takes 3 arguments");
+    if (count != 3 && count != 4)
+        return PyErr_Format(PyExc_TypeError, "render_with_torch_rng takes 3 arguments, or 4");
     OutputArray output;
     Mt19937 rng;
     Job job = {
         .config = &self->config, .sample_count = 1, .rows = &(int64_t){0}, .outputs = &output};
-    job.output_count = 1;
+    job.output_count = 1, job.keeps_floats = count == 4 && args[3] == Py_True;
     Py_buffer views[3];
     HeldBuffers held = {views, 0};
     PyObject *result = NULL;
     if (parse_any_source(&job, args[1], &held) && parse_engine(&job, &rng, self, args[2], &held) &&
-        parse_any_output(&job, &output, args[0], &held))
+        parse_any_output(&job, &output, args[0], &held) &&
+        (!job.keeps_floats || (job.has_float_source && self->config.format.type == F32) ||
+         value_error("to keep floats, the image and the output must be float32")))
         result = run_job(self, self->target->render, &job);
     release_buffers(&held);
     return result;

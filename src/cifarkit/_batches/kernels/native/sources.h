@@ -21,9 +21,42 @@ SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const Sour
     }
 }
 
+/* Copies a float32 source image to dense CHW, or to dense HWC. */
+static void copy_floats(float *out, const SourceImages *s, int channels_last) {
+    const ptrdiff_t n = s->height * s->width, size = sizeof *out;
+    const ptrdiff_t channel = channels_last ? 1 : n, pixel = channels_last ? 3 : 1;
+    if (s->channel_step == channel * size && s->pixel_step == pixel * size &&
+        s->line_stride == s->width * pixel * size) {
+        memmove(out, s->start, (size_t)(3 * n * size));
+        return;
+    }
+    for (int c = 0; c < 3; c++)
+        for (int y = 0; y < s->height; y++)
+            for (int x = 0; x < s->width; x++)
+                memmove(out + c * channel + (y * s->width + x) * pixel,
+                        s->start + c * s->channel_step + y * s->line_stride + x * s->pixel_step,
+                        sizeof *out);
+}
+
+/* Converts a float32 source image to uint8 in `w->images[0]`, as `ToPILImage` does. Returns whether
+ * all of its values fit. For others, and for NaN, NumPy's result depends on the processor. */
+static int quantize_source(const SourceImages *s, CpuWorkspace *w) {
+    copy_floats(w->mixed, s, 0);
+    const float *restrict values = w->mixed;
+    u8 *restrict out = w->images[0];
+    int all_fit = 1;
+    for (int i = 0, count = 3 * s->height * s->width; i < count; i++) {
+        const float level = values[i] * 255;
+        const int fits = (level > -1) & (level < 256);
+        out[i] = (u8)(int)(fits ? level : 0), all_fit &= fits;
+    }
+    return all_fit;
+}
+
 static ChwImage source_image(const Job *job, int64_t row, CpuWorkspace *w) {
     if (job->pillow_source.rows) return read_pillow(w->images[0], job->pillow_source, w);
     const SourceImages *s = &job->sources;
+    if (job->has_float_source) return (ChwImage){w->images[0], s->height, s->width};
     const u8 *in = image_address(s, row);
     if (s->pixel_step == 1 && s->line_stride == s->width && s->channel_step == s->height * s->width)
         return (ChwImage){in, s->height, s->width};

@@ -22,6 +22,7 @@ from cifarkit._batches.transforms.program_builder import (
     minimum,
 )
 from cifarkit._batches.transforms.rng import Rng
+from cifarkit._batches.transforms.torchvision_table import Api
 from cifarkit._core.arguments import check_bool, check_int, check_number, one_of
 
 _PLACES = ("anywhere", "inside", "fixmatch", "randaugment")
@@ -88,6 +89,9 @@ class RandomErasing(Transform):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         with out.when(rng.chance(self.p)):
+            if self._api is Api.V1 and spec.is_overwritten:
+                # v1 makes a new tensor even if no box fits, and only an instruction shows that.
+                emit_fill(out, (0, 0, 0, 0), (0, 0, 0), on_uint8=False)
             rng, (height, width) = rng.part(0), spec.size
             rules = self.scale, self.ratio, (height - 1, width - 1)
             fits, high, wide = draw_box(
