@@ -49,7 +49,7 @@ def test_random_scripts(script, first, monkeypatch):
     if script in (
         mixed_script,
         float_script,
-    ):  # The self-check would hide a fault here, by falling back.
+    ):  # The self-check would hide a fault, by falling back.
         monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
     with counted() as steps:
         for seed in range(first, first + 20):
