@@ -86,13 +86,19 @@ typedef struct {
     const u8 *start;
     ptrdiff_t count;
     int height, width;
-    ptrdiff_t image_stride, channel_step, line_stride, pixel_step;
+    ptrdiff_t image_stride, channel_step, line_stride, pixel_step; /* in bytes */
 } SourceImages;
 
 typedef struct {
     char *start;
     ptrdiff_t count; /* of images */
 } OutputArray;
+
+/* The memory of a PIL image with three bands. Each row has four bytes for each pixel. */
+typedef struct {
+    u8 *const *rows; /* or NULL, if there is no such image */
+    int height, width;
+} PillowImage;
 
 /* A sample is one source image with its instructions. Those are either given, or drawn by running
  * the program on the sample's inputs. */
@@ -112,17 +118,23 @@ typedef struct {
     int streams;         /* whether to write the outputs with non-temporal stores */
     const OutputArray *outputs;
     ptrdiff_t output_count;
+    PillowImage pillow_source, pillow_output; /* for a job whose one source or output is that */
+    PillowImage blend_base;
+    float blend_factor;
+    int has_float_source; /* whether the one source image is float32 */
+    int keeps_floats;     /* whether that is copied to the output, or else converted to uint8 */
 } Job;
 
 typedef enum { DONE, FELL_BACK, OUT_OF_RANGE, OUT_OF_MEMORY } JobStatus;
 
 typedef struct CpuWorkspace CpuWorkspace;
 
-/* The kernel's two entry points, compiled for one instruction set. */
+/* The kernel's entry points, compiled for one instruction set. */
 typedef struct {
     const char *name;
     JobStatus (*draw)(const Job *, CpuWorkspace *);   /* fills the job's instructions */
     JobStatus (*render)(const Job *, CpuWorkspace *); /* fills its outputs */
+    JobStatus (*blend)(const Job *, CpuWorkspace *);  /* blends PIL images of one size */
 } CpuTarget;
 
 extern const CpuTarget portable_target, avx2_target;
