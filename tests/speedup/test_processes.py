@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import pickle
 import random
+import re
 import signal
 import sys
 import threading
@@ -289,3 +290,16 @@ def test_trainers_get_the_same_losses():
     assert plain.splitlines()[:-1] == ours.splitlines()[:-1]
     assert len(plain.splitlines()) == 5
     assert ours.splitlines()[-1] == "ProcessIterator " * 3 + plain.split()[-1]
+
+
+def test_no_description_of_torchvisions_code_holds_an_address():
+    from torchvision import transforms as v1
+    from torchvision.transforms import v2
+
+    from cifarkit._speedup.pipelines import fingerprint, reuse
+
+    fingerprint.register_classes()
+    for T in (v1, v2):
+        random_ones = T.RandAugment(), T.AutoAugment(), T.ColorJitter(1), T.RandomResizedCrop(9)
+        others = T.RandomCrop(9), T.RandomErasing(), T.PILToTensor(), T.Normalize([0], [1])
+        assert not re.search(r"\d{9}", repr(reuse._guards_of(random_ones + others).describe()))

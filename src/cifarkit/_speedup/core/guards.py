@@ -79,6 +79,8 @@ class Guards:
 
 
 def _describe(value: object) -> object:
+    if type(value) in (staticmethod, classmethod):
+        return _describe(value.__func__)  # type: ignore[attr-defined]
     if type(value) is FunctionType:
         return value.__qualname__, value.__code__.co_filename, value.__code__.co_firstlineno
     if type(value) is dict or type(value) is tuple:
