@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms as v1
 from torchvision.datasets import CIFAR10
 from torchvision.transforms import v2
-from user_code import Cutout, OwnItems, TwoViews
+from user_code import Cutout, OwnItems, OwnPolicy, TwoViews, deit_transform, lightly_transform
 
 import cifarkit
 
@@ -31,7 +32,7 @@ BATCH, STEP_SECONDS, LATER_EPOCHS = 128, 0.005, 3
 
 class Script(NamedTuple):
     title: str
-    transform: Any
+    transform: Any  # A `partial` makes the transform, so that only its row imports its library.
     workers: int = 2
     start_method: str | None = "fork"
     dataset: type = CIFAR10
@@ -47,6 +48,7 @@ def scripts() -> dict[str, Script]:
         ]
     )
     floats = v1.Compose([v1.ToTensor(), v1.Normalize(*numbers)])
+    with_policy = [*crop.transforms[:2], OwnPolicy(), *floats.transforms]
     return {
         "alone": Script("crop, flip, normalise", crop, 0, None),
         "fork": Script("the same", crop),
@@ -58,6 +60,10 @@ def scripts() -> dict[str, Script]:
         "simclr": Script("SimCLR, by its own two-view class", TwoViews(compose("simclr", v1))),
         "subclass": Script("a subclass with its own __getitem__", crop, dataset=OwnItems),
         "cutout": Script("its own Cutout class", v1.Compose([*crop.transforms, Cutout()])),
+        "policy": Script("its own policy, on PIL images", v1.Compose(with_policy)),
+        "timm224": Script("timm's DeiT pipeline, at 224", partial(deit_transform, 224)),
+        "timm32": Script("timm's DeiT pipeline, at 32", partial(deit_transform, 32)),
+        "lightly": Script("lightly's SimCLR", partial(lightly_transform)),
     }
 
 
@@ -104,7 +110,8 @@ def measure(args: argparse.Namespace) -> dict[str, float]:
     if args.side == "cifarkit":
         cifarkit.compat.install()
     script, new_loader = scripts()[args.rows[0]], DataLoader
-    dataset = script.dataset(args.data, transform=script.transform)
+    transform = script.transform() if type(script.transform) is partial else script.transform
+    dataset = script.dataset(args.data, transform=transform)
     if args.images < len(dataset):
         dataset.data = dataset.data[: args.images].copy("K")
     if args.side == "spdl":

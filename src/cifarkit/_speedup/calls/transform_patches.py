@@ -1,0 +1,57 @@
+"""Replaces the call of each transform that can be native, for its use outside a `Compose`.
+
+A transform that is an `nn.Module` gets a `__call__` of its own. Its `forward` stays as it is,
+because `torch.jit.script` compiles that from its source.
+"""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from types import FrameType, ModuleType
+from typing import Any
+
+from cifarkit._speedup.calls import transform_call
+from cifarkit._speedup.calls.call import Slots
+from cifarkit._speedup.core.patching import Function, Patch, replace
+from cifarkit._speedup.core.switch import is_being_traced
+from cifarkit._speedup.pipelines.fingerprint import READERS, register_classes
+
+
+def patches(module: ModuleType) -> Iterator[Patch]:
+    """Yields the patches for `torchvision` or for `torchvision.transforms.v2`."""
+    register_classes()
+    transforms = module if module.__name__.endswith(".v2") else module.transforms
+    for name, kind in list(vars(transforms).items()):
+        if isinstance(kind, type) and READERS.get(kind) is True and name != "Compose":
+            if "__call__" in vars(kind):
+                yield from replace(kind, "__call__", partial(_replace_call, kind))
+            else:
+                yield kind, "__call__", _replace_call(kind, partial(_call_inherited, kind))
+
+
+def _call_inherited(kind: Any, self: Any, /, *inputs: Any, **keywords: Any) -> Any:
+    return super(kind, self).__call__(*inputs, **keywords)
+
+
+def _replace_call(kind: type, original: Function) -> Function:
+    slots = Slots(kind.__name__)
+
+    def call(self: Any, /, *inputs: Any, **keywords: Any) -> Any:
+        is_known = not is_being_traced() and type(self) is kind and len(inputs) == 1
+        if not is_known or keywords or _is_pipeline(sys._getframe().f_back):
+            return original(self, *inputs, **keywords)
+        return transform_call.run(self, inputs[0], slots, original, self, inputs[0])
+
+    # torch.compile limits how often it compiles one code object, so the classes cannot share one.
+    call.__code__ = call.__code__.replace()
+    return call
+
+
+def _is_pipeline(caller: FrameType | None) -> bool:
+    """Tells whether a pipeline makes the call. It has already timed and counted its transforms."""
+    module = caller and caller.f_globals.get("__name__")
+    if caller is None or type(module) is not str:
+        return False
+    return module.startswith("cifarkit.") or (
+        module.startswith("torchvision.") and caller.f_code.co_qualname.startswith("Compose.")
+    )
