@@ -32,7 +32,7 @@ class OwnItems(CIFAR10):
 
 
 class OwnPolicy:
-    """Applies two of twelve operations with Pillow, each at a random strength, as RandAugment does."""
+    """Applies two of twelve operations with Pillow, each at a random strength."""
 
     def __call__(self, image: Image.Image) -> Image.Image:
         for operation in random.choices(_OPERATIONS, k=2):

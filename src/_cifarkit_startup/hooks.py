@@ -26,8 +26,10 @@ _PATCHERS = {
         "pipelines.patches",
         "dataloader.patches",
         "calls.pillow_patches",
+        "calls.functional_patches",
+        "calls.transform_patches",
     ],
-    "torchvision.transforms.v2": ["pipelines.patches"],
+    "torchvision.transforms.v2": ["pipelines.patches", "calls.transform_patches"],
     **{
         f"{package}.datasets.cifar{classes}": ["data.keras_patches"]
         for package in ("keras", "keras.src", "tf_keras.src")
@@ -35,7 +37,8 @@ _PATCHERS = {
     },
 }
 
-# For each patched module's name: (owner, attribute name, original, replacement).
+# For each patched module's name: (owner, attribute name, original, replacement). The original
+# is None where a class only inherited the attribute.
 _replaced: dict[str, list[tuple[object, str, object, object]]] = {}
 
 
@@ -88,7 +91,11 @@ def disable() -> None:
     sys.meta_path[:] = [each for each in sys.meta_path if each is not _PatchingFinder]
     while _replaced:
         for owner, name, original, ours in _replaced.popitem()[1]:
-            if vars(owner).get(name) is ours:  # Otherwise a later patch of the user's stays.
+            if vars(owner).get(name) is not ours:  # A later patch of the user's stays.
+                continue
+            if original is None:
+                delattr(owner, name)
+            else:
                 setattr(owner, name, original)
 
 
@@ -120,7 +127,7 @@ def _patch(module: ModuleType) -> None:
         try:
             patcher = __import__(f"cifarkit._speedup.{patcher_name}", fromlist=["patches"])
             for owner, name, ours in patcher.patches(module):
-                replaced.append((owner, name, vars(owner)[name], ours))
+                replaced.append((owner, name, vars(owner).get(name), ours))
                 setattr(owner, name, ours)
         except Exception as error:  # The script's own import must not fail for our sake.
             print(f"cifarkit leaves {module.__name__} as it is: {error!r}", file=sys.stderr)

@@ -22,7 +22,7 @@ _CAUSES_OF_NO_START = """Likely causes:
 You can also put `cifarkit run` inside the launcher, directly before `python`."""
 _CAUSES_OF_NO_IMAGE = """Likely causes:
   - The script stopped before it read an image.
-  - It augments with another library, or calls transforms one by one, without a Compose.
+  - It augments with neither torchvision nor Pillow, but with OpenCV or NumPy, for example.
   - It trains in another process, which it starts with a PYTHONPATH of its own."""
 
 

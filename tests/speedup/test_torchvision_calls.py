@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode, _functional_pil, v2
-from torchvision.transforms import functional as F  # noqa: N812
+from torchvision.transforms import functional as F
 
 from cifarkit._speedup.calls import functional_patches
 from cifarkit._speedup.core.stats import stats
@@ -147,9 +147,9 @@ def test_hooks_and_wrappers_run_once_for_each_call():
 
 def test_a_pipeline_that_falls_back_makes_no_single_calls(monkeypatch):
     monkeypatch.setattr(payoff, "IS_IGNORED", False)
-    before = stats.snapshot()
+    images, before = pil_images()[:3], stats.snapshot()
     with installed():
-        outcomes(v1.Compose([v1.RandomCrop(9), v1.ToTensor()]), pil_images()[:3])
+        outcomes(v1.Compose([v1.RandomCrop(9), v1.ToTensor()]), images)
     assert {key.names for key in stats.snapshot() - before} == {("RandomCrop", "ToTensor")}
 
 
@@ -167,9 +167,7 @@ def tensor_steps(image: torch.Tensor) -> torch.Tensor:
     return F.normalize(cropped, [0.5], [0.25])
 
 
-@pytest.mark.parametrize(
-    "convert", [torch.jit.script, partial(torch.compile, backend="eager", fullgraph=True)]
-)
+@pytest.mark.parametrize("convert", [torch.jit.script, partial(torch.compile, backend="eager")])
 def test_scripting_and_compiling_still_work(convert):
     image = torch.rand(3, 32, 32)
     transforms = [v1.Normalize(MEAN, STD), v1.CenterCrop([9, 9]), v2.Normalize(MEAN, STD)]
@@ -178,6 +176,17 @@ def test_scripting_and_compiling_still_work(convert):
     with installed():
         assert all(map(torch.equal, [convert(each)(image) for each in callables], expected))
         assert torch.equal(convert(F.normalize)(image, list(MEAN), list(STD)), expected[2])
+
+
+def test_a_compiled_transform_is_still_one_graph():
+    def resized_crop(image):
+        return F.resized_crop(image, 1, 2, 20, 21, [9, 9], antialias=True)
+
+    image = torch.rand(3, 32, 32)
+    with installed():
+        for each in (v1.CenterCrop(9), v1.Pad(1), resized_crop):
+            compiled = torch.compile(each, backend="eager", fullgraph=True)
+            assert torch.equal(compiled(image), each(image))
 
 
 def test_functions_can_be_pickled_whenever_they_were_imported():

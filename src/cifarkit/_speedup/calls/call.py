@@ -46,7 +46,7 @@ class NativeCall(NamedTuple):
     skips: Iterable[tuple[object, str]] = ()
 
     def replacement_for(self, original: Function) -> Function:
-        native, slots, verdict = self.native, _Slots(self.name), _Verdict(self, original)
+        native, slots, verdict = self.native, Slots(self.name), _Verdict(self, original)
         # These are local variables, because the replacement runs several times for each image.
         takes, position = self.takes, self.image_position
         checks_every_input = self_check.checks_every_input()
@@ -129,7 +129,7 @@ class _Verdict:
         return ours == theirs[: len(ours)] and self.agrees(self._call.examples, {})
 
 
-class _Slots(dict[str, int]):
+class Slots(dict[str, int]):
     """One function's slots in the statistics, by the reason for falling back. "" is for native."""
 
     def __init__(self, name: str) -> None:

@@ -126,5 +126,9 @@ _RESIZED_CROP = NativeCall(
     _resized_crop,
     _resized_crop_examples,
     observe,
-    [(owner, name) for owner in (functional, _functional_pil, PilImage) for name in ("crop", "resize")],
+    [
+        (owner, name)
+        for owner in (functional, _functional_pil, PilImage)
+        for name in ("crop", "resize")
+    ],
 )

@@ -140,7 +140,7 @@ def transform(
     own_size = native.pil_size(self)
     is_affine = type(method) in _ENUMS and method == _AFFINE and type(data) in (tuple, list)
     is_matrix = is_affine and len(data) == 6 and _NUMBERS.issuperset(map(type, data))
-    if not (is_matrix and type(size) is tuple and _as_size(size) == own_size):
+    if not (is_matrix and type(size) is tuple and as_size(size) == own_size):
         return UNKNOWN_ARGUMENTS
     return _warp(self, own_size, data, resample, fillcolor)
 
@@ -191,22 +191,28 @@ def resize(
     if type(resample) in _ENUMS and resample == _NEAREST:
         return NO_GAIN
     own_size = native.pil_size(self)
-    resample, size = _BICUBIC if resample is None else resample, _as_size(size)
+    resample, size = _BICUBIC if resample is None else resample, as_size(size)
     filter_number = _FILTERS.get(resample) if type(resample) in _ENUMS else None
     if filter_number is None or not (size and box is reducing_gap is None):
         return UNKNOWN_ARGUMENTS
     if size == own_size:
         return NO_GAIN
-    (old_width, old_height), (width, height) = own_size, size
-    if old_height > 100 * old_width:  # Some versions of Pillow swap the two passes for these.
+    return resize_box(self, size[1], size[0], 0, 0, own_size[1], own_size[0], filter_number)
+
+
+def resize_box(image: Any, *arguments: int) -> Outcome:
+    """Crops and then resizes. The arguments are those of `Op.RESIZE`."""
+    top, left, bottom, right = arguments[2:6]
+    if bottom - top > 100 * (
+        right - left
+    ):  # Some versions of Pillow swap the two passes for these.
         return "its image is very narrow"
-    instruction = Op.RESIZE, height, width, 0, 0, old_height, old_width, filter_number
-    if failed_probes[Op.RESIZE] and _differs(*instruction):
+    if failed_probes[Op.RESIZE] and _differs(Op.RESIZE, *arguments):
         return DIFFERS
-    return kernel.render_pil(self, *instruction) or UNKNOWN_IMAGE
+    return kernel.render_pil(image, Op.RESIZE, *arguments) or UNKNOWN_IMAGE
 
 
-def _as_size(size: Any) -> tuple[int, int] | None:
+def as_size(size: Any) -> tuple[int, int] | None:
     if type(size) not in (tuple, list) or len(size) != 2:
         return None
     width, height = size

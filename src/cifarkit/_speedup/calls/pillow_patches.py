@@ -106,12 +106,12 @@ def _native_calls() -> Iterator[tuple[object, str, NativeCall]]:
     takes = pil_memory.native.pil_size
     for owner, name, native, examples, skips in _CALLS:
         label = f"{owner.__name__.removeprefix('PIL.')}.{name}"
-        yield owner, name, NativeCall(label, takes, 0, native, examples, _observe, skips)
+        yield owner, name, NativeCall(label, takes, 0, native, examples, observe, skips)
     for kind, native, skips in _ENHANCERS:
         label, examples = f"ImageEnhance.{kind.__name__}", partial(_enhancers, kind)
         yield kind, "__init__", NativeCall(label, takes, 1, native, examples, _observe_init, skips)
     takes, native = pillow.is_small_rgb_array, pillow.fromarray
-    call = NativeCall("Image.fromarray", takes, 0, native, _arrays, _observe, _FROM_BYTES)
+    call = NativeCall("Image.fromarray", takes, 0, native, _arrays, observe, _FROM_BYTES)
     yield Image, "fromarray", call
 
 
@@ -124,7 +124,7 @@ def _is_held_elsewhere(owner: object, name: str) -> bool:
     return sys.getrefcount(vars(owner)[name]) > 2  # The owner holds it, and so does this call.
 
 
-def _observe(function: Function, arguments: Arguments, keywords: dict[str, Any]) -> object:
+def observe(function: Function, arguments: Arguments, keywords: dict[str, Any]) -> object:
     return _describe(function(*arguments, **keywords))
 
 

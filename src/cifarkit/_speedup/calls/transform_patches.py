@@ -26,11 +26,14 @@ def patches(module: ModuleType) -> Iterator[Patch]:
             if "__call__" in vars(kind):
                 yield from replace(kind, "__call__", partial(_replace_call, kind))
             else:
-                yield kind, "__call__", _replace_call(kind, partial(_call_inherited, kind))
+                yield kind, "__call__", _replace_call(kind, _inherited_call(kind))
 
 
-def _call_inherited(kind: Any, self: Any, /, *inputs: Any, **keywords: Any) -> Any:
-    return super(kind, self).__call__(*inputs, **keywords)
+def _inherited_call(kind: Any) -> Function:
+    def call(self: Any, /, *inputs: Any, **keywords: Any) -> Any:
+        return super(kind, self).__call__(*inputs, **keywords)
+
+    return _with_own_code(call)
 
 
 def _replace_call(kind: type, original: Function) -> Function:
@@ -42,9 +45,13 @@ def _replace_call(kind: type, original: Function) -> Function:
             return original(self, *inputs, **keywords)
         return transform_call.run(self, inputs[0], slots, original, self, inputs[0])
 
-    # torch.compile limits how often it compiles one code object, so the classes cannot share one.
-    call.__code__ = call.__code__.replace()
-    return call
+    return _with_own_code(call)
+
+
+def _with_own_code(function: Function) -> Function:
+    """torch.compile limits how often it compiles one code object, so classes cannot share one."""
+    function.__code__ = function.__code__.replace()
+    return function
 
 
 def _is_pipeline(caller: FrameType | None) -> bool:

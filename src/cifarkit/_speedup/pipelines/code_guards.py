@@ -80,6 +80,8 @@ class CodeGuards(Guards):
                         self._add_functions_named_by(function)
 
     def _add_functions_named_by(self, function: FunctionType) -> None:
+        if package_of(function) == "cifarkit":  # It stands for the function that it replaces.
+            function = getattr(function, "__wrapped__", function)
         if package_of(function) != "torchvision" or function in self._visited:
             return
         self._visited.add(function)
