@@ -12,9 +12,10 @@ from typing import Any
 from torchvision import transforms as v1
 from torchvision.transforms import _functional_pil, functional
 
-from cifarkit._speedup.calls import pillow, transform_call
-from cifarkit._speedup.calls.call import UNKNOWN_ARGUMENTS, Arguments, NativeCall, Slots
+from cifarkit._speedup.calls import pillow
+from cifarkit._speedup.calls.call import UNKNOWN_ARGUMENTS, Arguments, NativeCall
 from cifarkit._speedup.calls.pillow_patches import observe
+from cifarkit._speedup.calls.transform_call import TransformCall
 from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.core.switch import is_being_traced
 from cifarkit._speedup.native import pil_memory
@@ -64,25 +65,25 @@ def _is_called_by_transform() -> bool:
 
 
 def _replace_conversion(transform: Any, original: Function) -> Function:
-    slots = Slots(f"functional.{original.__name__}")
+    run = TransformCall(f"functional.{original.__name__}", original).run
 
     def convert(*arguments: Any, **keywords: Any) -> Any:
         if is_being_traced() or len(arguments) != 1 or keywords or _is_called_by_transform():
             return original(*arguments, **keywords)
-        return transform_call.run(transform, arguments[0], slots, original, arguments[0])
+        return run(transform, arguments[0], arguments[0])
 
     return convert
 
 
 def _replace_normalize(original: Function) -> Function:
-    slots = Slots("functional.normalize")
+    run = TransformCall("functional.normalize", original).run
 
     def normalize(tensor: Any, mean: Any, std: Any, inplace: Any = False) -> Any:
         if is_being_traced() or _is_called_by_transform():
             return original(tensor, mean, std, inplace)
         transform = object.__new__(v1.Normalize)  # Its constructor takes longer than the kernel.
         transform.__dict__.update(_NORMALIZE_ATTRIBUTES, mean=mean, std=std, inplace=inplace)
-        return transform_call.run(transform, tensor, slots, original, tensor, mean, std, inplace)
+        return run(transform, tensor, tensor, mean, std, inplace)
 
     return normalize
 
@@ -104,6 +105,8 @@ def _resized_crop(
     (image_width, image_height), bottom, right = img.size, top + height, left + width
     if not (0 <= top < bottom <= image_height and 0 <= left < right <= image_width):
         return "its box is empty, or reaches outside the image"
+    if size == (height, width):
+        return pillow.NO_GAIN
     filter_number = 1 if interpolation is _BILINEAR else 2
     return pillow.resize_box(img, *size, top, left, bottom, right, filter_number)
 

@@ -3,12 +3,12 @@
 So it has the segments, guards, self-checks and timings of the front end for pipelines.
 """
 
-from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
 from cifarkit._speedup.calls.call import Slots
 from cifarkit._speedup.core import switch
+from cifarkit._speedup.core.patching import Function
 from cifarkit._speedup.core.stats import stats
 from cifarkit._speedup.native.images import kernel_input, key_of
 from cifarkit._speedup.native.segment import FELL_BACK
@@ -21,48 +21,73 @@ NEW_ARGUMENTS = "cifarkit waits until the same arguments come again"
 # would cost more than the call, and empty the cache. So a fingerprint has to come several times.
 _sightings: dict[int, int] = {}
 _SIGHTINGS_NEEDED, _MAX_FINGERPRINTS = 4, 1024
+# Finding out that a cheap call falls back can take a third of its time. So after several such calls
+# in a row, the next ones go straight to the original.
+_FALLBACKS_IN_A_ROW, _SKIPPED_CALLS = 8, 63
 
 
-def run(
-    transform: Any, image: Any, slots: Slots, original: Callable[..., Any], *arguments: Any
-) -> Any:
-    """Returns `transform(image)` natively, or else `original(*arguments)`, which is the same."""
-    if not switch.is_on():
-        if not switch.is_bypassed():
-            stats.counts[slots[switch.reason_to_be_off()]] += 1
-        return original(*arguments)
-    if isinstance(key := key_of(image), str):
-        stats.counts[slots[key]] += 1
-        return original(*arguments)
+class TransformCall:
+    """The calls of one function, or of all the transforms of one class."""
 
-    transforms = (transform,)
-    route = cache.routes.get(call := fingerprint(transforms, 0, READERS, key))
-    if route is None or not route.check():
-        if route is None and not _comes_again(call):
-            stats.counts[slots[NEW_ARGUMENTS]] += 1
-            return original(*arguments)
-        route = cache.find_route(transforms, 0, key)
+    __slots__ = ("_calls_to_skip", "_fallbacks", "_last_slot", "_original", "_slots")
 
-    choice = route.choice
-    if choice.segment:
+    def __init__(self, name: str, original: Function) -> None:
+        self._slots, self._original = Slots(name), original
+        self._fallbacks = self._calls_to_skip = self._last_slot = 0
+
+    def run(self, transform: Any, image: Any, *arguments: Any) -> Any:
+        """Returns `transform(image)` natively, or else the original's result for the arguments."""
+        if self._calls_to_skip > 0:
+            self._calls_to_skip -= 1
+            stats.counts[self._last_slot] += 1
+            return self._original(*arguments)
+        if not switch.is_on():
+            if switch.is_bypassed():
+                return self._original(*arguments)
+            return self._fall_back(switch.reason_to_be_off(), arguments)
+        if isinstance(key := key_of(image), str):
+            return self._fall_back(key, arguments)
+
+        transforms = (transform,)
+        route = cache.routes.get(identity := fingerprint(transforms, 0, READERS, key))
+        if route is None or not route.check():
+            if route is None and not _comes_again(identity):
+                return self._fall_back(NEW_ARGUMENTS, arguments)
+            route = cache.find_route(transforms, 0, key)
+        choice = route.choice
+        if choice.timings:
+            return self._run_timed(choice.timings, image, arguments)
+        if not choice.segment:
+            return self._fall_back(choice.reason, arguments)
+
         if choice.is_checked:
             comparison.check_image(choice.segment, transforms, image)
-        if (result := choice.segment.apply(kernel_input(image), image)) is not None:
-            stats.counts[slots[""]] += 1
-            if payoff.account.debt > 0:
-                payoff.account.debt -= choice.seconds_saved
-            return result
-    stats.counts[slots[FELL_BACK if choice.segment else choice.reason]] += 1
-    if not choice.timings:
-        return original(*arguments)
-    began = perf_counter()
-    result = original(*arguments)
-    choice.timings.record([perf_counter() - began], image, result)
-    return result
+        if (result := choice.segment.apply(kernel_input(image), image)) is None:
+            return self._fall_back(FELL_BACK, arguments)
+        self._fallbacks = 0
+        stats.counts[self._slots[""]] += 1
+        if payoff.account.debt > 0:
+            payoff.account.debt -= choice.seconds_saved
+        return result
+
+    def _fall_back(self, reason: str, arguments: tuple[Any, ...]) -> Any:
+        self._last_slot, self._fallbacks = self._slots[reason], self._fallbacks + 1
+        if self._fallbacks >= _FALLBACKS_IN_A_ROW and not payoff.IS_IGNORED:
+            self._calls_to_skip = _SKIPPED_CALLS
+        stats.counts[self._last_slot] += 1
+        return self._original(*arguments)
+
+    def _run_timed(self, timings: payoff.Timings, image: Any, arguments: tuple[Any, ...]) -> Any:
+        self._fallbacks = 0
+        stats.counts[self._slots[payoff.STILL_TIMING]] += 1
+        began = perf_counter()
+        result = self._original(*arguments)
+        timings.record([perf_counter() - began], image, result)
+        return result
 
 
-def _comes_again(call: int) -> bool:
+def _comes_again(identity: int) -> bool:
     if len(_sightings) >= _MAX_FINGERPRINTS:
         _sightings.clear()
-    sightings = _sightings[call] = _sightings.get(call, 0) + 1
+    sightings = _sightings[identity] = _sightings.get(identity, 0) + 1
     return sightings >= _SIGHTINGS_NEEDED or payoff.IS_IGNORED

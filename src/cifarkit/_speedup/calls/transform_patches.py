@@ -10,8 +10,7 @@ from functools import partial
 from types import FrameType, ModuleType
 from typing import Any
 
-from cifarkit._speedup.calls import transform_call
-from cifarkit._speedup.calls.call import Slots
+from cifarkit._speedup.calls.transform_call import TransformCall
 from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.core.switch import is_being_traced
 from cifarkit._speedup.pipelines.fingerprint import READERS, register_classes
@@ -37,13 +36,13 @@ def _inherited_call(kind: Any) -> Function:
 
 
 def _replace_call(kind: type, original: Function) -> Function:
-    slots = Slots(kind.__name__)
+    run = TransformCall(kind.__name__, original).run
 
     def call(self: Any, /, *inputs: Any, **keywords: Any) -> Any:
         is_known = not is_being_traced() and type(self) is kind and len(inputs) == 1
         if not is_known or keywords or _is_pipeline(sys._getframe().f_back):
             return original(self, *inputs, **keywords)
-        return transform_call.run(self, inputs[0], slots, original, self, inputs[0])
+        return run(self, inputs[0], self, inputs[0])
 
     return _with_own_code(call)
 
