@@ -58,32 +58,29 @@ def _is_held_by_script(name: str) -> bool:
     return sys.getrefcount(vars(functional)[name]) > len(_modules_with(name)) + 1
 
 
-def _is_called_by_transform() -> bool:
-    """Tells whether torchvision called the replacement. Its transform was timed and counted."""
-    caller = sys._getframe(1).f_back
-    return caller is None or str(caller.f_globals.get("__name__")).startswith("torchvision.")
-
-
 def _replace_conversion(transform: Any, original: Function) -> Function:
-    run = TransformCall(f"functional.{original.__name__}", original).run
+    calls = TransformCall(f"functional.{original.__name__}", lambda _, image: original(image))
 
     def convert(*arguments: Any, **keywords: Any) -> Any:
-        if is_being_traced() or len(arguments) != 1 or keywords or _is_called_by_transform():
+        if is_being_traced() or len(arguments) != 1 or keywords or calls.is_skipped():
             return original(*arguments, **keywords)
-        return run(transform, arguments[0], arguments[0])
+        return calls.run(transform, arguments[0])
 
     return convert
 
 
 def _replace_normalize(original: Function) -> Function:
-    run = TransformCall("functional.normalize", original).run
+    def plain(transform: Any, tensor: Any) -> Any:
+        return original(tensor, transform.mean, transform.std, transform.inplace)
+
+    calls = TransformCall("functional.normalize", plain)
 
     def normalize(tensor: Any, mean: Any, std: Any, inplace: Any = False) -> Any:
-        if is_being_traced() or _is_called_by_transform():
+        if is_being_traced() or calls.is_skipped():
             return original(tensor, mean, std, inplace)
         transform = object.__new__(v1.Normalize)  # Its constructor takes longer than the kernel.
         transform.__dict__.update(_NORMALIZE_ATTRIBUTES, mean=mean, std=std, inplace=inplace)
-        return run(transform, tensor, tensor, mean, std, inplace)
+        return calls.run(transform, tensor)
 
     return normalize
 

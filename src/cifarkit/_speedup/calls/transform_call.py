@@ -3,6 +3,7 @@
 So it has the segments, guards, self-checks and timings of the front end for pipelines.
 """
 
+import sys
 from time import perf_counter
 from typing import Any
 
@@ -16,6 +17,13 @@ from cifarkit._speedup.pipelines import cache, comparison, payoff
 from cifarkit._speedup.pipelines.fingerprint import READERS, fingerprint
 
 NEW_ARGUMENTS = "cifarkit waits until the same arguments come again"
+_PIPELINE_PACKAGES = (
+    "torchvision.transforms",
+    "cifarkit._speedup.pipelines",
+    "torchvision.transforms.v2",
+    "torchvision.transforms.v2.functional",
+    "cifarkit._batches.transforms",
+)
 
 # Scripts often sample a transform's arguments for each image. Finding a route for each of those
 # would cost more than the call, and empty the cache. So a fingerprint has to come several times.
@@ -27,61 +35,79 @@ _FALLBACKS_IN_A_ROW, _SKIPPED_CALLS = 8, 63
 
 
 class TransformCall:
-    """The calls of one function, or of all the transforms of one class."""
+    """The calls of one function, or of all the transforms of one class.
 
-    __slots__ = ("_calls_to_skip", "_fallbacks", "_last_slot", "_original", "_slots")
+    Args:
+        name: that in the report.
+        plain: takes a transform and an image, and runs torchvision's own code.
+    """
 
-    def __init__(self, name: str, original: Function) -> None:
-        self._slots, self._original = Slots(name), original
+    __slots__ = ("_calls_to_skip", "_fallbacks", "_last_slot", "_plain", "_slots")
+
+    def __init__(self, name: str, plain: Function) -> None:
+        self._slots, self._plain = Slots(name), plain
         self._fallbacks = self._calls_to_skip = self._last_slot = 0
 
-    def run(self, transform: Any, image: Any, *arguments: Any) -> Any:
-        """Returns `transform(image)` natively, or else the original's result for the arguments."""
-        if self._calls_to_skip > 0:
-            self._calls_to_skip -= 1
-            stats.counts[self._last_slot] += 1
-            return self._original(*arguments)
+    def is_skipped(self) -> bool:
+        """Tells a replacement whether its current call has to go straight to the original.
+
+        That is so if a pipeline makes it, which has already timed and counted its transforms.
+        """
+        try:
+            caller = sys._getframe(2)
+        except ValueError:  # The replacement is the first function of its thread.
+            return True
+        if caller.f_globals.get("__package__") in _PIPELINE_PACKAGES:
+            return True
+        if self._calls_to_skip <= 0:
+            return False
+        self._calls_to_skip -= 1
+        stats.counts[self._last_slot] += 1
+        return True
+
+    def run(self, transform: Any, image: Any) -> Any:
+        """Returns what the transform makes of the image, natively if that pays."""
         if not switch.is_on():
             if switch.is_bypassed():
-                return self._original(*arguments)
-            return self._fall_back(switch.reason_to_be_off(), arguments)
+                return self._plain(transform, image)
+            return self._fall_back(switch.reason_to_be_off(), transform, image)
         if isinstance(key := key_of(image), str):
-            return self._fall_back(key, arguments)
+            return self._fall_back(key, transform, image)
 
         transforms = (transform,)
         route = cache.routes.get(identity := fingerprint(transforms, 0, READERS, key))
         if route is None or not route.check():
             if route is None and not _comes_again(identity):
-                return self._fall_back(NEW_ARGUMENTS, arguments)
+                return self._fall_back(NEW_ARGUMENTS, transform, image)
             route = cache.find_route(transforms, 0, key)
         choice = route.choice
         if choice.timings:
-            return self._run_timed(choice.timings, image, arguments)
+            return self._run_timed(choice.timings, transform, image)
         if not choice.segment:
-            return self._fall_back(choice.reason, arguments)
+            return self._fall_back(choice.reason, transform, image)
 
         if choice.is_checked:
             comparison.check_image(choice.segment, transforms, image)
         if (result := choice.segment.apply(kernel_input(image), image)) is None:
-            return self._fall_back(FELL_BACK, arguments)
+            return self._fall_back(FELL_BACK, transform, image)
         self._fallbacks = 0
         stats.counts[self._slots[""]] += 1
         if payoff.account.debt > 0:
             payoff.account.debt -= choice.seconds_saved
         return result
 
-    def _fall_back(self, reason: str, arguments: tuple[Any, ...]) -> Any:
+    def _fall_back(self, reason: str, transform: Any, image: Any) -> Any:
         self._last_slot, self._fallbacks = self._slots[reason], self._fallbacks + 1
         if self._fallbacks >= _FALLBACKS_IN_A_ROW and not payoff.IS_IGNORED:
             self._calls_to_skip = _SKIPPED_CALLS
         stats.counts[self._last_slot] += 1
-        return self._original(*arguments)
+        return self._plain(transform, image)
 
-    def _run_timed(self, timings: payoff.Timings, image: Any, arguments: tuple[Any, ...]) -> Any:
+    def _run_timed(self, timings: payoff.Timings, transform: Any, image: Any) -> Any:
         self._fallbacks = 0
         stats.counts[self._slots[payoff.STILL_TIMING]] += 1
         began = perf_counter()
-        result = self._original(*arguments)
+        result = self._plain(transform, image)
         timings.record([perf_counter() - began], image, result)
         return result
 

@@ -4,10 +4,9 @@ A transform that is an `nn.Module` gets a `__call__` of its own. Its `forward` s
 because `torch.jit.script` compiles that from its source.
 """
 
-import sys
 from collections.abc import Iterator
 from functools import partial
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from cifarkit._speedup.calls.transform_call import TransformCall
@@ -35,14 +34,16 @@ def _inherited_call(kind: Any) -> Function:
     return _with_own_code(call)
 
 
-def _replace_call(kind: type, original: Function) -> Function:
-    run = TransformCall(kind.__name__, original).run
+def _replace_call(kind: Any, original: Function) -> Function:
+    parent = kind.__base__
+    # Every transform that falls back in a pipeline comes through here, and this way is quicker.
+    plain = vars(kind).get("__call__") or (lambda self, image: parent.__call__(self, image))
+    calls = TransformCall(kind.__name__, plain)
 
     def call(self: Any, /, *inputs: Any, **keywords: Any) -> Any:
-        is_known = not is_being_traced() and type(self) is kind and len(inputs) == 1
-        if not is_known or keywords or _is_pipeline(sys._getframe().f_back):
+        if is_being_traced() or type(self) is not kind or len(inputs) != 1 or keywords:
             return original(self, *inputs, **keywords)
-        return run(self, inputs[0], self, inputs[0])
+        return plain(self, inputs[0]) if calls.is_skipped() else calls.run(self, inputs[0])
 
     return _with_own_code(call)
 
@@ -51,13 +52,3 @@ def _with_own_code(function: Function) -> Function:
     """torch.compile limits how often it compiles one code object, so classes cannot share one."""
     function.__code__ = function.__code__.replace()
     return function
-
-
-def _is_pipeline(caller: FrameType | None) -> bool:
-    """Tells whether a pipeline makes the call. It has already timed and counted its transforms."""
-    module = caller and caller.f_globals.get("__name__")
-    if caller is None or type(module) is not str:
-        return False
-    return module.startswith("cifarkit.") or (
-        module.startswith("torchvision.") and caller.f_code.co_qualname.startswith("Compose.")
-    )
