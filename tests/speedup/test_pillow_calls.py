@@ -11,7 +11,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import torchvision  # noqa: F401  Pillow is patched along with it.
+import torchvision  # Pillow is patched along with it.
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 import cifarkit.compat
@@ -365,3 +365,15 @@ def test_the_report_has_one_table_for_all_calls():
         ["Image.fromarray", "1", "0"],
         ["ImageOps.autocontrast", "1", "1"],
     ]
+
+
+def test_with_an_unknown_pillow_only_pipelines_that_end_in_tensors_are_native(monkeypatch):
+    cifarkit.compat.uninstall()
+    monkeypatch.setattr(pil_memory, "IS_SUPPORTED", False)
+    cifarkit.compat.install()
+    image, v1 = Image.fromarray(NOISE), torchvision.transforms
+    assert not counted(lambda: ImageOps.invert(image))
+    crop, to_tensor = v1.CenterCrop(20), v1.ToTensor()
+    assert v1.Compose([crop])(image) == crop(image)
+    assert v1.Compose([crop, to_tensor])(image).equal(to_tensor(crop(image)))
+    assert counted(lambda: v1.Compose([crop, to_tensor])(image)) == {("CenterCrop", ""): 1}
