@@ -135,7 +135,7 @@ def resize(rng, image):
 def blur(rng, image):
     radius = rng.choice([number(rng, 0, 2), number(rng, 0.1, 2), number(rng, 0, 20)])
     if not image.size[0] or (isinstance(radius, int | float) and not radius < 1e6):
-        radius = (0, 0)  # Pillow 10 and 11 themselves crash on these.
+        return image.copy()  # Pillow 10 and 11 themselves crash when they blur these.
     others = [ImageFilter.GaussianBlur, ImageFilter.SMOOTH, ImageFilter.BoxBlur(1), None]
     return image.filter(rng.choice([*[ImageFilter.GaussianBlur(radius)] * 16, *others]))
 
