@@ -130,6 +130,7 @@ class Script:
             lambda: data.DistributedSampler(dataset, 2, 1),
             lambda: LazySampler(size),
             lambda: odd,
+            lambda: [*some.astype(np.uint32), *some[:5].tolist()],
         )()
         if self.chance(0.2):
             return {"batch_sampler": data.BatchSampler(sampler, batch_size, False)}

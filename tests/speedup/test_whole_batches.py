@@ -8,6 +8,7 @@ import sys
 import weakref
 from collections import Counter
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -182,6 +183,17 @@ def test_a_patch_of_torchs_collating_takes_effect(workers, monkeypatch):
     assert compare(lambda: epoch(loader)) == native(workers)
     monkeypatch.setitem(_utils.collate.default_collate_fn_map, int, lambda x, **_: torch.tensor(7))
     assert compare(lambda: epoch(loader)) == {"default_collate_fn_map has been changed"}
+
+
+@needs_fork
+def test_a_patch_of_the_datasets_class_does_not_reach_persistent_workers():
+    def run():
+        loader = loader_of(cifar(), 8, num_workers=1, persistent_workers=True)
+        first = epoch(loader)
+        with mock.patch.object(CIFAR10, "__getitem__", lambda self, index: index):
+            return first + epoch(loader)
+
+    assert compare(run) == {THREADS}
 
 
 def test_an_unknown_torch_and_the_off_switch_leave_the_loader_alone(monkeypatch):

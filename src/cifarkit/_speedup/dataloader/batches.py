@@ -1,7 +1,7 @@
 """Makes a collated batch with the kernel, and compares that with torch's own way."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from cifarkit._speedup.dataloader.sources import Source, source_of
 from cifarkit._speedup.native.images import to_chw
 from cifarkit._speedup.native.segment import Segment
 from cifarkit._speedup.native.torch_generator import TorchGenerator
+from cifarkit._speedup.pipelines.patches import get_item
 
 Batch = list[Any]  # The images and the labels, each as an array or a tensor.
 Pools = dict[np.dtype[Any], ArrayPool]
@@ -53,6 +54,7 @@ class BatchMaker:
     """Makes the batches of one worker, or those of the script's own thread.
 
     Args:
+        dataset: the script's own, or for a worker a copy of it.
         find_source: returns the source of a CIFAR dataset inside `dataset`.
         generator: the one that the transforms draw from.
         pins: whether to write into pinned memory.
@@ -69,12 +71,13 @@ class BatchMaker:
     ) -> None:
         self.dataset, self._find_source, self._generator = dataset, find_source, generator
         self._pools, self._pins = pools, pins
+        self._is_worker = generator.generator is not torch.default_generator
         self._scratch = lru_cache(4)(_scratch_tensor)
         self._is_checked = self_check.checks_every_input()
 
     def plan(self, indices: Any) -> _Plan:
         """Returns the plan for a batch, or falls back."""
-        parts, labels = locate(self.dataset, indices)
+        parts, labels = locate(self.dataset, indices, self._is_worker)
         sources = [self._find_source(part.cifar) for part in parts]
         require_one_format(sources)
         return _Plan(indices, parts, sources, labels)
@@ -128,15 +131,15 @@ class BatchMaker:
                     self._scratch(words).random_(generator=generator.generator)
             done, native = done + count, native + count
             if done < len(rows):
-                out[done] = to_chw(self._call_library(cifar.__getitem__, int(rows[done]))[0])
+                out[done] = to_chw(self._call_library(partial(get_item, cifar), int(rows[done]))[0])
                 done += 1
         return native
 
     def _call_library(self, function: Callable[[Any], Any], argument: Any) -> Any:
         """Calls torch's or torchvision's own code, and has it draw from this maker's generator."""
-        generator = self._generator.generator
-        if generator is torch.default_generator:
+        if not self._is_worker:
             return function(argument)
+        generator = self._generator.generator
         rng = ForkedRng(generator.get_state())
         try:
             return rng.apply([function], argument)

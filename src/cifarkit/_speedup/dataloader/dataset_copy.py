@@ -37,7 +37,7 @@ def copy_for_workers(dataset: Any, *, is_forked: bool) -> Any:
             shared memory.
     """
     new = _copy_without_images(dataset, is_forked)
-    parts, _ = locate(new, np.arange(len(new)))
+    parts, _ = locate(new, np.arange(len(new)), is_copy=True)
     for cifar in cifars_in(new):
         rows = next((part.rows for part in parts if part.cifar is cifar), np.empty(0, np.int64))
         cifar.data = _copy_images(cifar.data, rows)

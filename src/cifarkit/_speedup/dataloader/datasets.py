@@ -28,6 +28,7 @@ _DECISIVE_NAMES: dict[type, set[str]] = {
 _DTYPES: dict[type, np.dtype[Any]] = {int: np.dtype(np.int64), float: np.dtype(np.float64)}
 _DTYPES |= {each.type: each for each in map(np.dtype, ("u1", "i1", "i2", "i4", "i8", "f4", "f8"))}
 _TENSOR_DTYPES = {getattr(torch, dtype.name) for dtype in _DTYPES.values()}
+_INDEX_TYPES = {int, np.int64, np.int32, np.uint32, np.int16, np.uint16}
 _NOT_NUMBERS = "its indices or targets are not plain numbers of one type"
 
 
@@ -64,13 +65,17 @@ def cifars_in(dataset: Any) -> Iterator[Any]:
             yield from cifars_in(inner)
 
 
-def locate(dataset: Any, indices: Any) -> tuple[list[Part], Array]:
-    """Returns where the samples are, and their collated labels. Falls back at any odd index."""
+def locate(dataset: Any, indices: Any, is_copy: bool) -> tuple[list[Part], Array]:
+    """Returns where the samples are, and their collated labels. Falls back at any odd index.
+
+    Args:
+        is_copy: whether it is cifarkit's own copy, which no later patch of a class concerns.
+    """
     try:
         indices = _as_indices(indices)
-        parts = list(_parts(dataset, indices, np.arange(len(indices))))
+        parts = list(_parts(dataset, indices, np.arange(len(indices)), is_copy))
         labels = [to_array(_take(part.cifar.targets, part.rows)) for part in parts]
-    except (IndexError, AttributeError):
+    except (IndexError, OverflowError, AttributeError):
         raise FallBack("an index or a target is missing or out of range") from None
     if len(parts) == 1:
         return parts, labels[0]
@@ -79,10 +84,11 @@ def locate(dataset: Any, indices: Any) -> tuple[list[Part], Array]:
     return parts, np.concatenate(labels)[places.argsort()]
 
 
-def _parts(dataset: Any, indices: Int64Array, places: Int64Array) -> Iterator[Part]:
-    base = base_class_of(dataset)
+def _parts(dataset: Any, indices: Int64Array, places: Int64Array, is_copy: bool) -> Iterator[Part]:
+    base = type(dataset) if is_copy else base_class_of(dataset)
     if base is Subset:
-        yield from _parts(dataset.dataset, _as_indices(_take(dataset.indices, indices)), places)
+        inner_indices = _as_indices(_take(dataset.indices, indices))
+        yield from _parts(dataset.dataset, inner_indices, places, is_copy)
         return
     size = len(dataset.data) if base is CIFAR10 else dataset.cumulative_sizes[-1]
     require(indices.view(np.uint64).max() < size, "an index is negative or out of range")
@@ -93,7 +99,8 @@ def _parts(dataset: Any, indices: Int64Array, places: Int64Array) -> Iterator[Pa
     owners = np.searchsorted(starts[1:], indices, "right")
     for owner in set(owners.tolist()):
         chosen = owners == owner
-        yield from _parts(dataset.datasets[owner], indices[chosen] - starts[owner], places[chosen])
+        inner_indices = indices[chosen] - starts[owner]
+        yield from _parts(dataset.datasets[owner], inner_indices, places[chosen], is_copy)
 
 
 def _take(values: Any, indices: Int64Array) -> Any:
@@ -104,6 +111,8 @@ def _take(values: Any, indices: Int64Array) -> Any:
 
 
 def _as_indices(values: Any) -> Int64Array:
+    if type(values) in (list, tuple) and values and _INDEX_TYPES.issuperset(map(type, values)):
+        return np.fromiter(values, np.int64, len(values))
     array = to_array(values)
     require(array.ndim == 1 and array.dtype.kind == "i", "its indices are not signed integers")
     return np.ascontiguousarray(array, np.int64)
