@@ -7,6 +7,7 @@
 
 #include "dlpack.h"
 #include "config.h"
+#include "pillow.h"
 #include "workspace.h"
 
 /* The targets that this processor can run, from slowest to fastest. NULL ends the list. */
@@ -106,13 +107,15 @@ static int has_failed(JobStatus status) {
 
 /* Runs a job, and returns the result that _native.pyi describes.
  *
- * The GIL is released meanwhile, except for a single image: getting it back can take
+ * The GIL is released meanwhile, except for a single small image: getting it back can take
  * milliseconds. */
 static PyObject *run_job(NativeKernel *self, JobStatus (*work)(const Job *, CpuWorkspace *),
                          const Job *job) {
     CpuWorkspace *w = take_workspace(self);
     if (!w) return NULL;
-    PyThreadState *saved = job->sample_count > 1 && !job->rng ? PyEval_SaveThread() : NULL;
+    const int is_long =
+        job->sample_count > 1 || job->pillow_output.height * job->pillow_output.width > 128 * 128;
+    PyThreadState *saved = is_long && !job->rng ? PyEval_SaveThread() : NULL;
     const JobStatus status = work(job, w);
     if (saved) PyEval_RestoreThread(saved);
     put_back_workspace(self, w);
@@ -177,11 +180,25 @@ static PyObject *kernel_render_one(NativeKernel *self, PyObject *const *args, Py
     return result;
 }
 
-/* Renders one image into a buffer or a tensor, with random numbers from torch's RNG. */
+/* Parses one source image: an HWC buffer, the core of a PIL image, or a CHW tensor. */
+static int parse_any_source(Job *job, PyObject *image, HeldBuffers *held) {
+    if (PyObject_CheckBuffer(image)) return parse_hwc_image(job, image, held);
+    if (!is_core(image)) return parse_source_tensor(job, image);
+    return parse_core(&job->pillow_source, image) && use_pillow_source(job);
+}
+
+static int parse_any_output(Job *job, OutputArray *output, PyObject *out, HeldBuffers *held) {
+    const OutputFormat *format = &job->config->format;
+    if (PyObject_CheckBuffer(out)) return parse_one_output(output, format, out, held);
+    if (!is_core(out)) return parse_tensor(output, format, out);
+    return parse_core(&job->pillow_output, out) && use_pillow_output(job, output);
+}
+
+/* Renders one image into a buffer, a PIL image or a tensor, with random numbers from torch's RNG.
+ */
 static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *const *args,
                                               Py_ssize_t count) {
     if (count != 3) return PyErr_Format(PyExc_TypeError, "render_with_torch_rng takes 3 arguments");
-    const OutputFormat *format = &self->config.format;
     OutputArray output;
     Mt19937 rng;
     Job job = {
@@ -190,11 +207,8 @@ static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *cons
     Py_buffer views[3];
     HeldBuffers held = {views, 0};
     PyObject *result = NULL;
-    if ((PyObject_CheckBuffer(args[1]) ? parse_hwc_image(&job, args[1], &held)
-                                       : parse_source_tensor(&job, args[1])) &&
-        parse_engine(&job, &rng, self, args[2], &held) &&
-        (PyObject_CheckBuffer(args[0]) ? parse_one_output(&output, format, args[0], &held)
-                                       : parse_tensor(&output, format, args[0])))
+    if (parse_any_source(&job, args[1], &held) && parse_engine(&job, &rng, self, args[2], &held) &&
+        parse_any_output(&job, &output, args[0], &held))
         result = run_job(self, self->target->render, &job);
     release_buffers(&held);
     return result;
@@ -251,6 +265,8 @@ static PyObject *kernel_render_batch_with_torch_rng(NativeKernel *self, PyObject
     return result;
 }
 
+#include "pil_methods.h"
+
 #define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))kernel_##name, flags, NULL}
 
 static PyMethodDef kernel_methods[] = {
@@ -259,6 +275,9 @@ static PyMethodDef kernel_methods[] = {
     METHOD(render_one, METH_FASTCALL),
     METHOD(render_with_torch_rng, METH_FASTCALL),
     METHOD(render_batch_with_torch_rng, METH_VARARGS),
+    METHOD(render_pil, METH_FASTCALL),
+    METHOD(array_to_pil, METH_O),
+    METHOD(blend_pil, METH_VARARGS),
     {0},
 };
 static PyType_Slot kernel_slots[] = {
@@ -270,6 +289,9 @@ PyObject *compile_guards(PyObject *module, PyObject *guards);
 PyObject *fingerprint(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 static PyMethodDef functions[] = {
+    {"describe_pillow", describe_pillow, METH_VARARGS, NULL},
+    {"pil_size", pil_size, METH_O, NULL},
+    {"black_pil", black_pil, METH_O, NULL},
     {"compile_guards", compile_guards, METH_O, NULL},
     {"fingerprint", (PyCFunction)(void (*)(void))fingerprint, METH_FASTCALL, NULL},
     {0},
