@@ -58,7 +58,7 @@ class LazySampler:
 
 
 class Script:
-    """A random loader, and a random way to use it."""
+    """A random loader, and a random way to use it. With no start method, it has no workers."""
 
     def __init__(self, seed, start_method=None):
         self.rng, self.cifars, self.subsets = np.random.default_rng(seed), [], []
@@ -68,10 +68,9 @@ class Script:
             *(lambda x: np.eye(10, dtype=np.float32)[x], lambda x: list(map(float, x))),
         )
         seed_all(seed)
-        dataset, workers = self.dataset(self.pick(0, 0, 1, 2, 3)), self.pick(0, 1, 2, 3)
+        dataset = self.dataset(self.pick(0, 0, 1, 2, 3))
+        workers = self.pick(1, 2, 3) if start_method else 0
         options = self.sampling(dataset)
-        if start_method:
-            workers = self.pick(1, 2)
         if workers:
             options["multiprocessing_context"] = start_method
             options["persistent_workers"] = self.chance(0.5)

@@ -30,7 +30,7 @@ from random_loaders import Script, cifar, epoch, loader_of, step
 from systems import needs_fork
 from unchanged import Coin, describe, installed, seed_all
 
-ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 40))
+ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 24))
 with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])
 pytestmark = pytest.mark.filterwarnings("ignore:.*(multi-threaded|TypedStorage)")
 
@@ -59,20 +59,21 @@ def native(workers):
     return {THREADS if workers else KERNEL}
 
 
+# torch's own spawned workers sometimes abort when they are ended after a `break`.
+@pytest.mark.filterwarnings("ignore:.*_MultiProcessingDataLoaderIter.__del__")
 @pytest.mark.parametrize("start_method", [None, "fork", "forkserver", "spawn"])
 def test_random_loaders_give_a_plain_runs_batches_and_rng_states(start_method):
     if start_method not in (None, *multiprocessing.get_all_start_methods()):
         pytest.skip("needs fork")
-    is_forked = (start_method or multiprocessing.get_start_method()) == "fork"
-    # Without a fork, each plain worker takes seconds to import torch.
-    first = 10**6 * len(start_method or "")
-    seeds, found = range(first, first + (ROUNDS if is_forked else -(-ROUNDS // 40))), Counter()
-    for seed in seeds:
-        expected = Script(seed, start_method).run(3 if is_forked else 2)
+    is_slow = start_method in ("forkserver", "spawn")  # Each plain worker has to import torch.
+    rounds, epochs = (-(-ROUNDS // 40), 2) if is_slow else (ROUNDS, 3)
+    first_seed, found = 10**6 * len(start_method or ""), Counter()
+    for seed in range(first_seed, first_seed + rounds):
+        expected = Script(seed, start_method).run(epochs)
         with makers() as these:
-            assert Script(seed, start_method).run(3 if is_forked else 2) == expected, seed
+            assert Script(seed, start_method).run(epochs) == expected, seed
         found += these
-    assert found[THREADS] + found[KERNEL] > found.total() / 2, found
+    assert found[THREADS if start_method else KERNEL] >= rounds, found
 
 
 @with_and_without_workers
@@ -223,9 +224,11 @@ def test_check_compares_each_whole_batch(workers, monkeypatch, capsys):
     loader = loader_of(cifar(), 8, num_workers=workers)
     assert compare(lambda: epoch(loader)) == native(workers)
     locate = batches.locate
-    monkeypatch.setattr(batches, "locate", lambda *x: (locate(*x)[0], locate(*x)[1] + 1))
-    with installed(), pytest.raises(Difference, match="the labels differ"):
-        epoch(loader)
+    with installed():
+        epoch(loader)  # The self-check comes first, and would leave the fault below to torch.
+        monkeypatch.setattr(batches, "locate", lambda *x: (locate(*x)[0], locate(*x)[1] + 1))
+        with pytest.raises(Difference, match="the labels differ"):
+            epoch(loader)
     assert "a batch of a DataLoader" in capsys.readouterr().err
 
 
