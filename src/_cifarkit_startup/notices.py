@@ -3,8 +3,8 @@
 The processes of a run may be siblings, as under torchrun, so they agree through an empty file. The
 run begins by creating it, and whichever process succeeds in deleting it prints the notice.
 
-Under `--report` there is no notice. Each process instead leaves marker files, from which the
-command can tell why a report is empty.
+Under `--report` or `--check` there is no notice. Each process instead leaves marker files, from
+which the command can tell why a report is empty.
 """
 
 from __future__ import annotations
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 RUN_FILE = "CIFARKIT_RUN"  # The variable with that file's path. Markers add a suffix to the path.
 STARTED, PATCHED, NOT_INSTALLED = ".started", ".patched", ".not-installed"
 _OWNER = "CIFARKIT_RUN_PID"  # The variable with the id of the process that began the run.
-_NOTICE = "cifarkit is on. `cifarkit run --report` shows which transforms it runs natively."
+_NOTICE = "cifarkit is on. `{}` shows which transforms it runs natively."
 
 _has_printed = False
+_way_to_report = "cifarkit.compat.report()"  # Unless this process started with cifarkit on.
 
 
 def begin_run(environment: MutableMapping[str, str]) -> None:
@@ -49,6 +50,8 @@ def end_run(environment: MutableMapping[str, str]) -> None:
 
 
 def record_start() -> None:
+    global _way_to_report
+    _way_to_report = "cifarkit run --report"
     _leave_marker(STARTED)
     atexit.register(end_run, os.environ)  # `cifarkit run` may have become this process, by exec.
 
@@ -58,11 +61,12 @@ def record_patch() -> None:
     _leave_marker(PATCHED)
     if _delete(os.environ.get(RUN_FILE, "")) and sys.stderr:
         _has_printed = True
-        print(_NOTICE, file=sys.stderr, flush=True)
+        print(_NOTICE.format(_way_to_report), file=sys.stderr, flush=True)
 
 
 def _leave_marker(suffix: str) -> None:
-    if "CIFARKIT_REPORT" in os.environ and RUN_FILE in os.environ:
+    folder = os.environ.get("CIFARKIT_REPORT")
+    if folder and os.environ.get(RUN_FILE, "").startswith(folder):  # The command deletes it.
         try:  # noqa: SIM105
             os.close(os.open(os.environ[RUN_FILE] + suffix, os.O_CREAT | os.O_WRONLY, 0o600))
         except OSError:  # A process can outlive the run, and so the folder.

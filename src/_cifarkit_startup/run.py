@@ -27,7 +27,7 @@ _CAUSES_OF_NO_IMAGE = """Likely causes:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "at the end, say which transforms ran natively, which did not, and why"
+    text = "at the end, say how long loops waited for data, what is not native, and what to do"
     parser.add_argument("--report", action="store_true", help=text)
     text = "run torchvision too, on every image, and stop at the first difference"
     parser.add_argument("--check", action="store_true", help=text)
@@ -65,8 +65,8 @@ def run(arguments: Sequence[str]) -> int:
 
     environment = dict(os.environ) | ({"CIFARKIT_CHECK": "1"} if options.check else {})
     try:
-        if options.report:
-            return _exit_like_child(_run_with_report(program, command, environment))
+        if options.report or options.check:
+            return _exit_like_child(_run_and_sum_up(program, command, environment, options))
         hooks.enable_in_children(environment)
         if os.name == "nt":  # Its `exec` would start a new process, and end this one at once.
             return _run_as_child(program, command, environment)
@@ -77,7 +77,10 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"cannot run {command[0]}: {error.strerror}", _NOT_RUNNABLE)
 
 
-def _run_with_report(program: str, command: list[str], environment: dict[str, str]) -> int:
+def _run_and_sum_up(
+    program: str, command: list[str], environment: dict[str, str], options: argparse.Namespace
+) -> int:
+    """Runs the command, and then prints the report, the verdict of `--check`, or both."""
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
@@ -87,27 +90,31 @@ def _run_with_report(program: str, command: list[str], environment: dict[str, st
         run_file = environment[notices.RUN_FILE] = str(Path(folder, "run"))
         hooks.enable_in_children(environment)
         status = _run_as_child(program, command, environment)
-        if Path(run_file + notices.PATCHED).exists():
-            report = _format_report(folder)
-        elif Path(run_file + notices.STARTED).exists():
-            report = (
-                "cifarkit: no image was seen. Python started with cifarkit, but did not import "
-                f"torchvision. {_CAUSES_OF_NO_IMAGE}"
-            )
-        else:
-            report = f"cifarkit: no Python started with cifarkit. {_CAUSES_OF_NO_START}"
-        print(report, file=sys.stderr, flush=True)
+        from cifarkit._speedup.core import report, stats
+
+        counts = stats.total(Path(folder))
+        text = report.format_run(counts, is_checked=options.check) or _why_empty(run_file)
+        parts = [text] if options.report or not counts else []
+        if any(type(key) is stats.DifferenceKey for key in counts):
+            parts.append("cifarkit: --check failed. The difference is described above.")
+            status = status or 1  # A launcher or the script may have hidden the failure.
+        elif options.check:
+            parts.append(report.format_check(counts))
+        print(*parts, sep="\n\n", file=sys.stderr, flush=True)
     return status
 
 
-def _format_report(folder: str) -> str:
+def _why_empty(run_file: str) -> str:
     from pathlib import Path
 
-    from cifarkit._speedup.core import report, stats
-
-    if counts := stats.total(Path(folder)):
-        return report.format_run(counts)
-    return f"cifarkit: no image was seen, though cifarkit was on. {_CAUSES_OF_NO_IMAGE}"
+    if Path(run_file + notices.PATCHED).exists():
+        return f"cifarkit: no image was seen, though cifarkit was on. {_CAUSES_OF_NO_IMAGE}"
+    if Path(run_file + notices.STARTED).exists():
+        return (
+            "cifarkit: no image was seen. Python started with cifarkit, but did not import "
+            f"torchvision. {_CAUSES_OF_NO_IMAGE}"
+        )
+    return f"cifarkit: no Python started with cifarkit. {_CAUSES_OF_NO_START}"
 
 
 def _run_as_child(program: str, command: list[str], environment: dict[str, str]) -> int:

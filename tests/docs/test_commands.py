@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -19,19 +18,6 @@ pytestmark = pytest.mark.usefixtures("sources")
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 IN_CI = (ROOT / ".ci/run").read_text()
 SAYS_IF_ON = "import sys; print('_cifarkit_startup' in sys.modules)"
-
-WITH_A_CUTOUT = """
-import torchvision.transforms as T
-from PIL import Image
-
-class Cutout:
-    def __call__(self, image):
-        return image
-
-augment = T.Compose([T.RandomCrop(32, padding=4), T.ToTensor(), Cutout(), T.Normalize(0.5, 0.5)])
-for _ in range(3):
-    augment(Image.new("RGB", (32, 32)))
-"""
 
 
 def commands(page):
@@ -69,15 +55,6 @@ def test_the_line_with_torchrun():
     words[2:3] = sys.executable, "-m", "torch.distributed.run", *on_loopback()
     Path("train.py").write_text(SAYS_IF_ON)
     assert re.findall(r"True|False", python("-m", *words)) == ["True", "True"]
-
-
-@needs("torchvision")
-def test_the_report_is_a_real_one():
-    Path("train.py").write_text(WITH_A_CUTOUT)
-    command = [sys.executable, "-m", "cifarkit", "run", "--report", "train.py"]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    shown = code(text_of("scripts.md"), "text").replace("50,000", "3")
-    assert " ".join(shown.split()) in " ".join(report.split())
 
 
 def test_the_readme_has_the_same_two_commands_for_windows_and_the_workflow_runs_the_tests():

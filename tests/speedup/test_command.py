@@ -1,6 +1,7 @@
 """`cifarkit run` starts any command as it would have started, with cifarkit switched on."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -183,18 +184,36 @@ if __name__ == "__main__":
 @needs("torchvision", "cifarkit._batches.kernels._native")
 def test_the_report_counts_the_workers_images_too():
     done = run("--report", "--check", script(TRAINING), PYTHONWARNINGS="ignore")
-    # Under QEMU, torch complains that it cannot tell which processor it has.
-    assert [line for line in done.stderr.splitlines() if "MIDR_EL1" not in line] == [
-        "cifarkit: the images that went through each transform",
-        "",
-        "transform     native  not native  why not",
-        "RandomCrop     1,201           0",
-        "GaussianBlur       0       1,201  its pixels vary with the processor",
-        "ToTensor       1,201           0",
-        "Cutout             0       1,201  it is not torchvision's code (in a Loader, use Cutout)",
-    ]
+    assert re.search(
+        r"Images, in order, batch size 100 2 12 [\d.]+ s .* "
+        r"RandomCrop 1,201 0 GaussianBlur 0 1,201 ~[\d.]+ ToTensor 1,201 0 Cutout 0 1,201 .*"
+        r"GaussianBlur: its pixels vary with the processor.* Run without --check.* "
+        r"--check compared 1,201 images",
+        " ".join(done.stderr.split()),
+    )
     plain = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True)
     assert done.stdout == plain.stdout != ""
+
+
+@needs_signals
+@needs("torchvision", "cifarkit._batches.kernels._native")
+def test_the_report_and_a_hidden_difference_survive_ctrl_c():
+    code = """
+import os, signal, time, torch, torchvision
+from cifarkit._speedup.core import self_check
+signal.signal(signal.SIGINT, lambda *_: os._exit(0))
+for batch in torch.utils.data.DataLoader(range(9), 3):
+    try:
+        self_check.stop_at_difference("a test", "it differs")
+    except BaseException:
+        os.kill(os.getppid(), signal.SIGINT)
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(60)
+"""
+    done = run("--report", "--check", script(code))
+    assert "range, in order, batch size 3 0 1 " in " ".join(done.stderr.split())
+    assert "--check failed" in done.stderr
+    assert done.returncode != 0
 
 
 @needs("torchvision", "cifarkit._batches.kernels._native", "IPython")

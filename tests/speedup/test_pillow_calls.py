@@ -360,8 +360,8 @@ def test_the_report_has_one_table_for_all_calls():
     before = stats.snapshot()
     image = Image.fromarray(NOISE)
     ImageOps.autocontrast(ImageOps.autocontrast(image), cutoff=2)
-    table = report.format_run(stats.snapshot() - before).split("\n\n")[-1]
-    assert [row.split()[:3] for row in table.splitlines()[1:]] == [
+    table = report.format_run(stats.snapshot() - before).split("\n\n")[1]
+    assert [row.split()[:3] for row in table.splitlines()[2:4]] == [
         ["Image.fromarray", "1", "0"],
         ["ImageOps.autocontrast", "1", "1"],
     ]

@@ -2,7 +2,7 @@
 
 import os
 
-__all__ = ["install", "uninstall"]
+__all__ = ["install", "report", "uninstall"]
 
 
 def install() -> None:
@@ -18,6 +18,21 @@ def install() -> None:
 
     hooks.enable_in_children(os.environ)
     hooks.enable()
+
+
+def report() -> str:
+    """Returns what `cifarkit run --report` prints, so far, for this process and its workers.
+
+    It says how long loops waited for data, what the transforms that are not native cost, about how
+    long they would all take without cifarkit, and what to do. A notebook shows it as it is.
+
+    >>> text = cifarkit.compat.report()
+    """
+    from cifarkit._speedup.core.report import Text, format_run
+    from cifarkit._speedup.core.stats import stats
+
+    text = format_run(stats.with_workers(), is_checked=os.environ.get("CIFARKIT_CHECK") == "1")
+    return Text(text or "cifarkit has seen no image yet. Call cifarkit.compat.install() first.")
 
 
 def uninstall() -> None:

@@ -127,9 +127,10 @@ def explain(transform: Callable[..., Any]) -> str:
     Args:
         transform: a torchvision transform, v1 or v2, usually a `Compose`.
     """
+    from cifarkit._speedup.core.report import Text
     from cifarkit._speedup.pipelines.explain import explain_pipeline
 
-    return explain_pipeline(fast(transform))
+    return Text(explain_pipeline(fast(transform)))
 
 
 def _check_convertible(dataset: CIFAR10) -> None:

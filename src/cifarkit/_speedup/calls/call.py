@@ -12,10 +12,13 @@ from cifarkit._speedup.core import self_check
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.guards import Check, Guards
 from cifarkit._speedup.core.patching import Function
-from cifarkit._speedup.core.stats import SegmentKey, stats
-from cifarkit._speedup.core.switch import is_bypassed, is_on, reason_to_be_off
+from cifarkit._speedup.core.stats import SAMPLE_EVERY, SegmentKey, cpu_seconds, stats
+from cifarkit._speedup.core.switch import is_bypassed, is_on, reason_to_be_off, unpatched
 
 UNKNOWN_ARGUMENTS = "it gets arguments that only the original takes"
+# Of so many native calls, these return the original's result, which is timed for the report. They
+# come in a row, since a lone call would find the processor's caches cold.
+_ROUND, _TIMED_CALLS = 8192, range(64, 72)
 
 Arguments = tuple[Any, ...]
 
@@ -68,14 +71,33 @@ class NativeCall(NamedTuple):
             if type(result) is not str and not is_current:
                 result = verdict.renew() or result
             if type(result) is str:
-                stats.counts[slots[result]] += 1
-                return original(*arguments, **keywords)
+                slot = slots[result]
+                count = stats.counts[slot] = stats.counts[slot] + 1
+                if count % SAMPLE_EVERY:
+                    return original(*arguments, **keywords)
+                return self._run_timed(original, arguments, keywords, 0)
             if checks_every_input and not verdict.agrees([arguments].copy, keywords):
                 self_check.stop_at_difference(self.name, f"called with {arguments} and {keywords}")
-            stats.counts[slots[""]] += 1
+            slot = slots[""]
+            count = stats.counts[slot] = stats.counts[slot] + 1
+            if count % _ROUND in _TIMED_CALLS:
+                with unpatched():
+                    return self._run_timed(original, arguments, keywords, None)
             return result
 
         return replacement
+
+    def _run_timed(
+        self,
+        original: Function,
+        arguments: Arguments,
+        keywords: dict[str, Any],
+        position: int | None,
+    ) -> Any:
+        began = cpu_seconds()
+        result = original(*arguments, **keywords)
+        stats.add_sample((self.name,), position, cpu_seconds() - began)
+        return result
 
 
 class _Verdict:

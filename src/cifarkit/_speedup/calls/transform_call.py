@@ -10,10 +10,10 @@ from typing import Any
 from cifarkit._speedup.calls.call import Slots
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.patching import Function
-from cifarkit._speedup.core.stats import stats
+from cifarkit._speedup.core.stats import SAMPLE_EVERY, cpu_seconds, stats
 from cifarkit._speedup.native.images import kernel_input, key_of
 from cifarkit._speedup.native.segment import FELL_BACK
-from cifarkit._speedup.pipelines import cache, comparison, payoff
+from cifarkit._speedup.pipelines import cache, comparison, costs, payoff
 from cifarkit._speedup.pipelines.fingerprint import READERS, fingerprint
 
 NEW_ARGUMENTS = "cifarkit waits until the same arguments come again"
@@ -42,10 +42,10 @@ class TransformCall:
         plain: takes a transform and an image, and runs torchvision's own code.
     """
 
-    __slots__ = ("_calls_to_skip", "_fallbacks", "_last_slot", "_plain", "_slots")
+    __slots__ = ("_calls_to_skip", "_fallbacks", "_last_slot", "_names", "_plain", "_slots")
 
     def __init__(self, name: str, plain: Function) -> None:
-        self._slots, self._plain = Slots(name), plain
+        self._names, self._slots, self._plain = (name,), Slots(name), plain
         self._fallbacks = self._calls_to_skip = self._last_slot = 0
 
     def is_skipped(self) -> bool:
@@ -91,7 +91,10 @@ class TransformCall:
         if (result := choice.segment.apply(kernel_input(image), image)) is None:
             return self._fall_back(FELL_BACK, transform, image)
         self._fallbacks = 0
-        stats.counts[self._slots[""]] += 1
+        slot = self._slots[""]
+        count = stats.counts[slot] = stats.counts[slot] + 1
+        if count == SAMPLE_EVERY:
+            costs.time_torchvision(transforms, key, self._names)
         if payoff.account.debt > 0:
             payoff.account.debt -= choice.seconds_saved
         return result
@@ -101,7 +104,12 @@ class TransformCall:
         if self._fallbacks >= _FALLBACKS_IN_A_ROW and not payoff.IS_IGNORED:
             self._calls_to_skip = _SKIPPED_CALLS
         stats.counts[self._last_slot] += 1
-        return self._plain(transform, image)
+        if stats.counts[self._last_slot] % SAMPLE_EVERY and not self._calls_to_skip:
+            return self._plain(transform, image)
+        began = cpu_seconds()
+        result = self._plain(transform, image)
+        stats.add_sample(self._names, 0, cpu_seconds() - began)
+        return result
 
     def _run_timed(self, timings: payoff.Timings, transform: Any, image: Any) -> Any:
         self._fallbacks = 0

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NoReturn, TypeVar
 
+from cifarkit._speedup.core.stats import DifferenceKey, stats
 from cifarkit._speedup.core.switch import unpatched
 
 _Result = TypeVar("_Result")
@@ -72,6 +73,7 @@ def checks_every_input() -> bool:
 
 def stop_at_difference(where: str, difference: str) -> NoReturn:
     """Ends a run under `--check`. It prints too, since a worker's exception may never be shown."""
+    stats.counts[stats.slot(DifferenceKey(where))] += 1
     problem = f"cifarkit differs from torchvision in {where}: {difference}"
     print(f"{problem}. CIFARKIT_NATIVE=0 leaves everything to torchvision.", file=sys.stderr)
     raise Difference(problem)

@@ -18,7 +18,7 @@ from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.core.stats import LoaderKey, stats
-from cifarkit._speedup.dataloader import collate, processes, torch_code
+from cifarkit._speedup.dataloader import collate, processes, torch_code, waiting
 from cifarkit._speedup.dataloader.batches import (
     BatchMaker,
     Pools,
@@ -42,8 +42,9 @@ _pools: WeakKeyDictionary[Any, Pools] = WeakKeyDictionary()  # A loader's epochs
 
 
 def patches(module: ModuleType) -> Iterator[Patch]:
-    """Yields the patch. It waits for `torchvision`, since other scripts have nothing to gain."""
+    """Yields the patches. They wait for `torchvision`, since other scripts have nothing to gain."""
     yield from replace(DataLoader, "_get_iterator", _replace_get_iterator)
+    yield from waiting.patches(module)
 
 
 def _replace_get_iterator(original: Function) -> Function:
@@ -64,6 +65,8 @@ def _replace_get_iterator(original: Function) -> Function:
 
 def _start_with_torch(loader: Any, original: Function, reason: str) -> Any:
     """Returns the iterator of a loader whose batches the kernel cannot make."""
+    if loader.num_workers:
+        stats.expect_workers()
     _recorder(loader)(TORCH, reason)
     if not (switch.is_on() and torch_code.is_known_version()):
         return original(loader)
@@ -76,7 +79,7 @@ def _start_with_torch(loader: Any, original: Function, reason: str) -> Any:
 
 def _recorder(loader: Any) -> Callable[[str, str], None]:
     """Returns a function that counts one iterator of this loader, by its maker and a reason."""
-    description = type(loader.dataset).__name__, int(loader.num_workers)
+    description = waiting.describe(loader)
 
     def record(maker: str, reason: str) -> None:
         stats.counts[stats.slot(LoaderKey(*description, maker, reason))] += 1

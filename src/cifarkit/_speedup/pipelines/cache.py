@@ -12,7 +12,7 @@ from cifarkit._speedup.core.report import OWN_CODE
 from cifarkit._speedup.core.stats import SegmentKey, stats
 from cifarkit._speedup.native.images import InputKey
 from cifarkit._speedup.native.segment import Segment
-from cifarkit._speedup.pipelines import payoff, reuse, splitting
+from cifarkit._speedup.pipelines import costs, payoff, reuse, splitting
 from cifarkit._speedup.pipelines.fingerprint import (
     READERS,
     can_be_native,
@@ -130,6 +130,9 @@ def find_route(
         choice = Choice(length=1, reason=key)
     else:
         choice = _find_choice(transforms[start : span.end], key, at_once or payoff.IS_IGNORED)
+        if choice.segment:
+            part = slice(start, start + choice.length)
+            costs.time_torchvision(transforms[part], key, span.names[part])
     tail_slot = _tail_slot(transforms, start + choice.length) if choice.segment else None
     route = Route(span, start, choice, tail_slot)
     if route_fingerprint == fingerprint(transforms, start, READERS, key):

@@ -13,10 +13,10 @@ from cifarkit._core.rows import Uint8Array
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.fallback import FallBack
 from cifarkit._speedup.core.guards import Check
-from cifarkit._speedup.core.stats import SegmentKey, stats
+from cifarkit._speedup.core.stats import SAMPLE_EVERY, SegmentKey, stats
 from cifarkit._speedup.native.images import PilImage, kernel_input, key_of, pil_from_array
 from cifarkit._speedup.native.segment import FELL_BACK
-from cifarkit._speedup.pipelines import comparison
+from cifarkit._speedup.pipelines import comparison, costs
 from cifarkit._speedup.pipelines.cache import Route, find_route, routes
 from cifarkit._speedup.pipelines.code_guards import CodeGuards
 from cifarkit._speedup.pipelines.fingerprint import (
@@ -69,13 +69,17 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
                 image, start = transforms[start](image), start + 1
             continue
 
-        stats.counts[route.slot] += 1
+        count = stats.counts[route.slot] = stats.counts[route.slot] + 1
         if plain_routes is not None:
             plain_routes += (route,)
         if choice.timings:
             image = _run_timed(transforms[start:end], image, choice.timings)
+            if not count % SAMPLE_EVERY:
+                costs.record_typical(transforms, start, choice.timings.recent)
         elif route.is_nested:
             image = run_pipeline(transforms[start], image)
+        elif not count % SAMPLE_EVERY:
+            image = costs.run_and_record(transforms, image, start, end)
         elif end == start + 1:
             image = transforms[start](image)
         else:
@@ -128,7 +132,9 @@ def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int,
 def _run_from(transforms: Sequence[Any], image: Any, start: int, slot: int | None = None) -> Any:
     """Calls each remaining transform itself, and counts the image if there is a slot."""
     if slot is not None:
-        stats.counts[slot] += 1
+        count = stats.counts[slot] = stats.counts[slot] + 1
+        if not count % SAMPLE_EVERY:
+            return costs.run_and_record(transforms, image, start, None)
     while start < len(transforms):
         image, start = transforms[start](image), start + 1
     return image

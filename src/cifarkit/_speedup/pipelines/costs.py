@@ -1,0 +1,67 @@
+"""Times samples for the report: transforms that are not native, and what native code replaces.
+
+The script's own transforms are only ever timed on calls that it makes anyway.
+"""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import islice, pairwise
+from statistics import median
+from typing import Any
+
+from cifarkit._batches.transforms.forked_rng import ForkedRng, seeded_state
+from cifarkit._batches.transforms.torchvision_table import facts_of
+from cifarkit._speedup.core import self_check
+from cifarkit._speedup.core.stats import cpu_seconds, stats
+from cifarkit._speedup.native.images import InputKey, example_of
+from cifarkit._speedup.pipelines.fingerprint import name_of
+
+_EXAMPLES = 12  # The first of them only warms up.
+
+
+def run_and_record(transforms: Sequence[Any], image: Any, start: int, end: int | None) -> Any:
+    """Applies the transforms from `start` to `end`, and records the time of each."""
+    seconds, began = [], cpu_seconds()
+    for transform in islice(transforms, start, end):
+        image = transform(image)
+        seconds.append(cpu_seconds() - began)
+    _record(transforms, start, seconds)
+    return image
+
+
+def record_typical(transforms: Sequence[Any], start: int, recent: list[list[float]]) -> None:
+    """Records the median of some images that `payoff` has timed, on a wall clock."""
+    _record(transforms, start, list(map(median, zip(*recent, strict=False))))
+
+
+def _record(transforms: Sequence[Any], start: int, seconds: list[float]) -> None:
+    """Records one image, by the seconds until each transform from `start` on had finished."""
+    names = tuple(map(name_of, transforms))
+    for position, (before, after) in enumerate(pairwise([0, *seconds]), start):
+        stats.add_sample(names, position, after - before)
+
+
+def time_torchvision(transforms: Sequence[Any], key: InputKey, names: tuple[str, ...]) -> None:
+    """Records what a segment's transforms take on an example, once for a process and its forks.
+
+    They are in a segment, so they run only torchvision's code, and draw only from torch's RNG.
+    """
+
+    def measure() -> bool:
+        rng, example = ForkedRng(seeded_state(0)), example_of(key)
+        # `rng` slows each call of torch's down, so conversions, which draw nothing, run outside it.
+        contexts: list[Any] = [
+            nullcontext() if facts_of(t).is_conversion else rng for t in transforms
+        ]
+        for number in range(_EXAMPLES):
+            image, seconds = example, 0.0
+            for transform, context in zip(transforms, contexts, strict=True):
+                with context:
+                    began = cpu_seconds()
+                    image = transform(image)
+                    seconds += cpu_seconds() - began
+            if number:
+                stats.add_sample(names, None, seconds)
+        return True
+
+    self_check.passes_once(("cost", names, key), lambda: self_check.run_isolated(measure))
