@@ -52,3 +52,13 @@ def train():
 threading.Thread(target=train).start()
 """
     assert python("-c", code) == "45\n"
+
+
+def test_calls_finish_before_python_exits_even_if_their_thread_has_not_begun():
+    code = """
+import sys, time
+from cifarkit._core.system.threads import Background
+sys.setswitchinterval(100)
+(thread := Background()).submit(lambda: time.sleep(0.2) or print("done", flush=True))
+"""
+    assert python("-c", code) == "done\n"

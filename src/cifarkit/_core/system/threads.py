@@ -140,8 +140,9 @@ class _Workers:
         self.running: list[_thread.LockType] = []
         with suppress(RuntimeError):  # If no thread can start, the consumer does all the work.
             for _ in range(workers):
-                _thread.start_new_thread(self._work, (running := _held_lock(),))
+                thread = _thread.start_new_thread(self._work, (running := _held_lock(),))
                 self.running.append(running)
+                _workers[thread] = self  # Python may begin to exit before the thread first runs.
 
     def join(self) -> None:
         self.signals.put(False)
@@ -151,13 +152,12 @@ class _Workers:
         self.running = []
 
     def _work(self, running: _thread.LockType) -> None:
-        _workers[_thread.get_ident()] = self
         while self.signals.get() is True:
             with suppress(IndexError):  # No task is left, or the consumer has gone.
                 while True:  # An interrupt can come between a task and its signal.
                     (self._tasks() or deque()).popleft().run(catch=BaseException)
         self.signals.put(False)
-        del _workers[_thread.get_ident()]
+        _workers.pop(_thread.get_ident(), None)
         running.release()
 
 
