@@ -14,6 +14,7 @@ from cifarkit._speedup.calls import call
 from cifarkit._speedup.core import report, self_check
 from cifarkit._speedup.core.stats import (
     SAMPLE_EVERY,
+    WAIT_UNITS,
     CostKey,
     LoaderKey,
     SegmentKey,
@@ -57,7 +58,7 @@ def words(text):
 def example_counts(waited=4.0, cutout_seconds=40e-6, workers=2):
     loader = "CIFAR10, shuffled, batch size 128", workers
     figures = 391, round(waited * 1e9), 36 * 10**9
-    counts = Counter({WaitKey(*loader, u): n for u, n in zip(WaitKey.UNITS, figures, strict=True)})
+    counts = Counter({WaitKey(*loader, u): n for u, n in zip(WAIT_UNITS, figures, strict=True)})
     counts[LoaderKey(*loader, "torch", "its transform Cutout is not native")] = 1
     counts[SegmentKey(NAMES, 0, 2, "")] = counts[SegmentKey(NAMES, 2, 3, report.OWN_CODE)] = 50_000
     for names, position, seconds in (NAMES, 2, cutout_seconds), (NAMES[:2], None, 100e-6):

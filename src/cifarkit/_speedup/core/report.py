@@ -5,7 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from cifarkit._speedup.core.stats import CostKey, LoaderKey, SegmentKey, WaitKey
+from cifarkit._speedup.core.stats import (
+    COST_UNITS,
+    WAIT_UNITS,
+    CostKey,
+    LoaderKey,
+    SegmentKey,
+    WaitKey,
+)
 
 OWN_CODE = "it is not torchvision's code"
 
@@ -101,7 +108,7 @@ def _loaders(counts: Counter[Any]) -> list[_Loader]:
     """Returns the loaders, starting with the one that was waited for longest."""
     loaders = []
     for name, workers in dict.fromkeys(key[:2] for key, _ in _of_kind(counts, WaitKey)):
-        batches, waited, between = (counts[WaitKey(name, workers, each)] for each in WaitKey.UNITS)
+        batches, waited, between = (counts[WaitKey(name, workers, each)] for each in WAIT_UNITS)
         loaders.append(_Loader(name, workers, batches, waited / 1e9, (waited + between) / 1e9))
     return sorted(loaders, key=lambda loader: -loader.waited)
 
@@ -124,7 +131,7 @@ def _tables(counts: Counter[Any], *, is_call: bool = False) -> list[list[_Row]]:
 
 def _cost(counts: Counter[Any], names: tuple[str, ...], position: int | None) -> float:
     """Returns the mean of the timed samples in seconds, or 0 if there is none."""
-    samples, nanoseconds = (counts[CostKey(names, position, unit)] for unit in CostKey.UNITS)
+    samples, nanoseconds = (counts[CostKey(names, position, unit)] for unit in COST_UNITS)
     return nanoseconds / samples / 1e9 if samples else 0
 
 

@@ -19,6 +19,8 @@ from typing import Any, NamedTuple, get_args
 
 _MAX_KEYS = 4096  # Any further keys share one last slot, which is not reported.
 SAMPLE_EVERY = 61  # Of the images or calls that are not native, one in so many is timed.
+WAIT_UNITS = "batches", "nanoseconds waited", "nanoseconds between batches"
+COST_UNITS = "samples", "nanoseconds"
 # The clock for samples. One interruption by another process would outweigh a hundred of them on a
 # wall clock. Windows has no finer CPU clock than 16 ms.
 cpu_seconds = perf_counter if os.name == "nt" else thread_time
@@ -48,9 +50,7 @@ class WaitKey(NamedTuple):
 
     name: str  # Its dataset's class, its order and its batch size.
     workers: int
-    unit: str
-
-    UNITS = "batches", "nanoseconds waited", "nanoseconds between batches"  # type: ignore[misc]
+    unit: str  # One of `WAIT_UNITS`.
 
 
 class CostKey(NamedTuple):
@@ -62,9 +62,7 @@ class CostKey(NamedTuple):
 
     names: tuple[str, ...]
     position: int | None
-    unit: str
-
-    UNITS = "samples", "nanoseconds"  # type: ignore[misc]
+    unit: str  # One of `COST_UNITS`.
 
 
 class DifferenceKey(NamedTuple):
@@ -118,7 +116,7 @@ class Stats:
 
     def add_sample(self, names: tuple[str, ...], position: int | None, seconds: float) -> None:
         """Adds the time of one image or call. `CostKey` explains the arguments."""
-        for unit, amount in zip(CostKey.UNITS, (1, round(seconds * 1e9)), strict=True):
+        for unit, amount in zip(COST_UNITS, (1, round(seconds * 1e9)), strict=True):
             self.counts[self.slot(CostKey(names, position, unit))] += amount
 
     def expect_workers(self) -> None:

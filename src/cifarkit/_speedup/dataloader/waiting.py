@@ -10,7 +10,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.patching import Function, Patch, replace
-from cifarkit._speedup.core.stats import WaitKey, stats
+from cifarkit._speedup.core.stats import WAIT_UNITS, WaitKey, stats
 
 _ORDERS = {"RandomSampler": "shuffled", "SequentialSampler": "in order"}
 
@@ -21,7 +21,8 @@ class _Epoch:
     __slots__ = ("batches", "between", "last_return", "waited")
 
     def __init__(self, loader: Any, began: int) -> None:
-        keys = (WaitKey(*describe(loader), unit) for unit in WaitKey.UNITS)
+        name, workers = describe(loader)
+        keys = (WaitKey(name, workers, unit) for unit in WAIT_UNITS)
         self.batches, self.waited, self.between = map(stats.slot, keys)
         self.last_return = perf_counter_ns()
         stats.counts[self.waited] += self.last_return - began
@@ -49,7 +50,7 @@ def _timed_iter(original: Function) -> Function:
         began = perf_counter_ns()  # Starting workers counts as waiting.
         iterator = original(self)
         if isinstance(iterator, _BaseDataLoaderIter):
-            vars(iterator)["_cifarkit_epoch"] = _Epoch(self, began)
+            iterator.__dict__["_cifarkit_epoch"] = _Epoch(self, began)
         return iterator
 
     return start_epoch
