@@ -356,6 +356,47 @@ def float_script(seed):
     return pick(v1, v2).Compose(steps), inputs
 
 
+class Counted:
+    """Its results show any call that a plain run does not make."""
+
+    calls = 0
+
+    def __call__(self, image):
+        self.calls += 1
+        return v1.functional.vflip(image) if self.calls % 2 else image
+
+
+def branching_script(seed):
+    """Returns a pipeline with the user's code in random containers, and a maker of its inputs."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    def native():
+        t = pick(v1, v2)
+        return pick(t.RandomHorizontalFlip(), t.RandomCrop(20, 4), t.RandomInvert(), t.Pad(0))
+
+    def container():
+        t, blur = pick(v1, v2), v1.GaussianBlur(3)
+        own = pick(Counted(), Counted(), Cutout(), Shrink(), Coin(), v1.Lambda(Counted()), blur)
+        body = pick([own], (own,), [native(), own], [t.Compose([own])], [t.RandomApply([own])])
+        weights = [2, *[1] * len(body)]
+        return pick(
+            t.RandomApply(body, pick(0, 0.3, 0.5, 1)),
+            t.RandomApply(pick(body, torch.nn.ModuleList([blur]))),
+            pick(t, v2).RandomChoice(
+                [v1.RandomInvert(1), *body], pick(None, [2, *[1] * len(body)])
+            ),
+        )
+
+    steps = [pick(native, container)() for _ in range(rng.integers(1, 5))]
+    if rng.random() < 0.7:
+        steps += [v1.ToTensor(), *pick([], [container()], [Cutout(), container()])]
+        steps += pick([], [v1.RandomErasing(), container()], [v1.Normalize(MEAN, STD)])
+    return pick(v1, v2).Compose(steps), lambda: pil_images(21, 45)
+
+
 def edit(pipeline, seed):
     """Makes one of the changes that scripts make between epochs."""
     steps = pipeline.transforms

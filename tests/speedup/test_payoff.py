@@ -57,9 +57,10 @@ def test_sampled_transforms_are_never_prepared(prepared):
     assert prepared == []
 
 
-def test_a_pipeline_that_keeps_changing_loses_only_one_preparation(prepared):
-    run(lambda number: v1.Compose([v1.RandomSolarize(number // 20), v1.ToTensor()]), 1000)
-    assert prepared == [2]
+@pytest.mark.parametrize(("images", "expected"), [(20, []), (50, [2])])
+def test_a_pipeline_that_keeps_changing_loses_at_most_one_preparation(prepared, images, expected):
+    run(lambda number: v1.Compose([v1.RandomSolarize(number // images), v1.ToTensor()]), 1000)
+    assert prepared == expected
 
 
 def test_a_cheap_transform_of_a_large_image_is_left_to_torchvision(prepared):
@@ -71,7 +72,7 @@ def test_a_cheap_transform_of_a_large_image_is_left_to_torchvision(prepared):
 def test_a_segment_that_turns_out_no_faster_is_not_used(prepared, monkeypatch):
     monkeypatch.setattr(payoff, "seconds_saved", lambda *_: 0)
     pipeline = v1.Compose([v1.ToTensor()])
-    assert run(lambda _: pipeline, 50) == {payoff.STILL_TIMING: 16, payoff.NO_GAIN: 34}
+    assert run(lambda _: pipeline, 100) == {payoff.STILL_TIMING: 64, payoff.NO_GAIN: 36}
 
 
 def test_the_caches_are_bounded(prepared, monkeypatch):

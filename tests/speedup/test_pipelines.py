@@ -19,9 +19,11 @@ from systems import PILLOW_FUSES
 from unchanged import (
     MEAN,
     STD,
+    Counted,
     Cutout,
     Traces,
     TwoViews,
+    branching_script,
     counted,
     edit,
     float_script,
@@ -44,7 +46,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # torchvision warns of some o
 
 
 @pytest.mark.parametrize("first", range(0, ROUNDS, 20))
-@pytest.mark.parametrize("script", [random_script, mixed_script, odd_script, float_script])
+@pytest.mark.parametrize(
+    "script", [random_script, mixed_script, odd_script, float_script, branching_script]
+)
 def test_random_scripts(script, first, monkeypatch):
     if script in (
         mixed_script,
@@ -67,6 +71,28 @@ def test_floats_are_native_after_a_users_transform(t):
     for last in (t.Normalize(MEAN, STD), t.RandomErasing(), t.ToPILImage()):
         steps = same_both_ways(lambda last=last: t.Compose([v1.ToTensor(), Cutout(), last]))
         assert steps[""] == 2 * len(pil_images())
+
+
+@pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
+def test_a_branch_that_is_not_native_is_left_only_when_it_is_drawn(t):
+    def make():
+        own.append(Counted())
+        steps = [t.RandomCrop(32, 4), t.RandomApply(own[-1:], 0.3), v1.ToTensor()]
+        return t.Compose([*steps, t.Normalize([0.5], [0.5])])
+
+    own, count = [], len(pil_images())
+    steps = same_both_ways(make)
+    assert 0 < own[0].calls == own[1].calls < count
+    assert steps[""] == 4 * count - own[0].calls
+
+    def after_an_edit():
+        outcomes(pipeline := make())
+        pipeline.transforms[-1].mean[0] = 0.1
+        return outcomes(pipeline)
+
+    expected = after_an_edit()
+    with installed():
+        assert after_an_edit() == expected
 
 
 def test_gradients_pass_through_floats():

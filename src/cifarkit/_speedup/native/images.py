@@ -54,7 +54,7 @@ def key_of(image: Any) -> InputKey | str:
     if kind in TENSOR_CLASSES:
         if (dtype := image.dtype) is not torch.uint8 and dtype is not torch.float32:
             return "it gets a tensor that is neither uint8 nor float32"
-        if not image.is_cpu or image.layout is not torch.strided or torch.jit.is_tracing():
+        if not image.is_cpu or image.layout is not torch.strided or torch._C._is_tracing():
             return "it gets a tensor that is sparse, being traced, or not on the CPU"
         if dtype is torch.uint8:
             return kind, image.shape, image.stride()

@@ -72,6 +72,7 @@ class Choice:
         seconds_saved: what the segment saves on each image.
         is_checked: whether each image is also compared with torchvision's, for `--check`.
         timings: is set only until the choice has been decided.
+        shortcut: a longer segment to try first, as `branches.py` describes.
     """
 
     segment: Segment | None = None
@@ -81,6 +82,7 @@ class Choice:
     seconds_saved: float = 0.0
     is_checked: bool = False
     timings: payoff.Timings | None = None
+    shortcut: "Choice | None" = None
 
 
 class Route:
@@ -92,17 +94,25 @@ class Route:
         end: the image's position afterwards.
         is_nested: whether the one transform is a `Compose`, of which parts may be native.
         slot: where the image is counted.
-        tail_slot: if only transforms that are never native follow, where those are counted.
+        native: the routes with a segment, to try in turn: that of a shortcut, and this one.
+        after: if this has a segment, the route of any never native transforms right after it.
     """
 
-    __slots__ = ("check", "choice", "end", "is_nested", "slot", "span", "tail_slot")
+    __slots__ = ("after", "check", "choice", "end", "is_nested", "native", "slot", "span")
 
-    def __init__(self, span: Span, start: int, choice: Choice, tail_slot: int | None) -> None:
+    def __init__(self, transforms: Sequence[Any], span: Span, start: int, choice: Choice) -> None:
         self.span, self.choice, self.check = span, choice, choice.check
-        self.end, self.tail_slot = start + choice.length, tail_slot
+        self.end = end = start + choice.length
         runs_whole = choice.segment or choice.timings or span.reason
         self.is_nested = span.names[start] == "Compose" and not runs_whole
-        self.slot = span[start, self.end, NESTED if self.is_nested else choice.reason]
+        self.slot = span[start, end, NESTED if self.is_nested else choice.reason]
+        self.native: list[Route] = [self] if choice.segment else []
+        if choice.shortcut:
+            self.native.insert(0, Route(transforms, span, start, choice.shortcut))
+        self.after: Route | None = None
+        if choice.segment and end == span.end < len(transforms):
+            later = _find_span(transforms, end)
+            self.after = Route(transforms, later, end, Choice(None, later.end - end, later.reason))
 
 
 # All three are keyed by fingerprints.
@@ -120,9 +130,7 @@ def find_route(
     """
     if max(len(routes), len(spans), len(choices)) >= _MAX_ENTRIES:
         clear()
-    classes = fingerprint(transforms, start, {}, None)
-    if (span := spans.get(classes)) is None:
-        span = spans[classes] = Span(transforms, start)
+    span = _find_span(transforms, start)
     route_fingerprint = fingerprint(transforms, start, READERS, key)
     if span.reason:
         choice = Choice(length=span.end - start, reason=span.reason)
@@ -130,17 +138,17 @@ def find_route(
         choice = Choice(length=1, reason=key)
     else:
         choice = _find_choice(transforms[start : span.end], key, at_once or payoff.IS_IGNORED)
-    tail_slot = _tail_slot(transforms, start + choice.length) if choice.segment else None
-    route = Route(span, start, choice, tail_slot)
+    route = Route(transforms, span, start, choice)
     if route_fingerprint == fingerprint(transforms, start, READERS, key):
         routes[route_fingerprint] = route
     return route
 
 
-def _tail_slot(transforms: Sequence[Any], start: int) -> int | None:
-    tail = Span(transforms, start) if start < len(transforms) else None
-    is_last = tail is not None and tail.reason and tail.end == len(transforms)
-    return tail[start, tail.end, tail.reason] if tail is not None and is_last else None
+def _find_span(transforms: Sequence[Any], start: int) -> Span:
+    classes = fingerprint(transforms, start, {}, None)
+    if (span := spans.get(classes)) is None:
+        span = spans[classes] = Span(transforms, start)
+    return span
 
 
 def clear() -> None:
@@ -191,15 +199,23 @@ def _first_choice(transforms: Sequence[Any], key: InputKey) -> Choice:
 def decide(transforms: Sequence[Any], key: InputKey, timings: payoff.Timings | None) -> Choice:
     """Prepares the longest segment. With timings, it is used only if it is faster than those."""
 
-    def prepare() -> Choice:
-        segment, length, reason, check = splitting.prepare(transforms, key)
+    def choose(prepared: splitting.Prepared) -> Choice:
+        segment, length, reason, check = prepared
         saved = 0.0
         if segment and timings:
             saved = payoff.seconds_saved(segment, key, timings.typical_seconds(length))
             if not saved:
                 return Choice(length=1, reason=payoff.NO_GAIN)
-        if segment:
-            reuse.record(transforms, key, segment, length, saved)
         return Choice(segment, length, reason, check, saved, self_check.checks_every_input())
+
+    def prepare() -> Choice:
+        choice = choose(prepared := splitting.prepare(transforms, key))
+        end = prepared.length if prepared.segment else 0
+        longer = splitting.prepare_shortcut(transforms, key, end)
+        if longer and (shortcut := choose(longer)).segment:
+            choice.shortcut, choice.check = shortcut, shortcut.check  # Its guards cover both.
+        elif choice.segment:
+            reuse.record(transforms, key, choice.segment, choice.length, choice.seconds_saved)
+        return choice
 
     return self_check.run_isolated(prepare)

@@ -31,6 +31,7 @@ from cifarkit._speedup.pipelines.payoff import NO_GAIN, Timings, account
 # next few images skip that. This maps the fingerprint of its classes to their slots in the stats.
 skipped: dict[int, Iterator[list[int]]] = {}
 _SKIPPED_IMAGES = 63
+_NO_READERS: dict[type, Any] = {}  # With these, a fingerprint has only the classes.
 _compose_checks: dict[type, Check] = {}  # For each class, whether its call is still unpatched.
 
 
@@ -44,31 +45,32 @@ def run_pipeline(pipeline: Any, image: Any) -> Any:
     return run(transforms, image)
 
 
-def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
-    """Applies a list or tuple of transforms, from `start` on. The switch must be on."""
+def run(transforms: Sequence[Any], image: Any, start: int = 0, known: Route | None = None) -> Any:
+    """Applies a list or tuple of transforms, from `start` on. The switch must be on.
+
+    `known` is the route at `start`, if that needs no lookup.
+    """
     plain_routes: tuple[Route, ...] | None = None if start else ()  # While nothing is native.
     while start < len(transforms):
-        key = key_of(image)
-        route = routes.get(fingerprint(transforms, start, READERS, key))
-        if route is None or not route.check():
-            route = find_route(transforms, start, key)
-        choice, end = route.choice, route.end
-        if choice.segment:
+        if known is None:
+            key = key_of(image)
+            route = routes.get(fingerprint(transforms, start, READERS, key))
+            if route is None or not route.check():
+                route = find_route(transforms, start, key)
+        else:
+            route, known = known, None
+        if route.native:
             plain_routes = None
-            if choice.is_checked:
-                comparison.check_image(choice.segment, transforms[start:end], image)
-            if (result := choice.segment.apply(kernel_input(image), image)) is not None:
-                stats.counts[route.slot] += 1
-                if account.debt > 0:
-                    account.debt -= choice.seconds_saved
-                if route.tail_slot is not None:
-                    return _run_from(transforms, result, end, route.tail_slot)
-                image, start = result, end
-            else:
+            result, taken = _run_natively(route, transforms, start, kernel_input(image), image)
+            if taken is not None:
+                image, start, known = result, taken.end, taken.after
+                continue
+            if route.choice.segment:
                 stats.counts[route.span[start, start + 1, FELL_BACK]] += 1
                 image, start = transforms[start](image), start + 1
-            continue
+                continue
 
+        choice, end = route.choice, route.end
         stats.counts[route.slot] += 1
         if plain_routes is not None:
             plain_routes += (route,)
@@ -90,17 +92,47 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0) -> Any:
     return image
 
 
+def _run_natively(
+    route: Route, transforms: Sequence[Any], start: int, pixels: Any, image: Any
+) -> tuple[Any, Route | None]:
+    """Tries the route's segments. Returns the result and the route that made it, or two Nones."""
+    for each in route.native:
+        choice: Any = each.choice
+        if choice.is_checked:
+            comparison.check_image(choice.segment, transforms[start : each.end], image)
+        if (result := choice.segment.apply(pixels, image)) is not None:
+            stats.counts[each.slot] += 1
+            if account.debt > 0:
+                account.debt -= choice.seconds_saved
+            return result, each
+    return None, None
+
+
+def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int, int]) -> Any:
+    """Returns `run(transforms, Image.fromarray(pixels))`, if possible without the PIL image."""
+    route = routes.get(fingerprint(transforms, 0, READERS, (PilImage, size, False)))
+    if route and route.native and route.check() and not route.native[0].choice.is_checked:
+        result, taken = _run_natively(route, transforms, 0, pixels, None)
+        if taken is not None:
+            is_done = taken.end == len(transforms)
+            return result if is_done else run(transforms, result, taken.end, taken.after)
+    return run(transforms, pil_from_array(pixels))
+
+
 def _skip_next_images(transforms: Sequence[Any], taken: Sequence[Route]) -> None:
-    reasons = [route.choice.reason for route in taken if not route.span.reason]
-    if NO_GAIN in reasons and set(reasons) == {NO_GAIN}:
-        slots = [route.slot for route in taken]
-        skipped[fingerprint(transforms, 0, {}, None)] = repeat(slots, _SKIPPED_IMAGES)
+    for route in taken:
+        if not (route.span.reason or route.choice.reason is NO_GAIN):
+            return
+    slots = [route.slot for route in taken]
+    skipped[fingerprint(transforms, 0, _NO_READERS, None)] = repeat(slots, _SKIPPED_IMAGES)
 
 
 def count_if_skipped(transforms: Sequence[Any]) -> bool:
     """Tells whether this image is one of those in `skipped`, and if so counts it."""
-    images = skipped.get(classes := fingerprint(transforms, 0, {}, None))
-    if not (slots := images and next(images, None)):
+    images = skipped.get(classes := fingerprint(transforms, 0, _NO_READERS, None))
+    if images is None:
+        return False
+    if (slots := next(images, None)) is None:
         skipped.pop(classes, None)
         return False
     for slot in slots:
@@ -108,29 +140,10 @@ def count_if_skipped(transforms: Sequence[Any]) -> bool:
     return True
 
 
-def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int, int]) -> Any:
-    """Returns `run(transforms, Image.fromarray(pixels))`, if possible without the PIL image."""
-    route = routes.get(fingerprint(transforms, 0, READERS, (PilImage, size, False)))
-    if route and (choice := route.choice).segment and route.check() and not choice.is_checked:
-        result = choice.segment.apply(pixels)
-        if result is not None:
-            stats.counts[route.slot] += 1
-            if account.debt > 0:
-                account.debt -= choice.seconds_saved
-            if route.end == len(transforms):
-                return result
-            if route.tail_slot is not None:
-                return _run_from(transforms, result, route.end, route.tail_slot)
-            return run(transforms, result, route.end)
-    return run(transforms, pil_from_array(pixels))
-
-
-def _run_from(transforms: Sequence[Any], image: Any, start: int, slot: int | None = None) -> Any:
-    """Calls each remaining transform itself, and counts the image if there is a slot."""
-    if slot is not None:
-        stats.counts[slot] += 1
-    while start < len(transforms):
-        image, start = transforms[start](image), start + 1
+def _run_from(transforms: Sequence[Any], image: Any, start: int) -> Any:
+    """Calls each remaining transform itself."""
+    for transform in islice(transforms, start, None):
+        image = transform(image)
     return image
 
 

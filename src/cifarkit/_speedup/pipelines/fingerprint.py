@@ -8,7 +8,8 @@ For each image, `fingerprint(transforms, start, READERS, key)` hashes:
 
 So an edit gives another hash, and equal pipelines share what was prepared. An object that the hash
 cannot read, such as a function or a large tensor, is *opaque*. The hash is then negative, and the
-transform that holds it is never native. The hashing itself is in kernels/native/fingerprint.c.
+transform that holds it is never native. But of a transform inside a container that is never native
+itself, only the class counts. The hashing is in kernels/native/fingerprint.c.
 """
 
 import sys

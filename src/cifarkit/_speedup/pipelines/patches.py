@@ -17,6 +17,8 @@ from cifarkit._speedup.native.images import pil_from_array
 from cifarkit._speedup.pipelines import executor
 
 _UINT8 = np.dtype(np.uint8)
+_LISTS = list, tuple
+_NOTHING = object()
 
 
 def patches(module: ModuleType) -> Iterator[Patch]:
@@ -29,20 +31,24 @@ def patches(module: ModuleType) -> Iterator[Patch]:
 
 
 def _replace_compose_call(original: Function) -> Function:
-    def call(self: Any, *inputs: Any, **keywords: Any) -> Any:
-        if not switch.is_being_traced() and executor.skipped:
-            listed: Any = getattr(self, "__dict__", {}).get("transforms")
-            if type(listed) in (list, tuple) and executor.count_if_skipped(listed):
-                return original(self, *inputs, **keywords)
-        if switch.is_on() and len(inputs) == 1 and not keywords:
+    def call(self: Any, image: Any = _NOTHING, /, *others: Any, **keywords: Any) -> Any:
+        if not (switch.is_being_traced() or others or keywords or image is _NOTHING):
             transforms = self.transforms
-            if type(transforms) in (list, tuple) and transforms:
-                return executor.run(transforms, inputs[0])
+            if type(transforms) in _LISTS and transforms:
+                if not (executor.skipped and executor.count_if_skipped(transforms)):
+                    if switch.is_on():
+                        return executor.run(transforms, image)
+                    if not switch.is_bypassed():
+                        executor.count_all(transforms, switch.reason_to_be_off())
+                for transform in transforms:
+                    image = transform(image)
+                return image
             # `transforms` may be a property, which the original must not evaluate a second time.
-            return original(SimpleNamespace(transforms=transforms), *inputs)
+            return original(SimpleNamespace(transforms=transforms), image)
         if not switch.is_bypassed():
             reason = switch.reason_to_be_off() or "it is not called with one image alone"
             executor.count_all(getattr(self, "__dict__", {}).get("transforms"), reason)
+        inputs = others if image is _NOTHING else (image, *others)
         return original(self, *inputs, **keywords)
 
     return call

@@ -31,7 +31,7 @@ IS_IGNORED = checks_every_input()
 TIMED_IMAGES = 16  # So many are timed for each decision.
 _HORIZON = 2000  # Preparing has to pay within so many images.
 # Rough costs in seconds, on the slow side. They decide whether and when to prepare.
-_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 10e-6, 0.4e-9
+_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 8e-6, 0.4e-9
 
 
 class _Account:
@@ -89,13 +89,15 @@ class Timings:
         copied = sum(each.width * each.height for each in (image, result) if type(each) is PilImage)
         plain = trimmed_mean([seconds[-1] for seconds in self.recent])
         self._spent += TIMED_IMAGES * plain
-        self._could_have_saved += TIMED_IMAGES * (plain - _NATIVE_CALL - copied * _COPYING_A_PIXEL)
+        saving = plain - _NATIVE_CALL - copied * _COPYING_A_PIXEL
+        self._could_have_saved += TIMED_IMAGES * saving
         # Transforms that only a few of the images go through save less over the horizon.
         forecast = _HORIZON * self._could_have_saved / (account.timed_images - self._first_image)
-        # The more that earlier segments have lost, the longer a new one has to prove that it stays.
-        is_promising = forecast > 2 * _PREPARING and self._could_have_saved > account.debt
+        # A span has to show that it stays, and for longer the more that earlier segments have lost.
+        has_stayed = self._could_have_saved > _PREPARING / 4 + max(account.debt, 0)
+        is_promising = forecast > 2 * _PREPARING and has_stayed
         is_cheap_by_now = self._spent > 20 * (_PREPARING + max(account.debt, 0))
-        self.cannot_gain = self._could_have_saved < self._spent / 3
+        self.cannot_gain = saving < max(plain / 3, 2 * _PREPARING / _HORIZON)
         self.is_worth_preparing = is_promising or is_cheap_by_now
 
 

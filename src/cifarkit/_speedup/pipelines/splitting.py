@@ -36,7 +36,7 @@ from cifarkit._speedup.native.probes import GuardedBuilder
 from cifarkit._speedup.native.segment import Segment
 from cifarkit._speedup.native.torch_generator import HIGHEST_WORD, LOWEST_WORD, constant_state
 from cifarkit._speedup.native.torch_rng import TorchRng
-from cifarkit._speedup.pipelines import fingerprint
+from cifarkit._speedup.pipelines import branches, fingerprint
 from cifarkit._speedup.pipelines.code_guards import CodeGuards
 from cifarkit._speedup.pipelines.comparison import agrees_on_example
 
@@ -84,6 +84,15 @@ def prepare(transforms: Sequence[Any], key: InputKey) -> Prepared:
         return Prepared(None, 1, str(reason), guards.compile())
     except Exception as error:  # Its attributes are not of the types that torchvision stores.
         return Prepared(None, 1, f"cifarkit cannot read it ({error!r})", guards.compile())
+
+
+def prepare_shortcut(transforms: Sequence[Any], key: InputKey, length: int) -> Prepared | None:
+    """Returns a segment that goes on past a container at `length`, as `branches.py` describes."""
+    copies = [*map(branches.with_stand_ins, transforms)]
+    if length == len(copies) or copies[length] is transforms[length]:
+        return None
+    shortcut = prepare(copies, key)
+    return shortcut if shortcut.segment and shortcut.length > length else None
 
 
 def _prepare_longest(transforms: Sequence[Any], key: InputKey) -> Prepared:
@@ -234,11 +243,14 @@ def _add_translation(before: _Observation, transform: Any) -> _Observation:
     given, spec = before.results[0], before.spec
     _check_arguments(transform)
     ours = from_torchvision(transform)
-    is_exact_tensor = isinstance(given, torch.Tensor) and facts_of(transform).exact_on_tensors
-    is_exact = isinstance(given, PilImage) or is_exact_tensor
+    branches.fall_back_at_stand_ins(ours)
+    inside = [*getattr(transform, "transforms", ())]
+    is_exact_on_tensors = facts_of(transform).exact_on_tensors or inside == [branches.STAND_IN]
+    is_exact = isinstance(given, (PilImage, torch.Tensor) if is_exact_on_tensors else PilImage)
     require(is_exact, "torchvision computes it differently on a tensor or an array")
-    for inner in getattr(transform, "transforms", ()):
-        _check_branch(inner, spec)
+    for inner in inside:
+        if inner is not branches.STAND_IN:
+            _check_branch(inner, spec)
     try:
         spec_after = ours._output_spec(spec)
     except ValueError:

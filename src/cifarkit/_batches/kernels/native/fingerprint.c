@@ -14,6 +14,7 @@ typedef struct {
     int objects_left, depth;
     int is_opaque;  /* Whether it met an object that it cannot read. */
     int is_mutable; /* Whether it met an object that can change. */
+    int list_depth; /* The depth of the container's `transforms` that it is inside, or 0. */
 } Hasher;
 
 /* The hashes of recent tuples of constants, such as AutoAugment's 25 sub-policies. The reference
@@ -34,8 +35,9 @@ typedef struct {
 
 static SplitDict dict_memo[MEMO_SLOTS];
 
-static PyTypeObject *function_type, *ordered_dict_type; /* The first call sets these three. */
+static PyTypeObject *function_type, *ordered_dict_type; /* The first call sets these four. */
 static PyObject *name_attribute;
+static Py_hash_t hash_of_transforms; /* That of the string "transforms". */
 
 static inline uint64_t mix(uint64_t hash, uint64_t word) { /* This is SplitMix64's step. */
     uint64_t x = (hash ^ word) + 0x9E3779B97F4A7C15;
@@ -68,7 +70,7 @@ static void add_tuple(Hasher *h, PyObject *tuple) {
         add_word(h, tuple_memo[slot].hash);
         return;
     }
-    Hasher inner = {0, h->readers, h->objects_left, h->depth, 0, 0};
+    Hasher inner = {0, h->readers, h->objects_left, h->depth, 0, 0, h->list_depth};
     const Py_ssize_t size = PyTuple_Size(tuple);
     for (Py_ssize_t k = 0; k < size && !inner.is_opaque; k++)
         add_object(&inner, PyTuple_GetItem(tuple, k));
@@ -138,9 +140,16 @@ static void add_dict(Hasher *h, PyObject *dict) {
         held[count++] = Py_NewRef(split->fields[k].key);
         held[count++] = Py_NewRef(split->fields[k].value);
     }
-    for (int k = 0; k < count; k++) {
-        if (!h->is_opaque) add_object(h, held[k]);
-        Py_DECREF(held[k]);
+    const int outer = h->list_depth;
+    for (int k = 0; k < count; k += 2) {
+        PyObject *key = held[k], *value = held[k + 1];
+        if (!h->is_opaque) add_object(h, key);
+        if (PyUnicode_CheckExact(key) && PyObject_Hash(key) == hash_of_transforms)
+            h->list_depth = h->depth + 1;
+        if (!h->is_opaque) add_object(h, value);
+        h->list_depth = outer;
+        Py_DECREF(key);
+        Py_DECREF(value);
     }
 }
 
@@ -152,9 +161,11 @@ static void add_with_reader(Hasher *h, PyObject *object, PyObject *reader) {
     }
     PyObject *content = reader == Py_True ? PyObject_GenericGetDict(object, NULL)
                                           : PyObject_CallFunctionObjArgs(reader, object, NULL);
-    h->is_mutable = 1;
+    const int outer = h->list_depth;
+    h->is_mutable = 1, h->list_depth = reader == Py_True ? 0 : outer;
     if (content) add_object(h, content);
     else h->is_opaque = 1;
+    h->list_depth = outer;
     Py_XDECREF(content);
 }
 
@@ -168,6 +179,7 @@ static void add_container(Hasher *h, PyObject *object, PyTypeObject *type) {
         add_with_reader(h, object, reader);
     else if (PyTuple_Check(object) && PyTuple_Size(object) <= MAX_ITEMS) add_tuple(h, object);
     else if (PyType_Check(object)) h->is_mutable = 1, add_word(h, (uintptr_t)object);
+    else if (h->list_depth && h->depth > h->list_depth) h->is_mutable = 1; /* It is never native. */
     else h->is_opaque = 1;
 }
 
@@ -213,6 +225,10 @@ PyObject *fingerprint(PyObject *module, PyObject *const *args, Py_ssize_t count)
     if (count != 4 || !(PyList_Check(args[0]) || PyTuple_Check(args[0])) || !PyDict_Check(args[2]))
         return PyErr_Format(PyExc_TypeError, "expected a list, a position, a dict and a key");
     if (!function_type) {
+        PyObject *name = PyUnicode_FromString("transforms");
+        if (!name) return NULL;
+        hash_of_transforms = PyObject_Hash(name);
+        Py_DECREF(name);
         if (!(ordered_dict_type = (PyTypeObject *)import_type("collections", "OrderedDict")) ||
             !(name_attribute = PyUnicode_InternFromString("__name__")) ||
             !(function_type = (PyTypeObject *)import_type("types", "FunctionType")))
@@ -221,7 +237,7 @@ PyObject *fingerprint(PyObject *module, PyObject *const *args, Py_ssize_t count)
     PyObject *transforms = args[0], *readers = args[2];
     const int is_list = PyList_Check(transforms);
     const Py_ssize_t start = PyLong_AsSsize_t(args[1]);
-    Hasher h = {mix(0, (uint64_t)start), readers, MAX_OBJECTS, 0, 0, 0};
+    Hasher h = {mix(0, (uint64_t)start), readers, MAX_OBJECTS, 0, 0, 0, 0};
     add_object(&h, args[3]);
     int is_in_span = 1;
     for (Py_ssize_t k = 0; k < Py_SIZE(transforms) && !PyErr_Occurred(); k++) {
