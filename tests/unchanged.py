@@ -385,9 +385,7 @@ def branching_script(seed):
         return pick(
             t.RandomApply(body, pick(0, 0.3, 0.5, 1)),
             t.RandomApply(pick(body, torch.nn.ModuleList([blur]))),
-            pick(t, v2).RandomChoice(
-                [v1.RandomInvert(1), *body], pick(None, [2, *[1] * len(body)])
-            ),
+            pick(t, v2).RandomChoice([v1.RandomInvert(1), *body], pick(None, weights)),
         )
 
     steps = [pick(native, container)() for _ in range(rng.integers(1, 5))]

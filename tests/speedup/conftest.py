@@ -20,10 +20,12 @@ def pytest_pycollect_makemodule(module_path, parent):
 @pytest.fixture(autouse=True)
 def native_at_once(monkeypatch):
     """Each test starts with empty caches, and its pipelines are native from their first image."""
-    if importlib.util.find_spec("torchvision"):
-        from cifarkit._speedup.pipelines import cache, executor, payoff
+    if all(map(importlib.util.find_spec, NEEDED)):
+        from cifarkit._batches.kernels import _native
+        from cifarkit._speedup.pipelines import cache, payoff
 
         monkeypatch.setattr(payoff, "IS_IGNORED", True)
         monkeypatch.setattr(payoff.account, "debt", 0.0)
+        monkeypatch.setattr(payoff.account, "new_spans", 0)
         cache.clear()
-        executor.skipped.clear()
+        _native.skip_nothing()

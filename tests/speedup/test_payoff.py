@@ -38,7 +38,7 @@ def run(make_pipeline, count, size=32):
 
 
 def test_a_pipeline_that_is_built_for_each_image_is_prepared_once(prepared):
-    assert run(lambda _: usual(), 100) == {payoff.STILL_TIMING: 4 * 16, "": 4 * 84}
+    assert run(lambda _: usual(), 100) == {payoff.STILL_TIMING: 4 * 32, "": 4 * 68}
     assert prepared == [4]
 
 
@@ -47,7 +47,7 @@ def test_each_of_many_clients_with_their_own_mean_becomes_native(prepared):
         return v1.Compose([*usual().transforms[:3], v1.Normalize(number / 999, 1)])
 
     clients = [*map(client, range(20))]
-    assert run(lambda number: clients[number // 200], 4000)[""] == 20 * 184 * 4
+    assert run(lambda number: clients[number // 200], 4000)[""] == 20 * 168 * 4
 
 
 def test_sampled_transforms_are_never_prepared(prepared):
@@ -57,7 +57,7 @@ def test_sampled_transforms_are_never_prepared(prepared):
     assert prepared == []
 
 
-@pytest.mark.parametrize(("images", "expected"), [(20, []), (50, [2])])
+@pytest.mark.parametrize(("images", "expected"), [(20, []), (80, [2])])
 def test_a_pipeline_that_keeps_changing_loses_at_most_one_preparation(prepared, images, expected):
     run(lambda number: v1.Compose([v1.RandomSolarize(number // images), v1.ToTensor()]), 1000)
     assert prepared == expected
@@ -72,7 +72,7 @@ def test_a_cheap_transform_of_a_large_image_is_left_to_torchvision(prepared):
 def test_a_segment_that_turns_out_no_faster_is_not_used(prepared, monkeypatch):
     monkeypatch.setattr(payoff, "seconds_saved", lambda *_: 0)
     pipeline = v1.Compose([v1.ToTensor()])
-    assert run(lambda _: pipeline, 100) == {payoff.STILL_TIMING: 64, payoff.NO_GAIN: 36}
+    assert run(lambda _: pipeline, 200) == {payoff.STILL_TIMING: 128, payoff.NO_GAIN: 72}
 
 
 def test_the_caches_are_bounded(prepared, monkeypatch):

@@ -4,8 +4,8 @@ It reads the script's own list as it goes, as torchvision does, so a transform m
 This is the code that runs for each image, so it avoids needless calls.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, repeat
+from collections.abc import Sequence
+from itertools import islice
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +15,7 @@ from cifarkit._speedup.core.fallback import FallBack
 from cifarkit._speedup.core.guards import Check
 from cifarkit._speedup.core.stats import SegmentKey, stats
 from cifarkit._speedup.native.images import PilImage, kernel_input, key_of, pil_from_array
+from cifarkit._speedup.native.pil_memory import native
 from cifarkit._speedup.native.segment import FELL_BACK
 from cifarkit._speedup.pipelines import comparison
 from cifarkit._speedup.pipelines.cache import Route, find_route, routes
@@ -25,13 +26,12 @@ from cifarkit._speedup.pipelines.fingerprint import (
     is_torchvision_class,
     name_of,
 )
-from cifarkit._speedup.pipelines.payoff import NO_GAIN, Timings, account
+from cifarkit._speedup.pipelines.payoff import MANY_SPANS, NO_GAIN, Timings, account
 
 # For a cheap pipeline that gains nothing, even finding that out costs a fifth of its time. So its
-# next few images skip that. This maps the fingerprint of its classes to their slots in the stats.
-skipped: dict[int, Iterator[list[int]]] = {}
-_SKIPPED_IMAGES = 63
-_NO_READERS: dict[type, Any] = {}  # With these, a fingerprint has only the classes.
+# next images skip that. A few do so too while it is timed, if the script keeps changing pipelines.
+_SKIPPED_IMAGES, _SKIPPED_WHILE_TIMING = 255, 3
+count_if_skipped = native.count_if_skipped if native else lambda transforms, counts: False
 _compose_checks: dict[type, Check] = {}  # For each class, whether its call is still unpatched.
 
 
@@ -40,7 +40,7 @@ def run_pipeline(pipeline: Any, image: Any) -> Any:
     transforms = transforms_of(pipeline) if switch.is_on() else None
     if transforms is None:
         return pipeline(image)
-    if skipped and count_if_skipped(transforms):
+    if count_if_skipped(transforms, stats.counts):
         return _run_from(transforms, image, 0)
     return run(transforms, image)
 
@@ -120,24 +120,13 @@ def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int,
 
 
 def _skip_next_images(transforms: Sequence[Any], taken: Sequence[Route]) -> None:
+    images = _SKIPPED_IMAGES
     for route in taken:
-        if not (route.span.reason or route.choice.reason is NO_GAIN):
+        if route.choice.timings and account.new_spans > MANY_SPANS:
+            images = _SKIPPED_WHILE_TIMING
+        elif not (route.span.reason or route.choice.reason is NO_GAIN):
             return
-    slots = [route.slot for route in taken]
-    skipped[fingerprint(transforms, 0, _NO_READERS, None)] = repeat(slots, _SKIPPED_IMAGES)
-
-
-def count_if_skipped(transforms: Sequence[Any]) -> bool:
-    """Tells whether this image is one of those in `skipped`, and if so counts it."""
-    images = skipped.get(classes := fingerprint(transforms, 0, _NO_READERS, None))
-    if images is None:
-        return False
-    if (slots := next(images, None)) is None:
-        skipped.pop(classes, None)
-        return False
-    for slot in slots:
-        stats.counts[slot] += 1
-    return True
+    native.skip_next(transforms, images, [route.slot for route in taken])
 
 
 def _run_from(transforms: Sequence[Any], image: Any, start: int) -> Any:

@@ -13,8 +13,11 @@ from torchvision.datasets import CIFAR10
 
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.patching import Function, Patch, replace
+from cifarkit._speedup.core.stats import stats
+from cifarkit._speedup.core.switch import is_being_traced
 from cifarkit._speedup.native.images import pil_from_array
 from cifarkit._speedup.pipelines import executor
+from cifarkit._speedup.pipelines.executor import count_if_skipped
 
 _UINT8 = np.dtype(np.uint8)
 _LISTS = list, tuple
@@ -32,10 +35,10 @@ def patches(module: ModuleType) -> Iterator[Patch]:
 
 def _replace_compose_call(original: Function) -> Function:
     def call(self: Any, image: Any = _NOTHING, /, *others: Any, **keywords: Any) -> Any:
-        if not (switch.is_being_traced() or others or keywords or image is _NOTHING):
+        if not (is_being_traced() or others or keywords or image is _NOTHING):
             transforms = self.transforms
             if type(transforms) in _LISTS and transforms:
-                if not (executor.skipped and executor.count_if_skipped(transforms)):
+                if not count_if_skipped(transforms, stats.counts):
                     if switch.is_on():
                         return executor.run(transforms, image)
                     if not switch.is_bypassed():

@@ -29,9 +29,10 @@ NO_GAIN = "torchvision is about as fast on images of this size"
 # Under `--check`, all that can be native is native at once, so that it gets compared.
 IS_IGNORED = checks_every_input()
 TIMED_IMAGES = 16  # So many are timed for each decision.
+MANY_SPANS = 8  # With more new spans than this, only some of their images are timed.
 _HORIZON = 2000  # Preparing has to pay within so many images.
 # Rough costs in seconds, on the slow side. They decide whether and when to prepare.
-_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 8e-6, 0.4e-9
+_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 8e-6, 0.8e-9
 
 
 class _Account:
@@ -40,15 +41,17 @@ class _Account:
     Attributes:
         debt: the seconds spent on preparing, less those that native images have saved since.
         timed_images: how many images have been timed, for all pipelines together.
+        new_spans: how many spans have begun to be timed since the last preparation.
     """
 
     def __init__(self) -> None:
-        self.debt, self.timed_images = 0.0, 0
+        self.debt, self.timed_images, self.new_spans = 0.0, 0, 0
 
     @contextmanager
     def charge(self) -> Iterator[None]:
         began = perf_counter()
         yield
+        self.new_spans = 0
         self.debt = max(self.debt, 0) + perf_counter() - began
 
 
@@ -66,6 +69,7 @@ class Timings:
     """
 
     def __init__(self) -> None:
+        account.new_spans += 1
         self.recent: list[list[float]] = []
         self.is_worth_preparing = self.cannot_gain = False
         self._first_image, self._spent, self._could_have_saved = account.timed_images, 0.0, 0.0
@@ -94,7 +98,7 @@ class Timings:
         # Transforms that only a few of the images go through save less over the horizon.
         forecast = _HORIZON * self._could_have_saved / (account.timed_images - self._first_image)
         # A span has to show that it stays, and for longer the more that earlier segments have lost.
-        has_stayed = self._could_have_saved > _PREPARING / 4 + max(account.debt, 0)
+        has_stayed = self._could_have_saved > _PREPARING / 2 + max(account.debt, 0)
         is_promising = forecast > 2 * _PREPARING and has_stayed
         is_cheap_by_now = self._spent > 20 * (_PREPARING + max(account.debt, 0))
         self.cannot_gain = saving < max(plain / 3, 2 * _PREPARING / _HORIZON)
