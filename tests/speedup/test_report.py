@@ -154,6 +154,24 @@ def test_the_estimate_times_torchvision_and_draws_from_no_rng(monkeypatch):
     assert "about 0.3 s of CPU time" in words(text)
 
 
+def test_the_estimate_never_runs_an_own_branch(monkeypatch):
+    monkeypatch.setattr(self_check, "_verdicts", [0] * 1000)
+    calls = []
+    own = T.RandomApply([lambda image: calls.append(1) or image], 0.5)
+    pipeline = T.Compose([T.RandomCrop(30), own, T.ToTensor()])
+
+    def run():
+        seed_all(0)
+        for _ in range(20):
+            pipeline(IMAGE)
+
+    counts = counts_of(run)
+    with_cifarkit = len(calls)
+    run()
+    assert len(calls) == 2 * with_cifarkit > 0
+    assert counts[CostKey(("RandomCrop", "RandomApply", "ToTensor"), None, "samples")] == 11
+
+
 def test_single_calls_are_timed_whether_native_or_not(clock, monkeypatch):
     monkeypatch.setattr(call, "_ROUND", 100)
 

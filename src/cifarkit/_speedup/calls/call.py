@@ -12,7 +12,7 @@ from cifarkit._speedup.core import self_check
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.guards import Check, Guards
 from cifarkit._speedup.core.patching import Function
-from cifarkit._speedup.core.stats import SAMPLE_EVERY, SegmentKey, cpu_seconds, stats
+from cifarkit._speedup.core.stats import SegmentKey, cpu_seconds, stats
 from cifarkit._speedup.core.switch import is_bypassed, is_on, reason_to_be_off, unpatched
 
 UNKNOWN_ARGUMENTS = "it gets arguments that only the original takes"
@@ -71,9 +71,7 @@ class NativeCall(NamedTuple):
             if type(result) is not str and not is_current:
                 result = verdict.renew() or result
             if type(result) is str:
-                slot = slots[result]
-                count = stats.counts[slot] = stats.counts[slot] + 1
-                if count % SAMPLE_EVERY:
+                if not stats.count_and_sample(slots[result]):
                     return original(*arguments, **keywords)
                 return self._run_timed(original, arguments, keywords, 0)
             if checks_every_input and not verdict.agrees([arguments].copy, keywords):

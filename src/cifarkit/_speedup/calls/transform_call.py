@@ -103,8 +103,7 @@ class TransformCall:
         self._last_slot, self._fallbacks = self._slots[reason], self._fallbacks + 1
         if self._fallbacks >= _FALLBACKS_IN_A_ROW and not payoff.IS_IGNORED:
             self._calls_to_skip = _SKIPPED_CALLS
-        stats.counts[self._last_slot] += 1
-        if stats.counts[self._last_slot] % SAMPLE_EVERY and not self._calls_to_skip:
+        if not stats.count_and_sample(self._last_slot):
             return self._plain(transform, image)
         began = cpu_seconds()
         result = self._plain(transform, image)

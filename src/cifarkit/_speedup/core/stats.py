@@ -89,6 +89,7 @@ class Stats:
     def restart(self) -> None:
         """Starts counting from 0. A forked child calls this, and keeps its parent's slots."""
         self.counts = memoryview(bytearray(8 * (_MAX_KEYS + 1))).cast("q")
+        self._next_samples = [SAMPLE_EVERY] * (_MAX_KEYS + 1)
         self._keys_file: Path | None = None
         self._workers_folder: Path | None = None
         self._of_ended_workers: Counter[Key] = Counter()
@@ -113,6 +114,14 @@ class Stats:
         """Returns this process's counts so far, for one kind of key."""
         slots = self._slots.copy().items()
         return +Counter({key: self.counts[slot] for key, slot in slots if type(key) is kind})
+
+    def count_and_sample(self, slot: int) -> bool:
+        """Counts an image or call, and tells whether to time it. Others may be counted without."""
+        count = self.counts[slot] = self.counts[slot] + 1
+        if count < self._next_samples[slot]:
+            return False
+        self._next_samples[slot] = count + SAMPLE_EVERY
+        return True
 
     def add_sample(self, names: tuple[str, ...], position: int | None, seconds: float) -> None:
         """Adds the time of one image or call. `CostKey` explains the arguments."""

@@ -4,7 +4,7 @@ The script's own transforms are only ever timed on calls that it makes anyway.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import islice, pairwise
 from statistics import median
 from typing import Any
@@ -14,12 +14,13 @@ from cifarkit._batches.transforms.torchvision_table import facts_of
 from cifarkit._speedup.core import self_check
 from cifarkit._speedup.core.stats import cpu_seconds, stats
 from cifarkit._speedup.native.images import InputKey, example_of
+from cifarkit._speedup.pipelines.branches import with_stand_ins
 from cifarkit._speedup.pipelines.fingerprint import name_of
 
 _EXAMPLES = 12  # The first of them only warms up.
 
 
-def run_and_record(transforms: Sequence[Any], image: Any, start: int, end: int | None) -> Any:
+def run_and_record(transforms: Sequence[Any], image: Any, start: int, end: int) -> Any:
     """Applies the transforms from `start` to `end`, and records the time of each."""
     seconds, began = [], cpu_seconds()
     for transform in islice(transforms, start, end):
@@ -44,24 +45,27 @@ def _record(transforms: Sequence[Any], start: int, seconds: list[float]) -> None
 def time_torchvision(transforms: Sequence[Any], key: InputKey, names: tuple[str, ...]) -> None:
     """Records what a segment's transforms take on an example, once for a process and its forks.
 
-    They are in a segment, so they run only torchvision's code, and draw only from torch's RNG.
+    They are in a segment. So, with stand-ins for a shortcut's other branches, they run only
+    torchvision's code, and draw only from torch's RNG.
     """
 
     def measure() -> bool:
-        rng, example = ForkedRng(seeded_state(0)), example_of(key)
-        # `rng` slows each call of torch's down, so conversions, which draw nothing, run outside it.
-        contexts: list[Any] = [
-            nullcontext() if facts_of(t).is_conversion else rng for t in transforms
-        ]
-        for number in range(_EXAMPLES):
-            image, seconds = example, 0.0
-            for transform, context in zip(transforms, contexts, strict=True):
-                with context:
-                    began = cpu_seconds()
-                    image = transform(image)
-                    seconds += cpu_seconds() - began
-            if number:
-                stats.add_sample(names, None, seconds)
+        with suppress(Exception):  # A stand-in's result may not suit the next transform.
+            _time_examples(list(map(with_stand_ins, transforms)), example_of(key), names)
         return True
 
     self_check.passes_once(("cost", names, key), lambda: self_check.run_isolated(measure))
+
+
+def _time_examples(transforms: list[Any], example: Any, names: tuple[str, ...]) -> None:
+    rng = ForkedRng(seeded_state(0))
+    for number in range(_EXAMPLES):
+        image, seconds = example, 0.0
+        for transform in transforms:
+            # `rng` slows each of torch's calls down, and conversions draw nothing.
+            with nullcontext() if facts_of(transform).is_conversion else rng:
+                began = cpu_seconds()
+                image = transform(image)
+                seconds += cpu_seconds() - began
+        if number:
+            stats.add_sample(names, None, seconds)
