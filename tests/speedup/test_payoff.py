@@ -6,7 +6,7 @@ import pytest
 from torchvision import transforms as v1
 
 from cifarkit._speedup.pipelines import cache, executor, payoff, splitting
-from unchanged import counted, installed, pil_images, usual
+from unchanged import counted, installed, outcomes, pil_images, usual
 
 
 @pytest.fixture
@@ -67,6 +67,17 @@ def test_a_cheap_transform_of_a_large_image_is_left_to_torchvision(prepared):
     flip = v1.Compose([v1.RandomHorizontalFlip()])
     assert run(lambda _: flip, 200, size=224) == {payoff.STILL_TIMING: 16, payoff.NO_GAIN: 184}
     assert prepared == []
+
+
+def test_skipped_images_get_the_same_results_and_follow_a_patch(prepared, monkeypatch):
+    flip, images = v1.Compose([v1.RandomHorizontalFlip()]), pil_images(224, 224) * 3
+    expected = outcomes(flip, images)
+    with installed(), counted() as ran:
+        assert outcomes(flip, images) == expected
+        with monkeypatch.context() as patching:
+            patching.setattr(v1.RandomHorizontalFlip, "__call__", lambda self, image: "patched")
+            assert flip(images[0]) == "patched"
+    assert ran[payoff.NO_GAIN] == len(images) + 1 - 16
 
 
 def test_a_segment_that_turns_out_no_faster_is_not_used(prepared, monkeypatch):

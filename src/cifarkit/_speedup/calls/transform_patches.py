@@ -6,12 +6,13 @@ because `torch.jit.script` compiles that from its source.
 
 from collections.abc import Iterator
 from functools import partial
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from cifarkit._speedup.calls.transform_call import TransformCall
 from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.core.switch import is_being_traced
+from cifarkit._speedup.pipelines.executor import replaced_calls
 from cifarkit._speedup.pipelines.fingerprint import READERS, register_classes
 
 
@@ -45,6 +46,8 @@ def _replace_call(kind: Any, original: Function) -> Function:
             return original(self, *inputs, **keywords)
         return plain(self, inputs[0]) if calls.is_skipped() else calls.run(self, inputs[0])
 
+    owner = SimpleNamespace(__call__=original) if "__call__" in vars(kind) else parent
+    replaced_calls[kind] = call, owner
     return _with_own_code(call)
 
 

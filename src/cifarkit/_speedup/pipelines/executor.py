@@ -32,6 +32,9 @@ from cifarkit._speedup.pipelines.payoff import MANY_SPANS, NO_GAIN, Timings, acc
 # next images skip that. A few do so too while it is timed, if the script keeps changing pipelines.
 _SKIPPED_IMAGES, _SKIPPED_WHILE_TIMING = 255, 3
 count_if_skipped = native.count_if_skipped if native else lambda transforms, counts: False
+# For each class whose `__call__` cifarkit has replaced: the replacement, and an object whose
+# `__call__` is the original. Skipped images go straight to that.
+replaced_calls: dict[type, tuple[object, object]] = {}
 _compose_checks: dict[type, Check] = {}  # For each class, whether its call is still unpatched.
 
 
@@ -41,7 +44,7 @@ def run_pipeline(pipeline: Any, image: Any) -> Any:
     if transforms is None:
         return pipeline(image)
     if count_if_skipped(transforms, stats.counts):
-        return _run_from(transforms, image, 0)
+        return native.run_plainly(transforms, image, replaced_calls)
     return run(transforms, image)
 
 

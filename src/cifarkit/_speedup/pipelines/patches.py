@@ -16,8 +16,9 @@ from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.core.stats import stats
 from cifarkit._speedup.core.switch import is_being_traced
 from cifarkit._speedup.native.images import pil_from_array
+from cifarkit._speedup.native.pil_memory import native
 from cifarkit._speedup.pipelines import executor
-from cifarkit._speedup.pipelines.executor import count_if_skipped
+from cifarkit._speedup.pipelines.executor import count_if_skipped, replaced_calls
 
 _UINT8 = np.dtype(np.uint8)
 _LISTS = list, tuple
@@ -38,14 +39,12 @@ def _replace_compose_call(original: Function) -> Function:
         if not (is_being_traced() or others or keywords or image is _NOTHING):
             transforms = self.transforms
             if type(transforms) in _LISTS and transforms:
-                if not count_if_skipped(transforms, stats.counts):
-                    if switch.is_on():
-                        return executor.run(transforms, image)
-                    if not switch.is_bypassed():
-                        executor.count_all(transforms, switch.reason_to_be_off())
-                for transform in transforms:
-                    image = transform(image)
-                return image
+                if count_if_skipped(transforms, stats.counts):
+                    return native.run_plainly(transforms, image, replaced_calls)
+                if switch.is_on():
+                    return executor.run(transforms, image)
+                if not switch.is_bypassed():
+                    executor.count_all(transforms, switch.reason_to_be_off())
             # `transforms` may be a property, which the original must not evaluate a second time.
             return original(SimpleNamespace(transforms=transforms), image)
         if not switch.is_bypassed():

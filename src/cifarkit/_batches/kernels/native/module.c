@@ -292,11 +292,13 @@ PyObject *compile_guards(PyObject *module, PyObject *guards);
 PyObject *fingerprint(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *skip_next(PyObject *module, PyObject *args);
 PyObject *count_if_skipped(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *run_plainly(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *skip_nothing(PyObject *module, PyObject *unused);
 
 static PyMethodDef functions[] = {
     {"skip_next", skip_next, METH_VARARGS, NULL},
     {"count_if_skipped", (PyCFunction)(void (*)(void))count_if_skipped, METH_FASTCALL, NULL},
+    {"run_plainly", (PyCFunction)(void (*)(void))run_plainly, METH_FASTCALL, NULL},
     {"skip_nothing", skip_nothing, METH_NOARGS, NULL},
     {"describe_pillow", describe_pillow, METH_VARARGS, NULL},
     {"pil_size", pil_size, METH_O, NULL},

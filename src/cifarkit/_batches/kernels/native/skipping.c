@@ -1,4 +1,4 @@
-/* Counts the images of pipelines that are left to torchvision with no further look at them.
+/* Counts and runs the images of pipelines that are left to torchvision with no look at them.
  * _speedup/pipelines/executor.py says why. In Python, this would add a tenth to a lone flip. */
 #include "dict_version.h"
 
@@ -67,4 +67,42 @@ PyObject *skip_nothing(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
     memset(skipped, 0, sizeof skipped);
     return Py_NewRef(Py_None);
+}
+
+/* Calls one transform. If its class still has our `__call__`, that is passed over. */
+static PyObject *call_plainly(PyObject *transform, PyObject *image, PyObject *replaced_calls) {
+    static PyObject *name;
+    if (!name && !(name = PyUnicode_InternFromString("__call__"))) return NULL;
+    PyObject *kind = (PyObject *)Py_TYPE(transform), *ours, *owner;
+    const int is_hashable = Py_TYPE(kind) == &PyType_Type;
+    PyObject *pair = is_hashable ? PyDict_GetItem(replaced_calls, kind) : NULL;
+    if (!pair) return PyObject_CallFunctionObjArgs(transform, image, NULL);
+    if (!(ours = PyTuple_GetItem(pair, 0)) || !(owner = PyTuple_GetItem(pair, 1))) return NULL;
+    Py_INCREF(pair);
+    PyObject *current = PyObject_GetAttr(kind, name), *result = NULL;
+    if (current == ours)
+        result = PyObject_CallMethodObjArgs(owner, name, transform, image, NULL);
+    else if (current)
+        result = PyObject_CallFunctionObjArgs(transform, image, NULL);
+    Py_XDECREF(current);
+    Py_DECREF(pair);
+    return result;
+}
+
+/* The list's length is read anew each time, because a transform may edit the list. */
+PyObject *run_plainly(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    if (count != 3 || !PyDict_Check(args[2]))
+        return PyErr_Format(PyExc_TypeError, "expected transforms, an image and a dict");
+    if (!is_list_or_tuple(args[0])) return NULL;
+    PyObject *image = Py_NewRef(args[1]);
+    for (Py_ssize_t k = 0; image && k < Py_SIZE(args[0]); k++) {
+        PyObject *transform =
+            Py_NewRef((PyList_Check(args[0]) ? PyList_GetItem : PyTuple_GetItem)(args[0], k));
+        PyObject *result = call_plainly(transform, image, args[2]);
+        Py_DECREF(transform);
+        Py_DECREF(image);
+        image = result;
+    }
+    return image;
 }
