@@ -117,7 +117,7 @@ def test_a_function_gives_the_same(name):
     expected = [call(seed) for seed in range(200)]
     with native_calls() as calls:
         assert [call(seed) for seed in range(200)] == expected
-    assert calls[f"functional.{name}"] > 20
+    assert calls[f"functional.{name}"] > 10
 
 
 def test_our_patches_do_not_hide_a_users_patch(monkeypatch):

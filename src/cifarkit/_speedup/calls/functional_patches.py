@@ -42,7 +42,9 @@ def patches(_torchvision: ModuleType) -> Iterator[Patch]:
             # With these, `torch.jit.script` compiles the original in place of the replacement.
             attributes = vars(replacement)
             attributes["__script_if_tracing_wrapper"] = True
-            attributes["__original_fn"] = attributes["__wrapped__"]
+            attributes["__original_fn"] = original = attributes["__wrapped__"]
+            # `torch.compile` does so too. In torch 2.1, it then reads the replacement's defaults.
+            replacement.__defaults__ = original.__defaults__
             yield from ((module, name, replacement) for module in _modules_with(name))
 
 
