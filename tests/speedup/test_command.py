@@ -233,4 +233,5 @@ print([(key.end, count) for key, count in stats.snapshot().items()])
     done = subprocess.run(
         [sys.executable, "-m", "IPython", "cells.ipy"], capture_output=True, text=True
     )
-    assert (done.stdout, done.stderr) == ("[(2, 1)]\n", NOTICE)
+    notice = NOTICE.replace("cifarkit run --report", "cifarkit.compat.report()")
+    assert (done.stdout, done.stderr) == ("[(2, 1)]\n", notice)

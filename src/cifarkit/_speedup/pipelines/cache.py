@@ -140,6 +140,7 @@ def find_route(
         choice = _find_choice(transforms[start : span.end], key, at_once or payoff.IS_IGNORED)
     route = Route(transforms, span, start, choice)
     for each in route.native:
+        assert not isinstance(key, str)  # Such an input has no segment.
         costs.time_torchvision(transforms[start : each.end], key, span.names[start : each.end])
     if route_fingerprint == fingerprint(transforms, start, READERS, key):
         routes[route_fingerprint] = route
