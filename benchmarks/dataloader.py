@@ -21,13 +21,22 @@ from contenders import MEAN, STD
 from pipeline_contenders import compose
 from torch.utils.data import DataLoader
 from torchvision import transforms as v1
-from torchvision.datasets import CIFAR10
+from torchvision.datasets import CIFAR10, SVHN, VisionDataset
 from torchvision.transforms import v2
 from user_code import Cutout, OwnItems, OwnPolicy, TwoViews, deit_transform, lightly_transform
 
 import cifarkit
 
 BATCH, STEP_SECONDS, LATER_EPOCHS = 128, 0.005, 3
+
+
+class SvhnStandIn(SVHN):
+    """torchvision's SVHN class, with CIFAR-10's pixels in place of its files."""
+
+    def __init__(self, root: str, transform: Any) -> None:
+        VisionDataset.__init__(self, root, transform=transform)
+        cifar = CIFAR10(root)
+        self.data, self.labels = cifar.data.transpose(0, 3, 1, 2), cifar.targets
 
 
 class Script(NamedTuple):
@@ -60,6 +69,7 @@ def scripts() -> dict[str, Script]:
         "simclr": Script("SimCLR, by its own two-view class", TwoViews(compose("simclr", v1))),
         "subclass": Script("a subclass with its own __getitem__", crop, dataset=OwnItems),
         "cutout": Script("its own Cutout class", v1.Compose([*crop.transforms, Cutout()])),
+        "svhn": Script("crop, flip, normalise, in torchvision's SVHN", crop, dataset=SvhnStandIn),
         "policy": Script("its own policy, on PIL images", v1.Compose(with_policy)),
         "timm224": Script("timm's DeiT pipeline, at 224", partial(deit_transform, 224)),
         "timm32": Script("timm's DeiT pipeline, at 32", partial(deit_transform, 32)),
