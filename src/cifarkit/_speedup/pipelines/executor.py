@@ -30,10 +30,10 @@ from cifarkit._speedup.pipelines.payoff import MANY_SPANS, NO_GAIN, Timings, acc
 
 # For a cheap pipeline that gains nothing, even finding that out costs a fifth of its time. So its
 # next images skip that. A few do so too while it is timed, if the script keeps changing pipelines.
-_SKIPPED_IMAGES, _SKIPPED_WHILE_TIMING = 255, 3
+_SKIPPED_IMAGES, _SKIPPED_WHILE_TIMING = 255, 7
 count_if_skipped = native.count_if_skipped if native else lambda transforms, counts: False
 # For each class whose `__call__` cifarkit has replaced: the replacement, and an object whose
-# `__call__` is the original. Skipped images go straight to that.
+# `__call__` is the original. Skipped and timed images go straight to that.
 replaced_calls: dict[type, tuple[object, object]] = {}
 _compose_checks: dict[type, Check] = {}  # For each class, whether its call is still unpatched.
 
@@ -142,7 +142,7 @@ def _run_from(transforms: Sequence[Any], image: Any, start: int) -> Any:
 def _run_timed(transforms: Sequence[Any], image: Any, timings: Timings) -> Any:
     result, seconds, began = image, [], perf_counter()
     for transform in transforms:
-        result = transform(result)
+        result = native.run_plainly((transform,), result, replaced_calls)
         seconds.append(perf_counter() - began)
     timings.record(seconds, image, result)
     return result
