@@ -173,6 +173,7 @@ def hard_cases() -> dict[str, tuple[tuple[int, int], Callable[[int], Any]]]:
         "a lone flip at 224": ((224, 224), fixed(flip)),
         "RandomCrop(64) of 500 x 375": ((375, 500), fixed(v1.RandomCrop(64))),
         "a nearest Resize to 224": (small, fixed(v1.Resize(224, v1.InterpolationMode.NEAREST))),
+        "greyscale": (small, fixed(v1.Grayscale(), v1.ToTensor(), v1.Normalize(0.5, 0.5))),
     }
 
 

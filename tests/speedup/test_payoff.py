@@ -90,3 +90,19 @@ def test_the_caches_are_bounded(prepared, monkeypatch):
     monkeypatch.setattr(cache, "_MAX_ENTRIES", 10)
     run(lambda number: v1.Compose([v1.RandomSolarize(number)]), 50)
     assert 0 < len(cache.choices) <= 10
+
+
+def test_greyscale_images_skip_the_lookup_and_a_rare_one_does_not(prepared, monkeypatch):
+    pipeline = v1.Compose([v1.RandomCrop(32, 4), v1.ToTensor(), v1.Normalize(0.5, 0.5)])
+    rgb = pil_images(32, 32)[0]
+    grey, looked_up, look_up = rgb.convert("L"), [], executor.run
+    expected = outcomes(pipeline, [grey] * 200)
+    with installed():
+        for _ in range(1000):
+            pipeline(rgb)
+        monkeypatch.setattr(executor, "run", lambda *given: looked_up.append(1) or look_up(*given))
+        for image in [grey, rgb, rgb] * 20:
+            pipeline(image)
+        assert len(looked_up) == 60
+        assert outcomes(pipeline, [grey] * 200) == expected
+    assert len(looked_up) == 60 + executor._PLAIN_IMAGES_BEFORE_SKIPPING

@@ -17,7 +17,7 @@ from cifarkit._speedup.core.stats import SegmentKey, stats
 from cifarkit._speedup.native.images import PilImage, kernel_input, key_of, pil_from_array
 from cifarkit._speedup.native.pil_memory import native
 from cifarkit._speedup.native.segment import FELL_BACK
-from cifarkit._speedup.pipelines import comparison
+from cifarkit._speedup.pipelines import comparison, payoff
 from cifarkit._speedup.pipelines.cache import Route, find_route, routes
 from cifarkit._speedup.pipelines.code_guards import CodeGuards
 from cifarkit._speedup.pipelines.fingerprint import (
@@ -31,6 +31,10 @@ from cifarkit._speedup.pipelines.payoff import MANY_SPANS, NO_GAIN, Timings, acc
 # For a cheap pipeline that gains nothing, even finding that out costs a fifth of its time. So its
 # next images skip that. A few do so too while it is timed, if the script keeps changing pipelines.
 _SKIPPED_IMAGES, _SKIPPED_WHILE_TIMING = 255, 7
+# If the cause is the input, such as a greyscale image, the next one may well be native. So then
+# images skip only after so many in a row have run no native code.
+_PLAIN_IMAGES_BEFORE_SKIPPING = 8
+_plain_images_in_a_row = 0
 count_if_skipped = native.count_if_skipped if native else lambda transforms, counts: False
 # For each class whose `__call__` cifarkit has replaced: the replacement, and an object whose
 # `__call__` is the original. Skipped and timed images go straight to that.
@@ -53,6 +57,7 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0, known: Route | No
 
     `known` is the route at `start`, if that needs no lookup.
     """
+    global _plain_images_in_a_row
     plain_routes: tuple[Route, ...] | None = None if start else ()  # While nothing is native.
     while start < len(transforms):
         if known is None:
@@ -63,7 +68,7 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0, known: Route | No
         else:
             route, known = known, None
         if route.native:
-            plain_routes = None
+            plain_routes, _plain_images_in_a_row = None, 0
             result, taken = _run_natively(route, transforms, start, kernel_input(image), image)
             if taken is not None:
                 image, start, known = result, taken.end, taken.after
@@ -91,6 +96,7 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0, known: Route | No
             count_all(transforms, switch.reason_to_be_off(), start)
             return _run_from(transforms, image, start)
     if plain_routes:
+        _plain_images_in_a_row += 1
         _skip_next_images(transforms, plain_routes)
     return image
 
@@ -128,7 +134,9 @@ def _skip_next_images(transforms: Sequence[Any], taken: Sequence[Route]) -> None
         if route.choice.timings and account.new_spans > MANY_SPANS:
             images = _SKIPPED_WHILE_TIMING
         elif not (route.span.reason or route.choice.reason is NO_GAIN):
-            return
+            is_lasting = _plain_images_in_a_row >= _PLAIN_IMAGES_BEFORE_SKIPPING
+            if route.choice.timings or not is_lasting or payoff.IS_IGNORED:
+                return
     native.skip_next(transforms, images, [route.slot for route in taken])
 
 
