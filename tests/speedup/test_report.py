@@ -169,7 +169,7 @@ def test_the_estimate_never_runs_an_own_branch(monkeypatch):
     with_cifarkit = len(calls)
     run()
     assert len(calls) == 2 * with_cifarkit > 0
-    assert counts[CostKey(("RandomCrop", "RandomApply", "ToTensor"), None, "samples")] == 11
+    assert counts[CostKey(("RandomCrop", "RandomApply", "ToTensor"), None, "samples")] == 8
 
 
 def test_single_calls_are_timed_whether_native_or_not(clock, monkeypatch):

@@ -9,6 +9,8 @@ from itertools import islice, pairwise
 from statistics import median
 from typing import Any
 
+import torch
+
 from cifarkit._batches.transforms.forked_rng import ForkedRng, seeded_state
 from cifarkit._batches.transforms.torchvision_table import facts_of
 from cifarkit._speedup.core import self_check
@@ -17,7 +19,7 @@ from cifarkit._speedup.native.images import InputKey, example_of
 from cifarkit._speedup.pipelines.branches import with_stand_ins
 from cifarkit._speedup.pipelines.fingerprint import name_of
 
-_EXAMPLES = 12  # The first of them only warms up.
+_EXAMPLES = 9  # The first of them only warms up.
 
 
 def run_and_record(transforms: Sequence[Any], image: Any, start: int, end: int) -> Any:
@@ -57,15 +59,34 @@ def time_torchvision(transforms: Sequence[Any], key: InputKey, names: tuple[str,
     self_check.passes_once(("cost", names, key), lambda: self_check.run_isolated(measure))
 
 
+class _CountingRng(ForkedRng):
+    """Counts torch's calls, each of which takes longer because it is intercepted."""
+
+    calls = 0
+
+    def __torch_function__(self, *arguments: Any, **keywords: Any) -> Any:
+        self.calls += 1
+        return super().__torch_function__(*arguments, **keywords)
+
+
 def _time_examples(transforms: list[Any], example: Any, names: tuple[str, ...]) -> None:
-    rng = ForkedRng(seeded_state(0))
+    rng = _CountingRng(seeded_state(0))
     for number in range(_EXAMPLES):
-        image, seconds = example, 0.0
+        plain = _time_a_draw(rng.generator)
+        with rng:
+            overhead = (_time_a_draw(rng.generator) - plain) / 2  # A draw is two calls.
+        image, seconds, rng.calls = example, 0.0, 0
         for transform in transforms:
-            # `rng` slows each of torch's calls down, and conversions draw nothing.
-            with nullcontext() if facts_of(transform).is_conversion else rng:
+            with nullcontext() if facts_of(transform).is_conversion else rng:  # It draws nothing.
                 began = cpu_seconds()
                 image = transform(image)
                 seconds += cpu_seconds() - began
         if number:
-            stats.add_sample(names, None, seconds)
+            stats.add_sample(names, None, max(seconds - rng.calls * max(overhead, 0), seconds / 2))
+
+
+def _time_a_draw(generator: torch.Generator) -> float:
+    for _ in range(2):  # The first one warms up.
+        began = cpu_seconds()
+        torch.rand(1, generator=generator).item()
+    return cpu_seconds() - began
