@@ -105,4 +105,6 @@ def test_greyscale_images_skip_the_lookup_and_a_rare_one_does_not(prepared, monk
             pipeline(image)
         assert len(looked_up) == 60
         assert outcomes(pipeline, [grey] * 200) == expected
-    assert len(looked_up) == 60 + executor._PLAIN_IMAGES_BEFORE_SKIPPING
+        looked_up.clear()  # By now, Normalize has been timed on the grey tensors.
+        assert outcomes(pipeline, [grey] * 200) == expected
+    assert len(looked_up) <= 1
