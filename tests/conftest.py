@@ -1,6 +1,7 @@
 import atexit
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -29,6 +30,8 @@ def only_loopback(event, args):
 
 
 sys.addaudithook(only_loopback)
+# A shell's background job ignores Ctrl-C, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Subprocesses have no such hook. On Windows, an empty variable would not reach them.
 NO_SOURCES = tempfile.mkdtemp(prefix="cifarkit-no-sources-")
 atexit.register(os.rmdir, NO_SOURCES)

@@ -263,5 +263,5 @@ def test_a_hundred_idle_clients_cost_about_what_one_does_and_the_last_frees_it()
     ],
 )
 def test_wrong_arguments_are_refused_at_once(options):
-    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+    with pytest.raises(ValueError, match=f"{next(iter(options))}( must be|= cannot run True)"):
         Loader(**{"dataset": DATASET, "batch_size": 8} | options)

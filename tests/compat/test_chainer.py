@@ -75,7 +75,7 @@ def test_a_device_without_torch(monkeypatch):
         (lambda: get_cifar10(dtype="uint8"), "'float32'"),
         (lambda: get_cifar100(withlabel=True, with_label=False), "only one"),
         (lambda: preprocess_cifar(IMAGES.transpose(0, 2, 3, 1), LABELS), "images must be"),
-        (lambda: preprocess_cifar(IMAGES, LABELS[:3]), "one length"),
+        (lambda: preprocess_cifar(IMAGES, LABELS[:3]), "the same length"),
     ],
 )
 def test_wrong_arguments_are_refused_before_any_loading(call, words):

@@ -22,6 +22,7 @@ v1 = pytest.importorskip("torchvision.transforms")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 pytest.importorskip("cifarkit._batches.kernels._native")
 
+from cifarkit._speedup.core.fallback import FallBack  # noqa: E402
 from cifarkit._speedup.native.torch_generator import engine_of  # noqa: E402
 from cifarkit._speedup.native.torch_rng import TorchRng  # noqa: E402
 
@@ -152,7 +153,7 @@ def test_a_blurs_deviation(version):
 @pytest.mark.parametrize("text", ["AugMix()", "RandomErasing(value='random')"])
 def test_transforms_that_need_normal_numbers_are_refused(text):
     step, out = from_torchvision(made(text, v1)), ProgramBuilder()
-    with pytest.raises(ValueError, match="normal distribution"):
+    with pytest.raises(FallBack, match="normal distribution"):
         step._draw(out, TorchRng(out), ImageSpec(32, 32, Stage.FLOAT))
 
 

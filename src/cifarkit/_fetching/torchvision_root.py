@@ -64,13 +64,19 @@ def set_aside_changed_files(name: str, root: Path) -> None:
                 )
 
 
+def _describe_change(path: Path) -> str:
+    if not path.exists():
+        return f"{path}: cannot be read: it is a dangling link."
+    return f"{path}: is not the published file: its hash differs."
+
+
 def download_to(name: str, root: Path, source: str | None) -> Path:
     """Fills `root` for `cifarkit download --to`. A changed file there is an error."""
     edition = _edition(name)
     folder = root / edition.folder
     if changed := _changed_files(edition, folder):
         raise IntegrityError(
-            "\n".join(f"{path}: is not the published file: its hash differs." for path in changed),
+            "\n".join(map(_describe_change, changed)),
             "Nothing was changed. Move or delete what differs, or choose another folder.",
         )
     if source is not None or _missing_files(edition, folder):
