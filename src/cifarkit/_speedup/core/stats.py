@@ -17,7 +17,7 @@ from tempfile import mkdtemp, mkstemp
 from time import perf_counter, thread_time
 from typing import Any, NamedTuple, get_args
 
-_MAX_KEYS = 4096  # Any further keys share one last slot, which is not reported.
+_MAX_KEYS = 2**15  # Any further keys share one last slot, which is not reported.
 SAMPLE_EVERY = 61  # Of the images or calls that are not native, one in so many is timed.
 WAIT_UNITS = "batches", "nanoseconds waited", "nanoseconds between batches"
 COST_UNITS = "samples", "nanoseconds"
