@@ -183,16 +183,20 @@ def time_hard_case(name: str) -> tuple[float, float]:
     size, pipeline_for = hard_cases()[name]
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8))
     pipeline_for(0)(image)  # This warms torch up.
-    seconds = [0.0, 0.0]
-    for first in range(0, HARD_CASE_IMAGES, 100):
-        for side, switch in enumerate((cifarkit.compat.uninstall, cifarkit.compat.install)):
-            switch()
-            random.seed(first), torch.manual_seed(first)
-            began = process_time()
-            for number in range(first, first + 100):
-                pipeline_for(number)(image)
-            seconds[side] += process_time() - began
-    return seconds[0] / HARD_CASE_IMAGES * 1e6, seconds[1] / HARD_CASE_IMAGES * 1e6
+
+    def microseconds() -> float:
+        random.seed(0), torch.manual_seed(0)
+        began = process_time()
+        for number in range(HARD_CASE_IMAGES):
+            pipeline_for(number)(image)
+        return (process_time() - began) / HARD_CASE_IMAGES * 1e6
+
+    # It installs once, as a script does: each new install discards what has been prepared.
+    before = microseconds()
+    cifarkit.compat.install()
+    ours = microseconds()
+    cifarkit.compat.uninstall()
+    return (before + microseconds()) / 2, ours
 
 
 def print_hard_cases() -> None:
