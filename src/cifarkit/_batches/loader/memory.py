@@ -8,6 +8,7 @@ after the last array, view, tensor or JAX array over it is gone.
 import math
 import weakref
 from collections import deque
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -58,20 +59,19 @@ class ArrayPool:
         lease = _Lease()
         lease.buffer = _Buffer(lease, free_list.append)
         lease.buffer.memory, lease.buffer.address = memory, address
-        lease.__array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "shape": shape,
-            "typestr": self._dtype.str,
-        }
-        return np.asarray(lease)
+        return array_at(address, shape, self._dtype, owner=lease)
+
+
+def array_at(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> Array:
+    """Returns a contiguous array over that memory. It and its views keep `owner` alive."""
+    interface = {"version": 3, "data": (address, False), "shape": shape, "typestr": dtype.str}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 class _Lease:
-    """Is the `base` of an array, and so lives for as long as anything can reach its memory."""
+    """Owns an array's buffer, and lives for as long as anything can reach that memory."""
 
     buffer: _Buffer
-    __array_interface__: dict[str, object]
 
 
 def _round_up(size: int) -> int:
