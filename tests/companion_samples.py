@@ -44,7 +44,7 @@ def substitute(monkeypatch):
 
     for name in ("cifar10", "cifar100"):
         entry = catalog.ENTRIES[name]
-        train, test = (split.rows for split in entry.splits.values())
+        train, test = (split.image_count for split in entry.splits.values())
         classes = len(entry.classes)
         arrays[name] = {each: images(5 * test) for each in COMPANIONS[f"{name}-c"].members}
         arrays[name]["labels.npy"] = np.tile(rng.integers(0, classes, test, np.uint8), 5)

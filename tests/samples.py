@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 import cifarkit
+from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import LabelledImages
 from cifarkit._reading import pickler
 from cifarkit._reading.published import remake
 from cifarkit._reading.published.editions import EDITIONS as PUBLISHED

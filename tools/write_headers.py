@@ -11,7 +11,7 @@ from pathlib import Path
 from cifarkit._batches.kernels.cuda import job
 from cifarkit._batches.transforms import instructions, program
 from cifarkit._batches.transforms.instructions import BOUNDS, CPU_ONLY, Op, Operand
-from cifarkit._core.rows import SIDE
+from cifarkit._core.arrays import SIDE
 
 KERNELS = Path(__file__).parent.parent / "src/cifarkit/_batches/kernels"
 _C_TYPES = {ctypes.c_int: "int", ctypes.c_double: "double", job.WorkspaceLayout: "WorkspaceLayout"}

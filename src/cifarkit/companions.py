@@ -13,9 +13,9 @@ from typing import Unpack
 import numpy as np
 
 from cifarkit._core.arguments import check_int, one_of
+from cifarkit._core.arrays import Array, BoolArray
 from cifarkit._core.dataset import Dataset, check_dataset, verified_dataset
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import Array, BoolArray
 from cifarkit._fetching.fetch_companion import fetch
 from cifarkit._fetching.sources.places import SourceOptions
 from cifarkit._reading import companion_files
@@ -68,7 +68,7 @@ def corrupted(name: str, corruption: str, severity: int, **where: Unpack[SourceO
     entry = catalog.ENTRIES[one_of("name", name, _SETS)]
     one_of("corruption", corruption, (*CORRUPTIONS, *EXTRA_CORRUPTIONS))
     severity = check_int("severity", severity, 1, _SEVERITIES)
-    count = entry.splits["test"].rows
+    count = entry.splits["test"].image_count
     indices = range((severity - 1) * count, severity * count)
     images = companion_files.images(fetch(f"{name}-c", f"{corruption}.npy", where), indices)
     labels = companion_files.array(fetch(f"{name}-c", "labels.npy", where), indices)

@@ -12,7 +12,7 @@ except ModuleNotFoundError as error:
 
 from cifarkit._batches.loader import ranks
 from cifarkit._batches.loader.loader import Loader
-from cifarkit._core.rows import PAD_LABEL
+from cifarkit._core.arrays import PAD_LABEL
 
 __all__ = ["dataset"]
 

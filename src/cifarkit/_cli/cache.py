@@ -49,7 +49,7 @@ def info(name: str | None) -> dict[str, object]:
     mean, std = entry.standard
     return {
         **_credit(name),
-        **{f"{split}_images": facts.rows for split, facts in entry.splits.items()},
+        **{f"{split}_images": facts.image_count for split, facts in entry.splits.items()},
         "classes": list(entry.classes),
         **({"superclasses": list(entry.superclasses)} if entry.superclasses else {}),
         "mean": list(mean),

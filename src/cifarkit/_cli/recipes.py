@@ -6,7 +6,7 @@ import numpy as np
 
 from cifarkit import Dataset, Loader
 from cifarkit import transforms as T
-from cifarkit._core.rows import Uint8Array
+from cifarkit._core.arrays import Uint8Array
 
 
 def _after_crop_and_flip(*transforms: object) -> list[object]:

@@ -39,7 +39,8 @@ def show(
     names = tuple(entry.superclasses) if coarse else entry.classes
     labels = range(len(names)) if classes is None else _parse_classes(classes, names)
     limit = _MAX_RECIPE_IMAGES if recipe else _MAX_IMAGES
-    numbers = slice(None) if rows is None else _parse_indices(rows, entry.splits[split].rows, limit)
+    image_count = entry.splits[split].image_count
+    numbers = slice(None) if rows is None else _parse_indices(rows, image_count, limit)
     check_int("--seed", seed, 0, MAX_FIELD)
 
     dataset: Dataset = getattr(load(name, source=source), split).select(numbers)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from cifarkit._core import grid, strata
 from cifarkit._core.arguments import check_int
+from cifarkit._core.arrays import Array, Int64Array, LabelledImages, Uint8Array
 from cifarkit._core.dataset_arguments import (
     to_array,
     to_chw_images,
@@ -24,7 +25,6 @@ from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalization
-from cifarkit._core.rows import Array, Int64Array, LabelledImages, Uint8Array
 from cifarkit._core.storage import Storage, read_only
 
 # Scripts assign to these to change what a torchvision dataset gives.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Set
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cifarkit._core.rows import IMAGE_SHAPE, SIDE, Array, Int64Array, Uint8Array
+from cifarkit._core.arrays import IMAGE_SHAPE, SIDE, Array, Int64Array, Uint8Array
 
 
 def to_chw_images(images: ArrayLike) -> Uint8Array:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cifarkit._core.arrays import PAD_LABEL, SIDE, Array, Int64Array, Uint8Array
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.pixels import Normalization, Normalize, resolve
-from cifarkit._core.rows import PAD_LABEL, SIDE, Array, Int64Array, Uint8Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image

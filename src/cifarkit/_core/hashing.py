@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cifarkit._core.rows import Int64Array
+from cifarkit._core.arrays import Int64Array
 
 Uint64Array = NDArray[np.uint64]
 

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from cifarkit._core.arrays import Uint8Array, sha256
 from cifarkit._core.cache_roots import known_roots
 from cifarkit._core.errors import (
     IntegrityError,
@@ -20,7 +21,6 @@ from cifarkit._core.errors import (
     explain_shortage,
     raise_if_shortage,
 )
-from cifarkit._core.rows import Uint8Array, sha256
 from cifarkit._core.system.change_time import change_time
 
 Stamp = tuple[int, int]  # A file's size and modification time.

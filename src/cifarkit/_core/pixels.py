@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cifarkit._core.arguments import one_of
+from cifarkit._core.arrays import SIDE, Array, Uint8Array
 from cifarkit._core.known_sets.catalog import CatalogEntry, Channels
-from cifarkit._core.rows import SIDE, Array, Uint8Array
 
 Layout = Literal["NCHW", "NHWC", "flat"]
 Preset = Literal["standard", "legacy", "symmetric", "imagenet"]

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from cifarkit._core.arrays import Array, LabelledImages, Uint8Array
 from cifarkit._core.errors import explain_shortage
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.mapped import ArrayFile, CachedPixels
-from cifarkit._core.rows import Array, LabelledImages, Uint8Array
 
 
 class Storage:

@@ -4,8 +4,8 @@ import numpy as np
 
 from cifarkit._core import hashing
 from cifarkit._core.arguments import check_int
+from cifarkit._core.arrays import BoolArray, Int64Array
 from cifarkit._core.hashing import MAX_FIELD, Purpose
-from cifarkit._core.rows import BoolArray, Int64Array
 
 
 def ranks(labels: Int64Array, seed: int, purpose: Purpose) -> Int64Array:

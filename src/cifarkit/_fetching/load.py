@@ -7,11 +7,11 @@ from typing import Unpack
 import numpy as np
 
 from cifarkit._core.arguments import check_bool
+from cifarkit._core.arrays import LabelledImages, joined_images
 from cifarkit._core.dataset import Dataset, Splits, verified_dataset
 from cifarkit._core.errors import CifarError, IntegrityError, explain_shortage
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import LabelledImages, joined_images
 from cifarkit._core.system.progress import shows_progress
 from cifarkit._fetching.cache.dataset_entry import DatasetEntry
 from cifarkit._fetching.cache.entry import cache_root

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.known_sets import synthetic
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import IMAGE_BYTES
 from cifarkit._core.system.files import DownloadedCopy
 from cifarkit._fetching.cache.dataset_entry import DatasetEntry
 from cifarkit._fetching.cache.manifest import Provenance
@@ -25,7 +25,7 @@ class Search:
         self, entry: CatalogEntry, cache: DatasetEntry | None, progress: bool, failures: Failures
     ) -> None:
         self._entry, self._failures = entry, failures
-        self._image_count = sum(split.rows for split in entry.splits.values())
+        self._image_count = sum(split.image_count for split in entry.splits.values())
         self._options = DownloadOptions.of(cache, self._image_count * IMAGE_BYTES, progress)
 
     def run(self, chosen: Path | RemoteSource | None, download: bool) -> Verified:

@@ -15,6 +15,7 @@ from typing import IO, cast
 
 import numpy as np
 
+from cifarkit._core.arrays import SIDE, Array, Uint8Array
 from cifarkit._core.errors import (
     REPLACE_IT,
     FormatError,
@@ -23,7 +24,6 @@ from cifarkit._core.errors import (
     error_summary,
 )
 from cifarkit._core.known_sets.companions import Companion
-from cifarkit._core.rows import SIDE, Array, Uint8Array
 from cifarkit._core.system.files import File, not_found_error
 from cifarkit._reading.formats.file_types import npy, torch
 from cifarkit._reading.formats.limits import Budget

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from cifarkit._core.arguments import check_path, one_of
+from cifarkit._core.arrays import Int64Array, LabelledImages, joined_images
 from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
 from cifarkit._core.errors import FormatError, explain_shortage
 from cifarkit._core.known_sets import class_names
-from cifarkit._core.rows import Int64Array, LabelledImages, joined_images
 from cifarkit._reading import export, python_export, writers
 from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.choose import for_read

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.errors import CifarError, FormatError, explain_write_failure
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import LabelledImages
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import draft_folder, open_atomic, open_durable
 from cifarkit._reading.formats import swap

@@ -12,7 +12,7 @@ from typing import cast
 
 import numpy as np
 
-from cifarkit._core.rows import IMAGE_BYTES, Uint8Array
+from cifarkit._core.arrays import IMAGE_BYTES, Uint8Array
 
 PickleValue = int | str | Sequence[int] | Sequence[str] | Uint8Array
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import LabelledImages
 from cifarkit._core.system.files import CreateFile
 from cifarkit._reading import writers
 from cifarkit._reading.published import remake

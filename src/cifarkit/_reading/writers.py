@@ -7,9 +7,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, Array, LabelledImages
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
-from cifarkit._core.rows import IMAGE_BYTES, Array, LabelledImages
 from cifarkit._core.system.files import CreateFile
 from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._reading import pickler

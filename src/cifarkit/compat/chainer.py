@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from cifarkit._core.arguments import one_of
+from cifarkit._core.arrays import IMAGE_BYTES, IMAGE_SHAPE, Array
 from cifarkit._core.pixels import FLOATS, dtype_among
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Array
 from cifarkit._fetching.load import load_checked
 
 __all__ = ["TupleDataset", "get_cifar", "get_cifar10", "get_cifar100", "preprocess_cifar"]

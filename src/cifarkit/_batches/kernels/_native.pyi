@@ -5,7 +5,7 @@ from PIL.Image import Image
 
 from cifarkit._batches.transforms.instructions import Float64Array
 from cifarkit._batches.transforms.program import Samples
-from cifarkit._core.rows import Array, Int64Array, Uint8Array
+from cifarkit._core.arrays import Array, Int64Array, Uint8Array
 
 TARGETS: tuple[str, ...]
 GAINS_BY_STREAMING: bool  # Whether non-temporal stores are faster on this processor.

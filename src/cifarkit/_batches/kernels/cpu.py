@@ -13,8 +13,8 @@ from cifarkit._batches.transforms.instructions import WIDTH, Draws, Float64Array
 from cifarkit._batches.transforms.portable_math import normal_quantiles
 from cifarkit._batches.transforms.program import Program, Samples
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
+from cifarkit._core.arrays import Array, Int64Array, Uint8Array
 from cifarkit._core.pixels import Conversion, Normalize
-from cifarkit._core.rows import Array, Int64Array, Uint8Array
 
 UINT8 = Conversion("NCHW", "uint8", None, None)
 NO_PROGRAM = ProgramBuilder().build()

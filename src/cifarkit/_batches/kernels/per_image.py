@@ -6,7 +6,7 @@ import numpy as np
 
 from cifarkit._batches.transforms.instructions import Draws, Op, Operand
 from cifarkit._batches.transforms.program import Call
-from cifarkit._core.rows import BoolArray, Int64Array, Uint8Array
+from cifarkit._core.arrays import BoolArray, Int64Array, Uint8Array
 
 Size = tuple[int, int]
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cifarkit._core.rows import Array
+from cifarkit._core.arrays import Array
 
 
 def as_tensor(array: Array) -> Tensor:

@@ -13,8 +13,8 @@ from cifarkit._batches.transforms.builtin.mixing import soft_labels
 from cifarkit._batches.transforms.instructions import Float64Array
 from cifarkit._batches.transforms.pipeline import Pipeline
 from cifarkit._batches.transforms.program import Samples
+from cifarkit._core.arrays import PAD_LABEL, Array, Int64Array
 from cifarkit._core.dataset import Dataset
-from cifarkit._core.rows import PAD_LABEL, Array, Int64Array
 
 CHUNK_SIZE = 8192  # Images. The cost of each NumPy call or upload is then small beside its work.
 

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
+from cifarkit._core.arrays import Array
 from cifarkit._core.errors import error_summary
-from cifarkit._core.rows import Array
 
 _HAS_DEVICE_COUNT = ("cuda", "mps", "xpu")
 _READS_PINNED_MEMORY = ("cuda", "xpu")

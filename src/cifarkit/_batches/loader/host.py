@@ -14,8 +14,8 @@ from cifarkit._batches.loader.chunks import CHUNK_SIZE, Chunk, ChunkPlanner
 from cifarkit._batches.loader.memory import ArrayPool
 from cifarkit._batches.loader.plan import Plan
 from cifarkit._batches.transforms.pipeline import Pipeline
+from cifarkit._core.arrays import SIDE, Array, Int64Array
 from cifarkit._core.dataset import Dataset
-from cifarkit._core.rows import SIDE, Array, Int64Array
 from cifarkit._core.system.threads import default_threads, map_ahead
 
 _PIXELS_PER_JOB = 1024 * SIDE * SIDE  # A batch is split only if it has over twice as many.

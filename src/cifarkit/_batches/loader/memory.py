@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cifarkit._core.rows import Array, Uint8Array
+from cifarkit._core.arrays import Array, Uint8Array
 
 _ALIGNMENT = 64  # A cache line. JAX takes such memory without a copy.
 # A free list keeps up to this many bytes, or this many buffers if that is more.

@@ -9,7 +9,7 @@ import numpy as np
 from cifarkit._batches.loader.order import Order
 from cifarkit._batches.transforms.program import Samples
 from cifarkit._core.arguments import check_bool, check_int
-from cifarkit._core.rows import Int64Array
+from cifarkit._core.arrays import Int64Array
 
 PAD_ID = -1  # The id of a black image that fills the last batch.
 MAX_STEPS = 2**32

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cifarkit._core.rows import BoolArray, Int64Array
+from cifarkit._core.arrays import BoolArray, Int64Array
 
 Float64Array = NDArray[np.float64]
 

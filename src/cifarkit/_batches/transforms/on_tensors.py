@@ -17,7 +17,7 @@ from cifarkit._batches.transforms.image_spec import ImageSpec
 from cifarkit._batches.transforms.instructions import MAX_SIDE
 from cifarkit._batches.transforms.refusals import OR_USE_RUN
 from cifarkit._batches.transforms.torchvision_table import Randomness, facts_of
-from cifarkit._core.rows import SIDE
+from cifarkit._core.arrays import SIDE
 
 ROUNDING = 2  # Out of 255. A resize rounds twice, once for each axis.
 

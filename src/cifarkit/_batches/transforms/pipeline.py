@@ -17,8 +17,8 @@ from cifarkit._batches.transforms.program import INPUTS, Input
 from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._batches.transforms.rng import CounterRng
 from cifarkit._batches.transforms.torchvision_table import TABLE, Randomness
+from cifarkit._core.arrays import SIDE
 from cifarkit._core.pixels import Conversion
-from cifarkit._core.rows import SIDE
 
 # Each transform draws from a random stream of its own, whose key is (owner, position). The owner
 # is the part before `Views`, the mixing, or one of the views, which count up from _FIRST_VIEW.

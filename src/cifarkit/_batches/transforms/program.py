@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from cifarkit._batches.transforms.instructions import Float64Array, Op
 from cifarkit._core import hashing
+from cifarkit._core.arrays import Int64Array
 from cifarkit._core.hashing import Uint64Array
-from cifarkit._core.rows import Int64Array
 
 
 def _absorb(key: Float64Array, field: Float64Array) -> Float64Array:

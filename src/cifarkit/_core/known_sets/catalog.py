@@ -16,7 +16,7 @@ Channels = tuple[float, float, float]
 class Split:
     """Holds the size of a split, and the SHA-256 of its uint8 arrays in the official order."""
 
-    rows: int
+    image_count: int
     images: str
     labels: str
     coarse: str | None = None
@@ -64,12 +64,12 @@ _CIFAR10 = CatalogEntry(
     ),
     splits={
         "train": Split(
-            rows=50_000,
+            image_count=50_000,
             images="9d5c2eddadb0deff02c14c350c0385aab7b1d5ff1edfeb4997c8dc8644960111",
             labels="2b7cd2f24487317614016b72ffd53071c3062f592f0eb300c18a770d41ae1253",
         ),
         "test": Split(
-            rows=10_000,
+            image_count=10_000,
             images="177777c33ba79825320efa646ad04a94bdc3c80e4ebe3bd21724f8cdfd4b9d56",
             labels="cec8a24a1e92aa2ecaa0bbd3dbfa86bf6cd8759fbd209a832824c8cf0afca9d5",
         ),
@@ -116,13 +116,13 @@ _CIFAR100 = CatalogEntry(
     superclasses=_SUPERCLASSES,
     splits={
         "train": Split(
-            rows=50_000,
+            image_count=50_000,
             images="de64658905c6b161606e3649ddafce7cf86c7634a0cf9116d518e64ef46a33c5",
             labels="9f11b9f97aad759ba6df0a33e3218b01d8deaf4ed3a14aa1185d69b9ad7ebcb3",
             coarse="1804078d4e89b6b90bd5da6ffead1404596f6eecba15ceb8d95b6a09dfbba4c0",
         ),
         "test": Split(
-            rows=10_000,
+            image_count=10_000,
             images="83c56492b2c11211ad1bb2dbd4f2eef4170a0441e41a41f3039c3144b1f5a511",
             labels="4dad7d09c7c97d33f6cb928d705cf4196221316fd6e31bdd978a08ed9103ee0b",
             coarse="48df17fb3bf299f43dd7e131db11ca0ea8b07d750be8b6dcf7ad6ff1b4cc721d",
@@ -148,12 +148,12 @@ _SYNTHETIC = CatalogEntry(
     ),
     splits={
         "train": Split(
-            rows=10_000,
+            image_count=10_000,
             images="6008710a51731c3f10d03c577853de3c8ed37049b197df6877e80d831f584552",
             labels="c6b0803f90eb6d2e3a1671893e16335e433430b825126eea813f873301398637",
         ),
         "test": Split(
-            rows=2_000,
+            image_count=2_000,
             images="bf4bcf9a8d53658d39b4cea4dfde40d8a25c4e461f90b4f792f36ae9b9573b00",
             labels="43de294574ffefeccf0f7312b903cd01c67a42ea83e1d78032c327b4bfa5ad46",
         ),

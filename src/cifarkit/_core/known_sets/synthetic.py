@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from cifarkit._core import hashing
+from cifarkit._core.arrays import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, LabelledImages, Uint8Array
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, LabelledImages, Uint8Array
 
 # Each function tells whether a point is inside the shape. x is the distance from its vertical axis,
 # y points down, and both are 100 at the edge of the shape's square.
@@ -34,7 +34,7 @@ _FILLS = np.array([(230, 50, 40), (240, 140, 30), (235, 235, 235), (235, 110, 19
 
 def generate(entry: CatalogEntry, split: str) -> LabelledImages:
     """Draws a split with equally many images of each class, in a mixed order."""
-    count, key = entry.splits[split].rows, (Purpose.SYNTHETIC, SPLITS.index(split))
+    count, key = entry.splits[split].image_count, (Purpose.SYNTHETIC, SPLITS.index(split))
     classes = len(entry.classes)
     labels = hashing.permutation(count, *key) % classes
     images = np.empty((count, *IMAGE_SHAPE), np.uint8)

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NoReturn
 
+from cifarkit._core.arrays import Array
 from cifarkit._core.errors import (
     CifarError,
     FormatError,
@@ -19,7 +20,6 @@ from cifarkit._core.errors import (
     error_summary,
     raise_if_shortage,
 )
-from cifarkit._core.rows import Array
 from cifarkit._core.system import renames
 
 CHUNK = 1 << 16  # Bytes to copy at a time. That fits in the CPU's cache.

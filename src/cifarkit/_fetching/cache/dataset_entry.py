@@ -16,11 +16,11 @@ import numpy as np
 from numpy.lib import format as npy
 
 from cifarkit._core import cache_roots
+from cifarkit._core.arrays import IMAGE_SHAPE, Array, LabelledImages
 from cifarkit._core.dataset import Splits, verified_dataset
 from cifarkit._core.errors import CifarError, IntegrityError, error_summary, explain_shortage
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
 from cifarkit._core.mapped import ArrayFile, OpenArray, crc32, stamp
-from cifarkit._core.rows import IMAGE_SHAPE, Array, LabelledImages
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import open_atomic, open_durable
 from cifarkit._fetching.cache import manifest
@@ -122,8 +122,8 @@ class DatasetEntry(CacheEntry):
         files = {}
         for split, info in self._entry.splits.items():
             for name, shape, digest in (
-                (f"{split}-images", (info.rows, *IMAGE_SHAPE), info.images),
-                (f"{split}-labels", (info.rows,), info.labels),
+                (f"{split}-images", (info.image_count, *IMAGE_SHAPE), info.images),
+                (f"{split}-labels", (info.image_count,), info.labels),
             ):
                 path = folder / f"{name}.npy"
                 files[name] = ArrayFile(path, shape, digest, stamp(path), crcs.get(digest))

@@ -5,9 +5,9 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.errors import CifarError, FormatError, NotFoundError
 from cifarkit._core.known_sets.catalog import SPLITS
-from cifarkit._core.rows import LabelledImages
 from cifarkit._core.system.progress import shows_progress
 from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.find import NoFilesError, find

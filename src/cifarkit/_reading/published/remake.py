@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from importlib import resources
 from itertools import islice
 
+from cifarkit._core.arrays import IMAGE_BYTES, LabelledImages
 from cifarkit._core.errors import IntegrityError
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import IMAGE_BYTES, LabelledImages
 from cifarkit._reading import pickler
 from cifarkit._reading.published.editions import Edition
 

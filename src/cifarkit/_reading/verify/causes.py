@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, SIDE, Uint8Array
 from cifarkit._core.hashing import Uint64Array
-from cifarkit._core.rows import IMAGE_BYTES, SIDE, Uint8Array
 from cifarkit._reading.verify import index
 
 

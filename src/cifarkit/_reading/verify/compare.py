@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from cifarkit._core.arrays import Array, BoolArray, Int64Array, LabelledImages, Uint8Array, sha256
 from cifarkit._core.hashing import Uint64Array
 from cifarkit._core.known_sets import catalog, class_names
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import Array, BoolArray, Int64Array, LabelledImages, Uint8Array, sha256
 from cifarkit._reading.verify import causes, index
 from cifarkit._reading.verify.report import Report, Verdict
 
@@ -32,7 +32,7 @@ def is_official(pieces: Sequence[LabelledImages], entry: CatalogEntry, split: st
     """Returns whether the rows have the published hashes. A copy may lack its coarse labels."""
     # That is safe, because they follow from the fine ones.
     facts = entry.splits[split]
-    if sum(map(len, pieces)) != facts.rows:
+    if sum(map(len, pieces)) != facts.image_count:
         return False
     labels = (as_numbered_in(entry.classes, p.labels, p.classes) for p in pieces)
     if sha256(*labels) != facts.labels:
@@ -165,7 +165,7 @@ def _split_by_labels(pieces: Sequence[LabelledImages], cause: str | None) -> str
     for origin, (entry, split) in origins().items():
         labels = [as_numbered_in(entry.classes, piece.labels, piece.classes) for piece in pieces]
         facts = entry.splits[split]
-        is_alike = sum(map(len, labels)) == facts.rows and pieces[0].classes == entry.classes
+        is_alike = sum(map(len, labels)) == facts.image_count and pieces[0].classes == entry.classes
         if (cause and is_alike) or sha256(*labels) == facts.labels:
             return origin
     return None

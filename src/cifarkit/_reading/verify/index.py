@@ -9,9 +9,9 @@ from importlib import resources
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, Array, Int64Array, Uint8Array
 from cifarkit._core.hashing import Uint64Array
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import IMAGE_BYTES, Array, Int64Array, Uint8Array
 
 _LAST_BYTE = np.uint64(0xFF)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cifarkit._core.arrays import Int64Array, LabelledImages
 from cifarkit._core.errors import (
     REPLACE_IT,
     CifarError,
@@ -14,7 +15,6 @@ from cifarkit._core.errors import (
 )
 from cifarkit._core.known_sets import catalog, class_names
 from cifarkit._core.known_sets.catalog import CatalogEntry
-from cifarkit._core.rows import Int64Array, LabelledImages
 from cifarkit._reading.verify import index
 from cifarkit._reading.verify.compare import compare, is_official
 from cifarkit._reading.verify.report import Report
@@ -93,7 +93,7 @@ def _reorder_in_place(
     result: ImagesBySplit = {}
     at = 0
     for split, facts in entry.splits.items():
-        result[split], end = [], at + facts.rows
+        result[split], end = [], at + facts.image_count
         while at < end:
             piece, rest = pieces[0][: end - at], pieces[0][end - at :]
             pieces[:1] = [rest] if len(rest) else []
@@ -120,7 +120,7 @@ def _mismatch_error(
         if piece.coarse is not None and entry.superclasses:
             _check_range(piece.where, "coarse label", piece.coarse, len(entry.superclasses))
     rows = sum(report.rows for report in reports.values())
-    if if_partial and rows < sum(facts.rows for facts in entry.splits.values()):
+    if if_partial and rows < sum(facts.image_count for facts in entry.splits.values()):
         return NotFoundError(
             if_partial, f"Give the folder that holds all of the files. {_USE_READ}"
         )

@@ -12,8 +12,8 @@ from tempfile import gettempdir
 from types import ModuleType
 from typing import Any
 
+from cifarkit._core.arrays import Uint8Array
 from cifarkit._core.errors import CifarError
-from cifarkit._core.rows import Uint8Array
 from cifarkit._fetching.sources.local import keras_home
 from cifarkit._reading.published.editions import EDITIONS
 from cifarkit._speedup.data import published_files, supply

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.rows import IMAGE_BYTES
 from cifarkit._reading.published.editions import EDITIONS, Edition
 
 _CHUNK_BYTES = 1 << 18  # A chunk of this size stays in the processor's cache for its checksum.
@@ -67,7 +67,7 @@ def _read_batch(path: Path, edition: Edition, split: str) -> dict[str, Any] | No
     if not _has_checksum([content.data], edition.sha256[path.name]):
         return None
     # The pickle holds the pixels as one string. Unpickle all but that, with None in its place.
-    images = catalog.ENTRIES[edition.name].splits[split].rows // len(edition.batches[split])
+    images = catalog.ENTRIES[edition.name].splits[split].image_count // len(edition.batches[split])
     size = images * IMAGE_BYTES
     header = re.search(re.escape(pickle.BINSTRING + size.to_bytes(4, "little")), content.data)
     assert header  # Every published batch has it.

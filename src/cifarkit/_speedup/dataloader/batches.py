@@ -17,7 +17,7 @@ from torchvision.datasets import CIFAR10
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.loader.memory import ArrayPool
 from cifarkit._batches.transforms.forked_rng import ForkedRng, seeded_state
-from cifarkit._core.rows import Array, Int64Array
+from cifarkit._core.arrays import Array, Int64Array
 from cifarkit._speedup.core import self_check
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.stats import stats

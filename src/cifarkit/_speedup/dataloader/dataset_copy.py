@@ -12,7 +12,7 @@ from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import CIFAR10
 from torchvision.transforms import Compose
 
-from cifarkit._core.rows import Int64Array, Uint8Array
+from cifarkit._core.arrays import Int64Array, Uint8Array
 from cifarkit._core.system.threads import default_threads, map_ahead
 from cifarkit._speedup.core.fallback import require
 from cifarkit._speedup.dataloader.datasets import base_class_of, cifars_in, locate, to_array

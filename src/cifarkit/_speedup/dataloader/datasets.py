@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import CIFAR10
 
-from cifarkit._core.rows import Array, Int64Array
+from cifarkit._core.arrays import Array, Int64Array
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.patching import is_library_code
 

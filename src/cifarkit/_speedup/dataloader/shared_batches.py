@@ -29,7 +29,7 @@ import numpy as np
 import torch
 from torch import UntypedStorage
 
-from cifarkit._core.rows import Uint8Array
+from cifarkit._core.arrays import Uint8Array
 from cifarkit._speedup.core import recipes
 from cifarkit._speedup.core.self_check import run_isolated
 from cifarkit._speedup.dataloader import split_pickle

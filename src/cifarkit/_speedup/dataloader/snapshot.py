@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from cifarkit._core.rows import Array
+from cifarkit._core.arrays import Array
 from cifarkit._speedup.dataloader import split_pickle
 
 _MIN_BYTES = 2**16  # A smaller array stays in the pickle.

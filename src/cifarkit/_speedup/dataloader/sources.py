@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cifarkit._core.rows import Int64Array, Uint8Array
+from cifarkit._core.arrays import Int64Array, Uint8Array
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.native.images import PilImage
 from cifarkit._speedup.native.segment import Segment

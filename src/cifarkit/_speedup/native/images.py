@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from cifarkit._batches.transforms.instructions import MAX_SIDE
-from cifarkit._core.rows import Array, Uint8Array
+from cifarkit._core.arrays import Array, Uint8Array
 from cifarkit._speedup.core.fallback import require
 from cifarkit._speedup.native import pil_memory
 from cifarkit._speedup.native.pil_memory import Core, core_of

@@ -10,9 +10,9 @@ from torch.utils.dlpack import to_dlpack
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.program import Program, ScalarOp
+from cifarkit._core.arrays import Array
 from cifarkit._core.dataset import digest
 from cifarkit._core.pixels import Normalize
-from cifarkit._core.rows import Array
 from cifarkit._speedup.core.fallback import require
 from cifarkit._speedup.native import images, pil_memory
 from cifarkit._speedup.native.images import PilImage, ResultLayout

@@ -9,7 +9,7 @@ from itertools import islice
 from time import perf_counter
 from typing import Any
 
-from cifarkit._core.rows import Uint8Array
+from cifarkit._core.arrays import Uint8Array
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.fallback import FallBack
 from cifarkit._speedup.core.guards import Check

@@ -3,8 +3,8 @@
 import json
 import sys
 
+from cifarkit._core.arrays import Array
 from cifarkit._core.dataset import Dataset
-from cifarkit._core.rows import Array
 from cifarkit._fetching.sources.local import keras_home
 
 Pair = tuple[Array, Array]

@@ -8,7 +8,7 @@ from torch import Tensor
 from cifarkit._batches.kernels.cuda import uploads
 from cifarkit._batches.kernels.cuda.driver import CudaKernel
 from cifarkit._batches.kernels.cuda.job import CudaJob, PreparedView
-from cifarkit._core.rows import Array, Int64Array
+from cifarkit._core.arrays import Array, Int64Array
 
 TensorBatch = tuple[list[Tensor], Tensor, Tensor]  # The views, the labels and the ids.
 

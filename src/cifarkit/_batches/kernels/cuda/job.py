@@ -8,8 +8,8 @@ import numpy as np
 
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op
 from cifarkit._batches.transforms.portable_math import normal_quantiles
+from cifarkit._core.arrays import SIDE, Array
 from cifarkit._core.pixels import Conversion
-from cifarkit._core.rows import SIDE, Array
 
 TYPES = ("uint8", "float16", "bfloat16", "float32", "float64")
 _HISTOGRAM_BYTES = 4096  # This is enough for colour.cuh's three.

@@ -14,8 +14,8 @@ from cifarkit._batches.kernels.cuda.compiler import KernelError, MissingPackageE
 from cifarkit._batches.kernels.cuda.job import prepare_view
 from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
 from cifarkit._batches.transforms.instructions import WIDTH, Draws, Op, Operand
+from cifarkit._core.arrays import IMAGE_SHAPE, SIDE
 from cifarkit._core.pixels import Conversion, Layout
-from cifarkit._core.rows import IMAGE_SHAPE, SIDE
 
 _Instruction = tuple[Op, *tuple[float, ...]]
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cifarkit._batches.kernels.cuda.job import align
 from cifarkit._batches.kernels.tensors import as_tensor, pinned_like
-from cifarkit._core.rows import Array, Uint8Array
+from cifarkit._core.arrays import Array, Uint8Array
 from cifarkit._core.storage import Storage
 
 _IMAGES_PER_COPY = 4096

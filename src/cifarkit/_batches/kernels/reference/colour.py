@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from cifarkit._batches.kernels.reference.geometry import unpack_rgb
 from cifarkit._batches.transforms.instructions import Float64Array
-from cifarkit._core.rows import Array, Uint8Array
+from cifarkit._core.arrays import Array, Uint8Array
 
 _LEVELS = np.arange(256)
 # For each sixth of the colour circle, whether red, green and blue are highest, middle or lowest.

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from cifarkit._batches.transforms.instructions import FILTERS, PADDING_MODES, Float64Array
-from cifarkit._core.rows import Array, Int64Array, Uint8Array
+from cifarkit._core.arrays import Array, Int64Array, Uint8Array
 
 _NEAREST, _BILINEAR, _BICUBIC = range(len(FILTERS))
 _WEIGHT_ONE = 2**22  # A resize works in integers, with this for a weight of 1.

@@ -9,8 +9,8 @@ from cifarkit._batches.kernels.reference import colour, geometry
 from cifarkit._batches.transforms.instructions import Draws, Float64Array, Op, Operand
 from cifarkit._batches.transforms.portable_math import normal_quantiles
 from cifarkit._core import hashing
+from cifarkit._core.arrays import SIDE, Array, Int64Array, Uint8Array
 from cifarkit._core.pixels import CHUNK, Conversion
-from cifarkit._core.rows import SIDE, Array, Int64Array, Uint8Array
 
 _FUNCTIONS = vars(colour) | vars(geometry)
 # The images of one call must agree in these columns.

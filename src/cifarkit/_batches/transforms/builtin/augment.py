@@ -12,8 +12,8 @@ from cifarkit._batches.transforms.program import Input, ScalarOp
 from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, equal
 from cifarkit._batches.transforms.rng import Rng, key_of
 from cifarkit._core.arguments import check_int, one_of
+from cifarkit._core.arrays import SIDE
 from cifarkit._core.hashing import Purpose
-from cifarkit._core.rows import SIDE
 
 
 @dataclass(frozen=True, kw_only=True)

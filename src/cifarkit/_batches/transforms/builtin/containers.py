@@ -16,7 +16,7 @@ from cifarkit._batches.transforms.program_builder import ProgramBuilder
 from cifarkit._batches.transforms.rng import Rng
 from cifarkit._batches.transforms.translate import check_size_and_depth, entries_of
 from cifarkit._core.arguments import check_number
-from cifarkit._core.rows import Uint8Array
+from cifarkit._core.arrays import Uint8Array
 
 
 class Compose(Transform):

@@ -16,7 +16,7 @@ from cifarkit._batches.transforms.program_builder import (
 )
 from cifarkit._batches.transforms.rng import Rng
 from cifarkit._core.arguments import check_int, check_number
-from cifarkit._core.rows import Array, Int64Array
+from cifarkit._core.arrays import Array, Int64Array
 
 
 class MixUp(Transform):

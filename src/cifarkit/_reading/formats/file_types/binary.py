@@ -4,8 +4,8 @@ from typing import IO
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, IMAGE_SHAPE
 from cifarkit._core.errors import REPLACE_IT, FormatError
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE
 from cifarkit._core.system.files import File
 from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget

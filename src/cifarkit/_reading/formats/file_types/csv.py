@@ -8,8 +8,8 @@ from typing import IO
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, Array
 from cifarkit._core.errors import FormatError, error_summary
-from cifarkit._core.rows import IMAGE_BYTES, Array
 from cifarkit._core.system.files import CHUNK, File
 from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import IO, Any
 
-from cifarkit._core.rows import IMAGE_BYTES
+from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.system.files import File
 from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from cifarkit._core.rows import Array
+from cifarkit._core.arrays import Array
 from cifarkit._core.system.files import File, read_into, seekable
 from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget

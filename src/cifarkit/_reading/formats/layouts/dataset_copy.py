@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_SHAPE, LabelledImages, Uint8Array
 from cifarkit._core.errors import CifarError, FormatError
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import IMAGE_SHAPE, LabelledImages, Uint8Array
 from cifarkit._reading.formats.file_types import FILE_TYPES
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.layouts.candidate import Candidate

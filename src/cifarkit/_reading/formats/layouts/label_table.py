@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
-from cifarkit._core.rows import LabelledImages
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.layouts.candidate import Candidate, in_folders
 from cifarkit._reading.formats.layouts.dataset_copy import ImageFilesCopy, SplitPaths

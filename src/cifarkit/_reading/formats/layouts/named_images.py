@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 
+from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import LabelledImages
 from cifarkit._reading.formats.layouts.candidate import Candidate
 from cifarkit._reading.formats.layouts.class_folders import (
     LABEL_ADVICE,

@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError, IntegrityError, NotFoundError
-from cifarkit._core.rows import LabelledImages
 from cifarkit._reading.formats import log
 from cifarkit._reading.formats.file_types import FILE_TYPES
 from cifarkit._reading.formats.layouts import sniff

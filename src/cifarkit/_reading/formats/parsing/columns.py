@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, IMAGE_SHAPE, Array, Uint8Array
 from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, Array, Uint8Array
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, images, label_arrays, naming, pixels, roles
 from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, refuse_disagreement

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_SHAPE, Uint8Array
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import IMAGE_SHAPE, Uint8Array
 from cifarkit._reading.formats.parsing import damage, label_arrays, naming, pairing, pixels, roles
 from cifarkit._reading.formats.parsing.labels import DecodedRows, refuse_disagreement
 from cifarkit._reading.formats.parsing.pairing import Parents

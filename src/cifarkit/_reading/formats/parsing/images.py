@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Uint8Array
 from cifarkit._core.errors import REPLACE_IT, FormatError, error_summary, raise_if_shortage
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Uint8Array
 from cifarkit._core.system.threads import default_threads, map_ahead
 from cifarkit._reading.formats.parsing import damage, pixels
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cifarkit._core.arrays import Array
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import Array
 from cifarkit._reading.formats.parsing import damage
 from cifarkit._reading.formats.parsing.labels import LabelColumn
 

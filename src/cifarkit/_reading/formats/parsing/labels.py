@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from cifarkit._core.arrays import Array, Int64Array, Uint8Array
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._core.rows import Array, Int64Array, Uint8Array
 from cifarkit._reading.formats import limits
 from cifarkit._reading.formats.parsing import damage, naming, roles, text
 

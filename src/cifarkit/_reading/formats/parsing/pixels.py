@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from cifarkit._core.arrays import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Uint8Array
 from cifarkit._core.errors import FormatError
-from cifarkit._core.rows import IMAGE_BYTES, IMAGE_SHAPE, SIDE, Array, Uint8Array
 
 _HWC = (SIDE, SIDE, 3)
 SHAPES = ((IMAGE_BYTES,), IMAGE_SHAPE, _HWC)

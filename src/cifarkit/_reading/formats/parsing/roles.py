@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
+from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.known_sets import class_names
-from cifarkit._core.rows import IMAGE_BYTES
 from cifarkit._reading.formats.parsing import naming
 
 # Of several names that are present, the first counts.

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from cifarkit._core.arrays import Array
 from cifarkit._core.errors import REPLACE_IT, CifarError, FormatError
-from cifarkit._core.rows import Array
 from cifarkit._core.system.files import File
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing.damage import NotADatasetError

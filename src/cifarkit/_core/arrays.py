@@ -33,9 +33,9 @@ class LabelledImages:
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, rows: slice) -> "LabelledImages":
-        coarse = None if self.coarse is None else self.coarse[rows]
-        return replace(self, images=self.images[rows], labels=self.labels[rows], coarse=coarse)
+    def __getitem__(self, part: slice) -> "LabelledImages":
+        coarse = None if self.coarse is None else self.coarse[part]
+        return replace(self, images=self.images[part], labels=self.labels[part], coarse=coarse)
 
 
 def joined_images(pieces: list[LabelledImages]) -> Uint8Array:
