@@ -55,6 +55,18 @@ def run_isolated(function: Callable[[], _Result]) -> _Result:
     return future.result()
 
 
+def passes(self_check: Callable[[], bool]) -> bool:
+    """Runs a self-check isolated. One that raises, as when a library has changed, has failed."""
+
+    def verdict() -> bool:
+        try:
+            return self_check()
+        except Exception:
+            return False
+
+    return run_isolated(verdict)
+
+
 def passes_once(key: object, self_check: Callable[[], bool]) -> bool:
     """Returns a self-check's verdict, and runs it only if none is known for `repr(key)`."""
     digest = hashlib.sha256(repr(key).encode(errors="replace")).digest()

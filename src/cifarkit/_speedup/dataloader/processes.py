@@ -13,9 +13,8 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, _utils, dataloader
 
-from cifarkit._speedup.core import recipes
+from cifarkit._speedup.core import recipes, self_check
 from cifarkit._speedup.core.patching import is_library_code
-from cifarkit._speedup.core.self_check import run_isolated
 from cifarkit._speedup.dataloader.shared_batches import Receiver, Sender
 from cifarkit._speedup.dataloader.snapshot import Snapshot
 
@@ -107,17 +106,11 @@ class _Overlay:
 
 @cache
 def _passes_self_check() -> bool:
-    """Tries torch's iterator with a process that never starts."""
-
-    def check() -> bool:
-        with suppress(Exception):
-            return _starts_workers_as_expected()
-        return False
-
-    return run_isolated(check)
+    return self_check.passes(_starts_workers_as_expected)
 
 
 def _starts_workers_as_expected() -> bool:
+    """Tries torch's iterator with a process that never starts."""
     batch = object()
     given: list[object] = []
 

@@ -67,12 +67,9 @@ def iterates_as_expected() -> bool:
     """Takes torch's iterator and ours through the same epochs, with workers that only report."""
 
     def compare() -> bool:
-        try:
-            return _trace(dataloader._MultiProcessingDataLoaderIter) == _trace(_reporting_iterator)
-        except Exception:  # This version of torch has changed something that is used here.
-            return False
+        return _trace(dataloader._MultiProcessingDataLoaderIter) == _trace(_reporting_iterator)
 
-    return self_check.run_isolated(compare)
+    return self_check.passes(compare)
 
 
 def _trace(new_iterator: Any) -> list[object]:
