@@ -9,7 +9,7 @@ import pytest
 
 import cifarkit
 from cifarkit import companions, subsets
-from cifarkit._core.dataset import verified_dataset
+from cifarkit._core.building import verified_dataset
 from cifarkit._core.known_sets.companions import COMPANIONS
 from cifarkit._fetching.fetch_companion import fetch
 from cifarkit._reading import companion_files

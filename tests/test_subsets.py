@@ -15,12 +15,7 @@ def labelled(sizes):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
     blank = np.zeros((len(labels), 3, 32, 32), np.uint8)
     blank[:, 0, 0, :4] = np.arange(len(labels), dtype=np.uint32).view(np.uint8).reshape(-1, 4)
-    return cifarkit._core.dataset._assemble(
-        cifarkit._core.dataset.Block(blank, None),
-        np.arange(len(labels)),
-        labels,
-        [f"c{k}" for k in range(len(sizes))],
-    )
+    return cifarkit.Dataset(blank, labels, [f"c{k}" for k in range(len(sizes))])
 
 
 def counts(dataset):

@@ -13,7 +13,8 @@ from types import ModuleType as _Module
 
 from cifarkit._batches.loader.loader import Loader
 from cifarkit._batches.transforms.builtin.augment import Augment
-from cifarkit._core.dataset import Dataset, Splits, concat
+from cifarkit._core.building import concat
+from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import (
     CifarError,
     DownloadError,

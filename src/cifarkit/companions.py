@@ -14,7 +14,8 @@ import numpy as np
 
 from cifarkit._core.arguments import check_int, one_of
 from cifarkit._core.arrays import Array, BoolArray
-from cifarkit._core.dataset import Dataset, check_dataset, verified_dataset
+from cifarkit._core.building import verified_dataset
+from cifarkit._core.dataset import Dataset, check_dataset
 from cifarkit._core.known_sets import catalog
 from cifarkit._fetching.fetch_companion import fetch
 from cifarkit._fetching.sources.places import SourceOptions

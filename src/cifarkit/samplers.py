@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 from cifarkit._batches.loader.order import Sampler
 from cifarkit._core import hashing
 from cifarkit._core.arguments import check_int
-from cifarkit._core.arrays import Array, Int64Array
-from cifarkit._core.dataset import digest
+from cifarkit._core.arrays import Array, Int64Array, digest
 from cifarkit._core.hashing import Purpose
 
 __all__ = ["Balanced", "Repeated", "Weighted"]

@@ -9,7 +9,7 @@ import pytest
 import cifarkit
 import samples
 from cifarkit import Dataset, IntegrityError
-from cifarkit._core.dataset import as_rows
+from cifarkit._core.building import to_labelled
 from cifarkit._reading import export
 from cifarkit._reading.published.editions import EDITIONS
 
@@ -28,7 +28,7 @@ def published_in(folder):
 
 def write_unpublished(dataset, folder, split):
     """Writes as earlier releases did for all data."""
-    export.export({split: as_rows(dataset)}, folder, "python", overwrite=False, writer=None)
+    export.export({split: to_labelled(dataset)}, folder, "python", overwrite=False, writer=None)
 
 
 def relabelled(dataset):

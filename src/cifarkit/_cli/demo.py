@@ -8,7 +8,6 @@ from time import perf_counter
 from cifarkit import Augment, Dataset, Loader, load, write
 from cifarkit._batches.kernels import cpu
 from cifarkit._cli.show import check_png_path, save_png, shift_and_flip
-from cifarkit._core.dataset import class_grid
 
 
 def demo(output: Path | None) -> dict[str, object]:
@@ -27,7 +26,7 @@ def _demo(folder: Path, path: Path) -> dict[str, object]:
     train, test = load("synthetic", cache=folder)
     opened = perf_counter()
     rate = _images_per_second(train)
-    png = class_grid(shift_and_flip(train, 0), f"{train.origin}, shifted and flipped")
+    png = shift_and_flip(train, 0)._draw_classes(f"{train.origin}, shifted and flipped")
     return {
         "data": f"synthetic, not CIFAR: {len(train):,} + {len(test):,} drawn shapes",
         "packed": f"a temporary {packed.stat().st_size / 1e6:.0f} MB archive in CIFAR's format",

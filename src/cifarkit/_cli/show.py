@@ -9,7 +9,6 @@ from cifarkit import Augment, CifarError, Dataset, Loader, load
 from cifarkit._cli import recipes
 from cifarkit._core import grid
 from cifarkit._core.arguments import check_int
-from cifarkit._core.dataset import class_grid
 from cifarkit._core.errors import error_summary
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.known_sets import catalog
@@ -58,7 +57,7 @@ def show(
         title = f"{title}: each image, and then what {recipe} makes of it (seed {seed})"
         examples = recipes.draw_examples(dataset, recipes.RECIPES[recipe](), seed)
     elif rows is None:
-        return {"picture": save_png(class_grid(dataset, title), path)}
+        return {"picture": save_png(dataset._draw_classes(title), path)}
     else:
         examples = [[image] for image in dataset.images]
     return {"picture": save_png(grid.draw_png(title, [*map(grid.Card, captions, examples)]), path)}

@@ -1,6 +1,7 @@
 """Defines the shape of an image, the array types, and `LabelledImages`, which readers return."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,3 +58,11 @@ def sha256(*pieces: Array) -> str:
     for piece in pieces:
         digest.update(np.ascontiguousarray(piece, np.uint8).data)
     return digest.hexdigest()
+
+
+def digest(pieces: Iterable[Array]) -> str:
+    """Returns the short hash by which a saved state or subset identifies these arrays."""
+    hashed = hashlib.sha256()
+    for piece in pieces:
+        hashed.update(piece.data)
+    return hashed.hexdigest()[:16]

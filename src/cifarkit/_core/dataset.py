@@ -12,18 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from cifarkit._core import grid, strata
-from cifarkit._core.arguments import check_int
-from cifarkit._core.arrays import Array, Int64Array, LabelledImages, Uint8Array
-from cifarkit._core.dataset_arguments import (
+from cifarkit._core.arguments import (
+    check_int,
     to_array,
     to_chw_images,
     to_class_names,
     to_index,
     to_labels,
 )
+from cifarkit._core.arrays import Array, Int64Array, Uint8Array, digest
 from cifarkit._core.hashing import Purpose
 from cifarkit._core.known_sets import catalog
-from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.pixels import Conversion, Layout, Normalization
 from cifarkit._core.storage import Storage, read_only
 
@@ -61,6 +60,15 @@ class Dataset:
         storage = Storage(to_chw_images(images), origin=None)
         self._set(storage, np.arange(len(storage.images)), labels, classes)
 
+    @staticmethod
+    def _from_storage(
+        storage: Storage, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]
+    ) -> Dataset:
+        """Returns a dataset of the images at the indices `ids` of `storage`, without a copy."""
+        dataset = Dataset.__new__(Dataset)
+        dataset._set(storage, ids, labels, classes)
+        return dataset
+
     def _set(
         self, storage: Storage, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]
     ) -> None:
@@ -72,16 +80,12 @@ class Dataset:
     # `images`, `labels` and `ids` are copies, because `torch.from_numpy` writes even to a read-only
     # array. cifarkit's own code reads `_pixels()`, `_labels` and `_ids`, which no edit can reach.
 
-    @property
+    @cached_property
     def images(self) -> Uint8Array:
         """Returns uint8 (N, 3, 32, 32), read-only. Unless it is a whole cached split, it is a copy.
 
         The copy is made on first use, and kept.
         """
-        return self._public_images
-
-    @cached_property
-    def _public_images(self) -> Uint8Array:
         return read_only(self._storage.private_images() if self._is_whole() else self._pixels())
 
     def _pixels(self) -> Uint8Array:
@@ -91,26 +95,18 @@ class Dataset:
     def _is_whole(self) -> bool:
         return np.array_equal(self._ids, np.arange(len(self._storage.images)))
 
-    @property
+    @cached_property
     def labels(self) -> Int64Array:
         """Returns the labels as int64 (N,), read-only."""
-        return self._public_labels
-
-    @cached_property
-    def _public_labels(self) -> Int64Array:
         return read_only(self._labels.copy())
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self._classes
 
-    @property
+    @cached_property
     def ids(self) -> Int64Array:
         """Returns each image's index in the split that it came from, as int64 (N,), read-only."""
-        return self._public_ids
-
-    @cached_property
-    def _public_ids(self) -> Int64Array:
         return read_only(self._ids.copy())
 
     @property
@@ -124,16 +120,16 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._ids)
 
-    def __getitem__(self, row: SupportsIndex) -> tuple[Uint8Array, int]:
+    def __getitem__(self, index: SupportsIndex) -> tuple[Uint8Array, int]:
         """Returns a writable copy of one image, and its label."""
         try:
-            row = operator.index(row)
+            index = operator.index(index)
         except TypeError:
             raise TypeError("a Dataset takes one index: use select() for several") from None
-        return self._storage.images[self._ids[row]].copy(), int(self._labels[row])
+        return self._storage.images[self._ids[index]].copy(), int(self._labels[index])
 
     def __iter__(self) -> Iterator[tuple[Uint8Array, int]]:
-        return (self[row] for row in range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def arrays(
         self,
@@ -162,9 +158,7 @@ class Dataset:
         """
         if not isinstance(rows, slice):
             rows = to_index(rows, len(self))
-        return dataset_from_storage(
-            self._storage, self._ids[rows], self._labels[rows], self._classes
-        )
+        return self._from_storage(self._storage, self._ids[rows], self._labels[rows], self._classes)
 
     def select_ids(self, ids: ArrayLike | Set[int]) -> Dataset:
         """Returns one image for each of these `ids`, in their order, without copying pixels."""
@@ -206,10 +200,8 @@ class Dataset:
                 f"split() keeps the copies of an image together, and {self!r} has only {total:,} "
                 f"different ones, too few for n={n}: split before repeating them, or use select()"
             )
-        held = strata.sample(self._labels[first_indices], count, seed, Purpose.SPLIT)[
-            image_of_sample
-        ]
-        return self.select(~held), self.select(held)
+        is_held = strata.sample(self._labels[first_indices], count, seed, Purpose.SPLIT)
+        return self.select(~is_held[image_of_sample]), self.select(is_held[image_of_sample])
 
     def _distinct_images(self) -> tuple[Int64Array, Int64Array]:
         """Returns the first index of each distinct image, and each sample's place in that list.
@@ -232,7 +224,7 @@ class Dataset:
             classes: the class names that those numbers index. By default they stay the same.
         """
         classes = self._classes if classes is None else classes
-        return dataset_from_storage(self._storage, self._ids, labels, classes)
+        return self._from_storage(self._storage, self._ids, labels, classes)
 
     def coarse(self) -> Dataset:
         """Returns the same images under CIFAR-100's superclasses or their file's coarse labels."""
@@ -320,7 +312,10 @@ class Dataset:
 
     def _repr_png_(self) -> bytes:
         """Returns the PNG that a notebook shows."""
-        return class_grid(self, self._summary())
+        return self._draw_classes(self._summary())
+
+    def _draw_classes(self, title: str) -> bytes:
+        return grid.by_class(title, lambda index: self[index][0], self._labels, self._classes)
 
 
 class Splits(NamedTuple):
@@ -338,48 +333,8 @@ class Splits(NamedTuple):
     test: Dataset
 
 
-def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """Joins datasets that have the same classes, in order. Each image keeps its own label.
-
-    Selections from one split keep their ids and origin, and no pixels are copied. Images from
-    several splits are copied into a dataset that has no origin, and whose ids count from 0.
-
-    >>> len(cifarkit.concat([train, test]))
-    12000
-
-    Args:
-        datasets: the datasets to join, such as a list of them.
-    """
-    is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset)
-    if not (parts := [*map(check_dataset, datasets)] if is_list else []):
-        raise ValueError(f"datasets must be a list of one or more datasets, not {datasets!r}")
-    storage, classes = parts[0]._storage, parts[0].classes
-    if others := [part.classes for part in parts if part.classes != classes]:
-        raise ValueError(
-            f"the datasets have different classes, {classes!r:.100} and {others[0]!r:.100}: "
-            "give all of them one list, with with_labels(labels, classes)"
-        )
-    labels = np.concatenate([part._labels for part in parts])
-    if all(_share_pixels(part, parts[0]) for part in parts):
-        return dataset_from_storage(
-            storage, np.concatenate([part._ids for part in parts]), labels, classes
-        )
-    storage = Storage(
-        np.concatenate([part._storage.images[part._ids] for part in parts]), origin=None
-    )
-    return dataset_from_storage(storage, np.arange(len(labels)), labels, classes)
-
-
-def same_rows(one: Dataset, other: Dataset) -> bool:
-    """Tells whether both select the same images of one split, whatever their labels."""
-    return _share_pixels(one, other) and np.array_equal(one._ids, other._ids)
-
-
-def _share_pixels(one: Dataset, other: Dataset) -> bool:
-    return one._storage is other._storage or (one.origin is not None and one.origin == other.origin)
-
-
 def check_dataset(value: Dataset) -> Dataset:
+    """Returns `value` if it is a `Dataset` whose arrays are the samples that it gives."""
     if type(value).__name__ in _TORCH_WRAPPERS:
         advice = _TORCH_WRAPPERS[type(value).__name__]
         raise ValueError(f"cifarkit cannot read through a {type(value).__name__}: use {advice}")
@@ -396,44 +351,3 @@ def check_dataset(value: Dataset) -> Dataset:
             "with a loader's augment= or with_ids=True"
         )
     return value
-
-
-def class_grid(dataset: Dataset, title: str) -> bytes:
-    return grid.by_class(title, lambda row: dataset[row][0], dataset._labels, dataset.classes)
-
-
-def verified_dataset(origin: str, images: Uint8Array | ArrayFile, labels: Array) -> Dataset:
-    """Builds the dataset for verified data. Only this function gives a dataset an origin."""
-    storage = Storage(images, origin)
-    return dataset_from_storage(
-        storage, np.arange(len(labels)), labels, catalog.lookup_origin(origin).classes
-    )
-
-
-def from_rows(rows: LabelledImages) -> Dataset:
-    storage = Storage(rows.images, None, rows)
-    return dataset_from_storage(storage, np.arange(len(rows)), rows.labels, rows.classes)
-
-
-def as_rows(dataset: Dataset) -> LabelledImages:
-    coarse, coarse_classes = dataset._coarse() or (None, ())
-    stored = dataset._storage.stored
-    lossy = None if stored is None else stored.lossy
-    images, labels, classes = dataset._pixels(), dataset._labels, dataset.classes
-    return LabelledImages(repr(dataset), images, labels, coarse, classes, coarse_classes, lossy)
-
-
-def dataset_from_storage(
-    storage: Storage, ids: Int64Array, labels: ArrayLike, classes: Iterable[str]
-) -> Dataset:
-    dataset = Dataset.__new__(Dataset)
-    dataset._set(storage, ids, labels, classes)
-    return dataset
-
-
-def digest(pieces: Iterable[Array]) -> str:
-    """Returns the short hash by which a saved state or subset identifies these arrays."""
-    sha256 = hashlib.sha256()
-    for piece in pieces:
-        sha256.update(piece.data)
-    return sha256.hexdigest()[:16]

@@ -8,7 +8,8 @@ import numpy as np
 
 from cifarkit._core.arguments import check_bool
 from cifarkit._core.arrays import LabelledImages, joined_images
-from cifarkit._core.dataset import Dataset, Splits, verified_dataset
+from cifarkit._core.building import verified_dataset
+from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import CifarError, IntegrityError, explain_shortage
 from cifarkit._core.known_sets import catalog
 from cifarkit._core.known_sets.catalog import CatalogEntry

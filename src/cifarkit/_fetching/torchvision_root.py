@@ -11,7 +11,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from cifarkit._core.dataset import Splits, as_rows
+from cifarkit._core.building import to_labelled
+from cifarkit._core.dataset import Splits
 from cifarkit._core.errors import IntegrityError, explain_write_failure, raise_if_shortage
 from cifarkit._core.system import renames
 from cifarkit._core.system.files import full_path, open_durable
@@ -137,7 +138,7 @@ def _fill(edition: Edition, folder: Path, splits: Splits) -> None:
 def _add_missing(edition: Edition, folder: Path, splits: Splits, workspace: Workspace) -> None:
     if not (missing := _missing_files(edition, folder)):
         return
-    rows = {split: as_rows(dataset) for split, dataset in splits._asdict().items()}
+    rows = {split: to_labelled(dataset) for split, dataset in splits._asdict().items()}
     with workspace.draft() as draft:
         for file, content in edition.strays.items():
             (draft / file).write_bytes(content)

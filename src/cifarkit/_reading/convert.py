@@ -7,7 +7,8 @@ import numpy as np
 
 from cifarkit._core.arguments import check_path, one_of
 from cifarkit._core.arrays import Int64Array, LabelledImages, joined_images
-from cifarkit._core.dataset import Dataset, Splits, as_rows, from_rows
+from cifarkit._core.building import from_labelled, to_labelled
+from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import FormatError, explain_shortage
 from cifarkit._core.known_sets import class_names
 from cifarkit._reading import export, python_export, writers
@@ -95,7 +96,7 @@ def verify(dataset: Dataset) -> Report:
         given = type(dataset).__name__
         raise ValueError(f"verify takes one Dataset, such as read(path), not a {given}")
     with explain_shortage(repr(dataset)):
-        return compare([as_rows(dataset)])
+        return compare([to_labelled(dataset)])
 
 
 def write(
@@ -161,7 +162,7 @@ def write_all(
     if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
         raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
     with explain_shortage(target):
-        rows = {split: as_rows(dataset) for split, dataset in splits.items()}
+        rows = {split: to_labelled(dataset) for split, dataset in splits.items()}
         writer = python_export.writer_for(rows, target, overwrite) if format_ == "python" else None
         export.export(rows, target, format_, overwrite, writer)
 
@@ -177,6 +178,6 @@ def _dataset(pieces: list[LabelledImages]) -> Dataset:
     names = names_for(labels, pieces[0].classes)
     coarse_names = () if coarse is None else names_for(coarse, pieces[0].coarse_classes)
     where, lossy = pieces[0].where, next((piece.lossy for piece in pieces if piece.lossy), None)
-    return from_rows(
+    return from_labelled(
         LabelledImages(where, joined_images(pieces), labels, coarse, names, coarse_names, lossy)
     )

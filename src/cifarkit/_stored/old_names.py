@@ -27,7 +27,7 @@ NEW_NAMES = {
     "._batching.state:Position": "._batches.loader.state:Position",
     "._cache.manifest:NewerFormatError": ":CifarError",
     "._core.dataset:Block": "._stored.old_names:open_storage",
-    "._core.dataset:_assemble": "._core.dataset:dataset_from_storage",
+    "._core.dataset:_assemble": "._core.dataset:Dataset._from_storage",
     "._core.rows:Rows": "._core.arrays:LabelledImages",
     "._formats.export:ExistsError": "._reading.export:ExistsError",
     "._formats.limits:FatalError": ":FormatError",

@@ -26,7 +26,8 @@ from cifarkit._batches.transforms.builtin.augment import Augment, as_transforms
 from cifarkit._batches.transforms.pipeline import Pipeline
 from cifarkit._batches.transforms.translate import ends_in_uint8, translate_pipeline
 from cifarkit._core.arguments import check_bool, check_int
-from cifarkit._core.dataset import Dataset, check_dataset, same_rows
+from cifarkit._core.building import have_same_images
+from cifarkit._core.dataset import Dataset, check_dataset
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalization
 from cifarkit._stored.erasing import upgrade_erasing_state
@@ -350,13 +351,13 @@ class Loader:
             self._needs_seed
             and new_schedule.seed == old_schedule.seed
             and new_schedule.passes_per_epoch < old_schedule.passes_per_epoch
-            and same_rows(self._dataset, old._dataset)
+            and have_same_images(self._dataset, old._dataset)
         )
 
     def _position_for(self, other: "Loader") -> Position:
         """Returns this loader's position, counted in the other's batches."""
         epoch, step, size = self._cursor.reached
-        if not (step and size and same_rows(self._dataset, other._dataset)):
+        if not (step and size and have_same_images(self._dataset, other._dataset)):
             return Position(epoch, 0)
         old, new = self._schedule_of(epoch), other._schedule_of(epoch)
         steps, rest = divmod(step * size, new.global_batch_size)

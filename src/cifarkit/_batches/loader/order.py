@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cifarkit._core import hashing
-from cifarkit._core.arrays import Int64Array
-from cifarkit._core.dataset import Dataset, digest
+from cifarkit._core.arrays import Int64Array, digest
+from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD, Purpose, Uint64Array
 
 

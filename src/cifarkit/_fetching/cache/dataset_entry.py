@@ -17,7 +17,8 @@ from numpy.lib import format as npy
 
 from cifarkit._core import cache_roots
 from cifarkit._core.arrays import IMAGE_SHAPE, Array, LabelledImages
-from cifarkit._core.dataset import Splits, verified_dataset
+from cifarkit._core.building import verified_dataset
+from cifarkit._core.dataset import Splits
 from cifarkit._core.errors import CifarError, IntegrityError, error_summary, explain_shortage
 from cifarkit._core.known_sets.catalog import SPLITS, CatalogEntry
 from cifarkit._core.mapped import ArrayFile, OpenArray, crc32, stamp

@@ -10,8 +10,7 @@ from torch.utils.dlpack import to_dlpack
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.program import Program, ScalarOp
-from cifarkit._core.arrays import Array
-from cifarkit._core.dataset import digest
+from cifarkit._core.arrays import Array, digest
 from cifarkit._core.pixels import Normalize
 from cifarkit._speedup.core.fallback import require
 from cifarkit._speedup.native import images, pil_memory
