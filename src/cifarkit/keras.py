@@ -99,7 +99,7 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         self._fetched[step] = self._keras_epochs
         source = self._source()
         images, labels, *_ = source.batch(self._loader._cursor.next_loop.epoch, step)
-        if not source._base_schedule.pad_last:
+        if not source._schedule().pad_last:
             return images, labels
         if labels.ndim > 1:  # Soft labels are all 0 for the padding.
             return images, labels, np.asarray(labels.any(1), np.float32)

@@ -3,7 +3,6 @@
 import operator
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, SupportsIndex
 
@@ -65,7 +64,7 @@ class Loader(loader.Loader):
     """
 
     _DTYPES = (*DTYPES, "bfloat16")
-    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_ranks", "_tensors"}
+    _DERIVED = loader.Loader._DERIVED | {"_channels_last", "_tensors"}
 
     @refusing_dataloader_arguments
     def __init__(
@@ -96,10 +95,8 @@ class Loader(loader.Loader):
     def _create(self, arguments: dict[str, Any], kept: Collection[str] = ()) -> None:
         device = "cpu" if arguments["device"] is None else arguments["device"]
         super()._create(arguments | {"device": check_device(device, arguments["dtype"])}, kept)
-        self._schedule()  # Checks the ranks.
 
     def _set_up(self, arguments: dict[str, Any]) -> None:
-        """Checks no device and no rank, so that a pickle opens anywhere."""
         layout, dtype = arguments["layout"], arguments["dtype"]
         self._channels_last = check_bool("channels_last", arguments["channels_last"])
         if self._channels_last and layout not in (None, "NCHW"):
@@ -107,10 +104,8 @@ class Loader(loader.Loader):
                 f"channels_last keeps the shape of layout='NCHW': leave out layout={layout!r}"
             )
         dtype = str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else dtype
-        form = {"layout": "NHWC" if self._channels_last else layout, "dtype": dtype}
-        super()._set_up(arguments | form | {"rank": 0, "world_size": 1})
-        self._arguments = arguments | {"augment": self._arguments["augment"]}
-        self._ranks = arguments["rank"], arguments["world_size"]
+        layout = "NHWC" if self._channels_last else layout
+        super()._set_up(arguments | {"layout": layout, "dtype": dtype})
         self._tensors = TensorBuilder(self._host, arguments["device"], default_root)
 
     @property
@@ -123,7 +118,7 @@ class Loader(loader.Loader):
 
     @property
     def drop_last(self) -> bool:
-        return self._base_schedule.drop_last
+        return self._latest_schedule.drop_last
 
     @property
     def sampler(self) -> "_SamplerFacade":
@@ -134,14 +129,21 @@ class Loader(loader.Loader):
         # The memory format changes no value, so a run may resume in another.
         return super()._settings() | ({"layout": "NCHW"} if self._channels_last else {})
 
-    def _schedule(self) -> Schedule:
-        return replace(super()._schedule(), **_resolve_ranks(*self._ranks))
+    def _ranks(self) -> dict[str, Any]:
+        """Fills in what was not given. `world_size=1` alone is enough to get all of the images."""
+        rank, world_size = self._arguments["rank"], self._arguments["world_size"]
+        dist = ranks.torch_distributed()
+        if world_size is None:
+            world_size = dist.get_world_size() if dist else 1
+        if rank is None:
+            rank = dist.get_rank() if dist and world_size != 1 else 0
+        return {"rank": rank, "world_size": world_size}
 
     def _random_below(self, limit: int) -> int:
         return int(torch.randint(limit, (), device="cpu"))
 
     def _check_ranks(self) -> None:
-        rank, world_size = self._ranks
+        rank, world_size = self._arguments["rank"], self._arguments["world_size"]
         if world_size is not None:
             if rank is None and world_size > 1 and not ranks.torch_distributed():
                 raise ValueError(
@@ -172,10 +174,14 @@ class Loader(loader.Loader):
             )
 
     def _batches(self, plan: Plan) -> Iterator[loader.Batch]:
-        for views, labels, ids in self._tensors.batches(plan):
-            if self._channels_last:
-                views = [view.permute(0, 3, 1, 2) for view in views]
-            yield views, labels, ids
+        batches = self._tensors.batches(plan)
+        return map(_with_channels_first, batches) if self._channels_last else batches
+
+
+def _with_channels_first(batch: loader.Batch) -> loader.Batch:
+    """Gives NHWC images the shape NCHW, and leaves their memory as it is."""
+    views, labels, ids = batch
+    return [view.permute(0, 3, 1, 2) for view in views], labels, ids
 
 
 class _SamplerFacade:
@@ -282,13 +288,3 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return f"<AugmentedDataset of {self.dataset!r}>"
-
-
-def _resolve_ranks(rank: int | None, world_size: int | None) -> dict[str, Any]:
-    """Fills in what was not given. `world_size=1` alone is enough to get all of the images."""
-    joined = ranks.torch_distributed() is not None
-    if world_size is None:
-        world_size = torch.distributed.get_world_size() if joined else 1
-    if rank is None:
-        rank = torch.distributed.get_rank() if joined and world_size != 1 else 0
-    return {"rank": rank, "world_size": world_size}

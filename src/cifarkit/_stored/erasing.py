@@ -21,26 +21,31 @@ from cifarkit._batches.transforms.pipeline import (
 )
 from cifarkit._core.pixels import Conversion
 
+State = Mapping[str, Any]
 Transforms = tuple[Transform, ...]
 
 
-def add_to_tensor(saved: Transforms, conversion: Conversion, is_third_release: bool) -> Transforms:
-    """Returns a pickle's pipeline, with `ToTensor` where its release converted to floats."""
+def upgrade_erasing_arguments(arguments: dict[str, Any], is_third_release: bool) -> dict[str, Any]:
+    """Returns a pickled loader's arguments, with `ToTensor` where its release made floats."""
+    saved = arguments["augment"]
+    if not isinstance(saved, tuple) or "uint8" in str(arguments["dtype"]) or not _is_unclear(saved):
+        return arguments
+    entry = arguments["dataset"]._storage.entry
+    conversion = Conversion("NCHW", "float32", arguments["normalize"], entry)
     candidates = _by_release(saved, conversion) or [saved]  # The loader then says what is wrong.
-    return candidates[-1 if is_third_release else 0]
+    return arguments | {"augment": candidates[-1 if is_third_release else 0]}
 
 
-def upgrade_erasing_state(state: Any, augment: object, conversion: Conversion) -> Any:
+def upgrade_erasing_state(state: State, augment: object, conversion: Conversion) -> State:
     """Makes a state fit the loader's `augment`, if that only adds the right `ToTensor`.
 
     Any other state comes back as it is. A state does not name its release, so it is refused if the
     two releases differ.
     """
-    if not (isinstance(state, Mapping) and isinstance(augment, tuple)):
+    if not isinstance(augment, tuple) or conversion.type_name == "uint8":
         return state
     saved = _without_to_tensor(augment)
-    is_unclear = conversion.type_name != "uint8" and any(map(find_unclear_erasing, _views(saved)))
-    if not is_unclear or state.get("augment") != as_json(saved):
+    if not _is_unclear(saved) or state.get("augment") != as_json(saved):
         return state
     meanings = {_count_uint8_erasings(each) for each in _by_release(saved, conversion)}
     if len(meanings) > 1:
@@ -57,6 +62,10 @@ def upgrade_erasing_state(state: Any, augment: object, conversion: Conversion) -
             "move ToTensor to the other side of the erasing"
         )
     return {**state, "augment": as_json(augment)}
+
+
+def _is_unclear(transforms: Transforms) -> bool:
+    return any(map(find_unclear_erasing, _views(transforms)))
 
 
 def _by_release(saved: Transforms, conversion: Conversion) -> list[Transforms]:

@@ -13,6 +13,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+from cifarkit._batches.transforms.base import TRANSFORMS, Transform
 from cifarkit._core.mapped import ArrayFile
 from cifarkit._core.storage import Storage
 
@@ -34,7 +35,7 @@ NEW_NAMES = {
     "._scripts.fast:Fast": "._speedup.pipelines.fast:Fast",
     "._store.manifest:NewerFormatError": ":CifarError",
     "._transforms.arguments:InterpolationMode": ".transforms:InterpolationMode",
-    "._transforms.step:rebuilt": "._stored.transforms:rebuilt",
+    "._transforms.step:rebuilt": "._stored.old_names:make_transform",
     "._transforms.steps.augment:Augment": ":Augment",
     "._transforms.steps.named_policies:AutoAugmentPolicy": ".transforms:AutoAugmentPolicy",
     "._verify.report:Report": ":Report",
@@ -53,6 +54,13 @@ def open_storage(pixels: Any, origin: str | None, stored: Any = None) -> Storage
     if isinstance(pixels, ArrayFile):
         pixels = ArrayFile(Path(pixels.path), pixels.shape, pixels.sha256, pixels.stamp)
     return Storage(pixels, origin, stored)
+
+
+def make_transform(name: str, arguments: dict[str, Any], text: str) -> Transform:
+    """Returns the transform of that name, which prints as `text`."""
+    transform = object.__new__(TRANSFORMS[name])
+    transform.__setstate__((arguments, text))
+    return transform
 
 
 def register() -> None:

@@ -16,13 +16,15 @@ from cifarkit._batches.transforms.translate import (
 )
 
 
-def refuse_random_transforms(transform: object) -> None:
-    """Raises ValueError if `transform` is, or holds, one of torchvision's random transforms."""
+def check_batch_transform(transform: object, batch_size: int) -> None:
+    """Raises ValueError if `transform` is no function, or has torchvision's random transforms."""
+    if not (transform is None or callable(transform)):
+        raise ValueError(f"transform must be None or a function, not {transform!r}")
     try:
         check_size_and_depth(transform)
     except ValueError:  # It may hold itself.
         return
-    if names := dict.fromkeys(_random_names(transform)):
+    if batch_size > 1 and (names := dict.fromkeys(_random_names(transform))):
         raise ValueError(
             f"transform= gets a whole batch, so all of its images would share one draw of "
             f"{', '.join(names)}. Pass the pipeline as augment=, which draws for each image. If "
@@ -56,13 +58,15 @@ def _measure_shares(images: Any) -> list[tuple[float, float]]:
     # A transform may return anything. Reading a GPU's values would make the host wait for it.
     with suppress(Exception):
         if all(str(getattr(view, "device", "cpu")) == "cpu" for view in views):
-            rows = [view.reshape(len(view), -1) for view in views]
-            negative = [((row < 0).sum(1) / row.shape[1]).tolist() for row in rows]
-            zero = [((row == 0).sum(1) / row.shape[1]).tolist() for row in rows]
             # With several views, the one with the fewest negative values stands for the image.
-            by_view = (zip(*each, strict=True) for each in zip(negative, zero, strict=True))
-            return [*map(min, zip(*by_view, strict=True))]
+            return [*map(min, zip(*map(_shares_in_view, views), strict=True))]
     return []
+
+
+def _shares_in_view(view: Any) -> Iterator[tuple[float, float]]:
+    flat = view.reshape(len(view), -1)
+    negative, zero = (flat < 0).sum(1) / flat.shape[1], (flat == 0).sum(1) / flat.shape[1]
+    return zip(negative.tolist(), zero.tolist(), strict=True)
 
 
 def _random_names(pipeline: Any) -> Iterator[str]:

@@ -9,8 +9,7 @@ import numpy as np
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.loader.plan import PAD_ID, Plan
-from cifarkit._batches.transforms.builtin.mixing import soft_labels
-from cifarkit._batches.transforms.instructions import Float64Array
+from cifarkit._batches.transforms.instructions import Float64Array, Op
 from cifarkit._batches.transforms.pipeline import Pipeline
 from cifarkit._batches.transforms.program import Samples
 from cifarkit._core.arrays import PAD_LABEL, Array, Int64Array
@@ -33,12 +32,6 @@ class Chunk(NamedTuple):
     mixing: Float64Array | None  # Each image's MixUp or CutMix instruction, if there is one.
     classes: int  # The width of the soft labels.
 
-    def kernel_inputs(self, start: int, count: int) -> tuple[Int64Array, Samples]:
-        """Returns the sources and the samples of `count` images, from `start` on."""
-        per_image = 1 if self.mixing is None else 2
-        entries = slice(per_image * start, per_image * (start + count))
-        return self.sources[entries], self.samples.part(entries)
-
     def labels_and_ids(self, start: int, size: int, padded: bool) -> tuple[Array, Int64Array]:
         """Returns new arrays for `size` images from `start` on. Past the end, it pads or stops."""
         stop = start + size
@@ -47,7 +40,7 @@ class Chunk(NamedTuple):
             labels: Array = self.labels[start:stop].copy()
         else:
             pairs = self.labels[2 * start : 2 * stop]
-            labels = soft_labels(pairs, self.mixing[start:stop], self.classes)
+            labels = _soft_labels(pairs, self.mixing[start:stop], self.classes)
         if missing := padded and size - len(ids):
             filler = np.full((missing, *labels.shape[1:]), 0 if labels.ndim > 1 else PAD_LABEL)
             labels = np.concatenate([labels, filler], dtype=labels.dtype)
@@ -74,12 +67,22 @@ class ChunkPlanner:
     def chunk(self, plan: Plan) -> Chunk:
         """Returns the chunk that has all of the plan's batches."""
         samples, mixing = plan.samples(with_partners=self._mixer is not None), None
-        rows = np.ascontiguousarray(samples.rows)
-        ids = sources = self.dataset._ids.take(rows)  # An id is an index into the storage.
+        indices = np.ascontiguousarray(samples.indices)
+        ids = sources = self.dataset._ids.take(indices)  # An id is an index into the storage.
+        labels = self.dataset._labels.take(indices)
         if self._mixer:
             steps = np.array(plan.steps, np.int64)  # Mixing draws once for each step.
             by_step = self._mixer.draw(Samples.of(samples.seed, samples.epoch, steps, steps))[:, 0]
             size = min(plan.schedule.global_batch_size, plan.schedule.length)
             by_entry = by_step[samples.places // size - plan.steps.start]
             samples, ids, mixing = samples.with_mixing(by_entry), sources[1::2], by_entry[1::2]
-        return Chunk(samples, sources, self.dataset._labels.take(rows), ids, mixing, self._classes)
+        return Chunk(samples, sources, labels, ids, mixing, self._classes)
+
+
+def _soft_labels(labels: Int64Array, mixing: Float64Array, classes: int) -> Array:
+    """Returns the mixed labels. `labels` has each image's partner's label, and then its own."""
+    shares = np.where(mixing[:, 0] == Op.SKIP, 1, mixing[:, 1])
+    soft, outputs = np.zeros((len(shares), classes), np.float32), np.arange(len(shares))
+    soft[outputs, labels[::2]] = 1 - shares
+    soft[outputs, labels[1::2]] += shares.astype(np.float32)
+    return soft

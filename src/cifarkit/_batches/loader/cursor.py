@@ -1,9 +1,11 @@
 """Keeps a loader's position: which batch it gave last, and where its next loop will start."""
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from cifarkit._batches.loader.plan import Schedule
 from cifarkit._batches.loader.state import Position
 
 _START = Position(0, 0)
@@ -93,22 +95,41 @@ class Cursor:
         return self.chosen_epoch == epoch - 1 and self.reached[:2] > (epoch, 1)
 
     def for_replacement(
-        self, position: Position, *, is_epoch_end: bool, has_same_schedule: bool
+        self,
+        old_schedule_of: Callable[[int], Schedule],
+        new_schedule_of: Callable[[int], Schedule],
+        *,
+        has_same_images: bool,
+        has_same_schedule: bool,
     ) -> "Cursor":
-        """Returns the cursor of the loader that `replace` makes.
+        """Returns the cursor of the loader that `replace` makes, whose next loop is at `reached`.
 
         Args:
-            position: `reached`, counted in the new loader's batches. Its next loop starts there.
-            is_epoch_end: whether that is after an epoch's last batch.
+            old_schedule_of, new_schedule_of: give each loader's schedule for an epoch.
+            has_same_images: if not, the new loader restarts the epoch.
             has_same_schedule: whether both loaders cut an epoch into the same batches.
         """
+        epoch, step, size = self.reached
+        position, is_epoch_end = Position(epoch, 0), False
+        if step and size and has_same_images:
+            old, new = old_schedule_of(epoch), new_schedule_of(epoch)
+            new_step, rest = divmod(step * size, new.global_batch_size)
+            if (step, size) == (old.steps, old.global_batch_size):
+                new_step = new.steps
+            elif rest or new_step > new.steps:
+                raise ValueError(
+                    f"this loader has given {step * size:,} images of epoch {epoch}, and no batch "
+                    "of the new one starts there: call set_epoch() first, to begin an epoch"
+                )
+            position = Position(epoch, new_step, new.global_batch_size)
+            is_epoch_end = 0 < new_step == new.steps
         other = Cursor(position, position, None, self.chosen_epoch, self.current_epoch)
         if self.loaded == self.reached:  # A state was loaded, and no batch has been given since.
             other.loaded = position
         elif has_same_schedule and position[:2] == self.reached[:2]:  # Its step is still valid.
             other.loaded = self.loaded
-        if is_epoch_end and self.next_loop.epoch > position.epoch:  # No empty loop is left to run.
-            other.next_loop = Position(position.epoch + 1, 0)
+        if is_epoch_end and self.next_loop.epoch > epoch:  # No empty loop is left to run.
+            other.next_loop = Position(epoch + 1, 0)
         return other
 
     def to_pickle(self) -> list[Any]:

@@ -52,8 +52,6 @@ def _count(kind: str) -> int:
 def to_device(array: Array, device: torch.device) -> Tensor:
     """Returns the array as a tensor on the device. Where possible, the copy does not block."""
     tensor = as_tensor(array)
-    if device.type == "cpu":
-        return tensor
     if device.type not in _READS_PINNED_MEMORY:
         return tensor.to(device)  # This has to block, since the array's memory is used again.
     out = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)

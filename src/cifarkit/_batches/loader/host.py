@@ -8,27 +8,19 @@ import math
 import operator
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from cifarkit._batches.loader.chunks import CHUNK_SIZE, Chunk, ChunkPlanner
 from cifarkit._batches.loader.memory import ArrayPool
 from cifarkit._batches.loader.plan import Plan
 from cifarkit._batches.transforms.pipeline import Pipeline
+from cifarkit._batches.transforms.program import Samples
 from cifarkit._core.arrays import SIDE, Array, Int64Array
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.system.threads import default_threads, map_ahead
 
 _PIXELS_PER_JOB = 1024 * SIDE * SIDE  # A batch is split only if it has over twice as many.
 
-
-class ArrayBatch(NamedTuple):
-    """One batch: an array of images for each view, the labels, and the ids."""
-
-    views: list[Array]
-    labels: Array
-    ids: Int64Array
-
-
+ArrayBatch = tuple[list[Array], Array, Int64Array]  # The views, the labels and the ids.
 # A job returns the batches that are finished once it and the jobs before it have run.
 _Job = Callable[[], list[ArrayBatch]]
 
@@ -61,7 +53,10 @@ class HostBuilder:
 
     def fill(self, outs: Sequence[Sequence[Array]], chunk: Chunk, start: int, count: int) -> None:
         """Fills each view's arrays with `count` of the chunk's images, from `start` on."""
-        sources, samples = chunk.kernel_inputs(start, count)
+        per_image = 1 if chunk.mixing is None else 2
+        entries = slice(per_image * start, per_image * (start + count))
+        seed, epoch, inputs = chunk.samples
+        sources, samples = chunk.sources[entries], Samples(seed, epoch, inputs[entries])
         for kernel, arrays in zip(self.planner.kernels, outs, strict=True):
             kernel.draw_and_render(arrays, self._images, sources, samples)
 
@@ -71,45 +66,42 @@ class HostBuilder:
         for part in plan.parts(batches_per_job * max(CHUNK_SIZE // (batches_per_job * size), 1)):
             chunk, starts = self.planner.chunk(part), range(0, len(part.steps) * size, size)
             for k in range(0, len(starts), batches_per_job):
+                job_starts = starts[k : k + batches_per_job]
                 if min(size, len(chunk.ids) - starts[k]) <= samples_per_job:
-                    yield partial(
-                        self._build_batches, chunk, starts[k : k + batches_per_job], padded
-                    )
+                    yield partial(self._build_batches, chunk, job_starts, padded)
                 else:
-                    batch = self._allocate_batch(chunk, starts[k], size, padded)
-                    yield from self._jobs_for_one_batch(batch, chunk, starts[k], samples_per_job)
+                    yield from self._split_batch(chunk, starts[k], size, padded, samples_per_job)
 
     def _build_batches(self, chunk: Chunk, starts: range, padded: bool) -> list[ArrayBatch]:
-        batches = [self._allocate_batch(chunk, start, starts.step, padded) for start in starts]
-        outs = list(zip(*(batch.views for batch in batches), strict=True))
-        count = min(starts.stop, len(chunk.ids)) - starts.start
-        if padded and count < len(starts) * starts.step:
-            last = max(count - (len(starts) - 1) * starts.step, 0)
-            outs = [(*arrays[:-1], arrays[-1][:last]) for arrays in outs]
-        if count > 0:
-            self.fill(outs, chunk, starts.start, count)
-        return batches
+        allocated = [self._allocate_batch(chunk, start, starts.step, padded) for start in starts]
+        batches, outs = zip(*allocated, strict=True)
+        if (count := min(starts.stop, len(chunk.ids)) - starts.start) > 0:
+            self.fill(list(zip(*outs, strict=True)), chunk, starts.start, count)
+        return list(batches)
 
-    def _jobs_for_one_batch(
-        self, batch: ArrayBatch, chunk: Chunk, start: int, samples_per_job: int
+    def _split_batch(
+        self, chunk: Chunk, start: int, size: int, padded: bool, samples_per_job: int
     ) -> Iterator[_Job]:
-        """Yields the jobs that fill one batch."""
+        """Returns the jobs that fill one batch."""
+        batch, outs = self._allocate_batch(chunk, start, size, padded)
+        count = len(outs[0])
 
-        def job(at: int, stop: int) -> list[ArrayBatch]:
-            self.fill([[view[at:stop]] for view in batch.views], chunk, start + at, stop - at)
-            return [batch] if stop == sample_count else []
+        def job(at: int) -> list[ArrayBatch]:
+            stop = min(at + samples_per_job, count)
+            self.fill([[out[at:stop]] for out in outs], chunk, start + at, stop - at)
+            return [batch] if stop == count else []
 
-        sample_count = min(len(batch.ids), len(chunk.ids) - start)
-        return (
-            partial(job, at, min(at + samples_per_job, sample_count))
-            for at in range(0, sample_count, samples_per_job)
-        )
+        return (partial(job, at) for at in range(0, count, samples_per_job))
 
-    def _allocate_batch(self, chunk: Chunk, start: int, size: int, padded: bool) -> ArrayBatch:
-        """Returns a batch with its labels, ids and padding, but without the samples' pixels."""
+    def _allocate_batch(
+        self, chunk: Chunk, start: int, size: int, padded: bool
+    ) -> tuple[ArrayBatch, list[Array]]:
+        """Returns a batch with its labels, ids and padding, and the part of each view to fill."""
         labels, ids = chunk.labels_and_ids(start, size, padded)
-        outs = [pool.empty((len(ids), *shape)) for pool, shape in self._pools]
-        if (sample_count := len(chunk.ids) - start) < len(ids):
-            for view, out in zip(self._views, outs, strict=True):
-                view.conversion.planes(out)[max(sample_count, 0) :] = view.padding
-        return ArrayBatch(outs, labels, ids)
+        views = outs = [pool.empty((len(ids), *shape)) for pool, shape in self._pools]
+        if (count := len(chunk.ids) - start) < len(ids):
+            count = max(count, 0)  # A rank's last batch may be all padding.
+            for view, images in zip(self._views, views, strict=True):
+                view.conversion.planes(images)[count:] = view.padding
+            outs = [images[:count] for images in views]
+        return (views, labels, ids), outs

@@ -3,7 +3,6 @@
 import inspect
 import threading
 import traceback
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch.utils.data import Subset
 
 from cifarkit._batches.kernels.tensors import as_tensor
 from cifarkit._batches.loader.loader import Loader
-from cifarkit._batches.loader.plan import Plan
+from cifarkit._batches.loader.plan import Plan, Schedule
 
 Item = tuple[Any, ...]
 
@@ -29,41 +28,31 @@ class ItemBuilder:
     """Treats each request as one batch of the loader, with a new seed from torch's RNG."""
 
     def __init__(self, loader: Loader) -> None:
-        self._loader, self._pipeline, dataset = loader, loader._pipeline, loader.dataset
-        self._images, self._ids, self._labels = (
-            dataset._storage.images,
-            dataset._ids,
-            dataset._labels,
-        )
+        self._host, self._pipeline = loader._host, loader._pipeline
+        self._images = loader.dataset._storage.images
+        self._ids, self._labels = loader.dataset._ids, loader.dataset._labels
         self._with_ids, self._seed_tensor = loader._arguments["with_ids"], _SeedTensor()
-        kernels = loader._host.planner.kernels
+        kernels = self._host.planner.kernels
         self._views = [(each.render_one, each.conversion.shape) for each in kernels]
-        self._can_render_one = (
-            all(each.render_one for each in kernels) and not self._pipeline.mixers
-        )
+        self._can_render_one = all(each.render_one for each in kernels)
         self._dtype = kernels[0].conversion.dtype
         self._as_tensor = as_tensor if self._dtype == np.uint16 else torch.from_numpy
 
     def one(self, index: int, owner: torch.utils.data.Dataset) -> Item:
         """Returns one item of `owner`, the `AugmentedDataset`."""
         if self._pipeline.mixers:
-            return self._build([self._random_partner(index, owner), index], only_second=True)[0]
+            return self.several([self._random_partner(index, owner), index], only_second=True)[0]
         if not (self._can_render_one and -len(self._ids) <= index < len(self._ids)):
             return self.several([index])[0]
         source, seed, views = self._ids.item(index), self._seed(), []
         for render_one, shape in self._views:
             render_one(out := np.empty(shape, self._dtype), self._images, source, seed)  # type: ignore[misc]
             views.append(self._as_tensor(out))
-        images, label = (
-            tuple(views) if self._pipeline.gives_tuples else views[0],
-            self._labels.item(index),
-        )
+        images = tuple(views) if self._pipeline.gives_tuples else views[0]
+        label = self._labels.item(index)
         return (images, label, source) if self._with_ids else (images, label)
 
-    def several(self, indices: list[int]) -> list[Item]:
-        return self._build(indices, only_second=False)
-
-    def _build(self, indices: list[int], only_second: bool) -> list[Item]:
+    def several(self, indices: list[int], only_second: bool = False) -> list[Item]:
         """Returns the items of one batch. With `only_second`, the first is only a partner."""
         positions, count = np.array(indices, np.int64), len(self._ids)
         if (wrong := positions[(positions < -count) | (positions >= count)]).size:
@@ -72,17 +61,11 @@ class ItemBuilder:
             return []
         # The second of two images is what rank 1 of two would get.
         size, rank, world_size = (1, 1, 2) if only_second else (len(positions), 0, 1)
-        schedule = replace(
-            self._loader._base_schedule,
-            pass_length=len(positions),
-            seed=self._seed(),
-            batch_size=size,
-            rank=rank,
-            world_size=world_size,
-        )
-        chunk = self._loader._host.planner.chunk(Plan(schedule, 0, positions % count, range(1)))
+        seed = self._seed()
+        schedule = Schedule(len(positions), size, seed=seed, rank=rank, world_size=world_size)
+        chunk = self._host.planner.chunk(Plan(schedule, 0, positions % count, range(1)))
         outs = [[np.empty(shape, self._dtype) for _ in range(size)] for _, shape in self._views]
-        self._loader._host.fill(outs, chunk, 0, size)
+        self._host.fill(outs, chunk, 0, size)
         views = [map(self._as_tensor, arrays) for arrays in outs]
         labels, ids = chunk.labels_and_ids(0, size, padded=False)
         columns = [

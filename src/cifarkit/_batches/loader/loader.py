@@ -14,7 +14,7 @@ from cifarkit._batches.loader.arguments import (
     refuse_dataloader_arguments,
     refusing_dataloader_arguments,
 )
-from cifarkit._batches.loader.batch_transform import apply_unless_clipping, refuse_random_transforms
+from cifarkit._batches.loader.batch_transform import apply_unless_clipping, check_batch_transform
 from cifarkit._batches.loader.cursor import Cursor
 from cifarkit._batches.loader.host import HostBuilder
 from cifarkit._batches.loader.order import AnySampler, Order
@@ -24,14 +24,14 @@ from cifarkit._batches.loader.seed import DRAWN_SEED_LIMIT, Seed
 from cifarkit._batches.loader.state import Position
 from cifarkit._batches.transforms.builtin.augment import Augment, as_transforms
 from cifarkit._batches.transforms.pipeline import Pipeline
-from cifarkit._batches.transforms.translate import ends_in_uint8, translate_pipeline
+from cifarkit._batches.transforms.translate import translate_augment
 from cifarkit._core.arguments import check_bool, check_int
 from cifarkit._core.building import have_same_images
 from cifarkit._core.dataset import Dataset, check_dataset
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import DTYPES, Conversion, Layout, Normalization
 from cifarkit._stored.erasing import upgrade_erasing_state
-from cifarkit._stored.loader_pickles import upgrade_pickle
+from cifarkit._stored.loaders import upgrade_pickle
 
 Batch = tuple[Any, ...]  # Arrays, or tensors, or what `transform` returns.
 
@@ -77,9 +77,10 @@ class Loader:
     # The attributes that are not pickled as they are: those that `_set_up` derives from the
     # arguments, and the objects whose content `__getstate__` stores.
     _DERIVED: ClassVar[set[str]] = {
-        *("_dataset", "_order", "_base_schedule", "_conversion", "_pipeline", "_host"),
+        *("_dataset", "_order", "_latest_schedule", "_conversion", "_pipeline", "_host"),
         *("_cursor", "_seed"),
     }
+    _latest_schedule: Schedule
     _augment_ends_in_uint8 = False
     _must_check_transform = False  # Whether the next batch is the first for a new `transform`.
 
@@ -109,59 +110,50 @@ class Loader:
 
     def _create(self, arguments: dict[str, Any], kept: Collection[str] = ()) -> None:
         """Sets up a new loader. `kept` names the arguments that `replace` has not changed."""
-        self._cursor, augment = Cursor(), arguments["augment"]
+        self._arguments, self._cursor = arguments, Cursor()
         if "seed" not in kept:
             self._seed = Seed()
         if "augment" not in kept:
-            is_pipeline = not isinstance(augment, Augment | None)
-            self._augment_ends_in_uint8 = is_pipeline and ends_in_uint8(augment)
-        self._set_up(arguments)
+            # Only the translation is kept, which no later edit of the caller's list can reach.
+            augment, self._augment_ends_in_uint8 = translate_augment(arguments["augment"])
+            self._arguments = arguments | {"augment": augment}
+        self._set_up(self._arguments)
+        self._latest_schedule = replace(self._latest_schedule, **self._ranks())  # Checks them.
         if "transform" not in kept or "batch_size" not in kept:
             self._must_check_transform = True
-            if self.batch_size > 1:
-                refuse_random_transforms(arguments["transform"])
+            check_batch_transform(arguments["transform"], self.batch_size)
         if self._seed.value is None and self._needs_seed:
             self._draw_seed()
 
     def _set_up(self, arguments: dict[str, Any]) -> None:
-        """Checks the constructor's arguments, and builds the loader's parts from them."""
+        """Builds the loader's parts. It checks no device or rank, so a pickle opens anywhere."""
         given = SimpleNamespace(**arguments)
-        augment = Augment() if given.augment is None else given.augment
-        augment = augment if isinstance(augment, Augment) else translate_pipeline(augment)
-        if not (given.transform is None or callable(given.transform)):
-            raise ValueError(f"transform must be None or a function, not {given.transform!r}")
-        # These keep the translated transforms, which no later edit of the caller's list can reach.
-        self._arguments: dict[str, Any] = arguments | {"augment": augment}
-        self._dataset = check_dataset(given.dataset)
+        dataset = self._dataset = check_dataset(given.dataset)
         shuffle = check_bool("shuffle", given.shuffle)
         if given.seed is not None:
             self._seed = Seed(check_int("seed", given.seed, 0, MAX_FIELD))
+        normalizes = given.normalize is not None
+        default_dtype = "uint8" if self._augment_ends_in_uint8 and not normalizes else "float32"
+        dtype = default_dtype if given.dtype is None else given.dtype
         layout: Layout = "NCHW" if given.layout is None else given.layout
-        dtype = given.dtype
-        if dtype is None:
-            dtype = (
-                "uint8" if self._augment_ends_in_uint8 and given.normalize is None else "float32"
-            )
-        entry = self._dataset._storage.entry
+        entry = dataset._storage.entry
         self._conversion = Conversion(layout, dtype, given.normalize, entry, self._DTYPES)
         check_bool("with_ids", given.with_ids)
         threads = None if given.threads is None else check_int("threads", given.threads, 1)
-        if isinstance(augment, Augment):
-            augment = as_transforms(augment, scheme_1=given.sampler is None)
-        self._pipeline = Pipeline(augment, self._conversion, normalizes=given.normalize is not None)
-        self._order = Order(self._dataset, shuffle, given.sampler, bool(self._pipeline.mixers))
-        self._base_schedule = Schedule(
+        transforms = given.augment
+        if isinstance(transforms, Augment):
+            transforms = as_transforms(transforms, scheme_1=given.sampler is None)
+        self._pipeline = Pipeline(transforms, self._conversion, normalizes)
+        self._order = Order(dataset, shuffle, given.sampler, bool(self._pipeline.mixers))
+        self._latest_schedule = Schedule(  # `_schedule` puts in the seed and the ranks.
             pass_length=self._order.pass_length,
             batch_size=given.batch_size,
             shuffle=shuffle,
-            seed=0,  # `_schedule` puts in the seed that is in use.
             drop_last=given.drop_last,
             pad_last=given.pad_last,
-            rank=given.rank,
-            world_size=1 if given.world_size is None else given.world_size,
             chained_steps=given.steps,
         )
-        self._host = HostBuilder(self._dataset, self._pipeline, threads)
+        self._host = HostBuilder(dataset, self._pipeline, threads)
 
     @property
     def dataset(self) -> Dataset:
@@ -169,7 +161,7 @@ class Loader:
 
     @property
     def batch_size(self) -> int:
-        return self._base_schedule.batch_size
+        return self._latest_schedule.batch_size
 
     @property
     def seed(self) -> int | None:
@@ -189,20 +181,20 @@ class Loader:
         epoch, first, saved_batch_size = self._cursor.next_loop
         self._check_ranks()
         self._agree_on_seed()
-        size = self._schedule().global_batch_size
-        if first:
-            state.check_same({"global_batch_size": saved_batch_size}, {"global_batch_size": size})
         if self._order.may_vary:
             self._order.clear_cache()
         plan = self._plan(epoch, slice(first, None))
-        plan.schedule.refuse_dropping_everything()
-        peers = Peers(self._settings()) if ranks.can_reach(plan.schedule.world_size) else None
+        schedule, size = plan.schedule, plan.schedule.global_batch_size
+        if first:
+            state.check_same({"global_batch_size": saved_batch_size}, {"global_batch_size": size})
+        schedule.refuse_dropping_everything()
+        peers = Peers(self._settings()) if ranks.can_reach(schedule.world_size) else None
         if peers:
             peers.announce_epoch()
         loop = self._cursor.start_loop(size)
         for step, batch in enumerate(self._batches(plan), first + 1):
-            if peers and (self._order.is_random or plan.schedule.chained_steps):
-                seed = plan.schedule.seed if self._order.is_seeded else 0
+            if peers and (self._order.is_random or schedule.chained_steps):
+                seed = schedule.seed if self._order.is_seeded else 0
                 peers.check_order(seed, epoch, step, is_last=step == plan.steps.stop)
             batch = self._finish(batch)
             self._cursor.give_batch(Position(epoch, step, size), plan.steps, loop)
@@ -283,13 +275,16 @@ class Loader:
             self._agree_on_seed()
         other._seed = Seed(self._seed.value, self._seed.is_final) if self._needs_seed else Seed()
         other._create(self._arguments | changes, kept=self._arguments.keys() - changes)
-        position = self._position_for(other)
+        has_same_images = have_same_images(self._dataset, other._dataset)
+        old, new = self._schedule(), other._schedule()
         other._cursor = self._cursor.for_replacement(
-            position,
-            is_epoch_end=0 < position.step == other._schedule_of(position.epoch).steps,
-            has_same_schedule=other._schedule() == self._schedule(),
+            self._schedule_of,
+            other._schedule_of,
+            has_same_images=has_same_images,
+            has_same_schedule=new == old,
         )
-        if position.epoch and other._starts_behind(self):
+        is_behind = other._cursor.reached.epoch > 0 and new.starts_behind(old)
+        if is_behind and has_same_images and other._needs_seed:
             if other._arguments["seed"] is not None:
                 raise ValueError(
                     "the new loader would repeat batches that this one has given, because with "
@@ -322,6 +317,9 @@ class Loader:
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(pickled := upgrade_pickle(pickled))
         self._cursor, self._seed = Cursor.from_pickle(pickled["_cursor"]), Seed(*pickled["_seed"])
+        # A `Shift` in a pipeline is pickled as an `Augment`, which has to be translated again.
+        augment, _ = translate_augment(self._arguments["augment"])
+        self._arguments = self._arguments | {"augment": augment}
         self._set_up(self._arguments)
 
     def _own_attributes(self) -> dict[str, Any]:
@@ -344,32 +342,6 @@ class Loader:
         if not self._seed.is_final:
             self._seed.agree(self._schedule().world_size, self._settings)
 
-    def _starts_behind(self, old: "Loader") -> bool:
-        """Tells whether this loader's epochs start at passes over the data that `old` has given."""
-        new_schedule, old_schedule = self._schedule(), old._schedule()
-        return (
-            self._needs_seed
-            and new_schedule.seed == old_schedule.seed
-            and new_schedule.passes_per_epoch < old_schedule.passes_per_epoch
-            and have_same_images(self._dataset, old._dataset)
-        )
-
-    def _position_for(self, other: "Loader") -> Position:
-        """Returns this loader's position, counted in the other's batches."""
-        epoch, step, size = self._cursor.reached
-        if not (step and size and have_same_images(self._dataset, other._dataset)):
-            return Position(epoch, 0)
-        old, new = self._schedule_of(epoch), other._schedule_of(epoch)
-        steps, rest = divmod(step * size, new.global_batch_size)
-        if (step, size) == (old.steps, old.global_batch_size):
-            steps = new.steps
-        elif rest or steps > new.steps:
-            raise ValueError(
-                f"this loader has given {step * size:,} images of epoch {epoch}, and no batch of "
-                "the new one starts there: call set_epoch() first, to begin an epoch"
-            )
-        return Position(epoch, steps, new.global_batch_size)
-
     def _settings(self) -> state.State:
         decisive = self._schedule(), self._order, self._arguments["augment"], self._conversion
         return state.describe_settings(self._dataset, *decisive)
@@ -382,7 +354,11 @@ class Loader:
         return plan._replace(steps=plan.steps[steps])
 
     def _schedule(self) -> Schedule:
-        return replace(self._base_schedule, seed=self._seed.value or 0)
+        """Returns the schedule with the present seed and ranks, both of which can change."""
+        present = {"seed": self._seed.value or 0, **self._ranks()}
+        if not present.items() <= vars(self._latest_schedule).items():
+            self._latest_schedule = replace(self._latest_schedule, **present)
+        return self._latest_schedule
 
     def _finish(self, batch: Batch) -> Batch:
         views, labels, ids = batch
@@ -394,7 +370,12 @@ class Loader:
             images = transform(images)
         return (images, labels, ids) if self._arguments["with_ids"] else (images, labels)
 
-    # cifarkit.torch replaces the rest, and extends `_create`, `_set_up`, `_settings`, `_schedule`.
+    # cifarkit.torch replaces the rest, and extends `_create`, `_set_up` and `_settings`.
+
+    def _ranks(self) -> dict[str, Any]:
+        """Returns `rank` and `world_size`, with defaults for what was not given."""
+        rank, world_size = self._arguments["rank"], self._arguments["world_size"]
+        return {"rank": rank, "world_size": 1 if world_size is None else world_size}
 
     def _random_below(self, limit: int) -> int:
         return int(np.random.randint(limit, dtype=np.int64))

@@ -21,12 +21,12 @@ class Schedule:
 
     pass_length: int  # The length of the dataset, unless a sampler gives another.
     batch_size: int
-    shuffle: bool
-    seed: int
-    drop_last: bool
-    pad_last: bool
-    rank: int
-    world_size: int
+    shuffle: bool = False
+    seed: int = 0
+    drop_last: bool = False
+    pad_last: bool = False
+    rank: int = 0
+    world_size: int = 1
     chained_steps: int | None = None  # This is `steps=`.
 
     def __post_init__(self) -> None:
@@ -58,9 +58,9 @@ class Schedule:
     @property
     def length(self) -> int:
         """Returns the number of samples in an epoch, for all ranks together."""
-        return (
-            self.chained_steps * self.global_batch_size if self.chained_steps else self.pass_length
-        )
+        if self.chained_steps:
+            return self.chained_steps * self.global_batch_size
+        return self.pass_length
 
     @property
     def steps(self) -> int:
@@ -71,6 +71,10 @@ class Schedule:
     def passes_per_epoch(self) -> float:
         """Returns how often an epoch goes through the dataset, which without `steps=` is once."""
         return self.length / self.pass_length if self.chained_steps else 1
+
+    def starts_behind(self, old: "Schedule") -> bool:
+        """Tells whether its epochs after the first start at passes that `old` has been through."""
+        return self.seed == old.seed and self.passes_per_epoch < old.passes_per_epoch
 
     def refuse_dropping_everything(self) -> None:
         if self.pass_length and not self.steps:
@@ -84,12 +88,9 @@ class Schedule:
         """Returns the plan for the whole epoch."""
         if self.chained_steps:
             return Plan(self, epoch, order, range(self.steps))
-        positions = order.of_pass(self.seed, epoch)
-        schedule = (
-            self
-            if len(positions) == self.pass_length
-            else replace(self, pass_length=len(positions))
-        )
+        schedule, positions = self, order.of_pass(self.seed, epoch)
+        if len(positions) != self.pass_length:
+            schedule = replace(self, pass_length=len(positions))
         return Plan(schedule, epoch, positions, range(schedule.steps))
 
 

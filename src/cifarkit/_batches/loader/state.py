@@ -11,7 +11,7 @@ from cifarkit._core.arguments import check_int
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.pixels import Conversion
-from cifarkit._stored.loader_states import upgrade_state
+from cifarkit._stored.loaders import upgrade_state
 
 FORMAT = 2
 # These are listed here so that a field that `Augment` gains later cannot make a state incomplete.

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -13,8 +13,9 @@ from cifarkit._batches.kernels.cuda.chunk import TensorBatch
 from cifarkit._batches.kernels.cuda.driver import CudaKernel
 from cifarkit._batches.kernels.cuda.self_check import load_kernel
 from cifarkit._batches.kernels.cuda.uploads import copies_of
+from cifarkit._batches.kernels.tensors import as_tensor
 from cifarkit._batches.loader.device import check_device, to_device
-from cifarkit._batches.loader.gpu import GpuBuilder
+from cifarkit._batches.loader.gpu import gpu_batches
 from cifarkit._batches.loader.host import HostBuilder
 from cifarkit._batches.loader.plan import Plan
 
@@ -35,7 +36,7 @@ class TensorBuilder:
 
     def __init__(self, host: HostBuilder, device: torch.device, cache_root: CacheRoot) -> None:
         self._host, self._device, self._cache_root = host, device, cache_root
-        self._builder: GpuBuilder | None = None
+        self._build_on_gpu: Callable[[Plan], Iterator[TensorBatch]] | None = None
         self._has_chosen = False
         self._reason = self._reason_for_the_host()
         # This is held from the start, so that a loader that replaces another finds the data there.
@@ -54,17 +55,17 @@ class TensorBuilder:
         try:
             if not self._has_chosen:
                 self._choose()
-            if self._builder:
-                with _suggest_cpu_on_cuda_error():
-                    yield from self._builder.batches(plan)
-            else:
-                yield from self._build_on_host(plan)
+            yield from (self._build_on_gpu or self._build_on_host)(plan)
         except out_of_memory as error:
             # Tools that search for a batch size need the type and the start of the message.
             raise type(error)(
                 f"{error}\ncifarkit has no room on {self._device} for its data and a batch. "
                 "Pass device=None to keep both on the CPU, and move each batch yourself."
             ) from None
+        except RuntimeError as error:
+            if self._build_on_gpu:
+                _suggest_cpu(error)
+            raise
 
     def _choose(self) -> None:
         device = self._indexed_device()
@@ -73,13 +74,16 @@ class TensorBuilder:
             if isinstance(kernel, str):
                 _log.warning("cifarkit: batches for %s are built on the CPU, as %s", device, kernel)
             else:
-                host, images = self._host, self._copies.on(device)
-                self._builder = GpuBuilder(host.planner, kernel, device, images, host.threads)
+                images = self._copies.on(device)
+                self._build_on_gpu = partial(gpu_batches, self._host, kernel, device, images)
         self._device, self._has_chosen = device, True
 
     def _kernel_on(self, device: torch.device) -> CudaKernel | str:
-        with _suggest_cpu_on_cuda_error():
+        try:
             kernel = load_kernel(device, self._cache_root)
+        except RuntimeError as error:
+            _suggest_cpu(error)
+            raise
         if isinstance(kernel, str):
             return f"{kernel}. With {_VARIABLE}=0, the kernel is not tried"
         return kernel
@@ -103,19 +107,13 @@ class TensorBuilder:
         return None
 
     def _build_on_host(self, plan: Plan) -> Generator[TensorBatch, None, None]:
-        device = self._device
+        move = as_tensor if self._device.type == "cpu" else partial(to_device, device=self._device)
         for views, labels, ids in self._host.batches(plan):
-            images = [to_device(view, device) for view in views]
-            yield images, to_device(labels, device), to_device(ids, device)
+            yield [*map(move, views)], move(labels), move(ids)
 
 
-@contextmanager
-def _suggest_cpu_on_cuda_error() -> Iterator[None]:
-    """Adds advice to a CUDA error, and keeps its type and the start of its message."""
-    try:
-        yield
-    except RuntimeError as error:
-        if "CUDA" in str(error):
-            advice = f"Set {_VARIABLE}=0 to keep device=, and build the same batches on the CPU."
-            error.args = (f"{error}\ncifarkit's GPU kernel was running. {advice}",)
-        raise
+def _suggest_cpu(error: RuntimeError) -> None:
+    """Adds advice to a CUDA error, and keeps the start of its message."""
+    if "CUDA" in str(error):
+        advice = f"Set {_VARIABLE}=0 to keep device=, and build the same batches on the CPU."
+        error.args = (f"{error}\ncifarkit's GPU kernel was running. {advice}",)

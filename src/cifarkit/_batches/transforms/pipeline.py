@@ -28,10 +28,6 @@ _NO_DRAWS = (_SHARED, 0)  # The key of a transform that draws nothing.
 KeyedTransform = tuple[Transform, tuple[int, int]]
 
 
-class UnclearScaleError(ValueError):
-    """An erasing's value could be uint8 or a float. `_stored/erasing.py` migrates such pickles."""
-
-
 class View:
     """The compiled transforms that make one of a batch's arrays of images.
 
@@ -173,7 +169,7 @@ def _with_conversion(keyed: list[KeyedTransform], conversion: Conversion) -> lis
     """Adds `ToTensor` and `Normalize` where they are not written, before any erasing or mixing."""
     transforms = [each for each, _ in keyed]
     if erasing := find_unclear_erasing(transforms):
-        raise UnclearScaleError(
+        raise ValueError(
             f"nothing says whether the value of {erasing} is a uint8 colour or a float: add "
             "ToTensor() after it for a colour from 0 to 255, or before it (and before any other "
             "erasing or mixing) for a float"

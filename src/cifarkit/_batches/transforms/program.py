@@ -82,8 +82,8 @@ class Input(IntEnum):
     SEED = 0
     EPOCH = 1
     PLACE = 2  # The image's place in the epoch's order, counted over all ranks.
-    ROW = 3  # Its position in the dataset.
-    PASS = 4  # With `steps=`, the number of its pass over the rows. Otherwise it is the epoch.
+    ROW = 3  # Its index in the dataset.
+    PASS = 4  # With `steps=`, the number of its pass over the dataset, and otherwise the epoch.
     MIXING = 5  # The first register of its batch's MIXUP or CUTMIX instruction.
 
 
@@ -104,11 +104,12 @@ class Samples(NamedTuple):
         seed: int,
         epoch: int,
         places: Int64Array,
-        rows: Int64Array,
+        indices: Int64Array,
         passes: Uint64Array | None = None,
     ) -> "Samples":
         inputs = np.empty((len(places), Input.MIXING - Input.PLACE), np.uint64)
-        inputs[:, 0], inputs[:, 1], inputs[:, 2] = places, rows, epoch if passes is None else passes
+        inputs[:, 0], inputs[:, 1] = places, indices
+        inputs[:, 2] = epoch if passes is None else passes
         return cls(seed, epoch, inputs)
 
     @property
@@ -116,16 +117,13 @@ class Samples(NamedTuple):
         return self.inputs.view(np.int64)[:, 0]
 
     @property
-    def rows(self) -> Int64Array:
+    def indices(self) -> Int64Array:
         return self.inputs.view(np.int64)[:, Input.ROW - Input.PLACE]
 
     @property
     def are_paired(self) -> bool:
         """Tells whether they are mixed, so that each output has two samples."""
         return bool(self.inputs.shape[1] > Input.MIXING - Input.PLACE)
-
-    def part(self, which: slice) -> "Samples":
-        return Samples(self.seed, self.epoch, self.inputs[which])
 
     def with_mixing(self, instructions: Float64Array) -> "Samples":
         mixing = instructions.view(np.uint64)[:, :MIXING_WIDTH]

@@ -19,10 +19,16 @@ MAX_TRANSFORMS = 10_000  # Lists and containers count too.
 MAX_DEPTH = 100
 
 
-def translate_pipeline(given: object) -> tuple[Transform, ...]:
-    """Returns a flat sequence of transforms, or raises a ValueError that says what to change."""
+def translate_augment(given: object) -> tuple[Augment | tuple[Transform, ...], bool]:
+    """Translates a loader's `augment=`, or raises a ValueError that says what to change.
+
+    Returns an `Augment` or a flat sequence of transforms, and whether torchvision would give uint8
+    tensors, as it does after `PILToTensor`.
+    """
+    if isinstance(given, Augment | None):
+        return given or Augment(), False
     check_transforms_on_tensors(entries := entries_of(given))
-    return transforms_of(entries)
+    return transforms_of(entries), _ends_in_uint8(entries)
 
 
 def entries_of(given: object) -> tuple[Entry, ...]:
@@ -43,10 +49,9 @@ def entries_of(given: object) -> tuple[Entry, ...]:
     return tuple(entries)
 
 
-def ends_in_uint8(given: object) -> bool:
-    """Tells whether torchvision would give uint8 tensors, as it does after `PILToTensor`."""
+def _ends_in_uint8(entries: Sequence[Entry]) -> bool:
     is_tensor = False
-    for entry in walk(entries_of(given)):
+    for entry in walk(entries):
         if entry.gives_floats:
             return False
         if entry.asks_for_uint8 or facts_of(entry.theirs).gives_uint8_tensor:

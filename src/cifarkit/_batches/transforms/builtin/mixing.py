@@ -1,11 +1,9 @@
 """Transforms that mix each image with its partner, the one before it. They draw once a batch."""
 
-import numpy as np
-
 from cifarkit._batches.transforms.base import Transform
 from cifarkit._batches.transforms.builtin.tensors import require_floats
 from cifarkit._batches.transforms.image_spec import ImageSpec, Stage
-from cifarkit._batches.transforms.instructions import Float64Array, Op
+from cifarkit._batches.transforms.instructions import Op
 from cifarkit._batches.transforms.program_builder import (
     ProgramBuilder,
     floor,
@@ -16,7 +14,6 @@ from cifarkit._batches.transforms.program_builder import (
 )
 from cifarkit._batches.transforms.rng import Rng
 from cifarkit._core.arguments import check_int, check_number
-from cifarkit._core.arrays import Array, Int64Array
 
 
 class MixUp(Transform):
@@ -74,12 +71,3 @@ class CutMix(MixUp):
         (top, bottom), (left, right) = spans
         share = 1 - (bottom - top) * (right - left) / (spec.height * spec.width)
         out.emit(Op.CUTMIX, share, top, left, bottom, right)
-
-
-def soft_labels(labels: Int64Array, mixing: Float64Array, classes: int) -> Array:
-    """Returns the mixed labels. `labels` has each image's partner's label, and then its own."""
-    shares = np.where(mixing[:, 0] == Op.SKIP, 1, mixing[:, 1])
-    soft, outputs = np.zeros((len(shares), classes), np.float32), np.arange(len(shares))
-    soft[outputs, labels[::2]] = 1 - shares
-    soft[outputs, labels[1::2]] += shares.astype(np.float32)
-    return soft

@@ -1,11 +1,15 @@
-"""Turns the attributes in an earlier release's `Loader` pickle into today's."""
+"""Turns an earlier release's `Loader` state or pickle into today's."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from cifarkit._batches.transforms.pipeline import Pipeline, UnclearScaleError
-from cifarkit._core.pixels import Conversion
-from cifarkit._stored.erasing import add_to_tensor
+from cifarkit._stored.erasing import upgrade_erasing_arguments
 
+_FORMAT_1_KEYS = {
+    *("scheme", "origin", "rows", "images", "labels", "global_batch_size", "shuffle", "seed"),
+    *("shift", "pad", "flip", "cutout", "drop_last", "pad_last", "layout", "dtype", "normalize"),
+    *("epoch", "step"),
+}
 _START = (0, 0)
 # The attributes that held the position, in the order of `Cursor`'s fields, with their defaults.
 _POSITION = {
@@ -17,6 +21,14 @@ _POSITION = {
 }
 
 
+def upgrade_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Returns the state in format 2. Keys that a program added to one of format 1 are left out."""
+    if state["format"] != 1:
+        return state
+    known = {key: value for key, value in state.items() if key in _FORMAT_1_KEYS}
+    return known | {"format": 2, "augment": None, "sampler": None, "steps": None}
+
+
 def upgrade_pickle(pickled: dict[str, Any]) -> dict[str, Any]:
     """Returns the attributes as `Loader.__getstate__` gives them."""
     if "_cursor" in pickled:
@@ -25,7 +37,7 @@ def upgrade_pickle(pickled: dict[str, Any]) -> dict[str, Any]:
     is_third_release = tuple(pickled)[-len(_POSITION) :] == tuple(_POSITION)
     attributes = dict(pickled) if "_arguments" in pickled else _from_first_release(pickled)
     cursor = [attributes.pop(name, default) for name, default in _POSITION.items()]
-    arguments = _with_explicit_erasing(attributes["_arguments"], is_third_release)
+    arguments = upgrade_erasing_arguments(attributes["_arguments"], is_third_release)
     return attributes | {"_arguments": arguments, "_cursor": cursor, "_seed": ()}
 
 
@@ -45,17 +57,3 @@ def _from_first_release(pickled: dict[str, Any]) -> dict[str, Any]:
         rest.pop(name, None)
     rest["_loaded"] = rest.get("_next_pass")  # Its step is above 0 only after loading a state.
     return rest | {"_arguments": arguments | {"sampler": None, "steps": None}}
-
-
-def _with_explicit_erasing(arguments: dict[str, Any], is_third_release: bool) -> dict[str, Any]:
-    """Adds `ToTensor` if the scale of a `RandomErasing` value is unclear. See erasing.py."""
-    augment = arguments["augment"]
-    if not isinstance(augment, tuple) or "uint8" in str(arguments["dtype"]):
-        return arguments
-    entry = arguments["dataset"]._storage.entry
-    conversion = Conversion("NCHW", "float32", arguments["normalize"], entry)
-    try:
-        Pipeline(augment, conversion, normalizes=False)
-    except UnclearScaleError:
-        augment = add_to_tensor(augment, conversion, is_third_release)
-    return arguments | {"augment": augment}
