@@ -52,10 +52,16 @@ def as_tuple(name: str, value: object, *lengths: int) -> tuple[Any, ...]:
     return tuple(each.tolist() if hasattr(each, "tolist") else each for each in values)
 
 
+def broadcast(name: str, value: object, *lengths: int) -> tuple[Any, ...]:
+    """Works like `as_tuple`, and then repeats the numbers up to the greatest of these lengths."""
+    values = as_tuple(name, value, *lengths)
+    return values * (max(lengths) // len(values))
+
+
 def check_size(name: str, value: object) -> tuple[int, int]:
     """Returns two sides, given one or both."""
-    sides = [check_int(name, side, 1, MAX_SIDE) for side in as_tuple(name, value, 1, 2)]
-    return sides[0], sides[-1]
+    first, second = (check_int(name, side, 1, MAX_SIDE) for side in broadcast(name, value, 1, 2))
+    return first, second
 
 
 def check_range(name: str, value: object, low: float, high: float) -> Range:
@@ -75,8 +81,8 @@ def check_signed_range(name: str, value: object, limit: float) -> Range:
 
 def check_colour(name: str, value: object) -> Colour:
     """Returns three uint8 values, given one or three. None is black, and a fraction is cut off."""
-    values = as_tuple(name, 0 if value is None else value, 1, 3)
-    red, green, blue = (int(check_number(name, each, 0, 255)) for each in (values * 3)[:3])
+    values = broadcast(name, 0 if value is None else value, 1, 3)
+    red, green, blue = (int(check_number(name, each, 0, 255)) for each in values)
     if any(0 < each < 1 for each in values):
         raise ValueError(
             f"{name} must be on the scale of 0 to 255, not {value!r}: multiply it by 255, and put "

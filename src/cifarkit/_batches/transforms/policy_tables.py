@@ -64,12 +64,11 @@ def sub_policies(name: str) -> list[SubPolicy]:
 
 def torchvision_space(
     bins: int,
-    *,
-    shear: float,
     translate: Sequence[float],
-    rotate: float,
-    enhance: float,
-    bits: tuple[int, int],
+    shear: float = 0.3,
+    rotate: float = 30,
+    enhance: float = 0.9,
+    bits: tuple[int, int] = (8, 4),
 ) -> Space:
     """Returns torchvision v1's operations, each with `bins` magnitudes up to these ones."""
     names = "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", *ENHANCERS

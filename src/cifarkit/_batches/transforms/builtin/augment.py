@@ -53,8 +53,8 @@ class Augment:
 
 def as_transforms(augment: Augment, *, scheme_1: bool = False) -> tuple[Transform, ...]:
     """Returns the transforms that do the same. docs/repeating.md specifies the random schemes."""
-    shift = (_RowShift if scheme_1 else Shift)(augment.shift, augment.pad, augment.flip)
-    cutout = (_RowCutout if scheme_1 else Cutout)(augment.cutout)
+    shift = (_Scheme1Shift if scheme_1 else Shift)(augment.shift, augment.pad, augment.flip)
+    cutout = (_Scheme1Cutout if scheme_1 else Cutout)(augment.cutout)
     return (shift, cutout) if augment.cutout else (shift,)
 
 
@@ -91,19 +91,16 @@ class Shift(Transform):
         return rng.below(limit)
 
 
-class _RowShift(Shift):
+class _Scheme1Shift(Shift):
     def _below(self, out: ProgramBuilder, rng: Rng, limit: int, purpose: Purpose) -> Number:
         return _below_by_index(out, limit, purpose, out.input(Input.PASS))
 
 
-class _RowCutout(Cutout):
+class _Scheme1Cutout(Cutout):
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        (top, bottom), (left, right) = (
-            centred_span(
-                _below_by_index(out, SIDE, axis, out.input(Input.PASS)), self.size[0], SIDE
-            )
-            for axis in (Purpose.CUTOUT_Y, Purpose.CUTOUT_X)
-        )
+        axes = Purpose.CUTOUT_Y, Purpose.CUTOUT_X
+        centre = [_below_by_index(out, SIDE, axis, out.input(Input.PASS)) for axis in axes]
+        (top, bottom), (left, right) = (centred_span(at, self.size[0], SIDE) for at in centre)
         emit_fill(out, (top, left, bottom, right), (0, 0, 0), on_uint8=spec.stays_uint8)
 
 

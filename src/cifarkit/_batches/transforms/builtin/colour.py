@@ -7,6 +7,7 @@ from cifarkit._batches.transforms.arguments import (
     MAX_FACTOR,
     Range,
     as_tuple,
+    broadcast,
     check_probability,
     check_range,
     check_signed_range,
@@ -76,8 +77,10 @@ class ColorJitter(Transform):
 class _WithProbability(Transform):
     """A transform that is one fixed instruction, with probability `p`."""
 
-    p: float
     _instruction: tuple[float, ...]
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = check_probability(p)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         is_certain = self._original_argument("p", self.p) is None  # It stands for Grayscale(3).
@@ -123,8 +126,7 @@ class RandomInvert(_WithProbability):
     >>> augment = T.RandomInvert(0.1)
     """
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p, self._instruction = check_probability(p), (Op.TONE, 0, 0, 8, 0)
+    _instruction = (Op.TONE, 0, 0, 8, 0)
 
 
 class RandomAutocontrast(_WithProbability):
@@ -133,8 +135,7 @@ class RandomAutocontrast(_WithProbability):
     >>> augment = T.RandomAutocontrast()
     """
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p, self._instruction = check_probability(p), (Op.AUTOCONTRAST,)
+    _instruction = (Op.AUTOCONTRAST,)
 
 
 class RandomEqualize(_WithProbability):
@@ -143,8 +144,7 @@ class RandomEqualize(_WithProbability):
     >>> augment = T.RandomEqualize()
     """
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p, self._instruction = check_probability(p), (Op.EQUALIZE,)
+    _instruction = (Op.EQUALIZE,)
 
 
 class RandomAdjustSharpness(_WithProbability):
@@ -172,7 +172,7 @@ class GaussianBlur(Transform):
         self.kernel_size = check_size("kernel_size", kernel_size)
         if not all(side % 2 for side in self.kernel_size):
             raise ValueError(f"kernel_size must be odd, not {kernel_size!r}")
-        self.sigma = check_range("sigma", (as_tuple("sigma", sigma, 1, 2) * 2)[:2], 1e-9, 1e9)
+        self.sigma = check_range("sigma", broadcast("sigma", sigma, 1, 2), 1e-9, 1e9)
 
     def _size_after(self, spec: ImageSpec) -> tuple[int, int]:
         if self.kernel_size[0] // 2 >= spec.width or self.kernel_size[1] // 2 >= spec.height:

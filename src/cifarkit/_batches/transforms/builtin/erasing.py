@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cifarkit._batches.transforms.arguments import (
     Colour,
     Fill,
-    as_tuple,
+    broadcast,
     check_colour,
     check_probability,
     check_range,
@@ -25,7 +25,8 @@ from cifarkit._batches.transforms.rng import Rng
 from cifarkit._batches.transforms.torchvision_table import Api
 from cifarkit._core.arguments import check_bool, check_int, check_number, one_of
 
-_PLACES = ("anywhere", "inside", "fixmatch", "randaugment")
+_PLACES_OF_WHOLE_PIXELS = ("anywhere", "inside")
+_PLACES = (*_PLACES_OF_WHOLE_PIXELS, "fixmatch", "randaugment")
 
 
 class RandomErasing(Transform):
@@ -64,7 +65,7 @@ class RandomErasing(Transform):
         if isinstance(value, str):
             self.value = one_of("value, unless it is numbers,", value, ["random"])
         else:
-            values = (as_tuple("value", value, 1, 3) * 3)[:3]
+            values = broadcast("value", value, 1, 3)
             self.value = tuple(check_number("value", each, -6e4, 6e4) for each in values)
         self.attempts = check_int("attempts", attempts, 1, 1000)
         self.log_ratio = check_bool("log_ratio", log_ratio)
@@ -128,8 +129,8 @@ class Cutout(Transform):
         p: float = 1.0,
     ) -> None:
         self.place = one_of("place", place, _PLACES)
-        self.size = check_range("size", (as_tuple("size", size, 1, 2) * 2)[:2], 0, MAX_SIDE)
-        if place in _PLACES[:2] and any(side % 1 for side in self.size):
+        self.size = check_range("size", broadcast("size", size, 1, 2), 0, MAX_SIDE)
+        if place in _PLACES_OF_WHOLE_PIXELS and any(side % 1 for side in self.size):
             raise ValueError(f"size must be a whole number of pixels, not {size!r}")
         self.fill = None if fill is None else check_colour("fill", fill)
         self.p = check_probability(p)
@@ -155,13 +156,12 @@ class Cutout(Transform):
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         low, high = self.size
-        is_whole = self.place in _PLACES[:2]
+        is_whole = self.place in _PLACES_OF_WHOLE_PIXELS
         side = low + rng.below(int(high - low) + 1) if is_whole else rng.uniform(low, high)
         box = draw_square(rng, spec, side, self.place)
+        on_uint8 = bool(self.fill) or spec.stays_uint8
         with out.when(rng.chance(self.p)):
-            emit_fill(
-                out, box, self.fill or (0, 0, 0), on_uint8=bool(self.fill) or spec.stays_uint8
-            )
+            emit_fill(out, box, self.fill or (0, 0, 0), on_uint8=on_uint8)
 
 
 def draw_square(rng: Rng, spec: ImageSpec, side: Number, place: str) -> tuple[Number, ...]:

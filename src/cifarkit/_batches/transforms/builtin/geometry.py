@@ -7,6 +7,7 @@ from cifarkit._batches.transforms.arguments import (
     Fill,
     Range,
     as_tuple,
+    broadcast,
     check_colour,
     check_filter,
     check_probability,
@@ -303,10 +304,8 @@ def last_stage_of_padding(pads: bool, mode: str = "constant", fill: Colour = (0,
 
 
 def _check_padding(padding: object) -> tuple[int, int, int, int]:
-    sides = [
-        check_int("padding", side, 0, MAX_SIDE) for side in as_tuple("padding", padding, 1, 2, 4)
-    ]
-    left, top, right, bottom = (sides * 4)[:4]
+    sides = broadcast("padding", padding, 1, 2, 4)
+    left, top, right, bottom = (check_int("padding", side, 0, MAX_SIDE) for side in sides)
     return left, top, right, bottom
 
 

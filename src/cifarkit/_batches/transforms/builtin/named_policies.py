@@ -1,6 +1,5 @@
 """torchvision's four policies, with its arguments and the magnitudes of its v1."""
 
-from abc import abstractmethod
 from enum import Enum, StrEnum
 from types import ModuleType
 
@@ -39,19 +38,16 @@ class AutoAugmentPolicy(StrEnum):
 class _SizedPolicy(Policy):
     """A policy whose magnitudes can depend on the size of the image."""
 
-    _draws_magnitude = False
+    _magnitudes = slice(None)  # Which of each operation's `bins` magnitudes it chooses from.
 
     def __init__(self, interpolation: object, fill: Fill, bins: int, layers: int = 1) -> None:
         self.interpolation = check_filter(interpolation)  # type: ignore[assignment]
         self.fill = check_colour("fill", fill)
-        self._bins, self._layers = bins, layers
-        self._by_size: dict[tuple[int, int], Policy] = {}
+        self._bins, self._layers, self._tables = bins, layers, {}
 
     def _space(self, spec: ImageSpec) -> Space:
         translate = 150 / 331 * spec.width, 150 / 331 * spec.height
-        return policy_tables.torchvision_space(
-            self._bins, shear=0.3, translate=translate, rotate=30, enhance=0.9, bits=(8, 4)
-        )
+        return policy_tables.torchvision_space(self._bins, translate)
 
     def _original_space(self, spec: ImageSpec) -> Space:
         """Reads the magnitudes from torchvision's object. Their last bits vary by processor."""
@@ -65,25 +61,21 @@ class _SizedPolicy(Policy):
             space[name] = None if made is None else [scale * x for x in made.tolist()], signed
         return space
 
-    @abstractmethod
-    def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]: ...
+    def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
+        return [[Operation(**arguments_of(space, name, self._magnitudes, math))] for name in space]
 
-    def _policy_for(self, rng: Rng, spec: ImageSpec) -> Policy:
-        if spec.size not in self._by_size:
-            space = self._original_space(spec) if self._api else self._space(spec)
-            entries, n = self._entries(space, rng.math), self._layers
-            policy = Policy(entries, n, interpolation=self.interpolation, fill=self.fill)
-            self._by_size[spec.size] = policy
-        return self._by_size[spec.size]
+    def _make_table(self, spec: ImageSpec, math: ModuleType) -> OperationTable:
+        space = self._original_space(spec) if self._api else self._space(spec)
+        entries = self._entries(space, math)
+        return OperationTable(entries, [str(self.interpolation)], self.fill, spec, math)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
-        policy = self._policy_for(rng, spec)
         if not self._api:
-            policy._draw(out, rng, spec)
+            super()._draw(out, rng, spec)
             return
-        for _ in range(policy.n):
-            entry = rng.below(len(policy.operations))
-            self._draw_as_torchvision(out, rng, policy._table(rng, spec), entry)
+        table = self._table(rng, spec)
+        for _ in range(self._layers):
+            self._draw_as_torchvision(out, rng, table, rng.below(table.entry_count))
 
     def _draw_as_torchvision(
         self, out: ProgramBuilder, rng: Rng, table: OperationTable, entry: Number
@@ -91,7 +83,7 @@ class _SizedPolicy(Policy):
         """Draws a magnitude and then a sign. A loader draws both at once, as one variant."""
         for op in table.operations_of(out, entry):
             variant = 0
-            if self._draws_magnitude:
+            if isinstance(self, TrivialAugmentWide):
                 bins = look_up([len(each.magnitude or ()) for each in table.operations], op)
                 with out.when(bins):
                     drawn = rng.below(bins)
@@ -142,7 +134,7 @@ class AutoAugment(_SizedPolicy):
         if self._api is Api.V1:
             units, signs = [rng.unit() for _ in range(2)], [rng.below(2) for _ in range(2)]
         for k, op in enumerate(table.operations_of(out, entry)):
-            p = look_up([each.p for each in table.operations], op)
+            p = look_up(table.probabilities, op)
             with out.when(rng.is_under(units[k] if self._api is Api.V1 else rng.unit(), p)):
                 if self._api is Api.V1:
                     variant = (look_up(table.counts, op) - 1) * equal(signs[k], 0)
@@ -174,9 +166,7 @@ class RandAugment(_SizedPolicy):
         self.num_magnitude_bins = check_int("num_magnitude_bins", num_magnitude_bins, 2, _MAX_BINS)
         self.magnitude = check_int("magnitude", magnitude, 0, self.num_magnitude_bins - 1)
         super().__init__(interpolation, fill, self.num_magnitude_bins, self.num_ops)
-
-    def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
-        return _one_entry_each(space, _one_bin(self.magnitude), math)
+        self._magnitudes = _one_bin(self.magnitude)
 
 
 class TrivialAugmentWide(_SizedPolicy):
@@ -190,8 +180,6 @@ class TrivialAugmentWide(_SizedPolicy):
         fill: the colour of what is uncovered, from 0 to 255.
     """
 
-    _draws_magnitude = True
-
     def __init__(
         self, num_magnitude_bins: int = 31, interpolation: object = "nearest", fill: Fill = None
     ) -> None:
@@ -202,9 +190,6 @@ class TrivialAugmentWide(_SizedPolicy):
         return policy_tables.torchvision_space(
             self._bins, shear=0.99, translate=(32, 32), rotate=135, enhance=0.99, bits=(8, 2)
         )
-
-    def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
-        return _one_entry_each(space, slice(None), math)
 
 
 class AugMix(_SizedPolicy):
@@ -245,17 +230,13 @@ class AugMix(_SizedPolicy):
             raise ValueError(f"policy must be None or a Policy, not {policy!r}")
         self.policy = policy
         super().__init__(interpolation, fill, bins=10)
+        self._magnitudes = slice(self.severity)
 
     def _space(self, spec: ImageSpec) -> Space:
         translate = spec.width / 3, spec.height / 3
-        space = policy_tables.torchvision_space(
-            self._bins, shear=0.3, translate=translate, rotate=30, enhance=0.9, bits=(4, 0)
-        )
+        space = policy_tables.torchvision_space(self._bins, translate, bits=(4, 0))
         unused = ("Identity", *(() if self.all_ops else policy_tables.ENHANCERS))
         return {name: each for name, each in space.items() if name not in unused}
-
-    def _entries(self, space: Space, math: ModuleType) -> list[list[Operation]]:
-        return _one_entry_each(space, slice(self.severity), math)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         draw_link = self.policy._draw if self.policy else super()._draw
@@ -275,7 +256,3 @@ class AugMix(_SizedPolicy):
 
 def _one_bin(number: int) -> slice:
     return slice(number, number + 1)
-
-
-def _one_entry_each(space: Space, bins: slice, math: ModuleType) -> list[list[Operation]]:
-    return [[Operation(**arguments_of(space, name, bins, math))] for name in space]

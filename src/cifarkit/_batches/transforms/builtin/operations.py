@@ -150,8 +150,9 @@ class OperationTable:
         spec: ImageSpec,
         math: ModuleType,
     ) -> None:
-        self._spec, self._math = spec, math
+        self._spec, self._math, self.entry_count = spec, math, len(entries)
         self.operations = [op for entry in entries for op in entry]
+        self.probabilities = [op.p for op in self.operations]
         self.has_ranges = any(op.to is not None for op in self.operations)
         self._lengths = np.array([*map(len, entries)])
         by_operation = [[*_variants(op, filters, fill, spec)] for op in self.operations]

@@ -1,8 +1,7 @@
 """Augmentation policies as data: a list of operations, and the rules for drawing from it."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from types import ModuleType
 
 from cifarkit._batches.transforms import policy_tables
 from cifarkit._batches.transforms.arguments import Fill, check_colour, check_filters, check_numbers
@@ -44,7 +43,7 @@ class Policy(Transform):
         self.operations = tuple(tuple(e) if isinstance(e, list | tuple) else (e,) for e in entries)
         if {type(each) for entry in self.operations for each in entry} != {Operation}:
             raise ValueError(f"operations must be a list of Operation, not {operations!r:.80}")
-        self.n = check_int("n", n, 0, MAX_LAYERS)
+        self.n = self._layers = check_int("n", n, 0, MAX_LAYERS)
         self.level = None if level is None else check_numbers("level", level, 0, 100)
         self.level_std = check_number("level_std", level_std, 0, 100)
         self.interpolation, self.fill = check_filters(interpolation), check_colour("fill", fill)
@@ -60,8 +59,8 @@ class Policy(Transform):
             n: how many operations are drawn for each image. Each is applied half of the time.
             m: from 2 to 10. Each magnitude is drawn from the levels 1 to `m` - 1, out of 10.
         """
-        rows = policy_tables.fixmatch(check_int("m", m, 2, 10))
-        return Policy(as_operations(rows), n)._set_text(f"Policy.fixmatch({n}, {m})")
+        operations = [Operation(**row) for row in policy_tables.fixmatch(check_int("m", m, 2, 10))]
+        return Policy(operations, n)._set_text(f"Policy.fixmatch({n}, {m})")
 
     @staticmethod
     def timm(
@@ -77,32 +76,30 @@ class Policy(Transform):
             fill: the colour, from 0 to 255, of the area that such an operation uncovers.
         """
         rows, options = policy_tables.timm(config)
-        policy = Policy(as_operations(rows), interpolation=interpolation, fill=fill, **options)
+        operations = [Operation(**row) for row in rows]
+        policy = Policy(operations, interpolation=interpolation, fill=fill, **options)
         text = f"Policy.timm({config!r}, interpolation={interpolation!r}, fill={fill!r})"
         return policy._set_text(text)
 
     def _table(self, rng: Rng, spec: ImageSpec) -> OperationTable:
         if spec.size not in self._tables:
-            style = self.interpolation, self.fill
-            self._tables[spec.size] = OperationTable(self.operations, *style, spec, rng.math)
+            self._tables[spec.size] = self._make_table(spec, rng.math)
         return self._tables[spec.size]
+
+    def _make_table(self, spec: ImageSpec, math: ModuleType) -> OperationTable:
+        return OperationTable(self.operations, self.interpolation, self.fill, spec, math)
 
     def _draw(self, out: ProgramBuilder, rng: Rng, spec: ImageSpec) -> None:
         table = self._table(rng, spec)
-        probabilities = np.array([op.p for op in table.operations])
-        for layer in map(rng.part, range(self.n)):
-            for k, op in enumerate(table.operations_of(out, layer.below(len(self.operations)))):
+        for layer in map(rng.part, range(self._layers)):
+            for k, op in enumerate(table.operations_of(out, layer.below(table.entry_count))):
                 part = layer.part(k)
                 variant = part.below(look_up(table.counts, op))
                 level = self._draw_level(part) if table.has_ranges else 0
-                with out.when(part.chance(look_up(probabilities, op))):
+                with out.when(part.chance(look_up(table.probabilities, op))):
                     table.emit(out, part, op, variant, level)
 
     def _draw_level(self, rng: Rng) -> Number:
         levels = self.level
         level = rng.unit() if levels is None else look_up(levels, rng.below(len(levels)))
         return clip(level + rng.normal() * self.level_std if self.level_std else level, 0, 1)
-
-
-def as_operations(rows: Sequence[policy_tables.Arguments]) -> list[Operation]:
-    return [Operation(**row) for row in rows]

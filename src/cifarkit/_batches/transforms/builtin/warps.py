@@ -87,10 +87,9 @@ class RandomAffine(Transform):
         self.translate = tuple(check_number("translate", share, 0, 1) for share in shares)
         self.scale = check_range("scale", (1, 1) if scale is None else scale, 1e-3, 1e3)
         shears = as_tuple("shear", 0 if shear is None else shear, 1, 2, 4)
-        along = (shears[:2], shears[2:] or 0)
-        self.shear = tuple(
-            x for each in along for x in check_signed_range("shear", each, _MAX_SHEAR)
-        )
+        along_x = check_signed_range("shear", shears[:2], _MAX_SHEAR)
+        along_y = check_signed_range("shear", shears[2:] or 0, _MAX_SHEAR)
+        self.shear = along_x + along_y
         self.interpolation, self.center = check_filter(interpolation), _check_center(center)
         self.fill = check_colour("fill", fill)
 
@@ -146,6 +145,5 @@ def rotation_matrix(
 def _check_center(center: object) -> tuple[float, ...] | None:
     if center is None:
         return None
-    return tuple(
-        check_number("center", x, -MAX_SIDE, 2 * MAX_SIDE) for x in as_tuple("center", center, 2)
-    )
+    coordinates = as_tuple("center", center, 2)
+    return tuple(check_number("center", each, -MAX_SIDE, 2 * MAX_SIDE) for each in coordinates)
