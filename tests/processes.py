@@ -49,10 +49,11 @@ print(*(hashlib.sha256(split.images).hexdigest() for split in splits))
 
 _FILL = """
 import cifarkit
-from cifarkit._fetching.torchvision_root import fill_root
+from cifarkit._fetching.torchvision_root import PublishedFolder
 splits = cifarkit.load("cifar10")
 print("ready", flush=True); input()
-print(len(list(fill_root("cifar10", {root!r}, splits).glob("[!.]*atch*"))))
+(folder := PublishedFolder("cifar10", {root!r})).fill(splits)
+print(len(list(folder.path.glob("[!.]*atch*"))))
 """
 
 

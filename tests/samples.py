@@ -16,6 +16,7 @@ from PIL import Image
 import cifarkit
 from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.known_sets import catalog
+from cifarkit._fetching.torchvision_root import PublishedFolder
 from cifarkit._reading import pickler
 from cifarkit._reading.published import remake
 from cifarkit._reading.published.editions import EDITIONS as PUBLISHED
@@ -263,3 +264,10 @@ def _as_if_published(sample):
     }
     hashes = {file: hashlib.sha256(b"".join(some)).hexdigest() for file, some in pieces.items()}
     return replace(edition, sha256=hashes)
+
+
+def fill_root(name, root, splits):
+    """Adds the published files that `root` lacks, and returns their folder."""
+    published = PublishedFolder(name, root)
+    published.fill(splits)
+    return published.path

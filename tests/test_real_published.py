@@ -10,9 +10,9 @@ import pytest
 import cifarkit
 import processes
 from cifarkit._cli.main import main
-from cifarkit._fetching.torchvision_root import fill_root
 from cifarkit._reading.published.editions import EDITIONS
 from official import need_training_split
+from samples import fill_root
 
 
 def assert_published(folder, published, files):

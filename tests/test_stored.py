@@ -29,7 +29,7 @@ def test_cache_format_1(synthetic, monkeypatch, cache):
     expected = [split.select(np.s_[:2]) for split in synthetic]
     shorten_synthetic(monkeypatch, expected)
     shutil.copytree(STORED / "cache-1", cache)
-    monkeypatch.setattr("cifarkit._fetching.load.Search", None)  # Opened, and not made anew.
+    monkeypatch.delattr("cifarkit._fetching.load.synthetic")  # Opened, and not made anew.
     for got, split in zip(cifarkit.load("synthetic"), expected, strict=True):
         assert np.array_equal(got.images, split.images)
         assert np.array_equal(got.labels, split.labels)

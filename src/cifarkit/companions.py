@@ -157,7 +157,7 @@ def label_errors(dataset: Dataset, **where: Unpack[SourceOptions]) -> BoolArray:
     """
     name = f"{_check_origin(dataset, 'test', _SETS)}_mturk.json"
     with fetch("label-errors", name, where).open() as stream:
-        ids = [row["id"] for row in json.load(stream) if row["mturk"]["given"] < 3]
+        ids = [image["id"] for image in json.load(stream) if image["mturk"]["given"] < 3]
     return np.isin(dataset._ids, ids)
 
 

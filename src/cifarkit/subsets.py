@@ -136,7 +136,7 @@ def label_noise(
         raise ValueError(f"mapping must be None or a dict from class to class, not {mapping!r}")
     eligible = np.flatnonzero(wrong != labels)
     count = round(rate * len(eligible))
-    chosen = eligible[strata.sample(labels[eligible], count, seed, Purpose.NOISY_ROW)]
+    chosen = eligible[strata.sample(labels[eligible], count, seed, Purpose.NOISY_SAMPLE)]
     noisy = labels.copy()
     noisy[chosen] = wrong[chosen]
     return dataset.with_labels(noisy)

@@ -113,7 +113,7 @@ def test_a_root_that_cannot_be_written_is_no_error(tiny10, source, kind, monkeyp
     def refuse(*_):
         raise CifarError("it is read-only", "")
 
-    monkeypatch.setattr(supply, "fill_root", refuse)
+    monkeypatch.setattr(supply.PublishedFolder, "fill", refuse)
     assert_holds(kind("data", download=True), tiny10.train)
     assert_holds(kind("data", False), tiny10.test)  # As another rank would ask.
     assert caplog.text.count("read-only") == 1

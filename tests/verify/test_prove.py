@@ -27,7 +27,7 @@ def test_class_folders_and_their_stamps(tiny100, tmp_path, refused, monkeypatch)
     samples.folder(tmp_path, tiny100.files("folder"))
     tiny100.assert_is(cifarkit.load("cifar100", source=tmp_path, cache="c"))
     with monkeypatch.context() as patch:
-        patch.delattr("cifarkit._fetching.search.find")
+        patch.delattr("cifarkit._fetching.load.find")
         cifarkit.load("cifar100", source=tmp_path, cache="c")
     next(tmp_path.glob("test/*/*")).write_bytes(samples.png(samples.pixels(1)[0]))
     with pytest.raises(IntegrityError, match="1 altered"):

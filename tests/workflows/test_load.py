@@ -112,7 +112,7 @@ def test_the_same_unchanged_files_are_not_read_again(tiny10, tmp_path, monkeypat
         source = samples.folder(tmp_path / edition, tiny10.files(edition))
         cifarkit.load("cifar10", source=source)
         with monkeypatch.context() as patch:
-            patch.delattr("cifarkit._fetching.search.find")
+            patch.delattr("cifarkit._fetching.load.find")
             tiny10.assert_is(cifarkit.load("cifar10", source=source))
 
 

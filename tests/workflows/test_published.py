@@ -13,8 +13,8 @@ import processes
 import samples
 from cifarkit import CifarError, IntegrityError
 from cifarkit._fetching.cache import workspace
-from cifarkit._fetching.torchvision_root import fill_root
 from cifarkit._reading.published import remake
+from samples import fill_root
 from systems import needs_signals, symlink
 
 FOLDER = "cifar-10-batches-py"

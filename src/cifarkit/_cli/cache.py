@@ -21,7 +21,7 @@ from cifarkit._fetching.cache.entry import CacheEntry
 from cifarkit._fetching.cache.manifest import NewerFormatError
 from cifarkit._fetching.fetch_companion import check_hashes, fetch
 from cifarkit._fetching.load import load_checked
-from cifarkit._fetching.torchvision_root import download_to
+from cifarkit._fetching.torchvision_root import PublishedFolder
 
 NAMES = (*catalog.ENTRIES, *COMPANIONS)
 
@@ -54,7 +54,7 @@ def info(name: str | None) -> dict[str, object]:
         **({"superclasses": list(entry.superclasses)} if entry.superclasses else {}),
         "mean": list(mean),
         "std": list(std),
-        "source": cached.source.where if cached else None,
+        "source": cache.source().where if cached else None,
         "cache": str(cache.folder) if cached else None,
         "kernel": cpu.IN_USE,
         **({} if cached else {"next": f"cifarkit download {name}"}),
@@ -63,7 +63,7 @@ def info(name: str | None) -> dict[str, object]:
 
 def download(name: str, source: str | None, to: str | None) -> dict[str, object]:
     if to is not None:
-        return _credit(name) | {"folder": str(download_to(name, check_path("--to", to), source))}
+        return _credit(name) | {"folder": str(_download_to(name, source, to))}
     if not (companion := COMPANIONS.get(name)):
         load_checked(name, source=source)
         return info(name)
@@ -72,6 +72,26 @@ def download(name: str, source: str | None, to: str | None) -> dict[str, object]
         note = "verified, and too large to copy: give its path as source= or in CIFARKIT_SOURCES"
         return info(name) | {"next": note}
     return info(name)
+
+
+def _download_to(name: str, source: str | None, to: str) -> Path:
+    """Adds the published files that the folder lacks. A changed file there is an error."""
+    folder = PublishedFolder(name, check_path("--to", to))
+    if changed := folder.changed_files():
+        raise IntegrityError(
+            "\n".join(map(_describe_change, changed)),
+            "Nothing was changed. Move or delete what differs, or choose another folder.",
+        )
+    if source is not None or folder.missing_files():
+        folder.fill(load_checked(name, source=source))
+    folder.remove_leftovers()
+    return folder.path
+
+
+def _describe_change(path: Path) -> str:
+    if not path.exists():
+        return f"{path}: cannot be read: it is a dangling link."
+    return f"{path}: is not the published file: its hash differs."
 
 
 def _credit(name: str) -> dict[str, object]:
@@ -106,8 +126,8 @@ def _describe(root: Path, name: str, *, rehash: bool = False) -> dict[str, objec
     leftovers = entry.workspace.leftover_bytes()
     details: dict[str, object]
     try:
-        if isinstance(entry, DatasetEntry) and (cached := entry.read(rehash=rehash)):
-            state, details = "ready", {"source": cached.source.where}
+        if isinstance(entry, DatasetEntry) and entry.read(rehash=rehash):
+            state, details = "ready", {"source": entry.source().where}
         elif name in COMPANIONS and (files := _cached_files(root, COMPANIONS[name], rehash)):
             state, details = "ready", {"files": files}
         else:

@@ -15,20 +15,20 @@ from cifarkit._reading.writers import FILE_WRITERS
 
 def verify(path: str, split: str | None) -> dict[str, object]:
     reports = {name: cifarkit.verify(dataset) for name, dataset in read_all(path, split)}
-    splits = [{"split": name, **asdict(report)} for name, report in reports.items()]
-    ok = all(report.verdict == "official" for report in reports.values())
+    verdicts = {report.verdict for report in reports.values()}
+    result: dict[str, object] = {"path": path, "ok": verdicts <= {"official"}}
     if "train" in reports and (reports["train"].matches or "").endswith("/test"):
+        result["note"] = "the split called train holds test images"
         # A lone split may be fine: `write` calls data "train" when it cannot tell the split.
-        note = "the split called train holds test images"
-        is_alone = split is None and len(reports) == 1
-        return {"path": path, "ok": ok and is_alone, "note": note, "splits": splits}
-    if {report.verdict for report in reports.values()} - {"official"} == {"reordered"}:
-        note = (
+        if split is not None or len(reports) > 1:
+            result["ok"] = False
+    elif verdicts - {"official"} == {"reordered"}:
+        result["note"] = (
             "The images and labels are right, but their order differs from the official one. "
             "To get the official order, open this copy with cifarkit.load(NAME, source=PATH)."
         )
-        return {"path": path, "ok": ok, "note": note, "splits": splits}
-    return {"path": path, "ok": ok, "splits": splits}
+    splits = [{"split": name, **asdict(report)} for name, report in reports.items()]
+    return result | {"splits": splits}
 
 
 def convert(

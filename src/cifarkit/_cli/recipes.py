@@ -60,4 +60,4 @@ def draw_examples(
         ((images, _),) = loader
         for view in images if isinstance(images, tuple) else [images]:
             columns.append(statistics._undone(view).clip(0, 255).astype(np.uint8))
-    return [list(strip) for strip in zip(*columns, strict=True)]
+    return [list(versions) for versions in zip(*columns, strict=True)]

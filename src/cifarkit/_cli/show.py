@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cifarkit import Augment, CifarError, Dataset, Loader, load
+from cifarkit import Augment, Dataset, Loader, load
 from cifarkit._cli import recipes
 from cifarkit._core import grid
 from cifarkit._core.arguments import check_int
-from cifarkit._core.errors import error_summary
+from cifarkit._core.errors import explain_write_failure
 from cifarkit._core.hashing import MAX_FIELD
 from cifarkit._core.known_sets import catalog
 
@@ -39,10 +39,10 @@ def show(
     labels = range(len(names)) if classes is None else _parse_classes(classes, names)
     limit = _MAX_RECIPE_IMAGES if recipe else _MAX_IMAGES
     image_count = entry.splits[split].image_count
-    numbers = slice(None) if rows is None else _parse_indices(rows, image_count, limit)
+    indices = slice(None) if rows is None else _parse_indices(rows, image_count, limit)
     check_int("--seed", seed, 0, MAX_FIELD)
 
-    dataset: Dataset = getattr(load(name, source=source), split).select(numbers)
+    dataset: Dataset = getattr(load(name, source=source), split).select(indices)
     if coarse:
         dataset = dataset.coarse()
     dataset = dataset.select(np.isin(dataset.labels, labels))
@@ -77,11 +77,8 @@ def check_png_path(output: Path | None, default: str) -> Path:
 
 
 def save_png(png: bytes, path: Path) -> str:
-    try:
+    with explain_write_failure(path, advice="Choose another place with --output."):
         path.write_bytes(png)
-    except OSError as error:
-        problem = f"{path}: cannot be written: {error_summary(error)}."
-        raise CifarError(problem, "Choose another place with --output.") from error
     return str(path)
 
 

@@ -140,7 +140,7 @@ class Dataset:
         """Returns the images and labels as new, writable arrays.
 
         Args:
-            layout: "NCHW", "NHWC" or "flat" (N, 3072; one colour plane after another).
+            layout: "NCHW", "NHWC" or "flat" (N, 3072; each image in CHW order).
             dtype: "float32", "float16" or "float64" for x / 255; "uint8" for 0 to 255.
             normalize: None, "standard", "legacy", "symmetric", "imagenet" or a `Normalize`.
         """

@@ -108,7 +108,11 @@ def explain_shortage(where: object) -> Iterator[None]:
 
 
 @contextmanager
-def explain_write_failure(where: object) -> Iterator[None]:
+def explain_write_failure(
+    where: object,
+    failure: str = "cannot be written",
+    advice: str = "Choose a writable place with room for it.",
+) -> Iterator[None]:
     """Turns a failure to write there into a `CifarError` that names the cause."""
     try:
         with explain_shortage(where):
@@ -116,9 +120,8 @@ def explain_write_failure(where: object) -> Iterator[None]:
     except CifarError:  # Some are OSErrors too.
         raise
     except OSError as error:
-        problem = f"{where}: cannot be written: {error_summary(error)}."
-        advice = CLOSE_IT if is_in_use(error) else "Choose a writable place with room for it."
-        raise CifarError(problem, advice) from error
+        problem = f"{where}: {failure}: {error_summary(error)}."
+        raise CifarError(problem, CLOSE_IT if is_in_use(error) else advice) from error
 
 
 def is_in_use(error: OSError) -> bool:

@@ -60,8 +60,8 @@ def grid(
         raise ValueError(f"a grid holds up to {limit:,} images of this size: pass a slice")
     captions = [""] * count if labels is None else _captions(_to_numpy(labels), count, classes)
     statistics = resolve(normalize, _find_dataset(normalize, classes))
-    strips = zip(*(_to_uint8(view, statistics) for view in views), strict=True)
-    return _draw_cards(f"{count:,} images", [*map(Card, captions, strips)])
+    views_by_image = zip(*(_to_uint8(view, statistics) for view in views), strict=True)
+    return _draw_cards(f"{count:,} images", [*map(Card, captions, views_by_image)])
 
 
 def by_class(
@@ -123,8 +123,8 @@ def _to_nchw(images: Any) -> Array:
         if array.ndim == 4 and 3 in array.shape[1::2] and all(array.shape[1:]):
             return array if array.shape[1] == 3 else array.transpose(0, 3, 1, 2)
     raise ValueError(
-        "images must be floats or uint8, as (N, 3, H, W), (N, H, W, 3) or flat rows of square "
-        f"images, not {array.dtype} of shape {array.shape}"
+        "images must be floats or uint8, as (N, 3, H, W), (N, H, W, 3) or (N, 3 * side * side), "
+        f"not {array.dtype} of shape {array.shape}"
     )
 
 
@@ -165,15 +165,15 @@ def _captions(labels: Array, count: int, classes: Sequence[str] | None) -> list[
             raise ValueError(f"labels must be from 0 to {len(classes) - 1}, not {label}")
         return str(label if classes is None else classes[label])
 
-    def top_two(row: Array) -> str:
-        labels = [label for label in np.argsort(-row)[:2] if row[label] > 0]
-        return ", ".join(f"{row[label]:.0%} {name(label)}" for label in labels) or "padding"
+    def top_two(shares: Array) -> str:
+        labels = [label for label in np.argsort(-shares)[:2] if shares[label] > 0]
+        return ", ".join(f"{shares[label]:.0%} {name(label)}" for label in labels) or "padding"
 
     if labels.shape in [(count,), (count, 1)] and labels.dtype.kind in "iu":
         return [*map(name, labels.ravel().tolist())]
     if labels.ndim == 2 and len(labels) == count:
         return [*map(top_two, labels.astype(np.float32))]
     raise ValueError(
-        f"labels must be {count:,} whole numbers or rows of soft labels, "
+        f"labels must be {count:,} whole numbers or soft labels, "
         f"not {labels.dtype} of shape {labels.shape}"
     )

@@ -32,7 +32,7 @@ class Purpose(enum.IntEnum):
     CUTOUT_X = 7
     SPLIT = 8
     PER_CLASS = 9
-    NOISY_ROW = 10
+    NOISY_SAMPLE = 10
     NOISY_LABEL = 11
     CLIENT = 12
     TRANSFORM = 13

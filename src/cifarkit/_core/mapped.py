@@ -37,11 +37,11 @@ def stamp(path: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def crc32(array: Uint8Array, start: int = 0) -> int:
-    """Returns the CRC-32 of a contiguous array. `start` is that of any bytes that come before."""
+def crc32(data: Uint8Array | bytes | memoryview, start: int = 0) -> int:
+    """Returns the CRC-32 of bytes or a contiguous array. `start` is that of any earlier bytes."""
     from zlib_ng import zlib_ng
 
-    return int(zlib_ng.crc32(array.data, start))
+    return int(zlib_ng.crc32(data, start))
 
 
 class OpenArray:

@@ -74,10 +74,10 @@ class Normalize:
         spread = [count * int(q) - int(s) ** 2 for s, q in zip(sums, squares, strict=True)]
         return cls(sums / (255 * count), [math.sqrt(s) / (255 * count) for s in spread])
 
-    def _undone(self, planes: Array) -> Array:
+    def _undone(self, images: Array) -> Array:
         """Returns (N, 3, H, W) values as whole numbers, from 0 to 255 if this normalised them."""
         mean, std = np.array([self.mean, self.std], np.float32).reshape(2, 3, 1, 1)
-        levels: Array = np.rint((planes.astype(np.float32) * std + mean) * 255)
+        levels: Array = np.rint((images.astype(np.float32) * std + mean) * 255)
         return levels
 
 

@@ -36,6 +36,8 @@ def _member_or_file(file: File, companion: Companion, name: str) -> File:
 
 
 class _CompanionSearch:
+    """Looks for one file in the cache, and then in the sources, until its hash is right."""
+
     def __init__(self, companion: Companion, name: str, options: SourceOptions) -> None:
         self._companion, self._name = companion, name
         self._download = check_bool("download", options.get("download", True))
@@ -72,11 +74,11 @@ class _CompanionSearch:
         if not self._download or (companion.members and not self._cache):
             reason = "cache=False" if self._download else "download=False"
             sources = [places.skip_if_remote(source, reason) for source in sources]
-        options = DownloadOptions.of(self._cache, self._published.size, self._progress)
+        options = DownloadOptions(self._cache, self._published.size, self._progress)
         with self._cache.reporting_write_errors() if self._cache else nullcontext():
-            return failover.try_sources(sources, options, self._failures, self._verify_source)
+            return failover.try_sources(sources, options, self._failures, self._search_in)
 
-    def _verify_source(self, source: Path | DownloadedCopy) -> File | None:
+    def _search_in(self, source: Path | DownloadedCopy) -> File | None:
         return self._from_path(source) if isinstance(source, Path) else self._from_download(source)
 
     def _from_path(self, path: Path) -> File | None:

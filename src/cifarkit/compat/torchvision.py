@@ -1,5 +1,6 @@
 """Replaces torchvision's `CIFAR10` and `CIFAR100` with verified data. Change only the import."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,18 @@ from torchvision import datasets
 from cifarkit._core.dataset import Dataset
 from cifarkit._core.errors import CifarError
 from cifarkit._speedup.data import supply
-from cifarkit._speedup.data.torchvision_patches import official_name, replacement_for
+from cifarkit._speedup.data.torchvision_patches import (
+    official_name,
+    with_official_data,
+    with_our_functions,
+)
 from cifarkit._speedup.pipelines.patches import get_item as _item_of
 
 __all__ = ["CIFAR10", "CIFAR100", "explain", "fast"]
 
-_initialize = replacement_for("__init__")
+# After `install`, torchvision's methods are wrapped already.
+_initialize = with_official_data(inspect.unwrap(datasets.CIFAR10.__init__))
+_download = with_our_functions(inspect.unwrap(datasets.CIFAR10.download))
 
 
 # Deriving from torchvision's classes keeps isinstance, repr, `+` and the v2 wrapper working.
@@ -57,8 +64,11 @@ class CIFAR10(_Unloaded):
     ) -> None:
         _initialize(self, root, train, transform, target_transform, download)
 
-    _check_integrity = replacement_for("_check_integrity")
-    download = replacement_for("download")
+    _check_integrity = with_our_functions(inspect.unwrap(datasets.CIFAR10._check_integrity))
+
+    def download(self) -> None:
+        """Restores each published file in `root` that is missing or changed."""
+        _download(self)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         return _item_of(self, index)
@@ -152,10 +162,9 @@ def _check_convertible(dataset: CIFAR10) -> None:
 
 def _transform_labels(dataset: CIFAR10) -> list[Any]:
     """Returns the labels after `target_transform`, and raises if that is seen to be random."""
-    first, second = (
-        [_apply_if_given(dataset.target_transform, target) for target in dataset.targets]
-        for _ in range(2)
-    )
+    if dataset.target_transform is None:
+        return list(dataset.targets)
+    first, second = (list(map(dataset.target_transform, dataset.targets)) for _ in range(2))
     if not np.array_equal(first, second):
         raise ValueError(
             "to_dataset() would freeze one draw of a random target_transform: create the dataset "
@@ -174,7 +183,3 @@ def _official_split(dataset: CIFAR10) -> Dataset | None:
     except CifarError:
         return None
     return splits.train if dataset.train else splits.test
-
-
-def _apply_if_given(transform: Callable[[Any], Any] | None, value: Any) -> Any:
-    return value if transform is None else transform(value)

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -33,11 +32,6 @@ _FILE_NAMES = (*(f"{s}-{kind}.npy" for s in SPLITS for kind in ("images", "label
 _ASK_OWNER = "Ask its owner to run `chmod -R a+rX` on the cache, or set CIFARKIT_CACHE to your own."
 
 
-class CachedSplits(NamedTuple):
-    splits: Splits
-    source: Provenance
-
-
 class DatasetEntry(CacheEntry):
     """Reads and writes the cached copy of CIFAR-10, CIFAR-100 or the synthetic set."""
 
@@ -45,7 +39,7 @@ class DatasetEntry(CacheEntry):
         super().__init__(root, entry.name, _FILE_NAMES)
         self._entry = entry
 
-    def read(self, *, rehash: bool = False) -> CachedSplits | None:
+    def read(self, *, rehash: bool = False) -> Splits | None:
         """Returns the cached data, or None if there is none. Damage raises `IntegrityError`.
 
         Image files that match the manifest are hashed only with `rehash`.
@@ -79,21 +73,25 @@ class DatasetEntry(CacheEntry):
         if (current := Manifest.of(recorded.source, files.values())) != recorded:
             self._update_manifest(current)
         cache_roots.remember(self.folder.parent)
-        return CachedSplits(Splits(*splits), recorded.source)
+        return Splits(*splits)
 
-    def read_if_intact(self, *, rehash: bool = False) -> CachedSplits | None:
+    def read_if_intact(self, *, rehash: bool = False) -> Splits | None:
         """Returns the cached data, or None if it is absent or `read` finds it damaged."""
         try:
             return self.read(rehash=rehash)
         except IntegrityError:
             return None
 
+    def source(self) -> Provenance:
+        """Returns the copy that the cached data was last verified from."""
+        return Manifest.read(self.folder).source
+
     def store(self, verified: Mapping[str, list[LabelledImages]], source: Provenance) -> Splits:
         """Caches verified data, and returns it memory-mapped. An intact entry is not rewritten."""
         if cached := self.read_if_intact(rehash=True):
             with suppress(OSError):
                 self._update_manifest(replace(Manifest.read(self.folder), source=source))
-            return cached.splits
+            return cached
         try:
             self._write(verified, source)
         except OSError:
@@ -102,7 +100,7 @@ class DatasetEntry(CacheEntry):
                 self.workspace.sweep_drafts()  # Drafts of killed runs may be filling the disk.
                 self._write(verified, source)
         if cached := self.read_if_intact():
-            return cached.splits
+            return cached
         raise IntegrityError(f"{self.folder}: cannot be read back.", USE_ANOTHER_FOLDER)
 
     def is_filled(self) -> bool:

@@ -2,15 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
 from cifarkit._core.arguments import is_path
 from cifarkit._core.cache_roots import default_root
-from cifarkit._core.errors import CLOSE_IT, CifarError, error_summary, explain_shortage, is_in_use
+from cifarkit._core.errors import CLOSE_IT, CifarError, explain_write_failure, is_in_use
 from cifarkit._core.system.files import full_path
 from cifarkit._fetching.cache.manifest import Manifest
 from cifarkit._fetching.cache.workspace import Workspace, file_sizes
@@ -33,6 +33,8 @@ def cache_root(cache: bool | str | os.PathLike[str]) -> Path | None:
 
 
 class CacheEntry(ABC):
+    """Locks, measures and removes one set's folder. `files` names what it may hold."""
+
     def __init__(self, root: Path, name: str, files: Collection[str]) -> None:
         # The suffix avoids a clash with a user's own cifar10 folder in the same place.
         self.folder = root / f"{name}.cifarkit"
@@ -62,8 +64,7 @@ class CacheEntry(ABC):
         if found := get():
             self.workspace.sweep_after_killed_writer()
             return found
-        timeouts = self.workspace.wait_timeouts(await_download=await_download, warn=warn)
-        with self.workspace.locked(timeouts):
+        with self.workspace.locked(self.workspace.wait_timeouts(await_download, warn)):
             try:
                 found = get() or fill()  # The lock's last holder may have done the work.
             except CifarError:
@@ -98,13 +99,6 @@ class CacheEntry(ABC):
                 raise
             self.workspace.sweep()
 
-    @contextmanager
-    def reporting_write_errors(self) -> Iterator[None]:
-        try:
-            with explain_shortage(self.folder):
-                yield
-        except OSError as error:
-            problem = f"{self.folder.parent}: cannot write the cache: {error_summary(error)}."
-            raise CifarError(
-                problem, CLOSE_IT if is_in_use(error) else USE_ANOTHER_FOLDER
-            ) from error
+    def reporting_write_errors(self) -> AbstractContextManager[None]:
+        failure = "cannot write the cache"
+        return explain_write_failure(self.folder.parent, failure, USE_ANOTHER_FOLDER)

@@ -111,7 +111,7 @@ class Workspace:
                     self.lock.unlink()
             lock.release()
 
-    def wait_timeouts(self, *, await_download: bool, warn: bool) -> Iterator[float]:
+    def wait_timeouts(self, await_download: bool = True, warn: bool = False) -> Iterator[float]:
         """Yields time-outs for `locked`, for as long as the lock's holder sends heartbeats.
 
         Without `await_download`, it also stops as soon as the holder is seen to be downloading.

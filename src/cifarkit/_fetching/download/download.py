@@ -3,7 +3,7 @@
 import math
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
@@ -13,7 +13,6 @@ from cifarkit._core.errors import DownloadError
 from cifarkit._core.system.files import DownloadedFile, File, is_web_page
 from cifarkit._core.system.progress import with_progress_bar
 from cifarkit._fetching.cache.entry import CacheEntry
-from cifarkit._fetching.cache.workspace import Workspace
 from cifarkit._fetching.download import speed
 from cifarkit._fetching.download.errors import HostError, PostponedError, TransientError
 from cifarkit._fetching.download.part_file import PartFile
@@ -29,15 +28,14 @@ _OVERLAP = 1024
 
 @dataclass(frozen=True)
 class DownloadOptions:
-    workspace: Workspace | None  # None keeps the bytes in memory.
+    cache: CacheEntry | None  # Its workspace holds the partial files. None keeps them in memory.
     expected_size: int  # Roughly how many bytes a copy has.
     progress: bool
-    heartbeat: Callable[[], None]  # Called often during a download, which it can end by raising.
 
-    @classmethod
-    def of(cls, cache: CacheEntry | None, expected_size: int, progress: bool) -> "DownloadOptions":
-        workspace, heartbeat = (cache.workspace, cache.heartbeat) if cache else (None, lambda: None)
-        return cls(workspace, expected_size, progress, heartbeat)
+    def heartbeat(self) -> None:
+        """Is called often during a download, and ends it by raising if the cache is now filled."""
+        if self.cache:
+            self.cache.heartbeat()
 
     @property
     def max_size(self) -> int:
@@ -56,7 +54,8 @@ class Download:
         self._url, self._settings = url, settings
         self._where = without_secrets(url)
         self._options = options
-        self._part = PartFile.claim(options.workspace, self._where) if options.workspace else None
+        self._workspace = options.cache.workspace if options.cache else None
+        self._part = PartFile.claim(self._workspace, self._where) if self._workspace else None
         self._is_resumed = self._part is not None
         self._may_refetch = True
         self._size_is_assumed = False  # With no Content-Length, a cut looks like the end.
@@ -150,7 +149,7 @@ class Download:
         if (is_small or len(head) < _OVERLAP) and self._length > speed.STALL_BYTES:
             raise TransientError(f"{reply.where}: a short message arrived instead of the file.")
         self._discard()
-        self._part = PartFile.new(self._options.workspace, self._where, reply.version, reply.size)
+        self._part = PartFile.new(self._workspace, self._where, reply.version, reply.size)
         return self._part
 
     def _append(self, part: PartFile, chunks: Iterator[bytes], where: str) -> None:

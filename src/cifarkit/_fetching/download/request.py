@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from time import monotonic
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import requests
 import urllib3
-from requests.auth import AuthBase, HTTPBasicAuth
+from requests import PreparedRequest
+from requests.auth import HTTPBasicAuth
 
 from cifarkit._core.system.files import CHUNK
 from cifarkit._fetching.download import certificates, explain, speed
@@ -66,15 +68,16 @@ class _Session(requests.Session):
         login = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
         if any(login):
             return self._get(HTTPBasicAuth(*login))
-        return self._get_with_token(token) if (token := self._settings.token) else self._get(None)
+        token = self._settings.token
+        return self._get_with_token(token) if token else self._get(_add_netrc_login)
 
     def _get_with_token(self, token: str) -> requests.Response:
         """Retries without the token if it is refused: an expired one fails on public files too."""
-        first, target = self._get(_BearerAuth(token)), self.target
+        first, target = self._get(partial(_add_token, token)), self.target
         if target.redirected_to or not explain.is_permanent(first.status_code):
             return first
         first.close()
-        second = self._get(None)
+        second = self._get(_add_netrc_login)
         if explain.is_permanent(second.status_code) and not self.target.redirected_to:
             second.close()
             return first
@@ -82,10 +85,10 @@ class _Session(requests.Session):
         _log.warning("cifarkit goes on without your token, which was refused for %s", target)
         return second
 
-    def _get(self, auth: AuthBase | None) -> requests.Response:
+    def _get(self, auth: Callable[[PreparedRequest], PreparedRequest]) -> requests.Response:
         return self.get(
             self._url,
-            auth=auth or _NetrcAuth(),  # With no auth, requests would read ~/.netrc itself.
+            auth=auth,  # With no auth, requests would read ~/.netrc itself.
             stream=True,
             # Connecting gets half the time, so that a second address can be tried.
             timeout=(speed.WINDOW_SECONDS / 2, self._settings.timeout),
@@ -94,7 +97,7 @@ class _Session(requests.Session):
             hooks={"response": lambda reply, **_: reply.close() if reply.is_redirect else None},
         )
 
-    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+    def send(self, request: PreparedRequest, **options: Any) -> requests.Response:
         """Notes the host of each request, including those that follow a redirect."""
         host = urllib3.util.parse_url(request.url or "").netloc
         self._first_host = self._first_host or host
@@ -110,27 +113,22 @@ class _Session(requests.Session):
         if self.should_strip_auth(response.request.url, url):  # type: ignore[no-untyped-call]
             prepared_request.headers.pop("Authorization", None)
             if urlsplit(url).scheme in ("https", urlsplit(self._url).scheme):
-                _NetrcAuth()(prepared_request)
+                _add_netrc_login(prepared_request)
 
     def rebuild_proxies(self, prepared_request: Any, proxies: Any) -> Any:
         """Chooses the proxy anew after a redirect. requests would keep it in spite of NO_PROXY."""
         return super().rebuild_proxies(prepared_request, {})  # type: ignore[no-untyped-call]
 
 
-class _BearerAuth(AuthBase):
-    def __init__(self, token: str) -> None:
-        self._token = token
-
-    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
+def _add_token(token: str, request: PreparedRequest) -> PreparedRequest:
+    request.headers["Authorization"] = f"Bearer {token}"
+    return request
 
 
-class _NetrcAuth(AuthBase):
-    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if login := netrc_login(request.url or ""):
-            HTTPBasicAuth(*login)(request)
-        return request
+def _add_netrc_login(request: PreparedRequest) -> PreparedRequest:
+    if login := netrc_login(request.url or ""):
+        HTTPBasicAuth(*login)(request)
+    return request
 
 
 def _open_with_deadline(session: _Session, heartbeat: Callable[[], None]) -> requests.Response:

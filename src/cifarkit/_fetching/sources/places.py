@@ -3,8 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -61,7 +60,7 @@ def parse_source(source: str | os.PathLike[str], hosts: Hosts | None) -> Path | 
     if not (isinstance(source, str) and _is_valid_url(source)):
         text = os.fspath(source)
         if re.search(r"://|:(?!\\)[^/]*@", text) and not os.path.lexists(text):
-            raise ValueError(f"a source looks like a URL, but {_INVALID}")
+            raise ValueError(f"source= or CIFARKIT_SOURCES has an address that {_INVALID}")
         return full_path(source)
     url = urlsplit(source)
     if not hosts or url.query or url.path.endswith((".tar.gz", ".tgz", ".tar", ".zip")):
@@ -86,13 +85,19 @@ def parse_companion_source(
     return RemoteSource.any_of(f"{str(source).rstrip('/')}/{name}", *itself)
 
 
+def listed_entries() -> list[str]:
+    """Returns the entries of CIFARKIT_SOURCES, each a name, a path or a URL."""
+    # Split at commas, except those in a password.
+    entries = re.findall(r"\s*\w+://[^/]*@[^,]*|[^,]+", os.environ.get("CIFARKIT_SOURCES", DEFAULT))
+    return [entry.strip() for entry in entries if entry.strip()]
+
+
 def configured_sources(hosts: Hosts) -> list[Source]:
     """Returns the sources that CIFARKIT_SOURCES lists for CIFAR-10 or CIFAR-100."""
-    with _sources_variable() as entries:
-        return [source for entry in entries for source in _expand_entry(entry, hosts)]
+    return [source for entry in listed_entries() for source in _expand_entry(entry, hosts)]
 
 
-def configured_companion_sources(companion: Companion, name: str) -> Sequence[Source]:
+def configured_companion_sources(companion: Companion, name: str) -> list[Source]:
     def expand(entry: str) -> Source:
         if entry == "origin":
             return RemoteSource.any_of(f"{companion.origin}/{name}")
@@ -100,22 +105,10 @@ def configured_companion_sources(companion: Companion, name: str) -> Sequence[So
             return SkippedError(f"{entry}: has no companion sets. Only the source origin does.")
         return parse_companion_source(entry, companion, name)
 
-    with _sources_variable() as entries:
-        return list(map(expand, entries))
+    return [expand(entry) for entry in listed_entries()]
 
 
-@contextmanager
-def _sources_variable() -> Iterator[list[str]]:
-    """Yields the entries of CIFARKIT_SOURCES, and names that variable in any `ValueError`."""
-    # Split at commas, except those in a password.
-    entries = re.findall(r"\s*\w+://[^/]*@[^,]*|[^,]+", os.environ.get("CIFARKIT_SOURCES", DEFAULT))
-    try:
-        yield [entry.strip() for entry in entries if entry.strip()]
-    except ValueError as error:
-        raise ValueError(f"in CIFARKIT_SOURCES, {error}") from None
-
-
-def skip_if_remote(source: Source, reason: str = "download=False") -> Source:
+def skip_if_remote(source: Source, reason: str) -> Source:
     if not isinstance(source, RemoteSource):
         return source
     problem = f"{address(source.copies[0])}: not tried, since {reason}."

@@ -5,7 +5,7 @@ was imported before the patch.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
@@ -16,21 +16,17 @@ from cifarkit._core.arrays import Uint8Array
 from cifarkit._core.errors import CifarError
 from cifarkit._fetching.sources.local import keras_home
 from cifarkit._reading.published.editions import EDITIONS
+from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.data import published_files, supply
 
-_Function = Callable[..., Any]
 
-
-def patches(module: ModuleType) -> Iterator[tuple[object, str, _Function]]:
-    """Yields (owner, attribute name, replacement). A function that the user has patched stays."""
+def patches(module: ModuleType) -> Iterator[Patch]:
     name = module.__name__.rpartition(".")[2]
-    for attribute, ours in (("get_file", partial(_get_file, module)), ("load_batch", _load_batch)):
-        original = vars(module).get(attribute)
-        if getattr(original, "__module__", "").startswith(("keras.", "tf_keras.")):
-            yield module, attribute, partial(ours, original, name)  # type: ignore[arg-type]
+    yield from replace(module, "get_file", lambda f: partial(_get_file, module, f, name))
+    yield from replace(module, "load_batch", lambda f: partial(_load_batch, f, name))
 
 
-def _get_file(module: ModuleType, original: _Function, name: str, fname: str, **rest: Any) -> Any:
+def _get_file(module: ModuleType, original: Function, name: str, fname: str, **rest: Any) -> Any:
     """Puts the published files where Keras would extract them, and returns what Keras would."""
     target = _datasets_folder(module) / fname
     # Older versions name the folder of batches itself, and newer ones a folder around it.
@@ -54,7 +50,7 @@ def _datasets_folder(module: ModuleType) -> Path:
 
 
 def _load_batch(
-    original: _Function, name: str, fpath: str, label_key: str = "labels"
+    original: Function, name: str, fpath: str, label_key: str = "labels"
 ) -> tuple[Uint8Array, list[int]]:
     path, edition = Path(fpath), EDITIONS[name]
     if os.path.isfile(path):  # noqa: PTH113

@@ -18,12 +18,12 @@ import numpy as np
 
 from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.known_sets import catalog
+from cifarkit._core.mapped import crc32
 from cifarkit._reading.published.editions import EDITIONS, Edition
 
 _CHUNK_BYTES = 1 << 18  # A chunk of this size stays in the processor's cache for its checksum.
 
-# The size and CRC-32 of published files, by their SHA-256. Any other published file is added once
-# this process has checked its SHA-256.
+# The size and CRC-32 of each batch, by its SHA-256. The files of class names are simply hashed.
 _CHECKSUMS = {
     EDITIONS[name].sha256[file]: (size, crc)
     for name, file, size, crc in [
@@ -83,17 +83,12 @@ def _read_chunks(path: Path) -> Iterator[bytes]:
 
 
 def _has_checksum(chunks: Iterable[bytes | memoryview], sha256: str) -> bool:
-    from zlib_ng import zlib_ng
-
+    if sha256 not in _CHECKSUMS:
+        return hashlib.sha256(b"".join(chunks)).hexdigest() == sha256
     size, crc = 0, 0
-    digest = None if sha256 in _CHECKSUMS else hashlib.sha256()
     for chunk in chunks:
-        size, crc = size + len(chunk), zlib_ng.crc32(chunk, crc)
-        if digest:
-            digest.update(chunk)
-    if digest and digest.hexdigest() == sha256:
-        _CHECKSUMS[sha256] = size, crc
-    return _CHECKSUMS.get(sha256) == (size, crc)
+        size, crc = size + len(chunk), crc32(chunk, crc)
+    return (size, crc) == _CHECKSUMS[sha256]
 
 
 class _IgnoredObject:

@@ -23,7 +23,7 @@ from cifarkit._core.errors import (
 from cifarkit._core.known_sets import catalog
 from cifarkit._fetching.load import load_checked
 from cifarkit._fetching.sources import places
-from cifarkit._fetching.torchvision_root import fill_root, set_aside_changed_files
+from cifarkit._fetching.torchvision_root import PublishedFolder
 from cifarkit._reading.convert import read
 from cifarkit._reading.published.editions import EDITIONS
 from cifarkit._speedup.data.published_files import is_published
@@ -48,7 +48,7 @@ def supply_with_download(name: str, root: Path) -> Splits:
         splits = load_offline(name, root)
     except CifarError:
         splits = load_with_any_cache(name, download=True)
-    set_aside_changed_files(name, root)
+    PublishedFolder(name, root).set_aside_changed_files()
     _fill_if_writable(name, root, splits)
     return splits
 
@@ -60,11 +60,10 @@ def supply_without_download(name: str, root: Path) -> Splits:
         CifarError: there is no copy, or the one in `root` is edited or damaged. The script means
             that copy, so the official data from elsewhere would give it wrong results in silence.
     """
-    edition = EDITIONS[name]
-    folder = root / edition.folder
-    present = [file for file in edition.sha256 if os.path.lexists(folder / file)]
-    if not all(is_published(folder / file, edition.sha256[file]) for file in present):
-        splits = _load_rewritten_files(name, folder)
+    folder = PublishedFolder(name, root)
+    present = folder.present_files()
+    if not all(is_published(path, sha256) for path, sha256 in present.items()):
+        splits = _load_rewritten_files(name, folder.path)
     elif not present and _seems_to_hold_a_copy(name, root):
         try:
             splits = load_with_any_cache(name, source=root)
@@ -95,8 +94,7 @@ def load_with_any_cache(name: str, source: Path | None = None, download: bool = 
 
 def may_ask_origin() -> bool:
     """Returns whether CIFARKIT_SOURCES allows the publisher's host, which the libraries ask."""
-    sources = os.environ.get("CIFARKIT_SOURCES", places.DEFAULT)
-    return "origin" in map(str.strip, sources.split(","))
+    return "origin" in places.listed_entries()
 
 
 @cache
@@ -122,6 +120,6 @@ def _seems_to_hold_a_copy(name: str, root: Path) -> bool:
 def _fill_if_writable(name: str, root: Path, splits: Splits) -> None:
     try:
         if not os.path.isfile(root):  # noqa: PTH113
-            fill_root(name, root, splits)
+            PublishedFolder(name, root).fill(splits)
     except CifarError as error:
         warn_once(f"cifarkit supplies the data, but could not save its files. {error.problem}")

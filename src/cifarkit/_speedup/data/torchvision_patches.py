@@ -7,8 +7,8 @@ The drop-in dataset uses the same replacements.
 
 import inspect
 import pickle
-from collections.abc import Callable, Iterator
-from functools import partial, wraps
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, BinaryIO
@@ -18,11 +18,10 @@ from torchvision.datasets import cifar, utils
 
 from cifarkit._core.errors import CifarError
 from cifarkit._core.known_sets import catalog
-from cifarkit._fetching.torchvision_root import set_aside_changed_files
+from cifarkit._fetching.torchvision_root import PublishedFolder
 from cifarkit._reading.published.editions import EDITIONS
+from cifarkit._speedup.core.patching import Function, Patch, is_library_code, replace
 from cifarkit._speedup.data import published_files, supply
-
-_Function = Callable[..., Any]
 
 # torchvision names each published file and archive by its MD5.
 _FILES = {
@@ -45,24 +44,10 @@ _CLASS_NAME_KEYS = {"cifar10": "label_names", "cifar100": "fine_label_names"}
 _PUBLISHER = "cs.toronto.edu"
 
 
-def patches(module: ModuleType) -> Iterator[tuple[object, str, _Function]]:
-    """Yields (owner, attribute name, replacement). A method that the user has patched stays."""
-    for name in ("__init__", "_check_integrity", "download"):
-        if _is_defined_in(cifar, vars(cifar.CIFAR10).get(name)):
-            yield cifar.CIFAR10, name, replacement_for(name)
-
-
-def replacement_for(name: str) -> _Function:
-    """Returns what replaces the method of torchvision's CIFAR10 that has this name."""
-    original = inspect.unwrap(getattr(cifar.CIFAR10, name))
-    call = _initialize if name == "__init__" else _call_with_our_functions
-
-    @wraps(original)
-    def method(self: Any, *args: Any, **options: Any) -> Any:
-        return call(original, self, *args, **options)
-
-    method.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
-    return method
+def patches(module: ModuleType) -> Iterator[Patch]:
+    yield from replace(cifar.CIFAR10, "__init__", with_official_data)
+    yield from replace(cifar.CIFAR10, "_check_integrity", with_our_functions)
+    yield from replace(cifar.CIFAR10, "download", with_our_functions)
 
 
 def official_name(dataset: Any) -> str | None:
@@ -80,25 +65,29 @@ def official_name(dataset: Any) -> str | None:
     return None
 
 
-def _initialize(original: _Function, dataset: Any, /, *args: Any, **options: Any) -> None:
-    """Runs torchvision's `__init__`, and supplies the official data if that finds no files."""
-    try:
-        _call_with_our_functions(original, dataset, *args, **options)
-        return
-    except RuntimeError as error:
-        name = official_name(dataset)
-        if not (name and str(error).endswith("You can use download=True to download it")):
-            raise
-        message = str(error)
+def with_official_data(original: Function) -> Function:
+    """Returns an `__init__` that runs torchvision's, and supplies the data if that finds none."""
 
-    given = inspect.signature(original).bind(dataset, *args, **options).arguments
-    may_download = given.get("download") and _is_standard(dataset.download)
+    def initialize(dataset: Any, /, *args: Any, **options: Any) -> None:
+        try:
+            with_our_functions(original)(dataset, *args, **options)
+        except RuntimeError as error:
+            name = official_name(dataset)
+            if not (name and str(error).endswith("You can use download=True to download it")):
+                raise
+            given = inspect.signature(original).bind(dataset, *args, **options).arguments
+            try:
+                _supply_data(dataset, name, given.get("download", False))
+            except CifarError as cause:
+                raise RuntimeError(f"{error}\n{cause}") from cause
+
+    return initialize
+
+
+def _supply_data(dataset: Any, name: str, download: bool) -> None:
+    may_download = download and _is_standard(dataset.download)
     find = supply.supply_with_download if may_download else supply.supply_without_download
-    try:
-        splits = find(name, Path(dataset.root).expanduser())
-    except CifarError as error:
-        raise RuntimeError(f"{message}\n{error}") from error
-
+    splits = find(name, Path(dataset.root).expanduser())
     split = splits.train if dataset.train else splits.test
     dataset.data = split._pixels().copy().transpose(0, 2, 3, 1)
     dataset.targets = split.labels.tolist()
@@ -109,26 +98,31 @@ def _initialize(original: _Function, dataset: Any, /, *args: Any, **options: Any
         dataset._load_meta()
 
 
-def _call_with_our_functions(method: Any, /, *args: Any, **options: Any) -> Any:
-    """Calls a copy of torchvision's method, in which three global names stand for our versions.
+def with_our_functions(method: Any) -> Function:
+    """Returns torchvision's method, with three of its global names standing for our versions.
 
     torchvision's module stays as it is. Where the user has patched such a name, the patch is used.
     """
-    names = dict(method.__globals__)
-    for name, ours in (
-        ("check_integrity", _check_file),
-        ("download_and_extract_archive", _download),
-    ):
-        if _is_defined_in(utils, names.get(name)):
-            names[name] = partial(ours, names[name])
-    if names.get("pickle") is pickle and isinstance(pickle.load, BuiltinFunctionType):
-        names["pickle"] = SimpleNamespace(**vars(pickle) | {"load": _unpickle})
-    copy = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
-    copy.__kwdefaults__ = method.__kwdefaults__
-    return copy(*args, **options)
+    replacements: dict[str, Function] = {
+        "check_integrity": _check_file,
+        "download_and_extract_archive": _download,
+    }
+
+    def call(*args: Any, **options: Any) -> Any:
+        names = dict(method.__globals__)
+        for name, ours in replacements.items():
+            if is_library_code(names.get(name)):
+                names[name] = partial(ours, names[name])
+        if names.get("pickle") is pickle and isinstance(pickle.load, BuiltinFunctionType):
+            names["pickle"] = SimpleNamespace(**vars(pickle) | {"load": _unpickle})
+        copy = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
+        copy.__kwdefaults__ = method.__kwdefaults__
+        return copy(*args, **options)
+
+    return call
 
 
-def _check_file(original: _Function, path: str, md5: str | None = None) -> bool:
+def _check_file(original: Function, path: str, md5: str | None = None) -> bool:
     if md5 in _FILES:
         name, file = _FILES[md5]
         if published_files.is_published(Path(path), EDITIONS[name].sha256[file]):
@@ -140,7 +134,7 @@ def _unpickle(file: BinaryIO, **options: Any) -> Any:
     return published_files.read_batch(Path(file.name)) or pickle.load(file, **options)
 
 
-def _download(original: _Function, url: str, root: str | Path, **options: Any) -> None:
+def _download(original: Function, url: str, root: str | Path, **options: Any) -> None:
     """Restores the files in `root`: from the script's own mirror if it has one, else from ours."""
     if not (name := _ARCHIVES.get(options.get("md5", ""))):
         original(url, root, **options)
@@ -149,7 +143,7 @@ def _download(original: _Function, url: str, root: str | Path, **options: Any) -
 
     def download_with_torchvision() -> None:
         utils.download_url(url, root, options.get("filename"), options["md5"])
-        set_aside_changed_files(name, folder)
+        PublishedFolder(name, folder).set_aside_changed_files()
         original(url, root, **options)  # It finds the archive in `root`, and extracts it.
 
     mirror_error = None
@@ -171,11 +165,6 @@ def _download(original: _Function, url: str, root: str | Path, **options: Any) -
         supply.warn_once(f"cifarkit supplies the data, since the mirror failed: {mirror_error}")
 
 
-def _is_defined_in(module: ModuleType, function: object) -> bool:
-    """Tells by a function's globals, since a patch may copy the original's name and module."""
-    return getattr(function, "__globals__", None) is vars(module)
-
-
 def _is_standard(method: object) -> bool:
     """Returns whether a dataset's method is torchvision's own, or our replacement for that."""
-    return _is_defined_in(cifar, method) or getattr(method, "__globals__", None) is globals()
+    return is_library_code(getattr(method, "__func__", None))
