@@ -9,8 +9,7 @@ import pytest
 import cifarkit
 import samples
 from cifarkit import Dataset, IntegrityError
-from cifarkit._core.building import to_labelled
-from cifarkit._reading import export
+from cifarkit._reading import writers
 from cifarkit._reading.published.editions import EDITIONS
 
 TRAIN = {f"data_batch_{k}" for k in range(1, 6)}
@@ -28,7 +27,9 @@ def published_in(folder):
 
 def write_unpublished(dataset, folder, split):
     """Writes as earlier releases did for all data."""
-    export.export({split: to_labelled(dataset)}, folder, "python", overwrite=False, writer=None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(writers, "EDITIONS", {})
+        cifarkit.write(dataset, folder, "python", split)
 
 
 def relabelled(dataset):

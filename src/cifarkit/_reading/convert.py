@@ -11,7 +11,7 @@ from cifarkit._core.building import from_labelled, to_labelled
 from cifarkit._core.dataset import Dataset, Splits
 from cifarkit._core.errors import FormatError, explain_shortage
 from cifarkit._core.known_sets import class_names
-from cifarkit._reading import export, python_export, writers
+from cifarkit._reading import export, writers
 from cifarkit._reading.formats import log, swap
 from cifarkit._reading.formats.choose import for_read
 from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
@@ -162,9 +162,8 @@ def write_all(
     if target.name.endswith((".tar", ".tar.gz", ".tgz", ".zip")):
         raise ValueError(f"{target.name} would be a folder: write a folder, and pack it afterwards")
     with explain_shortage(target):
-        rows = {split: to_labelled(dataset) for split, dataset in splits.items()}
-        writer = python_export.writer_for(rows, target, overwrite) if format_ == "python" else None
-        export.export(rows, target, format_, overwrite, writer)
+        arrays = {split: to_labelled(dataset) for split, dataset in splits.items()}
+        export.export(arrays, target, format_, overwrite)
 
 
 def _dataset(pieces: list[LabelledImages]) -> Dataset:

@@ -21,7 +21,7 @@ from cifarkit._core.system.files import draft_folder, open_atomic, open_durable
 from cifarkit._reading.formats import swap
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.parsing import naming
-from cifarkit._reading.writers import FILE_WRITERS, FOLDER_WRITERS, FolderWriter
+from cifarkit._reading.writers import FILE_WRITERS, FOLDER_WRITERS, folder_writer
 
 FORMATS = tuple(FOLDER_WRITERS | FILE_WRITERS)
 _SplitRows = Mapping[str, LabelledImages]
@@ -34,10 +34,7 @@ class ExistsError(CifarError, FileExistsError):
         super().__init__(problem, advice)
 
 
-def export(
-    splits: _SplitRows, path: Path, format_: str, overwrite: bool, writer: FolderWriter | None
-) -> None:
-    """Writes the splits to a file or a folder. `writer`, if given, replaces the format's own."""
+def export(splits: _SplitRows, path: Path, format_: str, overwrite: bool) -> None:
     fine = _shared_classes([rows.classes for rows in splits.values()])
     coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
     splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
@@ -47,7 +44,7 @@ def export(
         if is_one_file or format_ not in FOLDER_WRITERS:
             _export_file(splits, path, format_, overwrite)
         else:
-            _export_folder(splits, path, format_, overwrite, writer or FOLDER_WRITERS[format_])
+            _export_folder(splits, path, format_, overwrite)
 
 
 def _shared_classes(lists: list[Names]) -> Names:
@@ -71,9 +68,7 @@ def _export_file(splits: _SplitRows, path: Path, format_: str, overwrite: bool) 
         _refuse_overwrite([path] if path.exists() else [], overwrite)  # It may exist by now.
 
 
-def _export_folder(
-    splits: _SplitRows, path: Path, format_: str, overwrite: bool, writer: FolderWriter
-) -> None:
+def _export_folder(splits: _SplitRows, path: Path, format_: str, overwrite: bool) -> None:
     """Writes splits to a folder. Its other splits, and files of other formats, are left alone."""
     if path.exists() and not path.is_dir():
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
@@ -81,6 +76,7 @@ def _export_folder(
         with _draft_folder(path) as draft:
             _recover_swap(path, draft)
     swap.refuse_unfinished(path)
+    writer = folder_writer(format_, splits, path, overwrite)
     lists = writer.encode_classes(next(iter(splits.values())))
     _refuse_overwrite(_entries_to_replace(path, splits, lists, format_), overwrite)
     with _draft_folder(path if path.exists() else path.parent) as draft:

@@ -3,17 +3,23 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from cifarkit._core.arrays import IMAGE_BYTES, Array, LabelledImages
 from cifarkit._core.errors import FormatError
-from cifarkit._core.known_sets import class_names
+from cifarkit._core.known_sets import catalog, class_names
 from cifarkit._core.system.files import CreateFile
 from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._reading import pickler
-from cifarkit._reading.formats.parsing import class_list, columns, images, pixels
+from cifarkit._reading.formats.file_types import arrow
+from cifarkit._reading.formats.parsing import class_list, images, pixels
+from cifarkit._reading.published import remake
+from cifarkit._reading.published.editions import EDITIONS, Edition
+from cifarkit._reading.verify.compare import is_official
 from cifarkit._stored import class_lists
 
 # The characters that are percent-encoded in the name of a class's folder.
@@ -29,9 +35,7 @@ class FolderWriter(NamedTuple):
     """Writes a format that is a folder of files."""
 
     write: Callable[[LabelledImages, str, CreateFile], None]  # Writes the files of one split.
-    encode_classes: Callable[[LabelledImages], dict[str, bytes]] = (
-        lambda _: {}
-    )  # Returns the class lists.
+    encode_classes: Callable[[LabelledImages], dict[str, bytes]]  # The class lists, by file name.
     class_list_names: str = ""  # A pattern for the names of those lists.
 
 
@@ -113,7 +117,7 @@ def write_parquet_file(splits: Mapping[str, LabelledImages], out: IO[bytes]) -> 
     info = json.dumps({"info": {"features": {"img": {"_type": "Image"}, **features}}})
     cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
     types = {"img": cell, **dict.fromkeys(labels, pa.int64())}
-    schema = pa.schema(types, {b"huggingface": info, columns.SPLIT_KEY: split})
+    schema = pa.schema(types, {b"huggingface": info, arrow.SPLIT_KEY: split})
     options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
     with pq.ParquetWriter(out, schema, write_statistics=list(labels), **options) as writer:
         for start in range(0, len(rows), pixels.CHUNK_IMAGES):
@@ -167,7 +171,47 @@ FOLDER_WRITERS = {
         write_binary, encode_binary_classes, r"(batches\.meta|(fine|coarse)_label_names)\.txt"
     ),
     "python": FolderWriter(write_python, encode_python_classes, r"(batches\.)?meta"),
-    "parquet": FolderWriter(write_parquet),
+    "parquet": FolderWriter(write_parquet, lambda _: {}),
     "folder": FolderWriter(write_folder, encode_folder_classes, r"(coarse_)?classes\.txt"),
 }
 FILE_WRITERS = {"parquet": write_parquet_file, "npz": write_npz}
+
+
+def folder_writer(
+    format_: str, splits: Mapping[str, LabelledImages], folder: Path, overwrite: bool
+) -> FolderWriter:
+    """Returns the format's writer. For python, it writes official splits as the published files."""
+    edition = _edition_with_classes_of(splits)
+    if format_ != "python" or edition is None:
+        return FOLDER_WRITERS[format_]
+    entry = catalog.ENTRIES[edition.name]
+    official = [s for s in entry.splits if s in splits and is_official([splits[s]], entry, s)]
+
+    def write(rows: LabelledImages, split: str, create: CreateFile) -> None:
+        if split not in official:
+            write_python(rows, split, create)
+            return
+        for file in edition.batches[split]:
+            with create(file) as out:
+                out.writelines(remake.content(edition, file, splits))
+
+    def encode_classes(rows: LabelledImages) -> dict[str, bytes]:
+        """Keeps the class list that the folder has, unless official data may overwrite it."""
+        ours = encode_python_classes(rows)[edition.meta]
+        published = b"".join(remake.content(edition, edition.meta, splits))
+        with suppress(OSError):
+            present = (folder / edition.meta).read_bytes()
+            if present == published or (present == ours and not overwrite):
+                return {edition.meta: present}
+        return {edition.meta: published if official else ours}
+
+    return FolderWriter(write, encode_classes)
+
+
+def _edition_with_classes_of(splits: Mapping[str, LabelledImages]) -> Edition | None:
+    lists = {(rows.classes, rows.coarse_classes) for rows in splits.values()}
+    for name, edition in EDITIONS.items():
+        entry = catalog.ENTRIES[name]
+        if lists == {(entry.classes, tuple(entry.superclasses))}:
+            return edition
+    return None

@@ -143,6 +143,14 @@ def test_what_is_no_column_of_images(read, column):
         read(table(image=column, label=[0, 1]))
 
 
+@pytest.mark.parametrize(
+    "cell", [NHWC[1].tobytes(), samples.png(SMOOTH[1], "BMP")[:3072]], ids=["HWC", "cut BMP"]
+)
+def test_bare_bytes_among_image_files_are_refused(decode, cell):
+    with pytest.raises(FormatError, match="both image files and cells of 3,072 bare bytes"):
+        decode([FILES[0], cell])
+
+
 def test_a_column_of_splits(read):
     content = table(img=CELLS[:3], label=[2, 0, 1], split=["train", "test", "train"])
     samples.assert_holds(read(content, "train"), IMAGES[[0, 2]], [2, 1])

@@ -344,10 +344,9 @@ def test_jpeg_inside_tiff_counts_as_lossy(read):
 def test_random_damage_is_refused_alike_whatever_pillow_has_been_told(monkeypatch, kind):
     def decoded(content, is_lenient):
         monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", is_lenient)
-        out = np.zeros((1, 3, 32, 32), np.uint8)
         with suppress(images.UndecodableError):
-            images.decode([content], out)
-        return out.tobytes()
+            return images.decode([content], 1, "file")[0].tobytes()
+        return bytes(3072)
 
     file, rng = samples.png(IMAGES[0], kind), np.random.default_rng(0)
     assert decoded(file, True) == decoded(file, False) != bytes(3072)
@@ -359,4 +358,4 @@ def test_random_damage_is_refused_alike_whatever_pillow_has_been_told(monkeypatc
 def test_other_threads_keep_pillows_setting_during_a_read(monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     files = (FILES[0] for _ in range(3) if ImageFile.LOAD_TRUNCATED_IMAGES)
-    assert images.decode(files, np.empty((3, 3, 32, 32), np.uint8)).rows == 3
+    assert np.array_equal(images.decode(files, 3, "files")[0], IMAGES[[0, 0, 0]])

@@ -10,14 +10,7 @@ from cifarkit._core.errors import NotFoundError
 from cifarkit._core.system.files import DownloadedCopy, not_found_error
 from cifarkit._reading.formats import swap
 from cifarkit._reading.formats.file_types import FILE_TYPES
-from cifarkit._reading.formats.layouts import (
-    class_folders,
-    label_table,
-    named_images,
-    shards,
-    sniff,
-    webdataset,
-)
+from cifarkit._reading.formats.layouts import class_folders, label_table, shards, sniff, webdataset
 from cifarkit._reading.formats.layouts.array_pairs import pair_files
 from cifarkit._reading.formats.layouts.candidate import ARCHIVES, Candidate
 from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy
@@ -205,7 +198,7 @@ def _image_copies(items: list[Candidate], root: str) -> list[DatasetCopy]:
     """Tries each way to label image files in turn, on the files that earlier ways have left."""
     with_tables, items = label_table.copies(items, root)
     with_label_files, items = webdataset.copies(items, root)
-    in_folders = map(named_images.label_by_file_names, class_folders.copies(items, root))
+    in_folders = map(class_folders.label_by_file_names, class_folders.copies(items, root))
     labelled = [copy for copy in in_folders if copy.labelled_splits()]
     taken = {item for copy in labelled for some in copy.folders.values() for item in some}
     items = [item for item in items if item not in taken]

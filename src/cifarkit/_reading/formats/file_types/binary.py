@@ -7,7 +7,6 @@ import numpy as np
 from cifarkit._core.arrays import IMAGE_BYTES, IMAGE_SHAPE
 from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._core.system.files import File
-from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, naming, pixels
 from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn
@@ -64,6 +63,3 @@ def _label_bytes(file: File) -> int:
     is_named_for_data = naming.split_in(file.name) or naming.set_in(file.name)
     kind = FormatError if is_named_for_data else damage.NotADatasetError
     raise kind(f"{file.where}: {problem}.", REPLACE_IT)
-
-
-FILE_TYPE = FileType(None, r".*\.bin", decode, is_official=True)

@@ -11,7 +11,6 @@ import numpy as np
 from cifarkit._core.arrays import IMAGE_BYTES, Array
 from cifarkit._core.errors import FormatError, error_summary
 from cifarkit._core.system.files import CHUNK, File
-from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, pixels, roles, text
 from cifarkit._reading.formats.parsing.labels import (
@@ -169,7 +168,3 @@ def _may_be_labels(cells: list[str]) -> bool:
     numbers = zip(cells, map(text.whole_number, cells), strict=True)
     are_fit = all(cell[:1].isalpha() if n is None else n < 100 for cell, n in numbers)
     return are_fit and not may_be_ids(cells)
-
-
-# No name suggests this type: by its name alone, a .csv file is a label table.
-FILE_TYPE = FileType(None, r"(?!)", decode, is_fallback=True)

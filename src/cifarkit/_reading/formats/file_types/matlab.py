@@ -10,7 +10,6 @@ from typing import IO, Any
 import numpy as np
 
 from cifarkit._core.system.files import CHUNK, File
-from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, fields
 from cifarkit._reading.formats.parsing.labels import DecodedRows
@@ -118,6 +117,3 @@ def _check_length(data: Any, size: int) -> Any:
     if len(data) != size:
         raise EOFError
     return data
-
-
-FILE_TYPE = FileType(rb"MATLAB 5\.0", r".*\.mat", decode, variables=variables, is_official=True)

@@ -10,7 +10,6 @@ from numpy.lib import format as npy
 
 from cifarkit._core.errors import FormatError
 from cifarkit._core.system.files import File, read_into
-from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget, FatalError
 from cifarkit._reading.formats.parsing import archive, damage, fields
 from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
@@ -68,7 +67,3 @@ def decode_npz(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRow
         raise FormatError(*error.args) from error
     with explain_object_arrays(arrays):
         return fields.decode(arrays, file.where)
-
-
-NPY = FileType(rb"\x93NUMPY", r".*\.npy", decode, can_name_splits=False, is_fallback=True)
-NPZ = FileType(rb"PK\x03\x04.{26}[\w .-]*\.npy", r".*\.npz", decode_npz, holds_splits=True)

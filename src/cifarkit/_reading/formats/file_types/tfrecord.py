@@ -8,7 +8,6 @@ from typing import IO, Any
 
 from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.system.files import File
-from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, images, label_arrays, roles
 from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, read_label_columns
@@ -122,8 +121,3 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
         if byte < 0x80:
             return number - (number >> 63 << 64), at + k + 1
     raise ValueError("a record is not a tf.train.Example")
-
-
-_MAGIC = rb".{3}\0{5}.{4}\n[\x80-\xff]{0,2}[\0-\x7f]\n"
-_NAME = r".*\.(tfrecords?|tfrec)(-\d+-of-\d+)?"
-FILE_TYPE = FileType(_MAGIC, _NAME, decode, can_name_splits=False, is_fallback=True)

@@ -13,20 +13,15 @@ import numpy as np
 
 from cifarkit._core.arrays import Array
 from cifarkit._core.system.files import File, read_into, seekable
-from cifarkit._reading.formats.file_types.record import FileType
 from cifarkit._reading.formats.limits import Budget
-from cifarkit._reading.formats.parsing import archive, damage, nested
-from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
+from cifarkit._reading.formats.parsing import archive, damage
 from cifarkit._reading.formats.parsing.unpickle import DictStandIn, StandIns, as_text, unpickle
-
-# What torch wrote before 1.6, and still writes inside a plain pickle, starts with this number.
-_LEGACY_MAGIC = rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 
 _TYPES = {"Byte": "u1", "Char": "i1", "Short": "i2", "Int": "i4", "Long": "i8", "Bool": "b1"}
 _TYPES |= {"Half": "f2", "Float": "f4", "Double": "f8"}
 
 
-class TensorUnpickler:
+class _TensorUnpickler:
     """Unpickles tensors as views of empty storages, which are filled afterwards."""
 
     def __init__(self, file: File, budget: Budget) -> None:
@@ -83,22 +78,23 @@ class TensorUnpickler:
 
     def _from_bytes(self, content: bytes) -> object:
         self._budget.spend(len(content), self._file.where)
-        return TensorUnpickler(self._file, self._budget).load_legacy(io.BytesIO(content))
+        return _TensorUnpickler(self._file, self._budget).load_legacy(io.BytesIO(content))
 
 
-def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows] | SingleArray:
-    return nested.decode(load(stream, file, budget), file.where, budget)
+def load_pickle(stream: IO[bytes], file: File, budget: Budget) -> object:
+    """Reads a plain pickle, which can hold tensors too."""
+    return _TensorUnpickler(file, budget).unpickle(stream, has_storages=False)
 
 
 def load(stream: IO[bytes], file: File, budget: Budget) -> Any:
-    stream, reader = seekable(stream), TensorUnpickler(file, budget)
+    stream, reader = seekable(stream), _TensorUnpickler(file, budget)
     is_zip = stream.read(2) == b"PK"
     stream.seek(0)
     with damage.as_format_error(file.where, "a readable torch file"):
         return _from_zip(stream, reader, file, budget) if is_zip else reader.load_legacy(stream)
 
 
-def _from_zip(stream: IO[bytes], reader: TensorUnpickler, file: File, budget: Budget) -> object:
+def _from_zip(stream: IO[bytes], reader: _TensorUnpickler, file: File, budget: Budget) -> object:
     with zipfile.ZipFile(stream) as packed:
         members = archive.list_zip_members(packed, file.where, budget)
         by_name = {member.filename.partition("/")[2]: member for member in members}
@@ -112,8 +108,3 @@ def _from_zip(stream: IO[bytes], reader: TensorUnpickler, file: File, budget: Bu
             with packed.open(member) as content:
                 read_into(storage, content)
     return value
-
-
-# torch pads the first member's header with a field that it marks FB.
-_MAGIC = rb"PK\x03\x04.{26}[^/]{1,255}/data\.pklFB|" + _LEGACY_MAGIC
-FILE_TYPE = FileType(_MAGIC, r".*\.pth?", decode, is_fallback=True)

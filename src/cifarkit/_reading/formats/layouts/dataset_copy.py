@@ -7,9 +7,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
-import numpy as np
-
-from cifarkit._core.arrays import IMAGE_SHAPE, LabelledImages, Uint8Array
+from cifarkit._core.arrays import LabelledImages, Uint8Array
 from cifarkit._core.errors import CifarError, FormatError
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._reading.formats.file_types import FILE_TYPES
@@ -132,16 +130,15 @@ class ImageFilesCopy(DatasetCopy):
 
     def _decode(self, split: str) -> list[DecodedRows]:
         ((labels, coarse),) = self._columns(split)
-        pixels, lossy = read_images(self._image_files(split))
+        pixels, lossy = read_images(self._image_files(split), self.where)
         return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
 
 
-def read_images(items: list[Candidate]) -> tuple[Uint8Array, str | None]:
+def read_images(items: list[Candidate], where: str) -> tuple[Uint8Array, str | None]:
     """Returns the pixels of these image files, and their type if it is lossy."""
-    out = np.empty((len(items), *IMAGE_SHAPE), np.uint8)
     try:
-        return out, images.decode((item.image() for item in items), out).lossy
+        return images.decode((item.image() for item in items), len(items), where)
     except images.UndecodableError as error:
-        item = items[error.row]
+        item = items[error.index]
         sniff.refuse_unusable(item.image()[: sniff.HEAD], 1, item.file.where, "image")
         raise error.about(f"{item.file.where}:") from error

@@ -144,9 +144,7 @@ def copies(
         table = tables.without_header(item.content(), where) if headerless else item.table()
         join = table and TableJoin(item, table, by_folder)
         if join and join.covered and (join.table.has_header or _holds_labels(join, bool(chosen))):
-            is_in_split = naming.split_of_folder(folder)
-            home = naming.parent_of_splits(folder, root) if is_in_split else folder
-            homes[home].append(join)
+            homes[naming.home_of(folder, root)].append(join)
             used |= {image.item.file.folder for image in join.covered}
             used = used.union(*(_below(top, by_folder) for top in join.copies))
     found = [LabelTables(home, joins, items, bool(chosen)) for home, joins in homes.items()]

@@ -64,7 +64,7 @@ class _ShardFolder:
         while not named and top != root and re.match(r"(?!split=)\w+=", os.path.split(top)[1]):
             top = os.path.split(top)[0]
         is_split = (split := naming.split_of_folder(top)) and named <= {split}
-        self._home = naming.parent_of_splits(top, root) if is_split else top
+        self._home = naming.home_of(top, root) if is_split else top
         self._split_name = os.path.split(top)[1].lower() if is_split else None
         self._names, self._is_partition = names, top != path
 

@@ -4,7 +4,7 @@ import re
 
 from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._core.system.files import is_web_page
-from cifarkit._reading.formats.file_types import FILE_TYPES, binary, csv
+from cifarkit._reading.formats.file_types import binary, csv
 from cifarkit._reading.formats.parsing import damage, naming, text
 
 HEAD = 8192  # Bytes that are enough to tell.
@@ -23,18 +23,37 @@ _FOREIGN = {
         damage.TFDS_ADVICE,
     ),
 }
+# What torch wrote before 1.6 starts with this number. Its zip has a field that it marks FB.
+_LEGACY_TORCH = rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
+# A pattern for the first bytes of each kind of file that has a header. The first match counts.
 _MAGIC = {
     "tar": rb"\x1f\x8b\x08|.{257}ustar",
-    **{name: each.magic for name, each in FILE_TYPES.items() if each.magic},
-    "zip": rb"PK\x03\x04|PK\x05\x06",  # After the file types, since some of those are zips.
+    "python": rb"\x80[\x02-\x05][}\x95\](c]|\(dp\d|\}q[\x00\x01]",
+    "matlab": rb"MATLAB 5\.0",
+    "parquet": rb"PAR1",
+    "npz": rb"PK\x03\x04.{26}[\w .-]*\.npy",
+    "npy": rb"\x93NUMPY",
+    "arrow": rb"ARROW1|\xff{4}.{3}\0",
+    "tfrecord": rb".{3}\0{5}.{4}\n[\x80-\xff]{0,2}[\0-\x7f]\n",
+    "torch": rb"PK\x03\x04.{26}[^/]{1,255}/data\.pklFB|" + _LEGACY_TORCH,
+    "zip": rb"PK\x03\x04|PK\x05\x06",  # After npz and torch, which are zips too.
     "image": rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|P6\s",
     "table": rb'\s*\{\s*"labels"\s*:\s*\[\s*\[',
     "unsupported": rb"|".join(_FOREIGN),
 }
+# A pattern for the whole name, in lower case. Only its content makes a .csv a table of pixels.
 _NAMED = {
     "tar": r".*\.(tar|gz|tgz|7z|rar|tar\.bz2|tar\.xz)",
     "zip": r".*\.zip",
-    **{name: each.suffixes for name, each in FILE_TYPES.items()},
+    "binary": r".*\.bin",
+    "python": r".*\.(pkl|pickle)|data_batch_\d+|test_batch|train|test",
+    "matlab": r".*\.mat",
+    "parquet": r".*\.(parquet|pq)",
+    "npz": r".*\.npz",
+    "npy": r".*\.npy",
+    "arrow": r".*\.(arrow|feather)",
+    "tfrecord": r".*\.(tfrecords?|tfrec)(-\d+-of-\d+)?",
+    "torch": r".*\.pth?",
     "image": r".*\.(png|jpe?g|jfif|bmp|webp|gif|tiff?|p[pgbn]m|tga|avif|heic|jxl|jp2)",
     "table": r".*\.(csv|tsv)|.*label.*\.txt|dataset\.json",
     "label": r".*\.(cls|cls\.txt|label)",

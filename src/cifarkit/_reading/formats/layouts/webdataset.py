@@ -55,9 +55,8 @@ def _label_kind(items: list[Candidate]) -> str | None:
 def _locate_shard(shard: str, is_archive: bool, root: str) -> tuple[str, str, str]:
     """Returns the folder that holds the whole copy, and the shard's split and series."""
     folder, name = os.path.split(shard) if is_archive else (shard, "")
-    series, in_folder = naming.packed_shard(name).series, naming.split_of_folder(folder)
-    home = naming.parent_of_splits(folder, root) if in_folder else folder
-    return home, naming.split_in(name) or in_folder or naming.UNSPLIT, series if name else ""
+    split = naming.split_in(name) or naming.split_of_folder(folder) or naming.UNSPLIT
+    return naming.home_of(folder, root), split, naming.packed_shard(name).series if name else ""
 
 
 class WebDataset(ImageFilesCopy):

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -36,17 +36,9 @@ _LOSSLESS, _RAW = "lossless", "raw"
 _SAVE_AGAIN = "Save every image as a 32 x 32 PNG file, or all of them as one uint8 array."
 
 
-class DecodeSummary(NamedTuple):
-    """Summarises the files that `decode` has read."""
-
-    rows: int
-    lossy: str | None  # The type of the files, if any is of one that loses detail.
-    are_raw: bool  # They are all raw pixels, which may be CHW or HWC.
-
-
 class UndecodableError(Exception):
-    def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
+    def __init__(self, index: int, problem: str) -> None:
+        self.index, self.problem = index, problem
 
     def about(self, what: str) -> FormatError:
         """Returns the error for the user, in which `what` names the file or the row."""
@@ -55,31 +47,35 @@ class UndecodableError(Exception):
         return damage.NotADatasetError(f"{what} {self.problem}.", _SAVE_AGAIN)
 
 
-def decode(files: Iterable[bytes | None], out: Uint8Array, *, raw: bool = False) -> DecodeSummary:
-    """Decodes the files into the first rows of `out`, which is (N, 3, 32, 32).
+def decode(
+    files: Iterable[bytes | None], count: int, where: str, *, raw: bool = False
+) -> tuple[Uint8Array, str | None]:
+    """Returns the CHW images in `count` files, and the files' type if it loses detail.
 
-    With `raw`, 3,072 bare bytes count as a file too, and keep their order.
+    With `raw`, 3,072 bare bytes count as a file too.
     """
+    out = np.empty((count, *IMAGE_SHAPE), np.uint8)
     numbered = enumerate(files)
     stacks = iter(lambda: list(islice(numbered, _STACK_SIZE)), [])
     kinds: set[str] = set()
-    decode_stack = partial(_decode_stack, out, raw, kinds)
-    count = sum(map_ahead(decode_stack, stacks, default_threads()))
-    return DecodeSummary(count, min(kinds & _LOSSY, default=None), kinds == {_RAW})
+    found = sum(map_ahead(partial(_decode_stack, out, raw, kinds), stacks, default_threads()))
+    if found != count:
+        raise damage.malformed(where, f"it has {found:,} images but {count:,} labels")
+    if kinds == {_RAW}:
+        return pixels.to_chw(out.reshape(count, -1), where), None
+    if _RAW in kinds:  # Such a cell is more likely a damaged file, and its order is unknown.
+        raise damage.malformed(where, "it has both image files and cells of 3,072 bare bytes")
+    return out, min(kinds & _LOSSY, default=None)
 
 
 def decode_cells(
     cells: Iterable[bytes | None], rows: int, where: str
 ) -> tuple[Uint8Array, str | None]:
-    """Decodes a table's image files or bare pixels. Returns them, and their type if it is lossy."""
-    out = np.empty((rows, *IMAGE_SHAPE), np.uint8)
+    """Decodes a table's column of image files or bare pixels. An error names the row."""
     try:
-        found = decode(cells, out, raw=True)
+        return decode(cells, rows, where, raw=True)
     except UndecodableError as error:
-        raise error.about(f"{where}: the image in row {error.row}") from error
-    if found.rows != rows:
-        raise damage.malformed(where, f"it has {found.rows:,} images but {rows:,} labels")
-    return pixels.to_chw(out.reshape(rows, -1), where) if found.are_raw else out, found.lossy
+        raise error.about(f"{where}: the image in row {error.index}") from error
 
 
 def encode(images: Uint8Array) -> Iterator[bytes]:
@@ -108,7 +104,7 @@ def _decode_stack(
     if any(simple):
         kinds.add(_LOSSLESS)
     pairs = zip(simple, stack, strict=True)
-    scanlines = [png or _decode_with_pillow(file, row, raw, kinds) for png, (row, file) in pairs]
+    scanlines = [png or _decode_with_pillow(file, k, raw, kinds) for png, (k, file) in pairs]
     # Filters refer to the line above, which for an image's first line is black: put one there.
     tall = bytes(_LINE).join([b"", *scanlines])
     size = SIDE, (1 + SIDE) * len(stack)
@@ -133,12 +129,12 @@ def _inflate_simple_png(file: bytes, library: ModuleType) -> bytes | None:
     return lines if is_valid else None
 
 
-def _decode_with_pillow(file: bytes | None, row: int, raw: bool, kinds: set[str]) -> bytes:
+def _decode_with_pillow(file: bytes | None, index: int, raw: bool, kinds: set[str]) -> bytes:
     """Opens any other image file with Pillow, and returns its scanlines."""
     from PIL import Image, UnidentifiedImageError
 
     if not file:
-        raise UndecodableError(row, "is missing" if file is None else "is empty")
+        raise UndecodableError(index, "is missing" if file is None else "is empty")
     try:
         with _open(file) as image:
             if image.size != (SIDE, SIDE):
@@ -166,7 +162,7 @@ def _decode_with_pillow(file: bytes | None, row: int, raw: bool, kinds: set[str]
             problem += f", nor 3,072 bare pixel values: it has {len(file):,} bytes" if raw else ""
         else:
             problem = f"is damaged: {error_summary(error)}"
-    raise UndecodableError(row, problem)
+    raise UndecodableError(index, problem)
 
 
 class _StrictStream(io.BytesIO):

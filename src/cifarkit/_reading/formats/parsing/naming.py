@@ -76,11 +76,13 @@ def split_of_folder(folder: str) -> str | None:
     return named.lastgroup if named else None
 
 
-def parent_of_splits(folder: str, root: str) -> str:
-    """Returns the folder that holds all the splits' folders, even for a doubled train/train."""
+def home_of(folder: str, root: str) -> str:
+    """Returns the folder itself or, if it is a split's, the one that holds all the splits."""
+    if not (split := split_of_folder(folder)):
+        return folder
     parent = os.path.split(folder)[0]
-    doubled = root not in (folder, parent) and split_of_folder(parent) == split_of_folder(folder)
-    return parent_of_splits(parent, root) if doubled else parent
+    is_doubled = root not in (folder, parent) and split_of_folder(parent) == split  # train/train
+    return home_of(parent, root) if is_doubled else parent
 
 
 def set_in(name: str) -> str | None:

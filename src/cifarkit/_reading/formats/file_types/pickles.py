@@ -1,10 +1,15 @@
-"""Flattens the tuples, lists and dicts of a pickle into named arrays, for fields.py."""
+"""Reads pickles, such as the batches of the python edition, and files from `torch.save`.
+
+Their tuples, lists and dicts are flattened into named arrays, which parsing/fields.py interprets.
+"""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
+from cifarkit._core.system.files import File
+from cifarkit._reading.formats.file_types import torch
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, fields, pixels
 from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
@@ -16,8 +21,20 @@ _MAX_CONTAINER_SIZE = 16  # A longer list is data, and not a container of arrays
 KeyPath = tuple[str, ...]  # The keys that lead to a value.
 
 
-def decode(value: Any, where: str, budget: Budget) -> list[DecodedRows] | SingleArray:
-    values, parents = named_values(value, where, budget)
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows] | SingleArray:
+    return _interpret(torch.load_pickle(stream, file, budget), file.where, budget)
+
+
+def decode_torch(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows] | SingleArray:
+    return _interpret(torch.load(stream, file, budget), file.where, budget)
+
+
+def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
+    return _named_values(torch.load_pickle(stream, file, budget), file.where, budget)[0]
+
+
+def _interpret(value: Any, where: str, budget: Budget) -> list[DecodedRows] | SingleArray:
+    values, parents = _named_values(value, where, budget)
     unopened = [each for each in values.values() if isinstance(each, list | dict)]
     if _holds_images(unopened, where, budget):
         cause = "some of its images lie too deep, in a long list or under a key that is not text"
@@ -27,7 +44,7 @@ def decode(value: Any, where: str, budget: Budget) -> list[DecodedRows] | Single
     return fields.decode(values, where, parents)
 
 
-def named_values(value: Any, where: str, budget: Budget) -> tuple[dict[str, Any], Parents]:
+def _named_values(value: Any, where: str, budget: Budget) -> tuple[dict[str, Any], Parents]:
     """Returns the values under names such as "train_data" or "0_1", and what each is inside."""
     values, parents = {}, {}
     for path, leaf in _leaves((), value, where, budget):
