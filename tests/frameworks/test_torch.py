@@ -113,7 +113,7 @@ def test_a_position_remembers_its_global_batch_when_ranks_come_or_go(monkeypatch
     loader = tensors(drop_last=True)
     loader.load_state_dict(loader.state_dict() | {"step": 1})
     with monkeypatch.context() as joined:
-        joined.setattr(cifarkit.torch, "_resolve_ranks", lambda *_: {"rank": 1, "world_size": 2})
+        joined.setattr(cifarkit.torch.Loader, "_ranks", lambda _: {"rank": 1, "world_size": 2})
         with pytest.raises(ValueError, match="global_batch_size is 8 in the state and 16 here"):
             next(iter(loader))
         loader.set_epoch(1)
