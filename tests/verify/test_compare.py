@@ -48,9 +48,9 @@ def test_the_report_names_the_first_rows(tiny10):
     report = verify(dataset(tiny10, rows))
     assert report.examples["missing"] == (0, 1, 2, 3, 4)
     assert str(report) == (
-        "modified: 42 rows that differ from cifar10/train; 11 missing (rows 0, 1, 2, 3, 4, ...); "
-        "1 altered (row 2); 1 relabelled (row 3); 1 duplicated (row 40); "
-        "1 from the test split (row 41)"
+        "modified: 42 images that differ from cifar10/train; "
+        "11 missing (indices 0, 1, 2, 3, 4, ...); 1 altered (index 2); 1 relabelled (index 3); "
+        "1 duplicated (index 40); 1 from the test split (index 41)"
     )
 
 

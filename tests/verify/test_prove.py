@@ -80,9 +80,9 @@ def test_a_flipped_byte_is_traced_to_its_file(tiny10, tmp_path, refused, at, wha
 @pytest.mark.parametrize(
     ("column", "value", "kind", "words"),
     [
-        ("labels", 100, FormatError, "row 7 has the label 100"),
-        ("coarse", 20, FormatError, "row 7 has the coarse label 20"),
-        ("images", 0, IntegrityError, "1 altered (row 7)"),
+        ("labels", 100, FormatError, "image 7 has the label 100"),
+        ("coarse", 20, FormatError, "image 7 has the coarse label 20"),
+        ("images", 0, IntegrityError, "1 altered (index 7)"),
     ],
 )
 def test_a_wrong_row(tiny100, tmp_path, refused, edition, column, value, kind, words):
@@ -95,7 +95,7 @@ def test_a_wrong_row(tiny100, tmp_path, refused, edition, column, value, kind, w
 def test_a_label_that_is_right_only_as_a_byte(tiny10, tmp_path, refused, offset):
     tiny10.test.labels[0] += offset
     samples.folder(tmp_path, tiny10.files("python"))
-    refused(FormatError, "row 0 has the label", "outside 0 to", source=tmp_path)
+    refused(FormatError, "image 0 has the label", "outside 0 to", source=tmp_path)
 
 
 def test_coarse_labels_are_checked(tiny100, tmp_path, refused):
@@ -104,7 +104,7 @@ def test_coarse_labels_are_checked(tiny100, tmp_path, refused):
     refused(
         IntegrityError,
         "train.bin: modified",
-        "1 relabelled (row 3)",
+        "1 relabelled (index 3)",
         name="cifar100",
         source=tmp_path,
     )
@@ -117,7 +117,7 @@ def test_a_file_cut_between_records_is_no_shorter_dataset(tiny10, tmp_path, refu
     samples.folder(tmp_path, files)
     refused(
         IntegrityError,
-        f"data_batch_3.bin: holds {rows} rows",
+        f"data_batch_3.bin: holds {rows} images",
         "1 missing" if rows else "",
         source=tmp_path,
     )

@@ -70,22 +70,23 @@ def _open_member(tar: File, name: str) -> Iterator[IO[bytes]]:
     raise NotFoundError(f"{tar.where}: holds no {name}.", REPLACE_IT)
 
 
-def array(file: File, rows: range | None = None) -> Array:
-    """Reads a .npy file, or only these rows of it."""
+def array(file: File, span: range | None = None) -> Array:
+    """Reads a .npy file, or only this range of its first axis."""
     with file.open() as stream:
         (count, *shape), fortran, dtype = npy.header(stream)
-        rows = range(count) if rows is None else rows
-        if rows.stop > count or (fortran and len(rows) < count):
-            raise FormatError(f"{file.where}: does not have rows {rows} in one piece.", _REPORT_IT)
+        span = range(count) if span is None else span
+        if span.stop > count or (fortran and len(span) < count):
+            problem = f"{file.where}: does not have the indices in {span} in one piece."
+            raise FormatError(problem, _REPORT_IT)
         size = math.prod(shape) * dtype.itemsize
-        stream.seek(rows.start * size, io.SEEK_CUR)
-        flat = np.frombuffer(stream.read(len(rows) * size), dtype)
-    return flat.reshape((len(rows), *shape), order="F" if fortran else "C")
+        stream.seek(span.start * size, io.SEEK_CUR)
+        flat = np.frombuffer(stream.read(len(span) * size), dtype)
+    return flat.reshape((len(span), *shape), order="F" if fortran else "C")
 
 
-def images(file: File, rows: range | None = None) -> Uint8Array:
+def images(file: File, span: range | None = None) -> Uint8Array:
     """Reads a .npy file of HWC images, and returns them as CHW."""
-    pixels = array(file, rows)
+    pixels = array(file, span)
     if pixels.dtype != np.uint8 or pixels.shape[1:] != (SIDE, SIDE, 3):
         raise FormatError(f"{file.where}: holds {pixels.dtype} {pixels.shape}.", _REPORT_IT)
     return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))

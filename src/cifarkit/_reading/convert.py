@@ -68,7 +68,7 @@ def read_all(
 
 
 def _whole_split(copy: DatasetCopy, split: str) -> list[LabelledImages]:
-    pieces = copy.rows(split)
+    pieces = copy.read_split(split)
     copy.refuse_missing_batches(split, lambda: are_first_batches(pieces))
     return pieces
 

@@ -24,7 +24,7 @@ from cifarkit._reading.formats.parsing import naming
 from cifarkit._reading.writers import FILE_WRITERS, FOLDER_WRITERS, folder_writer
 
 FORMATS = tuple(FOLDER_WRITERS | FILE_WRITERS)
-_SplitRows = Mapping[str, LabelledImages]
+_DataBySplit = Mapping[str, LabelledImages]
 _draft_folder = partial(draft_folder, prefix=".cifarkit.")
 
 
@@ -34,10 +34,10 @@ class ExistsError(CifarError, FileExistsError):
         super().__init__(problem, advice)
 
 
-def export(splits: _SplitRows, path: Path, format_: str, overwrite: bool) -> None:
-    fine = _shared_classes([rows.classes for rows in splits.values()])
-    coarse = _shared_classes([rows.coarse_classes for rows in splits.values()])
-    splits = {s: replace(rows, classes=fine, coarse_classes=coarse) for s, rows in splits.items()}
+def export(splits: _DataBySplit, path: Path, format_: str, overwrite: bool) -> None:
+    fine = _shared_classes([data.classes for data in splits.values()])
+    coarse = _shared_classes([data.coarse_classes for data in splits.values()])
+    splits = {s: replace(data, classes=fine, coarse_classes=coarse) for s, data in splits.items()}
     path = Path(os.path.realpath(path))  # Write through a link, as any program would.
     is_one_file = format_ in FILE_WRITERS and path.suffix == f".{format_}" and len(splits) == 1
     with explain_write_failure(path):
@@ -59,7 +59,7 @@ def _shared_classes(lists: list[Names]) -> Names:
     return longest
 
 
-def _export_file(splits: _SplitRows, path: Path, format_: str, overwrite: bool) -> None:
+def _export_file(splits: _DataBySplit, path: Path, format_: str, overwrite: bool) -> None:
     if path.is_dir():
         raise ExistsError(f"{path}: is a folder.", f"Give the path of a new .{format_} file.")
     _refuse_overwrite([path] if path.exists() else [], overwrite)
@@ -68,7 +68,7 @@ def _export_file(splits: _SplitRows, path: Path, format_: str, overwrite: bool) 
         _refuse_overwrite([path] if path.exists() else [], overwrite)  # It may exist by now.
 
 
-def _export_folder(splits: _SplitRows, path: Path, format_: str, overwrite: bool) -> None:
+def _export_folder(splits: _DataBySplit, path: Path, format_: str, overwrite: bool) -> None:
     """Writes splits to a folder. Its other splits, and files of other formats, are left alone."""
     if path.exists() and not path.is_dir():
         raise ExistsError(f"{path}: is a file.", "Remove it, or give the path of a folder.")
@@ -84,8 +84,8 @@ def _export_folder(splits: _SplitRows, path: Path, format_: str, overwrite: bool
         for name, content in lists.items():
             with _create(new, name) as out:
                 out.write(content)
-        for split, rows in splits.items():
-            writer.write(rows, split, partial(_create, new))
+        for split, data in splits.items():
+            writer.write(data, split, partial(_create, new))
         if not path.exists():
             renames.rename(new, path)
             return
@@ -104,7 +104,7 @@ def _export_folder(splits: _SplitRows, path: Path, format_: str, overwrite: bool
 
 
 def _entries_to_replace(
-    path: Path, splits: _SplitRows, lists: dict[str, bytes], format_: str
+    path: Path, splits: _DataBySplit, lists: dict[str, bytes], format_: str
 ) -> list[Path]:
     entries = sorted(path.iterdir()) if path.exists() else []
     held = {entry: split for entry in entries if (split := _split_of_entry(entry, format_))}
@@ -120,7 +120,7 @@ def _entries_to_replace(
 
 
 def _split_of_entry(entry: Path, format_: str) -> str | None:
-    """Returns the split that `read` would take `entry` for, if it has only rows in this format."""
+    """Returns the split that `read` would take `entry` for, if it has only data in this format."""
     if format_ != "folder":
         series = naming.shard(entry.name).series
         is_ours = entry.is_file() and sniff.by_name(entry.name) == format_

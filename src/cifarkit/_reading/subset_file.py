@@ -74,7 +74,9 @@ def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
             problem = f"{drawn_from}, not {parent!r}."
             raise IntegrityError(problem, advice if expected["origin"] else _GIVE_IT)
         if not np.isin(ids, parent._ids).all():
-            raise IntegrityError(f"{drawn_from}, and {parent!r} lacks some of its rows.", _GIVE_IT)
+            raise IntegrityError(
+                f"{drawn_from}, and {parent!r} lacks some of its images.", _GIVE_IT
+            )
         order = np.argsort(parent._ids)
         subset = parent.select(order[np.searchsorted(parent._ids[order], ids)])
         subset = subset.with_labels(content["labels"], content["classes"])

@@ -39,68 +39,68 @@ class FolderWriter(NamedTuple):
     class_list_names: str = ""  # A pattern for the names of those lists.
 
 
-def batch_files(split: str, rows: int, suffix: str, coarse: bool) -> dict[str, slice]:
-    """Maps file names to their rows, as in CIFAR-100 if `coarse`, or else as in CIFAR-10."""
+def batch_files(split: str, count: int, suffix: str, coarse: bool) -> dict[str, slice]:
+    """Maps file names to their images, as in CIFAR-100 if `coarse`, or else as in CIFAR-10."""
     if coarse or split != "train":
         return {f"{split}{'' if coarse else '_batch'}{suffix}": slice(None)}
     # Four full batches would look like the official five with the last one lost.
-    size = 8_000 if rows == 40_000 else 10_000
-    starts = enumerate(range(0, max(rows, 1), size), 1)
+    size = 8_000 if count == 40_000 else 10_000
+    starts = enumerate(range(0, max(count, 1), size), 1)
     return {f"data_batch_{k}{suffix}": slice(start, start + size) for k, start in starts}
 
 
-def write_binary(rows: LabelledImages, split: str, create: CreateFile) -> None:
-    for labels in (rows.labels, rows.coarse):
+def write_binary(data: LabelledImages, split: str, create: CreateFile) -> None:
+    for labels in (data.labels, data.coarse):
         if labels is not None and labels.max(initial=0) > 255:
             problem = f"The binary format holds labels up to 255, not {labels.max()}."
             raise FormatError(problem, "Write Parquet, or any other format.")
-    for name, span in batch_files(split, len(rows), ".bin", rows.coarse is not None).items():
+    for name, span in batch_files(split, len(data), ".bin", data.coarse is not None).items():
         with create(name) as out:
-            out.writelines(_binary_records(rows[span]))
+            out.writelines(_binary_records(data[span]))
 
 
-def encode_binary_classes(rows: LabelledImages) -> dict[str, bytes]:
-    if rows.coarse is None:
-        return {"batches.meta.txt": class_list.encode(rows.classes) + b"\n"}
-    lists = {"fine": rows.classes, "coarse": rows.coarse_classes}
+def encode_binary_classes(data: LabelledImages) -> dict[str, bytes]:
+    if data.coarse is None:
+        return {"batches.meta.txt": class_list.encode(data.classes) + b"\n"}
+    lists = {"fine": data.classes, "coarse": data.coarse_classes}
     return {f"{level}_label_names.txt": class_list.encode(names) for level, names in lists.items()}
 
 
-def _binary_records(rows: LabelledImages) -> Iterator[bytes]:
-    for start in range(0, len(rows), pixels.CHUNK_IMAGES):
-        some = rows[start : start + pixels.CHUNK_IMAGES]
+def _binary_records(data: LabelledImages) -> Iterator[bytes]:
+    for start in range(0, len(data), pixels.CHUNK_IMAGES):
+        some = data[start : start + pixels.CHUNK_IMAGES]
         labels = [some.labels] if some.coarse is None else [some.coarse, some.labels]
         flat = some.images.reshape(-1, IMAGE_BYTES)
         yield np.hstack([np.column_stack(labels).astype(np.uint8), flat]).tobytes()
 
 
-def write_python(rows: LabelledImages, split: str, create: CreateFile) -> None:
-    for name, span in batch_files(split, len(rows), "", rows.coarse is not None).items():
-        some = rows[span]
+def write_python(data: LabelledImages, split: str, create: CreateFile) -> None:
+    for name, span in batch_files(split, len(data), "", data.coarse is not None).items():
+        some = data[span]
         if some.images.nbytes >= 2**32:
             raise FormatError("One pickled batch holds at most 4 GB.", "Write Parquet instead.")
         labels = {"labels": some.labels.tolist()}
         if some.coarse is not None:
             labels = {"fine_labels": some.labels.tolist(), "coarse_labels": some.coarse.tolist()}
-        files = [f"{row}.png" for row in range(len(rows))[span]]
+        files = [f"{index}.png" for index in range(len(data))[span]]
         batch: dict[str, Any] = {"batch_label": split, **labels}
         batch |= {"data": some.images, "filenames": files}
         with create(name) as out:
             out.writelines(pickler.encode(batch))
 
 
-def encode_python_classes(rows: LabelledImages) -> dict[str, bytes]:
-    if rows.coarse is None:
-        meta: dict[str, Any] = {"label_names": rows.classes, "num_cases_per_batch": 10_000}
+def encode_python_classes(data: LabelledImages) -> dict[str, bytes]:
+    if data.coarse is None:
+        meta: dict[str, Any] = {"label_names": data.classes, "num_cases_per_batch": 10_000}
         meta["num_vis"] = IMAGE_BYTES
         return {"batches.meta": b"".join(pickler.encode(meta))}
-    lists = {"fine_label_names": rows.classes, "coarse_label_names": rows.coarse_classes}
+    lists = {"fine_label_names": data.classes, "coarse_label_names": data.coarse_classes}
     return {"meta": b"".join(pickler.encode(lists))}
 
 
-def write_parquet(rows: LabelledImages, split: str, create: CreateFile) -> None:
+def write_parquet(data: LabelledImages, split: str, create: CreateFile) -> None:
     with create(f"{split}-00000-of-00001.parquet") as out:
-        write_parquet_file({split: rows}, out)
+        write_parquet_file({split: data}, out)
 
 
 def write_parquet_file(splits: Mapping[str, LabelledImages], out: IO[bytes]) -> None:
@@ -109,10 +109,10 @@ def write_parquet_file(splits: Mapping[str, LabelledImages], out: IO[bytes]) -> 
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    ((split, rows),) = splits.items()
-    labels = {"label": (rows.labels, rows.classes)}
-    if rows.coarse is not None:
-        labels = {"fine_label": labels["label"], "coarse_label": (rows.coarse, rows.coarse_classes)}
+    ((split, data),) = splits.items()
+    labels = {"label": (data.labels, data.classes)}
+    if data.coarse is not None:
+        labels = {"fine_label": labels["label"], "coarse_label": (data.coarse, data.coarse_classes)}
     features = {key: {"names": names, "_type": "ClassLabel"} for key, (_, names) in labels.items()}
     info = json.dumps({"info": {"features": {"img": {"_type": "Image"}, **features}}})
     cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -120,49 +120,49 @@ def write_parquet_file(splits: Mapping[str, LabelledImages], out: IO[bytes]) -> 
     schema = pa.schema(types, {b"huggingface": info, arrow.SPLIT_KEY: split})
     options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
     with pq.ParquetWriter(out, schema, write_statistics=list(labels), **options) as writer:
-        for start in range(0, len(rows), pixels.CHUNK_IMAGES):
+        for start in range(0, len(data), pixels.CHUNK_IMAGES):
             span = slice(start, start + pixels.CHUNK_IMAGES)
             group = {key: numbers[span] for key, (numbers, _) in labels.items()}
-            cells = [{"bytes": file, "path": None} for file in images.encode(rows.images[span])]
+            cells = [{"bytes": file, "path": None} for file in images.encode(data.images[span])]
             writer.write_table(pa.table({"img": cells, **group}, schema))
 
 
 def write_npz(splits: Mapping[str, LabelledImages], out: IO[bytes]) -> None:
     arrays: dict[str, Array] = {}
-    for split, rows in splits.items():
-        arrays[f"x_{split}"] = rows.images.transpose(0, 2, 3, 1)
-        arrays[f"y_{split}"] = rows.labels
-        arrays["classes"] = np.array(rows.classes)
-        if rows.coarse is not None:
-            arrays[f"coarse_y_{split}"] = rows.coarse
-            arrays["coarse_classes"] = np.array(rows.coarse_classes)
+    for split, data in splits.items():
+        arrays[f"x_{split}"] = data.images.transpose(0, 2, 3, 1)
+        arrays[f"y_{split}"] = data.labels
+        arrays["classes"] = np.array(data.classes)
+        if data.coarse is not None:
+            arrays[f"coarse_y_{split}"] = data.coarse
+            arrays["coarse_classes"] = np.array(data.coarse_classes)
     np.savez(out, **arrays)  # type: ignore[arg-type]
 
 
-def write_folder(rows: LabelledImages, split: str, create: CreateFile) -> None:
+def write_folder(data: LabelledImages, split: str, create: CreateFile) -> None:
     """Writes one split. An empty class gets no folder: torchvision's ImageFolder refuses one."""
     folders = [
-        _UNSAFE_IN_A_NAME.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in rows.classes
+        _UNSAFE_IN_A_NAME.sub(lambda mark: f"%{ord(mark[0]):02X}", name) for name in data.classes
     ]
     fit = all(0 < len(name.encode()) < 256 for name in folders)
-    if not (fit and len(set(map(class_names.normalize, folders))) == len(folders) and len(rows)):
+    if not (fit and len(set(map(class_names.normalize, folders))) == len(folders) and len(data)):
         need = "names of 1 to 255 bytes that differ in more than letter case and spacing"
         problem = f"A folder for each class needs at least one image, and {need}."
         raise FormatError(problem, "Write Parquet, python or npz.")
-    files = class_lists.image_file_names(len(rows))
-    for name, label, content in zip(files, rows.labels, images.encode(rows.images), strict=True):
+    files = class_lists.image_file_names(len(data))
+    for name, label, content in zip(files, data.labels, images.encode(data.images), strict=True):
         with create(f"{split}/{folders[label]}/{name}") as out:
             out.write(content)
-    if rows.coarse is not None:
+    if data.coarse is not None:
         # Write numbers, so that no class name can be taken for a spreadsheet's formula.
-        cells = zip(files, rows.labels, rows.coarse, strict=True)
+        cells = zip(files, data.labels, data.coarse, strict=True)
         with create(f"{split}_labels.csv") as out:
             out.write(b"file,label,coarse_label\n")
             out.writelines(f"{name},{label},{coarse}\n".encode() for name, label, coarse in cells)
 
 
-def encode_folder_classes(rows: LabelledImages) -> dict[str, bytes]:
-    lists = {"classes.txt": rows.classes, "coarse_classes.txt": rows.coarse_classes}
+def encode_folder_classes(data: LabelledImages) -> dict[str, bytes]:
+    lists = {"classes.txt": data.classes, "coarse_classes.txt": data.coarse_classes}
     return {name: class_list.encode(listed) for name, listed in lists.items() if listed}
 
 
@@ -187,17 +187,17 @@ def folder_writer(
     entry = catalog.ENTRIES[edition.name]
     official = [s for s in entry.splits if s in splits and is_official([splits[s]], entry, s)]
 
-    def write(rows: LabelledImages, split: str, create: CreateFile) -> None:
+    def write(data: LabelledImages, split: str, create: CreateFile) -> None:
         if split not in official:
-            write_python(rows, split, create)
+            write_python(data, split, create)
             return
         for file in edition.batches[split]:
             with create(file) as out:
                 out.writelines(remake.content(edition, file, splits))
 
-    def encode_classes(rows: LabelledImages) -> dict[str, bytes]:
+    def encode_classes(data: LabelledImages) -> dict[str, bytes]:
         """Keeps the class list that the folder has, unless official data may overwrite it."""
-        ours = encode_python_classes(rows)[edition.meta]
+        ours = encode_python_classes(data)[edition.meta]
         published = b"".join(remake.content(edition, edition.meta, splits))
         with suppress(OSError):
             present = (folder / edition.meta).read_bytes()
@@ -209,7 +209,7 @@ def folder_writer(
 
 
 def _edition_with_classes_of(splits: Mapping[str, LabelledImages]) -> Edition | None:
-    lists = {(rows.classes, rows.coarse_classes) for rows in splits.values()}
+    lists = {(data.classes, data.coarse_classes) for data in splits.values()}
     for name, edition in EDITIONS.items():
         entry = catalog.ENTRIES[name]
         if lists == {(entry.classes, tuple(entry.superclasses))}:

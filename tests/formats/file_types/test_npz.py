@@ -42,7 +42,7 @@ def test_official_rows_bring_their_class_names(read, tiny100):
         ({"x": NHWC, "y": [0, np.nan, 2]}, "not a list of whole numbers"),
         ({"x": NHWC, "y": np.array([0, 1, 2], object)}, "not a list of whole numbers"),
         ({"x": NHWC, "y": [0, 1, 10**9]}, "outside 0 to 99999"),
-        ({"x": NHWC, "y": [0, 1, 2], "classes": ["a", "b"]}, "row 2 has the label 2"),
+        ({"x": NHWC, "y": [0, 1, 2], "classes": ["a", "b"]}, "image 2 has the label 2"),
         ({"x": NHWC, "y": ["a", "A", "b"]}, "may be one class or two"),
     ],
 )

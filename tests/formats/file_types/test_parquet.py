@@ -89,7 +89,7 @@ def test_an_undecodable_image_names_its_row(decode, cell, words):
     ("labels", "words"),
     [
         ({"label": [0, None]}, "row 1 has no label"),
-        ({"label": [0, -1]}, "row 1 has the label -1"),
+        ({"label": [0, -1]}, "image 1 has the label -1"),
         ({"label": [0.5, 1.0]}, "not a list of whole numbers"),
         ({"score": [0, 1]}, "has no labels"),
     ],

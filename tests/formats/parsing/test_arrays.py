@@ -124,7 +124,7 @@ def test_flat_rows_are_read_in_the_order_that_they_have(read, caplog, save):
 def test_flat_rows_that_show_no_order_need_four_axes(read, save, shape):
     noise = samples.pixels(5)
     flat = (noise if shape[1] == 3 else nhwc(noise)).reshape(5, -1)
-    with pytest.raises(FormatError, match="may be colour planes") as caught:
+    with pytest.raises(FormatError, match="may be in CHW order") as caught:
         read(save(flat))
     assert f"reshape{shape}" in caught.value.advice
     samples.assert_holds(read(samples.npz(x=flat.reshape(shape), y=Y)), noise, Y)
@@ -135,7 +135,7 @@ def test_flat_rows_of_grey_noise_are_not_scrambled(read):
     for stored in (grey, nhwc(grey)):
         samples.assert_holds(read(samples.npz(x=stored.reshape(5, -1), y=Y)), grey, Y)
     nearly_grey = grey ^ (samples.pixels(5, seed=1) & 1)
-    with pytest.raises(FormatError, match="may be colour planes"):
+    with pytest.raises(FormatError, match="may be in CHW order"):
         read(samples.npz(x=nhwc(nearly_grey).reshape(5, -1), y=Y))
 
 

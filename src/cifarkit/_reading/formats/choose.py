@@ -30,21 +30,21 @@ class ReadPlan(NamedTuple):
 def for_load(copy: DatasetCopy, count: int) -> dict[str, list[LabelledImages]]:
     """Returns the training and test data, and adds other splits until it has `count` images."""
     splits = copy.labelled_splits() or copy.splits()
-    found = {split: _rows(copy, split) for split in SPLITS if split in splits}
+    found = {split: _read_split(copy, split) for split in SPLITS if split in splits}
     # If train and test are both there, another file that does not decode may well be unrelated.
     tolerated = (FormatError,) if len(found) == len(SPLITS) else ()
     for split in splits:
-        total = sum(len(rows) for some in found.values() for rows in some)
+        total = sum(len(piece) for pieces in found.values() for piece in pieces)
         if split not in found and total < count:
             with suppress(*tolerated):
-                found[split] = _rows(copy, split)
+                found[split] = _read_split(copy, split)
     return found
 
 
-def _rows(copy: DatasetCopy, split: str) -> list[LabelledImages]:
+def _read_split(copy: DatasetCopy, split: str) -> list[LabelledImages]:
     with suppress(FormatError):  # A damaged list of classes is no reason to refuse intact data.
-        return copy.rows(split)
-    return copy.rows(split, listed=False)
+        return copy.read_split(split)
+    return copy.read_split(split, listed=False)
 
 
 def for_read(path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Snapshot) -> ReadPlan:

@@ -182,8 +182,8 @@ def _open(
         item.raise_if_failed()
         items += item.members() if item.kind in ARCHIVES else [item]
     lists = [item for item in beside if item.kind == "classes"]
-    of_rows = shards.copies(pair_files(items, beside) + lists, root)
-    if found := [*of_rows, *_image_copies(items + beside, root)]:
+    of_shards = shards.copies(pair_files(items, beside) + lists, root)
+    if found := [*of_shards, *_image_copies(items + beside, root)]:
         return sorted(found, key=_rank)
     for item in items:
         if item.kind in (*ARCHIVES, "unsupported") or item.file.where == where.removesuffix(".gz"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 class Edition:
     name: str
     folder: str  # What the archive unpacks to.
-    batches: Mapping[str, tuple[str, ...]]  # Each split's files, which share its rows equally.
+    batches: Mapping[str, tuple[str, ...]]  # Each split's files, which share its images equally.
     meta: str  # The file of class names.
     sha256: Mapping[str, str]  # For the batches and that file.
     strays: Mapping[str, bytes]  # The archive's other files, which hold no data.

@@ -35,16 +35,16 @@ def fields(
     split, files = next(pair for pair in edition.batches.items() if file in pair[1])
     number, size = files.index(file) + 1, len(splits[split]) // len(files)
     span = slice((number - 1) * size, number * size)
-    rows, names = splits[split][span], _file_names(f"{edition.name}/{split}", span)
-    title, labels = f"{split}ing batch {number} of {len(files)}", rows.labels.tolist()
-    if rows.coarse is None:
-        return {"batch_label": title, "labels": labels, "data": rows.images, "filenames": names}
+    batch, names = splits[split][span], _file_names(f"{edition.name}/{split}", span)
+    title, labels = f"{split}ing batch {number} of {len(files)}", batch.labels.tolist()
+    if batch.coarse is None:
+        return {"batch_label": title, "labels": labels, "data": batch.images, "filenames": names}
     return {
         "filenames": names,
         "batch_label": title,
         "fine_labels": labels,
-        "coarse_labels": rows.coarse.tolist(),
-        "data": rows.images,
+        "coarse_labels": batch.coarse.tolist(),
+        "data": batch.images,
     }
 
 
@@ -54,14 +54,14 @@ def _meta(entry: catalog.CatalogEntry) -> dict[str, pickler.PickleValue]:
     return {"num_cases_per_batch": 10_000, "label_names": entry.classes, "num_vis": IMAGE_BYTES}
 
 
-def _file_names(origin: str, rows: slice) -> list[str]:
+def _file_names(origin: str, span: slice) -> list[str]:
     """Returns the official file names of a range of images in a split such as "cifar10/test".
 
     tools/make_file_names.py writes the lists, in gzip because some Pythons lack bz2 and lzma.
     """
     path = resources.files(__package__) / name_list_file(origin)
     with path.open("rb") as packed, gzip.open(packed, "rt", encoding="ascii") as lines:
-        return [line.rstrip() for line in islice(lines, rows.start, rows.stop)]
+        return [line.rstrip() for line in islice(lines, span.start, span.stop)]
 
 
 def name_list_file(origin: str) -> str:

@@ -14,8 +14,8 @@ from cifarkit._reading.verify import index
 def _undo_shift(images: Uint8Array) -> Uint8Array:
     """Undoes label bytes read as pixels, with a guess for each pixel that they pushed out."""
     guesses = []
-    for row, lost, ahead in product(images[:6].reshape(-1, IMAGE_BYTES), (1, 2), (True, False)):
-        kept = row[lost:] if ahead else row[:-lost]
+    for flat, lost, ahead in product(images[:6].reshape(-1, IMAGE_BYTES), (1, 2), (True, False)):
+        kept = flat[lost:] if ahead else flat[:-lost]
         neighbour = int(kept[-1 if ahead else 0])
         nearest = sorted(range(256), key=lambda value: abs(value - neighbour))
         fills = np.array(list(product(nearest[: 256 if lost == 1 else 24], repeat=lost)), np.uint8)

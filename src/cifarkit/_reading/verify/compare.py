@@ -29,7 +29,7 @@ def as_numbered_in(
 
 
 def is_official(pieces: Sequence[LabelledImages], entry: CatalogEntry, split: str) -> bool:
-    """Returns whether the rows have the published hashes. A copy may lack its coarse labels."""
+    """Returns whether the data has the published hashes. A copy may lack its coarse labels."""
     # That is safe, because they follow from the fine ones.
     facts = entry.splits[split]
     if sum(map(len, pieces)) != facts.image_count:
@@ -61,20 +61,21 @@ def compare(pieces: Sequence[LabelledImages], *, fine_only: bool = False) -> Rep
     cause = undone_to = None
     if (foreign := np.flatnonzero(~np.any(list(known.values()), axis=0))).size:
         lossy = next((piece.lossy for piece in pieces if piece.lossy), None)
-        cause, undone_to = causes.explain(_images(pieces, _even_sample(foreign)), lossy, official)
+        sample = _images_at(pieces, _even_sample(foreign))
+        cause, undone_to = causes.explain(sample, lossy, official)
 
     match = _split_by_pixels(pieces, hashes, known, undone_to) or _split_by_labels(pieces, cause)
     if match is None:
-        tests = np.any([rows for origin, rows in known.items() if origin.endswith("test")], axis=0)
+        tests = np.any([mask for origin, mask in known.items() if origin.endswith("test")], axis=0)
         return _report("unknown", None, count, cause, altered=foreign, leaked=np.flatnonzero(tests))
 
     entry, split = origins()[match]
-    ids, found = _match_rows(pieces, hashes, match, fine_only)
+    ids, found = _match_images(pieces, hashes, match, fine_only)
     other = known[f"{entry.name}/{'test' if split == 'train' else 'train'}"]
     found["altered"] = np.flatnonzero(~known[match] & ~other)
     found["leaked"] = np.flatnonzero(~known[match] & other)
     verdict: Verdict = "modified"
-    if not any(rows.size for kind, rows in found.items() if kind != "missing"):
+    if not any(indices.size for kind, indices in found.items() if kind != "missing"):
         if found["missing"].size:
             verdict = "subset"
         elif sha256(*_in_order(pieces, ids)) == entry.splits[split].images:
@@ -87,7 +88,7 @@ def official_class_names(
 ) -> tuple[str, ...] | None:
     """Returns the official names for unnamed labels, if most of a sample agrees with them."""
     sample = _even_sample(np.arange(len(labels)))
-    hashes = index.short_hashes(_images(pieces, sample))
+    hashes = index.short_hashes(_images_at(pieces, sample))
     for entry in catalog.ENTRIES.values():
         entries = index.for_set(entry)
         at = index.locate(index.image_keys(hashes), index.image_keys(entries))
@@ -100,20 +101,20 @@ def official_class_names(
     return None
 
 
-def _match_rows(
+def _match_images(
     pieces: Sequence[LabelledImages], hashes: Uint64Array, origin: str, fine_only: bool
 ) -> tuple[Int64Array, dict[str, Int64Array]]:
-    """Returns each row's official number or -1, and the missing, relabelled and duplicated rows."""
+    """Returns each image's official index or -1, and the missing, relabelled and repeated ones."""
     entry, entries = origins()[origin][0], index.for_split(origin)
     mine, theirs = index.image_keys(hashes), index.image_keys(entries)
-    # These labels are right for each official row whose image we have. The others go unused.
+    # These labels are right for each official image that the copy has. The others go unused.
     fine = index.labels_in(entries, hashes[index.locate(theirs, mine)])
     coarse = _superclasses(entry)[fine]
     by_superclass = not fine_only and class_names.indices_in(entry.superclasses, pieces[0].classes)
     names, expected = (entry.superclasses, coarse) if by_superclass else (entry.classes, fine)
     labels = np.concatenate([as_numbered_in(names, p.labels, p.classes) for p in pieces])
 
-    # CIFAR-100 has images that appear twice, mostly under two labels. So first pair the rows that
+    # CIFAR-100 has images that appear twice, mostly under two labels. So first pair those that
     # agree in their label too, and then the rest.
     labelled = mine | labels.astype(np.uint64), theirs | expected.astype(np.uint64)
     ids = index.pair(*labelled)
@@ -121,7 +122,7 @@ def _match_rows(
     second = index.pair(mine[rest], theirs[free])
     ids[rest[second >= 0]] = free[second[second >= 0]]
 
-    # Compare a duplicate with an official row that has its label too, if there is one.
+    # Compare a duplicate with an official image that has its label too, if there is one.
     like = ids
     for keys in (labelled, (mine, theirs)):
         like = np.where(like >= 0, like, index.locate(*keys))
@@ -141,7 +142,7 @@ def _split_by_pixels(
     known: Mapping[str, BoolArray],
     undone_to: str | None,
 ) -> str | None:
-    """Returns the split that has enough of the rows, or would once a usual mistake is undone."""
+    """Returns the split that has enough of the images, or would once a usual mistake is undone."""
     count = len(hashes)
     # A few images are in two splits, so the labels break a tie.
     best = max(known, key=lambda o: (known[o].sum(), _count_agreeing(pieces, hashes, o)))
@@ -149,7 +150,7 @@ def _split_by_pixels(
     is_foreign = np.any(list(known.values()), axis=0).sum() * 2 < count
     if best.endswith("train"):
         is_like = hits * 10 >= count > 0 or hits * 2 >= size
-    else:  # Among many other rows, test rows are a leak, and not a changed test split.
+    else:  # Among many others, test images are a leak, and not a changed test split.
         is_like = hits * 10 >= count > 0 and not (is_foreign and count > 1.5 * size)
     return best if is_like and not (is_foreign and undone_to) else undone_to
 
@@ -194,16 +195,17 @@ def _superclasses(entry: CatalogEntry) -> Int64Array:
     return table
 
 
-def _even_sample(rows: Int64Array) -> Int64Array:
-    return rows[:: -(-len(rows) // _SAMPLE) or 1]
+def _even_sample(indices: Int64Array) -> Int64Array:
+    return indices[:: -(-len(indices) // _SAMPLE) or 1]
 
 
-def _images(pieces: Sequence[LabelledImages], rows: Int64Array) -> Uint8Array:
+def _images_at(pieces: Sequence[LabelledImages], at: Int64Array) -> Uint8Array:
+    """Returns the images at these ascending indices, which count through all the pieces."""
     starts = np.cumsum([0, *map(len, pieces)])
     spans = zip(pieces, starts, starts[1:], strict=False)
-    return np.concatenate([p.images[rows[(rows >= a) & (rows < b)] - a] for p, a, b in spans])
+    return np.concatenate([p.images[at[(at >= a) & (at < b)] - a] for p, a, b in spans])
 
 
 def _in_order(pieces: Sequence[LabelledImages], ids: Int64Array) -> list[Array]:
-    rows = [row for piece in pieces for row in piece.images]
-    return [rows[place] for place in np.argsort(ids)]
+    images = [image for piece in pieces for image in piece.images]
+    return [images[place] for place in np.argsort(ids)]

@@ -1,7 +1,7 @@
-"""Recognises any official row by an 8-byte entry. tools/make_index.py writes the entries.
+"""Recognises any official image by an 8-byte entry. tools/make_index.py writes the entries.
 
-A row's short hash is the start of its pixels' SHA-256. Its entry is that hash with the label added
-to the last byte, so the index reveals a label only to someone who has the image.
+An image's short hash is the start of its pixels' SHA-256. Its entry is that hash with the label
+added to the last byte, so the index reveals a label only to someone who has the image.
 """
 
 import hashlib

@@ -19,7 +19,7 @@ from cifarkit._reading.verify import index
 from cifarkit._reading.verify.compare import compare, is_official
 from cifarkit._reading.verify.report import Report
 
-ImagesBySplit = dict[str, list[LabelledImages]]  # For each split, consecutive runs of its rows.
+ImagesBySplit = dict[str, list[LabelledImages]]  # For each split, consecutive runs of its images.
 
 _USE_READ = "cifarkit.read() takes the data as it is, and `cifarkit verify` tells more."
 
@@ -58,7 +58,7 @@ def _are_official(found: ImagesBySplit, entry: CatalogEntry) -> bool:
 
 
 def _official_order(found: ImagesBySplit, entry: CatalogEntry) -> Int64Array | None:
-    """Returns each row's index among all official rows, so a copy may be split in any way."""
+    """Returns each image's index in the whole official set, so a copy may be split in any way."""
     pieces = [piece for some in found.values() for piece in some]
     official = index.for_set(entry)
     if sum(map(len, pieces)) != len(official):
@@ -72,19 +72,19 @@ def _official_order(found: ImagesBySplit, entry: CatalogEntry) -> Int64Array | N
 def _reorder_in_place(
     found: ImagesBySplit, order: Int64Array, entry: CatalogEntry
 ) -> ImagesBySplit:
-    """Moves the rows into the official order in place, so that the pixels are never held twice."""
+    """Moves the images into the official order in place, so that pixels are never held twice."""
     pieces = [piece for split in list(found) for piece in found.pop(split)]
     for k, piece in enumerate(pieces):
         pieces[k] = replace(piece, images=np.require(piece.images, requirements=["C", "W"]))
-    rows, places = [row for piece in pieces for row in piece.images], order.tolist()
-    for start, row in enumerate(rows):
+    images, places = [image for piece in pieces for image in piece.images], order.tolist()
+    for start, image in enumerate(images):
         if (place := places[start]) == start:
             continue
-        carried = row.copy()
+        carried = image.copy()
         while place != start:
-            rows[place][:], carried = carried, rows[place].copy()
+            images[place][:], carried = carried, images[place].copy()
             places[place], place = place, places[place]
-        row[:] = carried
+        image[:] = carried
 
     back = np.argsort(order)
     labels = np.concatenate([piece.labels for piece in pieces])[back]
@@ -119,8 +119,8 @@ def _mismatch_error(
         _check_range(piece.where, "label", piece.labels, len(entry.classes))
         if piece.coarse is not None and entry.superclasses:
             _check_range(piece.where, "coarse label", piece.coarse, len(entry.superclasses))
-    rows = sum(report.rows for report in reports.values())
-    if if_partial and rows < sum(facts.image_count for facts in entry.splits.values()):
+    count = sum(report.rows for report in reports.values())
+    if if_partial and count < sum(facts.image_count for facts in entry.splits.values()):
         return NotFoundError(
             if_partial, f"Give the folder that holds all of the files. {_USE_READ}"
         )
@@ -135,17 +135,18 @@ def _mismatch_error(
 def _check_range(where: str, what: str, labels: Int64Array, count: int) -> None:
     if (wrong := np.flatnonzero(labels >= count)).size:
         raise FormatError(
-            f"{where}: row {wrong[0]} has the {what} {labels[wrong[0]]}, "
+            f"{where}: image {wrong[0]} has the {what} {labels[wrong[0]]}, "
             f"which is outside 0 to {count - 1}.",
             REPLACE_IT,
         )
 
 
 def _suspect_files(pieces: list[LabelledImages], report: Report) -> str:
-    """Names the files with the first rows that differ, or else the short ones, or else all."""
-    rows = [row for kind, some in report.examples.items() if kind != "missing" for row in some]
-    numbers = np.searchsorted(np.cumsum(list(map(len, pieces))), rows, side="right")
-    short = [f"{p.where}: holds {len(p):,} rows" for p in pieces if len(p) < max(map(len, pieces))]
+    """Names the files with the first images that differ, or else the short ones, or else all."""
+    indices = [k for kind, some in report.examples.items() if kind != "missing" for k in some]
+    numbers = np.searchsorted(np.cumsum(list(map(len, pieces))), indices, side="right")
+    longest = max(map(len, pieces), default=0)
+    short = [f"{p.where}: holds {len(p):,} images" for p in pieces if len(p) < longest]
     files = [pieces[k].where for k in numbers] or short or [piece.where for piece in pieces]
     files = list(dict.fromkeys(files))
     return ", ".join(files[:5]) + (", ..." if len(files) > 5 else "")

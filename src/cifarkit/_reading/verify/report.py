@@ -9,15 +9,15 @@ Verdict = Literal["official", "reordered", "subset", "modified", "unknown"]
 _MEANINGS = {
     "official": "{matches}, exactly",
     "reordered": "all of {matches}, in another order",
-    "subset": "{rows:,} unchanged rows of {matches}",
-    "modified": "{rows:,} rows that differ from {matches}",
-    "unknown": "{rows:,} rows that are no official split",
+    "subset": "{rows:,} unchanged images of {matches}",
+    "modified": "{rows:,} images that differ from {matches}",
+    "unknown": "{rows:,} images that are no official split",
 }
 
 
 @dataclass(frozen=True)
 class Report:
-    """Says how some rows compare with the official split that they are most like.
+    """Says how a dataset compares with the official split that it is most like.
 
     >>> report = cifarkit.verify(test.select(slice(500)))
     >>> report.verdict, report.rows
@@ -26,16 +26,16 @@ class Report:
     Attributes:
         verdict: "official", "reordered", "subset", "modified" or "unknown".
         matches: that split, such as "cifar10/test"; None for "unknown".
-        rows: how many rows were compared.
-        missing: official rows that no row matches.
-        altered: rows whose pixels match no official row.
-        relabelled: rows with official pixels and another label or coarse label.
-        duplicated: rows that repeat an official row which an earlier one has matched.
-        leaked: rows of the set's other split, such as test rows in a training set. For "unknown",
-            rows of any official test split.
+        rows: how many images were compared.
+        missing: how many official images the data lacks.
+        altered: how many images have pixels that match no official image.
+        relabelled: how many have official pixels, but another label or coarse label.
+        duplicated: how many repeat an official image that the data already has.
+        leaked: how many are from the set's other split, such as test images in a training set.
+            For "unknown", how many are from any official test split.
         cause: why pixels differ, if it is one of the usual reasons.
-        examples: for each count that is not 0, its first few rows. Those of `missing` are official
-            row numbers, and the others are places in the data.
+        examples: for each count that is not 0, the indices of its first few images. Those of
+            `missing` are indices in the official split, and the others are indices in the data.
     """
 
     verdict: Verdict
@@ -51,11 +51,11 @@ class Report:
 
     def __str__(self) -> str:
         parts = [f"{self.verdict}: {_MEANINGS[self.verdict].format_map(vars(self))}"]
-        for kind, rows in self.examples.items():
+        for kind, indices in self.examples.items():
             count = getattr(self, kind)
             if kind == "leaked":
                 is_test = (self.matches or "").endswith("test")
                 kind = f"from the {'training' if is_test else 'test'} split"
-            some = ", ".join(map(str, rows)) + (", ..." if count > len(rows) else "")
-            parts.append(f"{count:,} {kind} ({'rows' if count > 1 else 'row'} {some})")
+            some = ", ".join(map(str, indices)) + (", ..." if count > len(indices) else "")
+            parts.append(f"{count:,} {kind} ({'indices' if count > 1 else 'index'} {some})")
         return "; ".join([*parts, f"likely cause: {self.cause}"] if self.cause else parts)

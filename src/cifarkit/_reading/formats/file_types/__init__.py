@@ -6,11 +6,11 @@ from typing import IO, Any, NamedTuple
 from cifarkit._core.system.files import File
 from cifarkit._reading.formats.file_types import arrow, binary, csv, matlab, npy, pickles, tfrecord
 from cifarkit._reading.formats.limits import Budget
-from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
+from cifarkit._reading.formats.parsing.labels import DecodedImages, SingleArray
 
 
 class FileType(NamedTuple):
-    decode: Callable[[IO[bytes], File, Budget], list[DecodedRows] | SingleArray]
+    decode: Callable[[IO[bytes], File, Budget], list[DecodedImages] | SingleArray]
     # Returns the named values in a class list of this type, such as batches.meta.
     variables: Callable[[IO[bytes], File, Budget], dict[str, Any]] | None = None
     is_official: bool = False  # CIFAR's authors publish it, with class lists beside the batches.

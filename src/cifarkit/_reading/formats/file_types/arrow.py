@@ -18,7 +18,7 @@ from cifarkit._core.system.files import File, seekable
 from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, images, label_arrays, naming, pixels, roles
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, read_label_columns
+from cifarkit._reading.formats.parsing.labels import DecodedImages, LabelColumn, read_label_columns
 
 SPLIT_KEY = b"cifarkit.split"  # The key in a file's metadata under which `write` names its split.
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -38,7 +38,7 @@ class _Table:
         return [cell for batch in self.batches([key]) for cell in batch[key].to_pylist()]
 
 
-def decode_arrow(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+def decode_arrow(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]:
     require_pyarrow()
     import pyarrow as pa
 
@@ -67,7 +67,7 @@ def decode_arrow(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedR
         return _decode_table(_Table(file.where, whole.schema, len(whole), in_chunks), {}, budget)
 
 
-def decode_parquet(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+def decode_parquet(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]:
     require_pyarrow()
     import pyarrow.parquet as pq
 
@@ -100,7 +100,7 @@ def _partition_labels(file: File, rows: int) -> dict[str, LabelColumn]:
 
 def _decode_table(
     table: _Table, partition: dict[str, LabelColumn], budget: Budget
-) -> list[DecodedRows]:
+) -> list[DecodedImages]:
     """Returns the data of each split. `partition` has the labels if the table itself has none."""
     names, where = table.schema.names, table.where
     image_keys = _image_keys(table)
@@ -114,7 +114,7 @@ def _decode_table(
     )
     decoded, lossy = _images(table, image_keys)
     split = naming.split_in((table.schema.metadata or {}).get(SPLIT_KEY, b"").decode())
-    piece = DecodedRows(decoded, labels, coarse, split, lossy)
+    piece = DecodedImages(decoded, labels, coarse, split, lossy)
     split_key = roles.choose(roles.SPLIT, others)
     return piece.by_split(map(str, table.values(split_key))) if split_key else [piece]
 

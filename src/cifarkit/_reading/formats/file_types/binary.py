@@ -9,7 +9,7 @@ from cifarkit._core.errors import REPLACE_IT, FormatError
 from cifarkit._core.system.files import File
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, naming, pixels
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn
+from cifarkit._reading.formats.parsing.labels import DecodedImages, LabelColumn
 
 
 def fits(size: int) -> bool:
@@ -21,7 +21,7 @@ def is_raw_image(file: File) -> bool:
     return file.size == IMAGE_BYTES and not naming.is_plain_split(naming.shard(file.name).series)
 
 
-def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]:
     if is_raw_image(file):
         raise damage.UnusableImagesError(
             f"{file.where}: has the size of one image's raw pixels, with no label.",
@@ -33,15 +33,15 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
     images = np.empty((count, IMAGE_BYTES), np.uint8)
     labels = np.empty((count, label_bytes), np.int64)
     for start in range(0, count, pixels.CHUNK_IMAGES):
-        rows = slice(start, start + pixels.CHUNK_IMAGES)
-        size = len(images[rows]) * (label_bytes + IMAGE_BYTES)
+        span = slice(start, start + pixels.CHUNK_IMAGES)
+        size = len(images[span]) * (label_bytes + IMAGE_BYTES)
         if len(data := stream.read(size)) != size:
             raise FormatError(f"{file.where}: is cut short.", REPLACE_IT)
         records = np.frombuffer(data, np.uint8).reshape(-1, label_bytes + IMAGE_BYTES)
-        labels[rows], images[rows] = records[:, :label_bytes], records[:, label_bytes:]
+        labels[span], images[span] = records[:, :label_bytes], records[:, label_bytes:]
     # Of two labels, the coarse one comes first.
     columns = [LabelColumn(file.where, column.copy()) for column in labels.T[::-1]]
-    return [DecodedRows(images.reshape(-1, *IMAGE_SHAPE), *columns)]  # type: ignore[arg-type]
+    return [DecodedImages(images.reshape(-1, *IMAGE_SHAPE), *columns)]  # type: ignore[arg-type]
 
 
 def _label_bytes(file: File) -> int:

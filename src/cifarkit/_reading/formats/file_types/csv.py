@@ -14,7 +14,7 @@ from cifarkit._core.system.files import CHUNK, File
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, pixels, roles, text
 from cifarkit._reading.formats.parsing.labels import (
-    DecodedRows,
+    DecodedImages,
     LabelColumn,
     may_be_ids,
     read_label_columns,
@@ -41,7 +41,7 @@ def starts_like_pixels(head: str, is_named_like_a_table: bool) -> bool:
     return False
 
 
-def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]:
     where = file.where
     names, separator, lines = _header(_lines(stream, where), where)
     table = _RowParser(names, separator, where)
@@ -53,7 +53,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
 
     cells = table.cells
     labels = read_label_columns([*cells], lambda k: LabelColumn.of_cells(where, cells[k]), where)
-    piece, split_key = DecodedRows(decoded, *labels), roles.choose(roles.SPLIT, cells)
+    piece, split_key = DecodedImages(decoded, *labels), roles.choose(roles.SPLIT, cells)
     return piece.by_split(cells[split_key]) if split_key else [piece]
 
 

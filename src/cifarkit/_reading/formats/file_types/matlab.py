@@ -12,7 +12,7 @@ import numpy as np
 from cifarkit._core.system.files import CHUNK, File
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, fields
-from cifarkit._reading.formats.parsing.labels import DecodedRows
+from cifarkit._reading.formats.parsing.labels import DecodedImages
 
 # Types of data element.
 _NUMBERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 12: "i8", 13: "u8"}
@@ -24,7 +24,7 @@ _CELL, _CHAR, _NUMERIC = 1, 4, range(6, 16)
 _COMPLEX = 0x800
 
 
-def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]:
     return fields.decode(variables(stream, file, budget), file.where)
 
 

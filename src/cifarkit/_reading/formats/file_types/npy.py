@@ -12,7 +12,7 @@ from cifarkit._core.errors import FormatError
 from cifarkit._core.system.files import File, read_into
 from cifarkit._reading.formats.limits import Budget, FatalError
 from cifarkit._reading.formats.parsing import archive, damage, fields
-from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
+from cifarkit._reading.formats.parsing.labels import DecodedImages, SingleArray
 
 
 def header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -56,7 +56,7 @@ def explain_object_arrays(arrays: Mapping[str, Any]) -> Iterator[None]:
         ) from None
 
 
-def decode_npz(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
+def decode_npz(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]:
     arrays = {}
     try:
         for member in archive.zip_members(stream, file.where, budget):

@@ -12,7 +12,7 @@ from cifarkit._core.system.files import File
 from cifarkit._reading.formats.file_types import torch
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, fields, pixels
-from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
+from cifarkit._reading.formats.parsing.labels import DecodedImages, SingleArray
 from cifarkit._reading.formats.parsing.pairing import Parents
 
 _MAX_DEPTH = 3  # One more than in ((x_train, y_train), (x_test, y_test)).
@@ -21,11 +21,13 @@ _MAX_CONTAINER_SIZE = 16  # A longer list is data, and not a container of arrays
 KeyPath = tuple[str, ...]  # The keys that lead to a value.
 
 
-def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows] | SingleArray:
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages] | SingleArray:
     return _interpret(torch.load_pickle(stream, file, budget), file.where, budget)
 
 
-def decode_torch(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows] | SingleArray:
+def decode_torch(
+    stream: IO[bytes], file: File, budget: Budget
+) -> list[DecodedImages] | SingleArray:
     return _interpret(torch.load(stream, file, budget), file.where, budget)
 
 
@@ -33,7 +35,7 @@ def variables(stream: IO[bytes], file: File, budget: Budget) -> dict[str, Any]:
     return _named_values(torch.load_pickle(stream, file, budget), file.where, budget)[0]
 
 
-def _interpret(value: Any, where: str, budget: Budget) -> list[DecodedRows] | SingleArray:
+def _interpret(value: Any, where: str, budget: Budget) -> list[DecodedImages] | SingleArray:
     values, parents = _named_values(value, where, budget)
     unopened = [each for each in values.values() if isinstance(each, list | dict)]
     if _holds_images(unopened, where, budget):
@@ -88,7 +90,7 @@ def _holds_images(value: Any, where: str, budget: Budget) -> bool:
 
 
 def _stack_images(value: Any, where: str, budget: Budget) -> Any:
-    """Returns a list of images as one array, and a list of rows as a dict of columns."""
+    """Returns a list of images as one array, and a list of samples as a dict of columns."""
     if _is_image_list(value):
         budget.spend(len(value) * value[0].nbytes, where)
         return np.stack(value)

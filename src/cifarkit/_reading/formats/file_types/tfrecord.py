@@ -10,7 +10,7 @@ from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.system.files import File
 from cifarkit._reading.formats.limits import Budget
 from cifarkit._reading.formats.parsing import damage, images, label_arrays, roles
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, read_label_columns
+from cifarkit._reading.formats.parsing.labels import DecodedImages, LabelColumn, read_label_columns
 
 _IMAGES = (*roles.IMAGES, "image/encoded", "image_raw", "img_raw")
 _EXAMPLES = "made of tf.train.Example records in an encoding that cifarkit reads"
@@ -19,19 +19,19 @@ _FLOAT_LIST, _INT64_LIST = 2, 3
 _VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}  # The wire types of protocol buffers.
 
 
-def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
-    where, rows = file.where, 0
+def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]:
+    where, count = file.where, 0
     features: dict[str, deque[bytes]] = defaultdict(deque)
 
     def labels(key: str) -> LabelColumn:
-        return label_arrays.decode(list(map(_value, features[key])), key, rows, where, None)
+        return label_arrays.decode(list(map(_value, features[key])), key, count, where, None)
 
     # A record that matches its checksum is intact, whatever is in it.
     with damage.as_format_error(where, _EXAMPLES, advice=damage.CONVERT_ADVICE):
         for record in _records(stream, file):
             example = _features(record)
             budget.spend(IMAGE_BYTES + 100 * len(example), where)
-            rows += 1
+            count += 1
             for key, feature in example.items():
                 features[key].append(feature)
         large = [key for key, stored in features.items() if len(stored[0]) > _SMALLEST_IMAGE]
@@ -40,8 +40,8 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedRows]:
         fine, coarse = read_label_columns(list(features), labels, where)
         stored = features[image_key]  # Popping frees each file as it is decoded.
         files = (_as_file(_value(stored.popleft())) for _ in range(len(stored)))
-        decoded, lossy = images.decode_cells(files, rows, where)
-    return [DecodedRows(decoded, fine, coarse, lossy=lossy)]
+        decoded, lossy = images.decode_cells(files, count, where)
+    return [DecodedImages(decoded, fine, coarse, lossy=lossy)]
 
 
 def _records(stream: IO[bytes], file: File) -> Iterator[bytes]:

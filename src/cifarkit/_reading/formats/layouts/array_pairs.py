@@ -12,7 +12,7 @@ from cifarkit._reading.formats.file_types import npy
 from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.layouts.candidate import Candidate, in_folders
 from cifarkit._reading.formats.parsing import fields, pairing, pixels, roles
-from cifarkit._reading.formats.parsing.labels import DecodedRows, refuse_disagreement
+from cifarkit._reading.formats.parsing.labels import DecodedImages, refuse_disagreement
 
 # Only reading it all tells what such a file holds, so these pair by their names alone.
 _PICKLED = ("torch", "python")
@@ -53,10 +53,11 @@ class ArrayPair(Candidate):
 
     def __init__(self, item: Candidate, images: list[Candidate], shapes: Shapes) -> None:
         self.file, self.kind, self._item = item.file, item.kind, item
-        self._rows = (shapes[item] or (0,))[0]
-        self._same_size = [_key(each) for each in images if (shapes[each] or (0,))[0] == self._rows]
+        counts = {each: (shapes[each] or (0,))[0] for each in images}
+        self._count = counts[item]
+        self._same_size = [_key(each) for each in images if counts[each] == self._count]
         self._others = {_key(each): each for each in shapes if each not in images}
-        self._fitting = [k for k, v in self._others.items() if self._rows in (shapes[v] or ())[:2]]
+        self._fitting = [k for k, v in self._others.items() if self._count in (shapes[v] or ())[:2]]
 
     @property
     def paths(self) -> list[Path]:
@@ -71,26 +72,26 @@ class ArrayPair(Candidate):
             return self.kind in _PICKLED or self._label_key is not None
         return True
 
-    def decode(self) -> list[DecodedRows]:
+    def decode(self) -> list[DecodedImages]:
         return self._decoded
 
     @cached_property
     def _label_key(self) -> str | None:
         key, where = _key(self._item), self.file.where
         values = dict.fromkeys(self._others) | {k: self._others[k].array() for k in self._fitting}
-        keys = pairing.possible_labels(key, self._rows, values, where)
+        keys = pairing.possible_labels(key, self._count, values, where)
         return pairing.choose_by_name(key, keys, self._same_size, where)
 
     @cached_property
-    def _decoded(self) -> list[DecodedRows]:
+    def _decoded(self) -> list[DecodedImages]:
         if self._item.array() is None or not self._label_key:
-            rows = self._item.decode()  # This raises, unless it has labels of its own.
+            pieces = self._item.decode()  # This raises, unless it has labels of its own.
             beside = {k: v.array() for k, v in self._others.items() if roles.may_be_labels(k)}
-            for piece in rows:
+            for piece in pieces:
                 columns = {_key(self._item): piece.labels}
                 columns |= pairing.decodable_labels(beside, len(piece.images), self.file.where)
                 refuse_disagreement({k: c.cells() for k, c in columns.items()}, self.file.where)
-            return rows
+            return pieces
         keys = {"y": self._label_key, "coarse_y": pairing.coarse_of(_key(self._item), self._others)}
         keys |= {r[0]: roles.choose(r, self._others) for r in (roles.CLASSES, roles.COARSE_CLASSES)}
         files = {"x": self._item} | {role: self._others[key] for role, key in keys.items() if key}

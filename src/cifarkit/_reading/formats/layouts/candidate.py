@@ -19,7 +19,7 @@ from cifarkit._reading.formats.limits import Budget, FatalError
 from cifarkit._reading.formats.parsing import archive, class_list, fields, naming, pixels, tables
 from cifarkit._reading.formats.parsing.class_list import ClassList
 from cifarkit._reading.formats.parsing.damage import NotADatasetError, UnusableImagesError
-from cifarkit._reading.formats.parsing.labels import DecodedRows, SingleArray
+from cifarkit._reading.formats.parsing.labels import DecodedImages, SingleArray
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Candidate:
         if isinstance(self._result, CifarError):
             raise self._result.without_traceback()
 
-    def decode(self) -> list[DecodedRows]:
+    def decode(self) -> list[DecodedImages]:
         if not isinstance(decoded := self._decode_once(), SingleArray):
             return decoded
         with npy.explain_object_arrays({self.file.name: decoded.value}):
@@ -130,7 +130,7 @@ class Candidate:
                     found += item.members(depth + 1)
         return list({i.file.where: i for i in found}.values())  # As in tar, the last counts.
 
-    def _decode_once(self) -> list[DecodedRows] | SingleArray:
+    def _decode_once(self) -> list[DecodedImages] | SingleArray:
         decode = FILE_TYPES[str(self.kind)].decode
         return self._read_once(lambda stream: decode(stream, self.file, self._budget))
 

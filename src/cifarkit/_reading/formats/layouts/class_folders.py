@@ -227,15 +227,15 @@ class NamedImages(ClassFolders):
         super().__init__(plain.where, folders, plain.others)
         self._numbers = numbers  # The number in each file's name.
 
-    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
-        (rows,) = super().rows(split, listed=listed)
+    def read_split(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
+        (data,) = super().read_split(split, listed=listed)
         if listed and not (
-            class_names.find_official(rows.classes) or self._class_list(0, False, set())
+            class_names.find_official(data.classes) or self._class_list(0, False, set())
         ):
-            words = ", ".join(rows.classes[:10])
-            problem = f"{rows.where}: the words in its files' names may not be classes: {words}."
+            words = ", ".join(data.classes[:10])
+            problem = f"{data.where}: the words in its files' names may not be classes: {words}."
             raise FormatError(problem, f"{_LABEL_ADVICE} If they are, list them in a classes.txt.")
-        return [rows]
+        return [data]
 
     def _files(self, split: str) -> list[tuple[ParsedFolder, Candidate]]:
         files = super()._files(split)

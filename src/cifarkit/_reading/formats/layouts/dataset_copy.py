@@ -15,7 +15,7 @@ from cifarkit._reading.formats.layouts import sniff
 from cifarkit._reading.formats.layouts.candidate import Candidate
 from cifarkit._reading.formats.parsing import images, naming
 from cifarkit._reading.formats.parsing.class_list import ClassList, UsedLabels
-from cifarkit._reading.formats.parsing.labels import DecodedRows, LabelColumn, resolve_labels
+from cifarkit._reading.formats.parsing.labels import DecodedImages, LabelColumn, resolve_labels
 
 SplitPaths = dict[str, Iterable[str]]
 
@@ -39,7 +39,7 @@ class DatasetCopy(ABC):
         return list(self.parts())
 
     @abstractmethod
-    def _decode(self, split: str) -> list[DecodedRows]:
+    def _decode(self, split: str) -> list[DecodedImages]:
         """Decodes the files of one split."""
 
     def probe(self) -> None:
@@ -64,7 +64,7 @@ class DatasetCopy(ABC):
         """Returns the splits or files that a whole official copy has and this one lacks."""
         return [f"the {s} split" for s in ("train", "test") if s not in self.labelled_splits()]
 
-    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
+    def read_split(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
         """Decodes each of a split's files. `listed=False` ignores the class lists."""
         pieces = self._decode(split)
         if 0 < len(coarse := [piece.coarse for piece in pieces if piece.coarse]) < len(pieces):
@@ -128,10 +128,10 @@ class ImageFilesCopy(DatasetCopy):
     def _image_files(self, split: str) -> list[Candidate]:
         """Returns a split's images, in the order of the labels that `_columns` returns."""
 
-    def _decode(self, split: str) -> list[DecodedRows]:
+    def _decode(self, split: str) -> list[DecodedImages]:
         ((labels, coarse),) = self._columns(split)
         pixels, lossy = read_images(self._image_files(split), self.where)
-        return [DecodedRows(pixels, labels, coarse, lossy=lossy)]
+        return [DecodedImages(pixels, labels, coarse, lossy=lossy)]
 
 
 def read_images(items: list[Candidate], where: str) -> tuple[Uint8Array, str | None]:

@@ -194,23 +194,23 @@ class LabelTables(ImageFilesCopy):
             problems.append(f"{self.where}: {count:,} images of another split have no labels.")
         return problems
 
-    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
-        (rows,) = super().rows(split, listed=listed)
+    def read_split(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
+        (data,) = super().read_split(split, listed=listed)
         # Where the images are in class folders too, both have to say the same.
         names = (os.path.split(item.file.folder)[1] for item in self._by_split[split])
         folders = list(map(naming.percent_decode, names))
         present = set(folders)
-        known = rows.classes or class_names.find_official(present)
+        known = data.classes or class_names.find_official(present)
         known = known or class_names.numeric_names(len(present))
         number = {class_names.normalize(name): k for k, name in enumerate(known)}
         are_classes = len(present) > 1 and number.keys() >= set(map(class_names.normalize, present))
         if are_classes and not self._is_chosen:
             by_folder = {name: number[class_names.normalize(name)] for name in present}
-            is_shards = not rows.classes and rows.labels.max() >= len(known)
-            if not is_shards and [by_folder[name] for name in folders] != rows.labels.tolist():
-                problem = f"{rows.where}: disagrees with the folders that the images are in."
+            is_shards = not data.classes and data.labels.max() >= len(known)
+            if not is_shards and [by_folder[name] for name in folders] != data.labels.tolist():
+                problem = f"{data.where}: disagrees with the folders that the images are in."
                 raise FormatError(problem, "Give the table's path to go by it, or move it away.")
-        return [rows]
+        return [data]
 
     def _image_files(self, split: str) -> list[Candidate]:
         return list(self._by_split[split])

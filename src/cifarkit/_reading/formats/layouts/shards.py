@@ -17,7 +17,7 @@ from cifarkit._reading.formats.layouts.candidate import Candidate, in_folders
 from cifarkit._reading.formats.layouts.dataset_copy import DatasetCopy, SplitPaths
 from cifarkit._reading.formats.parsing import naming
 from cifarkit._reading.formats.parsing.class_list import ClassList
-from cifarkit._reading.formats.parsing.labels import DecodedRows
+from cifarkit._reading.formats.parsing.labels import DecodedImages
 from cifarkit._stored import class_lists
 
 
@@ -113,7 +113,7 @@ class Shards(DatasetCopy):
         items = [some[0] for some in self._series.values()]
         next((item for item in items if item.has_labels()), items[0]).decode()
 
-    def rows(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
+    def read_split(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
         series = self._splits[split].series
         for name, (other, _) in self._splits.items():
             if other != series and naming.split_in(other.stem) == split:
@@ -121,7 +121,7 @@ class Shards(DatasetCopy):
         for piece in self._decode(split):
             where = piece.labels.where
             self._unlabelled += [f"{where}: {key!r} has no labels." for key in piece.unlabelled]
-        return super().rows(split, listed=listed)
+        return super().read_split(split, listed=listed)
 
     def left_out(self) -> list[str]:
         return list(dict.fromkeys(self._unlabelled))
@@ -148,7 +148,7 @@ class Shards(DatasetCopy):
         stems = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
         return [stem + self._suffix for stem in stems if stem + self._suffix not in self._names]
 
-    def _decode(self, split: str) -> list[DecodedRows]:
+    def _decode(self, split: str) -> list[DecodedImages]:
         series, inner = self._splits[split]
         items = self._series[series]
         if not self._named_by_user:
@@ -205,7 +205,7 @@ class Shards(DatasetCopy):
 def _refuse_incomplete(items: list[Candidate]) -> None:
     if items[1:] and (empty := next((item for item in items if not item.file.size), None)):
         empty.raise_if_failed()
-        raise IntegrityError(f"{empty.file.where}: holds 0 rows.", REPLACE_IT)
+        raise IntegrityError(f"{empty.file.where}: holds 0 images.", REPLACE_IT)
     names = (naming.without_copy_mark(item.file.name) for item in items)
     refuse_gaps(items[0].file.folder, list(map(naming.shard, names)))
 

@@ -14,7 +14,7 @@ from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets import class_names
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._reading.formats.parsing import class_table, text
-from cifarkit._reading.formats.parsing.class_table import is_official
+from cifarkit._reading.formats.parsing.class_table import is_official_list
 from cifarkit._stored import class_lists
 
 _HEADING = re.compile(
@@ -65,7 +65,9 @@ class ClassList:
             raise self.error
         if len(names) < len(self.lines):
             names = self._decide_by_labels(in_all_splits())
-        is_suspect = self.may_have_title and len(in_split) < len(names) and not is_official(names)
+        is_suspect = (
+            self.may_have_title and len(in_split) < len(names) and not is_official_list(names)
+        )
         if is_suspect and not is_export() and _would_fit_without_top(names, in_all_splits()):
             raise _title_or_class(self.where, names[0])
         return names
@@ -166,7 +168,7 @@ def _count_titles(lines: Sequence[str], where: str) -> int:
         if titles and lines[titles - 1].startswith('"'):
             break
         rest = lines[titles:]
-        if is_official(tuple(map(_unquote, rest)) if rest[1:] else _names_in_line(rest[0])):
+        if is_official_list(tuple(map(_unquote, rest)) if rest[1:] else _names_in_line(rest[0])):
             return titles
     is_of_pandas = lines[1:] and lines[0] == "0" and not lines[1].isdecimal()  # An unnamed column.
     titles = 1 if is_of_pandas or (lines[1:] and _is_heading(lines[0])) else 0

@@ -47,7 +47,7 @@ def is_total(line: str) -> bool:
     return bool(re.fullmatch(r"(?i)total *[:,;\t|]\W*\d+", line))
 
 
-def is_official(names: Names) -> bool:
+def is_official_list(names: Names) -> bool:
     return len(class_names.find_official(names) or ()) == len(names) > 0
 
 
@@ -120,7 +120,7 @@ def _names(header: Cells, body: list[Cells], numbers: int | None, where: str) ->
     worded = {p: c for p, c in columns.items() if None in map(text.whole_number, c)} or columns
     if heading := roles.choose(_NAMES, [header[place] for place in worded]):
         return next(column for place, column in worded.items() if header[place] == heading)
-    found = list(filter(is_official, worded.values())) or list(worded.values())
+    found = list(filter(is_official_list, worded.values())) or list(worded.values())
     if len(found) != 1 or roles.choose(_ONLY_NAMES, header):
         problem = f"{where}: does not have exactly one column with a name for every class."
         raise FormatError(problem, _SIMPLIFY)

@@ -12,7 +12,7 @@ from cifarkit._core.arrays import IMAGE_SHAPE, Uint8Array
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets.class_names import Names
 from cifarkit._reading.formats.parsing import damage, label_arrays, naming, pairing, pixels, roles
-from cifarkit._reading.formats.parsing.labels import DecodedRows, refuse_disagreement
+from cifarkit._reading.formats.parsing.labels import DecodedImages, refuse_disagreement
 from cifarkit._reading.formats.parsing.pairing import Parents
 
 _MAX_UNNAMED_ARRAYS = 100
@@ -29,7 +29,7 @@ class _SplitKeys(NamedTuple):
 
 def decode(
     values: Mapping[str, Any], where: str, parents: Parents | None = None
-) -> list[DecodedRows]:
+) -> list[DecodedImages]:
     """Returns the data of each split, found by the arrays' names or else by their shapes."""
     parts = _by_name(values, parents or {}, where) or _by_shape(values, parents or {}, where)
     fine_names, coarse_names = class_lists(values, where)
@@ -41,12 +41,12 @@ def decode(
     found = []
     for keys in parts:
         decoded = _images(values, keys.images, where)
-        labels = partial(label_arrays.decode, rows=len(decoded), where=where)
+        labels = partial(label_arrays.decode, count=len(decoded), where=where)
         fine = labels(values[keys.labels], keys.labels, listed=fine_names)
         coarse = labels(values[key], key, listed=coarse_names) if (key := keys.coarse) else None
         is_distinct = len(parts) == 1 or (keys.split and uses[keys.split] == 1)
         split = keys.split if is_distinct else keys.images
-        found.append(DecodedRows(decoded, fine, coarse, split, None, unlabelled, batches))
+        found.append(DecodedImages(decoded, fine, coarse, split, None, unlabelled, batches))
     return found
 
 

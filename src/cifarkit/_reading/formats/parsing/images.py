@@ -155,8 +155,8 @@ def _decode_with_pillow(file: bytes | None, index: int, raw: bool, kinds: set[st
         has_header = re.match(rb"(?s).{12}IHDR|\x89PNG|.{6}JFIF", file)
         if raw and len(file) == IMAGE_BYTES and not has_header:
             kinds.add(_RAW)
-            planes = np.frombuffer(file, np.uint8).reshape(IMAGE_SHAPE)
-            return _to_scanlines(planes.transpose(1, 2, 0))
+            chw = np.frombuffer(file, np.uint8).reshape(IMAGE_SHAPE)
+            return _to_scanlines(chw.transpose(1, 2, 0))
         if isinstance(error, UnidentifiedImageError):
             problem = "is not an image of a known type"
             problem += f", nor 3,072 bare pixel values: it has {len(file):,} bytes" if raw else ""

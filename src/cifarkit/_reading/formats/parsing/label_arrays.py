@@ -1,4 +1,4 @@
-"""Decodes a list or an array of labels: whole numbers, names or one-hot rows."""
+"""Decodes a list or an array of labels: whole numbers, names or one-hot vectors."""
 
 from typing import Any
 
@@ -13,27 +13,29 @@ from cifarkit._reading.formats.parsing.labels import LabelColumn
 _ONE_HOT_WIDTH = 1000  # Of nested lists only: a small pickle can nest them into an enormous array.
 
 
-def decode(value: Any, key: str, rows: int, where: str, listed: Names | None) -> LabelColumn:
+def decode(value: Any, key: str, count: int, where: str, listed: Names | None) -> LabelColumn:
     """Returns labels that are stored as whole numbers, as names or one-hot."""
     if texts := texts_in(value, key, where):
         result = LabelColumn.of_names(where, texts)
         result = result.number_by(listed) if listed else result
-    elif (numbers := _numbers(value, rows)) is not None:
+    elif (numbers := _numbers(value, count)) is not None:
         result = LabelColumn(where, numbers, listed)
     else:
         raise damage.malformed(where, f"{key!r} is not a list of whole numbers, names or one-hot")
-    if len(result.numbers) != rows:
-        raise damage.malformed(where, f"it has {rows:,} images but {len(result.numbers):,} {key!r}")
+    if len(result.numbers) != count:
+        raise damage.malformed(
+            where, f"it has {count:,} images but {len(result.numbers):,} {key!r}"
+        )
     return result
 
 
-def _numbers(value: Any, rows: int) -> Array | None:
-    if isinstance(value, list) and _is_small_table(value, rows):
+def _numbers(value: Any, count: int) -> Array | None:
+    if isinstance(value, list) and _is_small_table(value, count):
         value = np.array(value)
     if not (isinstance(value, np.ndarray) and value.dtype.kind in "biuf"):
         return None
-    if value.ndim == 2 and len(value) == rows and value.shape[1] > 1:
-        is_one_hot = ((value == 1).sum(axis=1) == 1).all() and np.count_nonzero(value) == rows
+    if value.ndim == 2 and len(value) == count and value.shape[1] > 1:
+        is_one_hot = ((value == 1).sum(axis=1) == 1).all() and np.count_nonzero(value) == count
         return value.argmax(axis=1).astype(np.int64) if is_one_hot else None
     if value.size not in (*value.shape, 0) or value.dtype == bool:
         return None
@@ -42,13 +44,13 @@ def _numbers(value: Any, rows: int) -> Array | None:
     return value.astype(np.int64).ravel() if are_whole.all() else None
 
 
-def _is_small_table(items: list[Any], rows: int) -> bool:
-    """Returns whether the list has only numbers, or so many short rows of them, all alike."""
+def _is_small_table(items: list[Any], count: int) -> bool:
+    """Returns whether the list has only numbers, or `count` short vectors of one length."""
 
     def shape(item: Any) -> tuple[int, ...] | None:
-        if isinstance(item, list) and len(item) <= _ONE_HOT_WIDTH and len(items) == rows:
+        if isinstance(item, list) and len(item) <= _ONE_HOT_WIDTH and len(items) == count:
             return (len(item),) if all(isinstance(n, int | float) for n in item) else None
-        if isinstance(item, np.ndarray) and item.size <= _ONE_HOT_WIDTH and len(items) == rows:
+        if isinstance(item, np.ndarray) and item.size <= _ONE_HOT_WIDTH and len(items) == count:
             return tuple(item.shape)
         return () if isinstance(item, int | float) else None
 

@@ -28,7 +28,7 @@ class LabelColumn:
     where: str
     numbers: Int64Array
     names: Names | None = None  # What the numbers stand for, if the same file says.
-    from_names: bool = False  # The file has a name in each row, and the numbers are only ours.
+    from_names: bool = False  # The file labels images by name, and `numbers` index `names`.
 
     @classmethod
     def of_names(cls, where: str, cells: Iterable[str]) -> "LabelColumn":
@@ -48,7 +48,7 @@ class LabelColumn:
         return LabelColumn(self.where, _numbers(self, classes), classes)
 
     def cells(self) -> list[str]:
-        """Returns each row's label, as the file gives it."""
+        """Returns each image's label, as the file gives it."""
         names = self.names if self.from_names else None
         return [names[number] if names else str(number) for number in self.numbers.tolist()]
 
@@ -60,7 +60,7 @@ class LabelColumn:
 
 
 @dataclass(frozen=True)
-class DecodedRows:
+class DecodedImages:
     """Holds one file's images and labels of one split, in their stored order."""
 
     images: Uint8Array  # (N, 3, 32, 32)
@@ -71,16 +71,16 @@ class DecodedRows:
     unlabelled: tuple[str, ...] = ()  # The file's other arrays of images, which have no labels.
     batches: int = 0  # How many files its split has, if the content says.
 
-    def by_split(self, cells: Iterable[str]) -> list["DecodedRows"]:
-        """Divides the rows by a column that names each one's split."""
+    def by_split(self, cells: Iterable[str]) -> list["DecodedImages"]:
+        """Divides the images by a column that names each one's split."""
         splits = LabelColumn.of_names("", (naming.split_in(cell) or cell for cell in cells))
         named = enumerate(splits.names or ())
         return [replace(self._select(splits.numbers == k), split=s) for k, s in named] or [self]
 
-    def _select(self, rows: Array) -> "DecodedRows":
-        labels = replace(self.labels, numbers=self.labels.numbers[rows])
-        coarse = self.coarse and replace(self.coarse, numbers=self.coarse.numbers[rows])
-        return replace(self, images=self.images[rows], labels=labels, coarse=coarse)
+    def _select(self, mask: Array) -> "DecodedImages":
+        labels = replace(self.labels, numbers=self.labels.numbers[mask])
+        coarse = self.coarse and replace(self.coarse, numbers=self.coarse.numbers[mask])
+        return replace(self, images=self.images[mask], labels=labels, coarse=coarse)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class SingleArray:
 
 
 def may_be_ids(values: Sequence[object]) -> bool:
-    """Returns whether each row has its own value, in more rows than CIFAR-10 has classes."""
+    """Returns whether the values all differ, and are more than CIFAR-10 has classes."""
     return len(set(values)) == len(values) > 10
 
 
@@ -197,9 +197,9 @@ def _numbers(column: LabelColumn, names: Names | None) -> Int64Array:
         numbers = np.array(_places(column.names, names or (), column.where))[numbers]
     count = len(names) if names else limits.CLASSES
     if (wrong := np.flatnonzero((numbers < 0) | (numbers >= count))).size:
-        row = f"row {wrong[0]} has the label {numbers[wrong[0]]}"
+        fault = f"image {wrong[0]} has the label {numbers[wrong[0]]}"
         advice = "Correct the labels or their classes, or fetch it again. -1 often marks no label."
-        raise FormatError(f"{column.where}: {row}, which is outside 0 to {count - 1}.", advice)
+        raise FormatError(f"{column.where}: {fault}, which is outside 0 to {count - 1}.", advice)
     return numbers
 
 

@@ -92,13 +92,13 @@ def names_match(images: str, labels: str) -> bool:
     return roles.means_labels(labels) and roles.qualifiers(images) == roles.qualifiers(labels)
 
 
-def decodable_labels(values: Mapping[str, Any], rows: int, where: str) -> dict[str, LabelColumn]:
-    """Returns the values that decode as the labels of so many rows."""
+def decodable_labels(values: Mapping[str, Any], count: int, where: str) -> dict[str, LabelColumn]:
+    """Returns the values that decode as the labels of `count` images."""
     found = {}
     for key, value in values.items():
         with suppress(FormatError):
             if not pixels.are_images(value):
-                found[key] = label_arrays.decode(value, key, rows, where, None)
+                found[key] = label_arrays.decode(value, key, count, where, None)
     return found
 
 

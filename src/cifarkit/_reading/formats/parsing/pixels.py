@@ -70,9 +70,9 @@ def _to_whole_numbers(chunk: Array, scale: int) -> Array | None:
     return chunk if 0 <= chunk.min(initial=0) <= chunk.max(initial=0) <= 255 else None
 
 
-def _is_hwc(rows: Uint8Array, where: str) -> bool:
+def _is_hwc(flat: Uint8Array, where: str) -> bool:
     """Returns whether flat images are HWC. In the right order, neighbours are the most alike."""
-    sample = rows[:: max(1, len(rows) // _SAMPLE_SIZE)].astype(np.int16)
+    sample = flat[:: max(1, len(flat) // _SAMPLE_SIZE)].astype(np.int16)
     as_chw = sample.reshape(-1, *IMAGE_SHAPE)
     as_hwc = sample.reshape(-1, *_HWC).transpose(0, 3, 1, 2)
     if np.array_equal(as_chw, as_hwc):
@@ -85,9 +85,9 @@ def _is_hwc(rows: Uint8Array, where: str) -> bool:
     if (of_hwc > _MIN_RATIO * of_chw).all():
         return False
     raise FormatError(
-        f"{where}: its flat rows of 3,072 values may be colour planes (CHW) or RGBRGB (HWC).",
-        "Save them with four axes: numpy.savez(PATH, x=rows.reshape(-1, 3, 32, 32), y=labels) for "
-        "colour planes, or with rows.reshape(-1, 32, 32, 3) for RGBRGB.",
+        f"{where}: its flat images may be in CHW order (as in CIFAR) or in HWC order (RGBRGB).",
+        "Save them with four axes: numpy.savez(PATH, x=flat.reshape(-1, 3, 32, 32), y=labels) for "
+        "CHW, or with flat.reshape(-1, 32, 32, 3) for HWC.",
     )
 
 
@@ -98,7 +98,7 @@ def _is_grey(images: Array) -> bool:
 def _roughness(images: Array) -> Array:
     """Returns how much neighbouring pixels differ: vertically, and in both directions together.
 
-    The horizontal difference alone misleads: pale RGBRGB rows look smoother when read as planes.
+    The horizontal difference alone misleads: pale HWC images look smoother when read as CHW.
     """
     vertical, horizontal = (np.abs(np.diff(images, axis=axis)).sum() for axis in (2, 3))
     return np.array([vertical, vertical + horizontal])
