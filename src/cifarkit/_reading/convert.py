@@ -1,7 +1,7 @@
 """Implements `read`, `write` and `verify`, for any data in a CIFAR format, official or not."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -34,37 +34,34 @@ def read(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
     Raises:
         CifarError: the data is not there, is ambiguous, or has an image that cannot be read.
     """
-    source, snapshot = check_path("path", path), swap.Snapshot()
-    with explain_shortage(source), snapshot.report_changes_first():
-        copy, splits, left_out = for_read(source, split, or_unnamed=False, snapshot=snapshot)
-        if len(splits) > 1:
-            raise FormatError(
-                f"{copy.where}: holds the splits {', '.join(map(repr, splits))}.",
-                "Choose one with split= (--split).",
-            )
-        pieces = _whole_split(copy, splits[0])
-        snapshot.refuse_changes(copy.where)
-        _report_left_out(left_out + copy.left_out(), is_error=False)
-        del copy  # It holds the pieces too, which would keep them in memory.
-        return _dataset(pieces)
+    ((_, dataset),) = read_all(path, split, only_one=True)
+    return dataset
 
 
 def read_all(
-    path: str | os.PathLike[str], split: str | None, *, to_convert: bool = False
-) -> Iterator[tuple[str, Dataset]]:
-    """Yields `split`, or else every split that has labels.
+    path: str | os.PathLike[str],
+    split: str | None,
+    *,
+    only_one: bool = False,
+    to_convert: bool = False,
+) -> list[tuple[str, Dataset]]:
+    """Returns `split` or else every split that has labels, each with its name.
 
-    With `to_convert`, `split` may name data that is in no split. If it is None, all images in the
-    path are meant, and so it is an error that some cannot be read.
+    With `only_one`, it is an error if that would be several. With `to_convert`, `split` may name
+    data that is in no split. If it is None, all images in the path are meant, and so it is an error
+    that some cannot be read.
     """
     source, snapshot = check_path("path", path), swap.Snapshot()
     with explain_shortage(source), snapshot.report_changes_first():
         copy, splits, left_out = for_read(source, split, to_convert, snapshot)
-        for each in splits:
-            pieces = _whole_split(copy, each)
-            snapshot.refuse_changes(copy.where)
-            yield each, _dataset(pieces)
+        if only_one and len(splits) > 1:
+            problem = f"{copy.where}: holds the splits {', '.join(map(repr, splits))}."
+            raise FormatError(problem, "Choose one with split= (--split).")
+        pieces = {name: _whole_split(copy, name) for name in splits}
+        snapshot.refuse_changes(copy.where)
         _report_left_out(left_out + copy.left_out(), is_error=to_convert and split is None)
+        del copy  # It holds the pieces too, which would keep them in memory.
+        return [(name, _dataset(pieces[name])) for name in splits]
 
 
 def _whole_split(copy: DatasetCopy, split: str) -> list[LabelledImages]:

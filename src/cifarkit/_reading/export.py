@@ -29,9 +29,7 @@ _draft_folder = partial(draft_folder, prefix=".cifarkit.")
 
 
 class ExistsError(CifarError, FileExistsError):
-    def __init__(self, problem: str, advice: str = "") -> None:
-        advice = advice or "Pass overwrite=True (--overwrite), or choose another path."
-        super().__init__(problem, advice)
+    """Means that something is in the way of an export."""
 
 
 def export(splits: _DataBySplit, path: Path, format_: str, overwrite: bool) -> None:
@@ -134,7 +132,8 @@ def _split_of_entry(entry: Path, format_: str) -> str | None:
 
 def _refuse_overwrite(present: list[Path], overwrite: bool) -> None:
     if present and not overwrite:
-        raise ExistsError(f"{present[0]}: already exists.")
+        advice = "Pass overwrite=True (--overwrite), or choose another path."
+        raise ExistsError(f"{present[0]}: already exists.", advice)
 
 
 def _create(top: Path, name: str) -> AbstractContextManager[IO[bytes]]:

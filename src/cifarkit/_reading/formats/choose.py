@@ -3,7 +3,6 @@
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.errors import CifarError, FormatError, NotFoundError
@@ -17,14 +16,6 @@ from cifarkit._reading.formats.parsing.damage import NotADatasetError, UnusableI
 from cifarkit._reading.formats.walk import abridged_list
 
 _MOVE_ADVICE = "If it is several files, or is in an archive, first move it to a folder of its own."
-
-
-class ReadPlan(NamedTuple):
-    """Says what to read in a path."""
-
-    copy: DatasetCopy
-    splits: list[str]
-    left_out: list[str]  # Says which other images are there, and why they cannot be read.
 
 
 def for_load(copy: DatasetCopy, count: int) -> dict[str, list[LabelledImages]]:
@@ -47,10 +38,13 @@ def _read_split(copy: DatasetCopy, split: str) -> list[LabelledImages]:
     return copy.read_split(split, listed=False)
 
 
-def for_read(path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Snapshot) -> ReadPlan:
-    """Returns the one dataset in a path, and the splits to read: `split`, or all with labels.
+def for_read(
+    path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Snapshot
+) -> tuple[DatasetCopy, list[str], list[str]]:
+    """Returns the one dataset in a path, the splits to read, and why other images are left out.
 
-    With `or_unnamed`, a single part that is named for no split is accepted as `split`.
+    The splits are `split`, or else all that have labels. With `or_unnamed`, a single part that is
+    named for no split is accepted as `split`.
     """
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
@@ -63,11 +57,11 @@ def for_read(path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Sna
             held = abridged_list(map(repr, copy.splits()))
             problem = f"{copy.where}: has no split {split!r}, only {held}."
             raise NotFoundError(problem, "Choose one of those, or leave split out.")
-        return ReadPlan(copy, [split], left_out)
+        return copy, [split], left_out
     splits = copy.labelled_splits() or copy.splits()[:1]
     _refuse_unlabelled_training_split([copy], splits)
     left_out += [f"{copy.where}: {s!r} has no labels." for s in copy.splits() if s not in splits]
-    return ReadPlan(copy, splits, left_out)
+    return copy, splits, left_out
 
 
 def _only_copy(

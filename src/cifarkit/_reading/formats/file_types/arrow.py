@@ -17,7 +17,7 @@ from cifarkit._core.known_sets.class_names import Names
 from cifarkit._core.system.files import File, seekable
 from cifarkit._core.system.imports import require_pyarrow
 from cifarkit._reading.formats.limits import Budget
-from cifarkit._reading.formats.parsing import damage, images, label_arrays, naming, pixels, roles
+from cifarkit._reading.formats.parsing import damage, images, naming, pixels, roles
 from cifarkit._reading.formats.parsing.labels import DecodedImages, LabelColumn, read_label_columns
 
 SPLIT_KEY = b"cifarkit.split"  # The key in a file's metadata under which `write` names its split.
@@ -137,7 +137,7 @@ def _labels(table: _Table, key: str) -> LabelColumn:
     if None in (values := table.values(key)):
         problem = f"{table.where}: row {values.index(None)} has no {key}."
         raise FormatError(problem, "Label that row, or leave it out.")
-    return label_arrays.decode(values, key, table.rows, table.where, _class_names(table, key))
+    return LabelColumn.of_array(table.where, key, values, table.rows, _class_names(table, key))
 
 
 def _class_names(table: _Table, key: str) -> Names | None:

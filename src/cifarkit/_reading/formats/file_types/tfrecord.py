@@ -9,7 +9,7 @@ from typing import IO, Any
 from cifarkit._core.arrays import IMAGE_BYTES
 from cifarkit._core.system.files import File
 from cifarkit._reading.formats.limits import Budget
-from cifarkit._reading.formats.parsing import damage, images, label_arrays, roles
+from cifarkit._reading.formats.parsing import damage, images, roles
 from cifarkit._reading.formats.parsing.labels import DecodedImages, LabelColumn, read_label_columns
 
 _IMAGES = (*roles.IMAGES, "image/encoded", "image_raw", "img_raw")
@@ -24,7 +24,7 @@ def decode(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedImages]
     features: dict[str, deque[bytes]] = defaultdict(deque)
 
     def labels(key: str) -> LabelColumn:
-        return label_arrays.decode(list(map(_value, features[key])), key, count, where, None)
+        return LabelColumn.of_array(where, key, list(map(_value, features[key])), count)
 
     # A record that matches its checksum is intact, whatever is in it.
     with damage.as_format_error(where, _EXAMPLES, advice=damage.CONVERT_ADVICE):

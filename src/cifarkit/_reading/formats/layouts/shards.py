@@ -41,9 +41,8 @@ FilesBySeries = dict[Series, list[Candidate]]
 
 def copies(items: list[Candidate], root: str) -> list["Shards"]:
     placed: dict[Candidate, Series] = {}
-    for path, some in in_folders(items, FILE_TYPES).items():
-        folder = _ShardFolder(path, {item.file.name for item in some}, root)
-        placed |= {item: folder.series_of(item.file.name) for item in some}
+    for folder, inside in in_folders(items, FILE_TYPES).items():
+        placed |= _series_in(folder, inside, root)
     sets = {(series.home, naming.set_in(series.stem)) for series in placed.values()}
     groups: dict[object, FilesBySeries] = defaultdict(lambda: defaultdict(list))
     for item, series in placed.items():
@@ -55,28 +54,27 @@ def copies(items: list[Candidate], root: str) -> list["Shards"]:
     return [Shards(files, beside, root) for files in groups.values()]
 
 
-class _ShardFolder:
-    """Holds what a folder's path says about the shards in it."""
+def _series_in(folder: str, items: list[Candidate], root: str) -> dict[Candidate, Series]:
+    """Returns the series of each shard in a folder, by its own name and by the folder's."""
+    names = {item.file.name for item in items}
+    named, top = set(filter(None, map(naming.split_in, names))), folder
+    # A folder such as label=3 is a partition, unless it has a whole split, as seed=1 may.
+    while not named and top != root and re.match(r"(?!split=)\w+=", os.path.split(top)[1]):
+        top = os.path.split(top)[0]
+    is_split_folder = (split := naming.split_of_folder(top)) and named <= {split}
+    home, own = naming.home_of(top, root), os.path.split(top)[1].lower()
 
-    def __init__(self, path: str, names: set[str], root: str) -> None:
-        named, top = set(filter(None, map(naming.split_in, names))), path
-        # A folder such as label=3 is a partition, unless it has a whole split, as seed=1 may.
-        while not named and top != root and re.match(r"(?!split=)\w+=", os.path.split(top)[1]):
-            top = os.path.split(top)[0]
-        is_split = (split := naming.split_of_folder(top)) and named <= {split}
-        self._home = naming.home_of(top, root) if is_split else top
-        self._split_name = os.path.split(top)[1].lower() if is_split else None
-        self._names, self._is_partition = names, top != path
-
-    def series_of(self, name: str) -> Series:
+    def series_of(name: str) -> Series:
         plain = naming.without_copy_mark(name)
-        is_second_copy = name != plain and plain in self._names
+        is_second_copy = name != plain and plain in names
         stem, suffix, _, count = naming.shard(name if is_second_copy else plain)
         rest = f"-of-{count}{suffix}" if count else suffix
-        if not (own := self._split_name):
-            return Series(self._home, "data" if self._is_partition else stem, rest)
-        is_part = not is_second_copy and (len(self._names) == 1 or re.search(r"\d", name))
-        return Series(self._home, own if is_part else f"{own}/{stem}", f"/{rest}")
+        if not is_split_folder:
+            return Series(top, stem if top == folder else "data", rest)
+        is_part = not is_second_copy and (len(names) == 1 or re.search(r"\d", name))
+        return Series(home, own if is_part else f"{own}/{stem}", f"/{rest}")
+
+    return {item: series_of(item.file.name) for item in items}
 
 
 class Shards(DatasetCopy):

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,13 @@ import numpy as np
 from cifarkit._core.arrays import IMAGE_SHAPE, Uint8Array
 from cifarkit._core.errors import FormatError
 from cifarkit._core.known_sets.class_names import Names
-from cifarkit._reading.formats.parsing import damage, label_arrays, naming, pairing, pixels, roles
-from cifarkit._reading.formats.parsing.labels import DecodedImages, refuse_disagreement
+from cifarkit._reading.formats.parsing import damage, naming, pairing, pixels, roles
+from cifarkit._reading.formats.parsing.labels import (
+    DecodedImages,
+    LabelColumn,
+    refuse_disagreement,
+    texts_in,
+)
 from cifarkit._reading.formats.parsing.pairing import Parents
 
 _MAX_UNNAMED_ARRAYS = 100
@@ -41,9 +45,10 @@ def decode(
     found = []
     for keys in parts:
         decoded = _images(values, keys.images, where)
-        labels = partial(label_arrays.decode, count=len(decoded), where=where)
-        fine = labels(values[keys.labels], keys.labels, listed=fine_names)
-        coarse = labels(values[key], key, listed=coarse_names) if (key := keys.coarse) else None
+        count, coarse = len(decoded), None
+        fine = LabelColumn.of_array(where, keys.labels, values[keys.labels], count, fine_names)
+        if key := keys.coarse:
+            coarse = LabelColumn.of_array(where, key, values[key], count, coarse_names)
         is_distinct = len(parts) == 1 or (keys.split and uses[keys.split] == 1)
         split = keys.split if is_distinct else keys.images
         found.append(DecodedImages(decoded, fine, coarse, split, None, unlabelled, batches))
@@ -54,7 +59,7 @@ def class_lists(values: Mapping[str, Any], where: str) -> tuple[Names | None, Na
     def listed(role: tuple[str, ...]) -> Names | None:
         if not (key := roles.choose(role, values)):
             return None
-        if not (texts := label_arrays.texts_in(values[key], key, where)):
+        if not (texts := texts_in(values[key], key, where)):
             raise damage.malformed(where, f"{key!r} is not a list of names")
         return tuple(texts)
 
@@ -63,7 +68,7 @@ def class_lists(values: Mapping[str, Any], where: str) -> tuple[Names | None, Na
 
 def _batch_label(values: Mapping[str, Any], where: str) -> str:
     """Returns how an official batch describes itself, as in "training batch 1 of 5"."""
-    return "".join(label_arrays.texts_in(values.get("batch_label"), "batch_label", where) or ())
+    return "".join(texts_in(values.get("batch_label"), "batch_label", where) or ())
 
 
 def _by_name(values: Mapping[str, Any], parents: Parents, where: str) -> list[_SplitKeys]:

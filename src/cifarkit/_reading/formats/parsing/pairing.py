@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from cifarkit._core.errors import FormatError
-from cifarkit._reading.formats.parsing import label_arrays, naming, pixels, roles
+from cifarkit._reading.formats.parsing import naming, pixels, roles
 from cifarkit._reading.formats.parsing.labels import LabelColumn, may_be_ids
 
 Parents = Mapping[str, object]  # The parent of each array.
@@ -98,7 +98,7 @@ def decodable_labels(values: Mapping[str, Any], count: int, where: str) -> dict[
     for key, value in values.items():
         with suppress(FormatError):
             if not pixels.are_images(value):
-                found[key] = label_arrays.decode(value, key, count, where, None)
+                found[key] = LabelColumn.of_array(where, key, value, count)
     return found
 
 
