@@ -71,6 +71,24 @@ def test_the_probes_fail_for_just_the_operations_that_pillow_does_otherwise():
     assert probes.matches_pillow(probes.PROBES[-1]) != goes_across_first
 
 
+@pytest.mark.parametrize(
+    ("transform", "expected"),
+    [
+        (v1.RandomHorizontalFlip(), set()),
+        (v1.ColorJitter(0.4, 0.4, 0.4, 0.1), {Op.BRIGHTNESS, Op.CONTRAST, Op.SATURATION, Op.HUE}),
+        (
+            v1.RandAugment(),
+            {probe.op for probe in probes.PROBES} - {Op.HUE, Op.RESIZE, Op.BOX_BLUR},
+        ),
+    ],
+)
+def test_just_the_operations_that_can_be_drawn_are_probed(transform, expected, monkeypatch):
+    probed, matches = set(), probes.matches_pillow
+    monkeypatch.setattr(probes, "matches_pillow", lambda each: probed.add(each.op) or matches(each))
+    explain(transform)
+    assert probed == expected
+
+
 def test_draws_in_another_order_fail_the_self_check(unchecked, monkeypatch):
     randint = torch.randint
     monkeypatch.setattr(torch, "randint", lambda *a, **k: (randint(*a, **k), randint(*a, **k))[1])

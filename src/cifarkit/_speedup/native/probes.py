@@ -5,10 +5,10 @@ has other weights for grey. Such differences show only where a result is near a 
 the probes use pixels and arguments that give many of those.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from operator import methodcaller
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
@@ -16,14 +16,15 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.instructions import CPU_ONLY, FILTERS, WIDTH, Draws, Op
 from cifarkit._batches.transforms.program import ScalarOp
-from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, equal
-from cifarkit._speedup.core.self_check import passes_once, run_isolated
+from cifarkit._batches.transforms.program_builder import Number, ProgramBuilder, Symbol, equal
+from cifarkit._speedup.core.self_check import passes, passes_once
 from cifarkit._speedup.native.images import PilImage, to_chw
 
 _HEIGHT, _WIDTH = 61, 94
 ROUND_FACTORS = 0.1, 0.8, 1.1, 1.2, 1.6  # With these, many blended values are almost whole.
 _GREY_WEIGHTS = 19595, 38470, 7471  # Those of Pillow and of the kernel, out of 65,536.
 _SMOOTH = "bilinear", "bicubic"
+_DRAWABLE_OPS = set(Op).difference(CPU_ONLY)
 
 # An instruction, and the call of Pillow's that must give the same pixels.
 _Case = tuple[tuple[float, ...], Callable[[PilImage], PilImage]]
@@ -37,18 +38,35 @@ class Probe(NamedTuple):
     """
 
     op: Op
-    cases: Callable[[], Iterator[_Case]]
+    cases: Callable[[], Iterable[_Case]]
     covers: Callable[..., Number] = lambda *arguments: 1
 
 
 class GuardedBuilder(ProgramBuilder):
-    """Builds a program that falls back for each image that draws an instruction which differs."""
+    """Builds a program that falls back for each image that draws an instruction which differs.
+
+    The probes take a millisecond each, so it runs only those of instructions that can be drawn.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._possible_ops: dict[Number, Any] = {}  # For the drawn numbers of which that is known.
+
+    def statement(self, op: ScalarOp, *operands: Number) -> Symbol:
+        result = super().statement(op, *operands)
+        if op is ScalarOp.MULTIPLY and type(operands[1]) is Op:  # As in `is_flipped * Op.HFLIP`.
+            self._possible_ops[result] = [operands[1]]
+        return result
+
+    def look_up(self, table: Any, index: Symbol) -> Number:
+        if type(result := super().look_up(table, index)) is Symbol:
+            self._possible_ops[result] = table
+        return result
 
     def emit(self, op: Number, *arguments: Number) -> None:
-        is_drawn = not isinstance(op, int | float)  # Then it can be any instruction.
+        possible = self._possible_ops.get(op, _DRAWABLE_OPS) if type(op) is Symbol else [op]
         for probe in PROBES:
-            may_be_it = probe.op not in CPU_ONLY if is_drawn else op == probe.op
-            if may_be_it and not matches_pillow(probe):
+            if probe.op in possible and not matches_pillow(probe):
                 is_covered = probe.covers(*arguments, *[0] * WIDTH)
                 self.statement(ScalarOp.FALL_BACK_IF, equal(op, probe.op) * is_covered)
         super().emit(op, *arguments)
@@ -65,15 +83,8 @@ class _FailedProbes(dict[int, list[Probe]]):
     """For each `Op`, those of its probes that fail. They run when it is first looked up."""
 
     def __missing__(self, op: int) -> list[Probe]:
-        probes = [probe for probe in PROBES if probe.op == op]
-
-        def find() -> list[Probe]:
-            try:
-                return [probe for probe in probes if not matches_pillow(probe)]
-            except Exception:  # Such as from a user's patch. The script's call must not raise it.
-                return probes
-
-        self[op] = run_isolated(find)
+        probes = (probe for probe in PROBES if probe.op == op)
+        self[op] = [probe for probe in probes if not passes(partial(matches_pillow, probe))]
         return self[op]
 
 
@@ -176,8 +187,8 @@ PROBES = [
     Probe(Op.SATURATION, _grey),
     Probe(Op.HUE, _hue_shifts),
     Probe(Op.SHARPNESS, lambda: _enhancements(Op.SHARPNESS, "Sharpness")),
-    Probe(Op.AUTOCONTRAST, lambda: iter([((Op.AUTOCONTRAST,), ImageOps.autocontrast)])),
-    Probe(Op.EQUALIZE, lambda: iter([((Op.EQUALIZE,), ImageOps.equalize)])),
+    Probe(Op.AUTOCONTRAST, lambda: [((Op.AUTOCONTRAST,), ImageOps.autocontrast)]),
+    Probe(Op.EQUALIZE, lambda: [((Op.EQUALIZE,), ImageOps.equalize)]),
     Probe(Op.TONE, _tones),
     Probe(Op.WARP, lambda: _warps("nearest")),
     Probe(Op.WARP, lambda: _warps(*_SMOOTH), lambda filter_number, *_: filter_number > 0),
