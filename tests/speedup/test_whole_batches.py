@@ -23,7 +23,7 @@ from cifarkit._speedup.core.stats import LoaderKey, stats
 from cifarkit._speedup.dataloader import batches, dataset_copy, torch_code
 from cifarkit._speedup.dataloader.patches import KERNEL, THREADS
 from cifarkit._speedup.dataloader.threads import ThreadIterator
-from cifarkit._speedup.pipelines import payoff
+from cifarkit._speedup.pipelines import payoff, splitting
 from cifarkit.compat import torchvision as drop_in
 from processes import until
 from random_loaders import Script, cifar, epoch, loader_of, step
@@ -101,6 +101,14 @@ def test_without_workers_the_first_images_decide_whether_preparing_pays(monkeypa
     monkeypatch.setattr(payoff, "IS_IGNORED", False)
     assert compare(lambda: epoch(loader_of(cifar(8), 8))) == set()
     assert compare(lambda: epoch(loader_of(cifar(2000), 50))) == {KERNEL}
+
+
+def test_copying_the_transforms_for_threads_does_not_prepare_them_again(monkeypatch):
+    monkeypatch.delattr(T.ToTensor, "__slotnames__", raising=False)  # The first copy adds this.
+    monkeypatch.setattr(splitting, "prepare", prepare := mock.Mock(wraps=splitting.prepare))
+    with installed():
+        epoch(loader_of(cifar(), 8, num_workers=2))
+    assert prepare.call_count == 1
 
 
 class Imbalanced(CIFAR10):

@@ -9,11 +9,11 @@ stand-in has taken the branch's place.
 
 from typing import Any
 
-from torch import nn
 from torchvision import transforms as v1
 
 from cifarkit._batches.transforms.base import Transform
 from cifarkit._batches.transforms.program import ScalarOp
+from cifarkit._speedup.pipelines.code_guards import transforms_inside
 from cifarkit._speedup.pipelines.fingerprint import can_be_native, is_opaque
 
 STAND_IN = v1.RandomHorizontalFlip(0)  # It returns its input.
@@ -25,7 +25,7 @@ def with_stand_ins(transform: Any) -> Any:
     name = type(transform).__name__
     if name not in ("RandomApply", "RandomChoice") or is_opaque(transform):
         return transform
-    branches = [each if _is_all_native(each) else STAND_IN for each in _inside(transform)]
+    branches = [each if _is_all_native(each) else STAND_IN for each in transforms_inside(transform)]
     p = vars(transform).get("p")
     if STAND_IN not in branches or (isinstance(p, int | float) and p > _MAX_PROBABILITY):
         return transform
@@ -44,9 +44,4 @@ def fall_back_at_stand_ins(ours: Transform) -> None:
 
 
 def _is_all_native(transform: Any) -> bool:
-    return can_be_native(transform) and all(map(_is_all_native, _inside(transform)))
-
-
-def _inside(transform: Any) -> list[Any]:
-    inside = getattr(transform, "transforms", ())
-    return list(inside) if type(inside) in (list, tuple, nn.ModuleList) else []
+    return can_be_native(transform) and all(map(_is_all_native, transforms_inside(transform)))

@@ -4,8 +4,9 @@ That is the methods of their classes, every function of torchvision's that those
 and the functions of Pillow's that any of these name. Attributes are covered by the fingerprint.
 """
 
+import copyreg
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -30,15 +31,16 @@ _IRRELEVANT = {
 class CodeGuards(Guards):
     """Each method that adds something falls back if that is not as torchvision made it."""
 
-    def __init__(self) -> None:
+    def __init__(self, transforms: Iterable[Any] = ()) -> None:
         super().__init__()
         self._visited: set[object] = set()
+        for transform in transforms:
+            self.add_transform(transform)
 
     def add_transform(self, transform: Any) -> None:
         """Adds the code of a transform, and of those inside it, if all of them can be native."""
         self.add_call_of(transform)
-        inside = getattr(transform, "transforms", ())
-        for inner in inside if type(inside) in (list, tuple, nn.ModuleList) else ():
+        for inner in transforms_inside(transform):
             name = fingerprint.name_of(inner)
             require(fingerprint.can_be_native(inner), f"it holds {name}, which is not native")
             self.add_transform(inner)
@@ -66,6 +68,8 @@ class CodeGuards(Guards):
                 self.add_size(hooks := getattr(nn.modules.module, f"_global{name}"))
                 require(not hooks, "there is a hook for all of torch's modules")
         for base in filter(fingerprint.is_torchvision_class, kind.__mro__):
+            # The first copy or pickle of an instance would add this cache, and so fail the guard.
+            copyreg._slotnames(base)  # type: ignore[attr-defined]
             self.add_size(members := dict_of(base))
             for name, member in list(members.items()):
                 if only_the_call and name not in ("__call__", "forward"):
@@ -96,6 +100,11 @@ class CodeGuards(Guards):
         kernels = getattr(utilities, "_KERNEL_REGISTRY", {}).get(function, {})
         for kind in (PilImage, *TENSOR_CLASSES) if kernels else ():
             self._add_functions_named_by(self.add_item(kernels, kind))
+
+
+def transforms_inside(transform: Any) -> list[Any]:
+    inside = getattr(transform, "transforms", ())
+    return list(inside) if type(inside) in (list, tuple, nn.ModuleList) else []
 
 
 def _is_function(value: object) -> bool:

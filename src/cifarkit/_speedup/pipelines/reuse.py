@@ -34,7 +34,7 @@ def record(
     if recipes.is_worker:
         with suppress(Exception):  # Later workers then prepare their own.
             replaced = list(transforms[:length])
-            recipe = _Recipe(replaced, _guards_of(replaced).describe(), segment, seconds_saved)
+            recipe = _Recipe(replaced, CodeGuards(replaced).describe(), segment, seconds_saved)
             recipes.new[_purpose(transforms, key), repr(segment.digest)] = pickle.dumps(recipe)
 
 
@@ -47,7 +47,7 @@ def recall(transforms: Sequence[Any], key: InputKey) -> tuple[Segment, int, Chec
             ours, theirs = (fingerprint(x, 0, READERS, key) for x in (replaced, recipe.transforms))
             if ours == theirs:
                 with suppress(FallBack):
-                    if (guards := _guards_of(replaced)).describe() == recipe.code:
+                    if (guards := CodeGuards(replaced)).describe() == recipe.code:
                         return recipe.segment, len(replaced), guards.compile(), recipe.seconds_saved
     return None
 
@@ -63,10 +63,3 @@ def _load(pickled: bytes) -> _Recipe | None:
 
 def _purpose(transforms: Sequence[Any], key: InputKey) -> str:
     return repr((*map(type, transforms), key))
-
-
-def _guards_of(transforms: Sequence[Any]) -> CodeGuards:
-    guards = CodeGuards()
-    for transform in transforms:
-        guards.add_transform(transform)
-    return guards

@@ -263,9 +263,7 @@ def _check_branch(transform: Any, spec: ImageSpec) -> None:
     key = PilImage, spec.size[::-1], False
     alone = _observe(_observe_input(key), transform)
     require(alone.spec.size == spec.size, "a transform inside it changes the size")
-    guards = CodeGuards()
-    guards.add_transform(transform)
-    _build_and_check(alone, key, guards)
+    _build_and_check(alone, key, CodeGuards([transform]))
 
 
 def _check_arguments(transform: Any) -> None:
