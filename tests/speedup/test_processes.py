@@ -28,7 +28,7 @@ from unchanged import installed, seed_all, states
 METHODS = multiprocessing.get_all_start_methods()
 SPAWNING = [method for method in METHODS if method != "fork"]
 needs_buffers = pytest.mark.skipif(
-    not shared_batches._can_share_buffers(), reason="needs Linux, and a newer torch"
+    not shared_batches.can_share_buffers(), reason="needs Linux, and a newer torch"
 )
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -296,10 +296,11 @@ def test_no_description_of_torchvisions_code_holds_an_address():
     from torchvision import transforms as v1
     from torchvision.transforms import v2
 
-    from cifarkit._speedup.pipelines import fingerprint, reuse
+    from cifarkit._speedup.pipelines import code_guards, fingerprint
 
     fingerprint.register_classes()
     for T in (v1, v2):
         random_ones = T.RandAugment(), T.AutoAugment(), T.ColorJitter(1), T.RandomResizedCrop(9)
         others = T.RandomCrop(9), T.RandomErasing(), T.PILToTensor(), T.Normalize([0], [1])
-        assert not re.search(r"\d{9}", repr(reuse._guards_of(random_ones + others).describe()))
+        guards = code_guards.CodeGuards(random_ones + others)
+        assert not re.search(r"\d{9}", repr(guards.describe()))

@@ -29,7 +29,10 @@ def take_new() -> Recipes:
     return {key: new.pop(key) for key in list(new)}
 
 
-def store(recipes: Recipes, arrived: Recipes) -> None:
+def receive(batch: object, start_method: str, arrived: Recipes) -> object:
+    """Stores the recipes that have come with a batch, and returns that batch."""
+    recipes = of_workers[start_method]
     recipes.update(arrived)
     for oldest in list(recipes)[:-_MAX_RECIPES]:
         recipes.pop(oldest, None)
+    return batch

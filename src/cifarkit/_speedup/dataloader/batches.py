@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import pairwise
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,7 +14,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from torchvision.datasets import CIFAR10
 
 from cifarkit._batches.kernels import cpu
-from cifarkit._batches.loader.memory import ArrayPool
+from cifarkit._batches.loader.memory import ArrayPool, array_at
 from cifarkit._batches.transforms.forked_rng import ForkedRng, seeded_state
 from cifarkit._core.arrays import Array, Int64Array
 from cifarkit._speedup.core import self_check
@@ -108,21 +107,23 @@ class BatchMaker:
         shape, dtype = (len(plan.labels), 3, *layout.size), _DTYPES[layout.dtype]
         if self._pins:  # torch's allocator reuses this memory, once each pending copy has ended.
             images = torch.empty(shape, dtype=layout.dtype, device="cpu", pin_memory=True)
-            batch, out = [images, torch.from_numpy(plan.labels).pin_memory()], _array_over(images)
+            # After `.numpy()`, the tensor could never be resized again.
+            out = array_at(images.data_ptr(), shape, dtype, owner=images)
+            batch = [images, torch.from_numpy(plan.labels).pin_memory()]
         else:
             batch = [out := self._pools[dtype].empty(shape), plan.labels]
-        for number, start, rows in _runs(plan.parts):
+        for number, start, indices in _runs(plan.parts):
             source, part = plan.sources[number], plan.parts[number]
-            native = self._render(out[start : start + len(rows)], part.cifar, source, rows)
+            native = self._render(out[start : start + len(indices)], part.cifar, source, indices)
             stats.counts[source.slot] += native if is_counted else 0
         return batch
 
-    def _render(self, out: Array, cifar: Any, source: Source, rows: Int64Array) -> int:
+    def _render(self, out: Array, cifar: Any, source: Source, indices: Int64Array) -> int:
         """Fills `out` with images of one dataset, and returns how many of them were native."""
         generator, render = self._generator, source.segment.kernel.render_batch_with_torch_rng
-        positions = rows if source.positions is None else source.positions[rows]
+        positions = indices if source.positions is None else source.positions[indices]
         streams, done, native = cpu.gains_by_streaming(), 0, 0
-        while done < len(rows):
+        while done < len(indices):
             with generator.lock:
                 count, words = render(
                     out[done:], source.images, positions[done:], generator.engine, streams
@@ -130,8 +131,9 @@ class BatchMaker:
                 if words:
                     self._scratch(words).random_(generator=generator.generator)
             done, native = done + count, native + count
-            if done < len(rows):
-                out[done] = to_chw(self._call_library(partial(get_item, cifar), int(rows[done]))[0])
+            if done < len(indices):
+                item = self._call_library(partial(get_item, cifar), int(indices[done]))
+                out[done] = to_chw(item[0])
                 done += 1
         return native
 
@@ -201,15 +203,16 @@ def _self_check(source: Source, transform: Any) -> str:
 
 
 def _runs(parts: list[Part]) -> Iterator[tuple[int, int, Int64Array]]:
-    """Yields (part's number, first place, rows) for each run of samples from the same part."""
+    """Yields (part's number, first place, indices) for each run of samples from the same part."""
     if len(parts) == 1:
-        yield 0, 0, parts[0].rows
+        yield 0, 0, parts[0].indices
         return
-    numbers, rows = np.empty((2, sum(len(part.rows) for part in parts)), np.int64)
+    numbers, indices = np.empty((2, sum(len(part.indices) for part in parts)), np.int64)
     for number, part in enumerate(parts):
-        numbers[part.places], rows[part.places] = number, part.rows
-    for start, end in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(rows)]):
-        yield numbers[start], start, rows[start:end]
+        numbers[part.places], indices[part.places] = number, part.indices
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+    for start, end in pairwise([*starts, len(indices)]):
+        yield numbers[start], start, indices[start:end]
 
 
 def _scratch_tensor(words: int) -> torch.Tensor:
@@ -224,14 +227,3 @@ def _fetcher(dataset: Any) -> Any:
 
 def _form_of(tensor: Any) -> tuple[object, ...]:
     return type(tensor), tensor.dtype, tuple(tensor.shape), tensor.stride()
-
-
-def _array_over(tensor: torch.Tensor) -> Array:
-    """Returns a view of a contiguous tensor. After `.numpy()`, it could never be resized again."""
-    interface = {
-        "version": 3,
-        "data": (tensor.data_ptr(), False),
-        "shape": tuple(tensor.shape),
-        "typestr": _DTYPES[tensor.dtype].str,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))

@@ -38,9 +38,9 @@ def copy_for_workers(dataset: Any, *, is_forked: bool) -> Any:
     """
     new = _copy_without_images(dataset, is_forked)
     parts, _ = locate(new, np.arange(len(new)), is_copy=True)
+    reachable = {part.cifar: part.indices for part in parts}
     for cifar in cifars_in(new):
-        rows = next((part.rows for part in parts if part.cifar is cifar), np.empty(0, np.int64))
-        cifar.data = _copy_images(cifar.data, rows)
+        cifar.data = _copy_images(cifar.data, reachable.get(cifar, np.empty(0, np.int64)))
     return new
 
 
@@ -60,11 +60,8 @@ def _copy_without_images(dataset: Any, is_forked: bool) -> Any:
     elif base is Subset:
         new.dataset = _copy_without_images(dataset.dataset, is_forked)
         new.indices = copy_numbers(dataset.indices)
-        if type(dataset.indices) in (
-            list,
-            tuple,
-            range,
-        ):  # For a bad index, arrays raise other errors.
+        # For a bad index, an array would raise another error than these do.
+        if type(dataset.indices) in (list, tuple, range):
             new.indices = new.indices.tolist()
     elif base is ConcatDataset:
         new.datasets = [_copy_without_images(each, is_forked) for each in dataset.datasets]
@@ -93,10 +90,10 @@ def _require_private(objects: Sequence[Any], is_forked: bool) -> None:
             require(owner is None or type(owner) is bytes or is_private_tensor, _SHARED)
 
 
-def _copy_images(images: Uint8Array, rows: Int64Array) -> Uint8Array | ChosenImages:
+def _copy_images(images: Uint8Array, indices: Int64Array) -> Uint8Array | ChosenImages:
     """Copies the images. If few of them can be reached, as in a client's `Subset`, only those."""
-    if 4 * len(rows) < len(images):
-        return ChosenImages(images, rows)
+    if 4 * len(indices) < len(images):
+        return ChosenImages(images, indices)
     key = id(images)
     if (entry := _copies.get(key)) and _are_equal(images, entry[1]):
         return entry[1]

@@ -36,7 +36,7 @@ class Part(NamedTuple):
     """The samples of a batch that come from one CIFAR dataset."""
 
     cifar: Any
-    rows: Int64Array  # Their indices in that dataset.
+    indices: Int64Array  # Their indices in that dataset.
     places: Int64Array  # Their positions in the batch.
 
 
@@ -74,7 +74,7 @@ def locate(dataset: Any, indices: Any, is_copy: bool) -> tuple[list[Part], Array
     try:
         indices = _as_indices(indices)
         parts = list(_parts(dataset, indices, np.arange(len(indices)), is_copy))
-        labels = [to_array(_take(part.cifar.targets, part.rows)) for part in parts]
+        labels = [to_array(_take(part.cifar.targets, part.indices)) for part in parts]
     except (IndexError, OverflowError, AttributeError):
         raise FallBack("an index or a target is missing or out of range") from None
     if len(parts) == 1:

@@ -6,7 +6,8 @@ decided before any RNG advances.
 """
 
 import multiprocessing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -29,7 +30,7 @@ from cifarkit._speedup.dataloader.batches import (
 from cifarkit._speedup.dataloader.dataset_copy import copy_for_workers
 from cifarkit._speedup.dataloader.datasets import cifars_in
 from cifarkit._speedup.dataloader.sources import transforms_in
-from cifarkit._speedup.dataloader.threads import ThreadIterator
+from cifarkit._speedup.dataloader.threads import ThreadIterator, WorkerFactory
 from cifarkit._speedup.dataloader.without_workers import InlineIterator
 from cifarkit._speedup.native.torch_generator import TorchGenerator, default_generator
 
@@ -53,21 +54,29 @@ def _replace_get_iterator(original: Function) -> Function:
             return original(self)
         try:
             _require_no_user_code(self)
-            start = _prepare_threads(self) if self.num_workers else _prepare_inline(self)
+            new_worker = _prepare_workers(self) if self.num_workers else None
         except FallBack as fallback:
             reason = str(fallback)
         else:
-            return start()
+            return _start_with_kernel(self, new_worker)
         return _start_with_torch(self, original, reason)
 
     return get_iterator
 
 
+def _start_with_kernel(loader: Any, new_worker: WorkerFactory | None) -> Any:
+    count = partial(_count_iterator, *waiting.describe(loader))
+    if new_worker is None:  # This iterator decides again for each batch.
+        return InlineIterator(loader, _pools.setdefault(loader, new_pools()), count)
+    loader.check_worker_number_rationality()
+    count("")
+    return ThreadIterator(loader, new_worker)
+
+
 def _start_with_torch(loader: Any, original: Function, reason: str) -> Any:
-    """Returns the iterator of a loader whose batches the kernel cannot make."""
     if loader.num_workers:
         stats.expect_workers()
-    _recorder(loader)(TORCH, reason)
+    _count_iterator(*waiting.describe(loader), reason)
     if not (switch.is_on() and torch_code.is_known_version()):
         return original(loader)
     if loader.num_workers and processes.can_serve(loader):
@@ -77,14 +86,10 @@ def _start_with_torch(loader: Any, original: Function, reason: str) -> Any:
     return iterator
 
 
-def _recorder(loader: Any) -> Callable[[str, str], None]:
-    """Returns a function that counts one iterator of this loader, by its maker and a reason."""
-    description = waiting.describe(loader)
-
-    def record(maker: str, reason: str) -> None:
-        stats.counts[stats.slot(LoaderKey(*description, maker, reason))] += 1
-
-    return record
+def _count_iterator(name: str, workers: int, reason: str) -> None:
+    """Counts an iterator for the report. The reason says why torch makes its batches, or is ""."""
+    maker = TORCH if reason else THREADS if workers else KERNEL
+    stats.counts[stats.slot(LoaderKey(name, workers, maker, reason))] += 1
 
 
 def _require_no_user_code(loader: Any) -> None:
@@ -106,22 +111,16 @@ def _require_no_user_code(loader: Any) -> None:
         require(is_cuda and not loader.pin_memory_device, "it pins memory for another device")
 
 
-def _prepare_inline(loader: Any) -> Callable[[], Any]:
-    """Returns a function that starts the iterator. That decides again for each batch."""
-    pools, record = _pools.setdefault(loader, new_pools()), _recorder(loader)
-    return lambda: InlineIterator(loader, pools, lambda why: record(TORCH if why else KERNEL, why))
-
-
-def _prepare_threads(loader: Any) -> Callable[[], Any]:
-    """Copies the dataset and prepares its transforms. Returns a function that starts threads."""
+def _prepare_workers(loader: Any) -> WorkerFactory:
+    """Copies the dataset and prepares its transforms, for threads that stand in for workers."""
     require(loader.worker_init_fn is None, "it has a worker_init_fn")
     is_valid = loader.num_workers > 0 and (loader.prefetch_factor or 0) > 0
     require(is_valid and not multiprocessing.current_process().daemon, "torch raises an error")
     require(torch_code.iterates_as_expected(), "this torch's DataLoader failed a self-check")
     for cifar in cifars_in(loader.dataset):  # This may fall back, and is quicker than the copy.
         checked_source_of(cifar, at_once=True)
-    context = loader.multiprocessing_context or multiprocessing
-    dataset = copy_for_workers(loader.dataset, is_forked=context.get_start_method() == "fork")
+    is_forked = processes.context_of(loader).get_start_method() == "fork"
+    dataset = copy_for_workers(loader.dataset, is_forked=is_forked)
     sources = {cifar: checked_source_of(cifar, at_once=True) for cifar in cifars_in(dataset)}
     require_one_format(list(sources.values()))
     pools = _pools.setdefault(loader, new_pools())
@@ -129,9 +128,4 @@ def _prepare_threads(loader: Any) -> Callable[[], Any]:
     def new_worker(generator: TorchGenerator, pins: bool) -> Function:
         return BatchMaker(dataset, sources.__getitem__, generator, pools, pins=pins).make_as_worker
 
-    def start() -> Any:
-        loader.check_worker_number_rationality()
-        _recorder(loader)(THREADS, "")
-        return ThreadIterator(loader, new_worker)
-
-    return start
+    return new_worker

@@ -15,8 +15,9 @@ from torch.utils.data import DataLoader, _utils, dataloader
 
 from cifarkit._speedup.core import recipes, self_check
 from cifarkit._speedup.core.patching import is_library_code
-from cifarkit._speedup.dataloader.shared_batches import Receiver, Sender
+from cifarkit._speedup.dataloader.shared_batches import Receiver, Sender, can_share_buffers
 from cifarkit._speedup.dataloader.snapshot import Snapshot
+from cifarkit._speedup.dataloader.split_pickle import Reducer
 
 _TorchIterator: Any = dataloader._MultiProcessingDataLoaderIter
 _START_METHODS = "fork", "spawn", "forkserver"  # Others, such as loky's, pickle in other ways.
@@ -37,7 +38,7 @@ def can_serve(loader: Any) -> bool:
         dataloader._MultiProcessingDataLoaderIter is _TorchIterator
         and all(map(is_library_code, between))
         and type(loader.prefetch_factor) is int
-        and _context_of(loader).get_start_method() in _START_METHODS
+        and context_of(loader).get_start_method() in _START_METHODS
         and _passes_self_check()
     )
 
@@ -46,22 +47,24 @@ class ProcessIterator(_TorchIterator):  # type: ignore[misc]
     """torch's iterator, which also tells its receiver when a buffer is needed, and when none is."""
 
     def __init__(self, loader: Any) -> None:
-        context = _context_of(loader)
+        context = context_of(loader)
         start_method = context.get_start_method()
-        known_recipes = recipes.of_workers[start_method]
-        self._receiver = Receiver(known_recipes)
-        max_age = loader.prefetch_factor + _SPARE_BATCHES
-        sender = Sender(loader.collate_fn, self._receiver, max_age)
+        self._receiver, sender = Receiver(), None
+        if can_share_buffers():
+            max_age = loader.prefetch_factor + _SPARE_BATCHES
+            sender = Sender(loader.collate_fn, self._receiver, max_age)
+        collate = partial(_collate_and_add_recipes, sender or loader.collate_fn, start_method)
         # torch waits while each worker imports the script, so that never counts in its `timeout`.
         uses_snapshot = start_method != "fork" and not loader.timeout
 
         def new_process(*, target: Callable[..., None], args: Any, **options: Any) -> Any:
-            work = partial(_work, sender, known_recipes.copy(), partial(target, *args))
+            known = recipes.of_workers[start_method].copy()
+            work = partial(_work, sender, known, partial(target, *args))
             return context.Process(target=snapshot.wrap(work) if uses_snapshot else work, **options)
 
         with closing(Snapshot()) as snapshot:
             ours = _Overlay(context, Process=new_process)
-            super().__init__(_Overlay(loader, collate_fn=sender, multiprocessing_context=ours))
+            super().__init__(_Overlay(loader, collate_fn=collate, multiprocessing_context=ours))
         self._collate_fn = loader.collate_fn
 
     def _try_put_index(self) -> None:
@@ -83,14 +86,21 @@ class ProcessIterator(_TorchIterator):  # type: ignore[misc]
             self._receiver.close()
 
 
-def _work(sender: Sender, known_recipes: recipes.Recipes, worker_loop: Callable[[], None]) -> None:
+def _work(sender: Sender | None, known: recipes.Recipes, worker_loop: Callable[[], None]) -> None:
     """Is the main function of a worker process."""
-    recipes.start_worker(known_recipes)
-    sender.start()
+    recipes.start_worker(known)
+    if sender:
+        sender.start()
     worker_loop()
 
 
-def _context_of(loader: Any) -> Any:
+def _collate_and_add_recipes(collate: Callable[[Any], Any], start_method: str, samples: Any) -> Any:
+    """Runs in a worker. Its result unpickles as the batch, and delivers any new recipes."""
+    message = collate(samples), start_method, recipes.take_new()
+    return Reducer(lambda: (recipes.receive, message))
+
+
+def context_of(loader: Any) -> Any:
     return loader.multiprocessing_context or torch.multiprocessing
 
 

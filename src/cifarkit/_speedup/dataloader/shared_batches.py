@@ -30,8 +30,7 @@ import torch
 from torch import UntypedStorage
 
 from cifarkit._core.arrays import Uint8Array
-from cifarkit._speedup.core import recipes
-from cifarkit._speedup.core.self_check import run_isolated
+from cifarkit._speedup.core import self_check
 from cifarkit._speedup.dataloader import split_pickle
 
 _MAX_PIPED_BYTES = 2**13  # A smaller storage, such as the labels', goes through the queue's pipe.
@@ -118,7 +117,7 @@ class _Buffer:
 
 
 class Sender:
-    """Stands in for a loader's `collate_fn`. In a worker, it returns a message for the receiver.
+    """Stands in for a worker's `collate_fn`. What it returns unpickles as the batch.
 
     Args:
         max_age: a buffer that so many batches in a row have not used is given up. It was of
@@ -129,11 +128,9 @@ class Sender:
         self._collate, self._receiver, self._max_age = collate, receiver.number, max_age
         self._buffers: list[_Buffer] = []  # The one that was used last comes first.
         self._batches = self._buffers_made = 0
-        self._is_in_worker, self._has_buffers = False, _can_share_buffers()
 
     def start(self) -> None:
         """Is called in the worker. There, torch's collate functions then stack into our buffers."""
-        self._is_in_worker = True
         original, thread = UntypedStorage._new_shared, threading.get_ident()
 
         def new_shared(size: int, *, device: Any = "cpu") -> Any:
@@ -142,16 +139,11 @@ class Sender:
                     return UntypedStorage(size) if size <= _MAX_PIPED_BYTES else self._take(size)
             return original(size, device=device)
 
-        if self._has_buffers:
-            UntypedStorage._new_shared = staticmethod(new_shared)
+        UntypedStorage._new_shared = staticmethod(new_shared)
 
     def __call__(self, samples: Any) -> Any:
         self._batches += 1
         batch = self._collate(samples)
-        if not self._is_in_worker:
-            return batch
-        if not self._has_buffers:
-            return self._message(_unchanged, batch)
         try:
             pickled, storages = split_pickle.dumps(batch, _is_storage)
         except (PicklingError, AttributeError, RuntimeError, TypeError):
@@ -162,18 +154,14 @@ class Sender:
         while self._buffers and self._buffers[-1].last_batch < self._batches - self._max_age:
             (buffer := self._buffers.pop()).file.close()
             given_up.append(buffer.key)
-        return self._message(Receiver.unpack, pickled, parts, given_up)
-
-    def _message(self, unpack: Callable[..., Any], *arguments: object) -> object:
-        message = self._receiver, recipes.take_new(), unpack, *arguments
+        message = self._receiver, pickled, parts, given_up
         return split_pickle.Reducer(lambda: (_receive, message))
 
     def _send(self, storage: UntypedStorage) -> _Place | bytes | UntypedStorage:
         size = storage.nbytes()
         # If the worker still has a tensor over it, torch shares that very memory with the script.
-        if not (size and storage.device.type == "cpu" and has_no_tensor(storage)):
-            return storage
-        if storage.is_shared():
+        is_unused = size and storage.device.type == "cpu" and has_no_tensor(storage)
+        if not is_unused or storage.is_shared():
             return storage
         if size <= _MAX_PIPED_BYTES:
             return _bytes_of(storage).tobytes()
@@ -214,8 +202,8 @@ class _Lease(weakref.ref[Uint8Array]):
 class Receiver:
     """The script's end, for all the workers of one iterator. torch's pinning thread uses it too."""
 
-    def __init__(self, known_recipes: recipes.Recipes) -> None:
-        self.number, self.known_recipes = next(_receiver_numbers), known_recipes
+    def __init__(self) -> None:
+        self.number = next(_receiver_numbers)
         self._memory: dict[tuple[int, int], Uint8Array] = {}
         self._leases: dict[tuple[int, int], _Lease] = {}
         self._ended: deque[_Lease] = deque()
@@ -266,36 +254,26 @@ class Receiver:
         self._leases.clear()
 
 
-def _receive(
-    number: int, new_recipes: recipes.Recipes, unpack: Callable[..., Any], *rest: Any
-) -> Any:
-    receiver = _receivers[number]
-    recipes.store(receiver.known_recipes, new_recipes)
-    return unpack(receiver, *rest)
-
-
-def _unchanged(receiver: Receiver, batch: object) -> object:
-    return batch
+def _receive(receiver_number: int, *message: Any) -> Any:
+    return _receivers[receiver_number].unpack(*message)
 
 
 @cache
-def _can_share_buffers() -> bool:
+def can_share_buffers() -> bool:
+    return self_check.passes(_buffers_behave_as_expected)
+
+
+def _buffers_behave_as_expected() -> bool:
     """Checks that this system has memfd files, and that this torch's storages behave as we need."""
-
-    def check() -> bool:
-        with suppress(Exception):
-            buffer = _Buffer((0, 0), 8)
-            with buffer.file:
-                buffer.memory[0], lease = 7, weakref.ref(view := buffer.memory[:8])
-                storage = _storage_over(view)
-                facts = [buffer.file.read(1) == b"\x07", has_no_tensor(storage)]
-            tensor = torch.empty(0, dtype=torch.uint8).set_(storage)
-            _, parts = split_pickle.dumps([tensor, tensor[1:]], _is_storage)
-            facts += [not has_no_tensor(storage), len(parts) == 1 and parts[0] is storage]
-            del view, storage, parts
-            facts.append(tensor.untyped_storage().cifarkit_view is lease())
-            del tensor
-            return all(facts) and lease() is None
-        return False
-
-    return run_isolated(check)
+    buffer = _Buffer((0, 0), 8)
+    with buffer.file:
+        buffer.memory[0], lease = 7, weakref.ref(view := buffer.memory[:8])
+        storage = _storage_over(view)
+        facts = [buffer.file.read(1) == b"\x07", has_no_tensor(storage)]
+    tensor = torch.empty(0, dtype=torch.uint8).set_(storage)
+    _, parts = split_pickle.dumps([tensor, tensor[1:]], _is_storage)
+    facts += [not has_no_tensor(storage), len(parts) == 1 and parts[0] is storage]
+    del view, storage, parts
+    facts.append(tensor.untyped_storage().cifarkit_view is lease())
+    del tensor
+    return all(facts) and lease() is None

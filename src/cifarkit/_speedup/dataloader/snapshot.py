@@ -68,10 +68,10 @@ class Snapshot:
             file, order = self._file, "F" if array.flags.fnc else "C"
             file.write(bytes(-file.tell() % 64))  # This aligns the array.
             stored = _StoredArray(array.shape, array.dtype, file.tell(), order)
-            rows = array.T if order == "F" else array
-            step = max(1, _CHUNK_BYTES // rows[:1].nbytes)
-            for start in range(0, len(rows), step):
-                file.write(_contiguous(rows[start : start + step]).data)
+            ordered = array.T if order == "F" else array
+            step = max(1, _CHUNK_BYTES // ordered[:1].nbytes)
+            for start in range(0, len(ordered), step):
+                file.write(_contiguous(ordered[start : start + step]).data)
             file.flush()
             self._stored[id(array)] = array, stored
         return self._stored[id(array)][1]

@@ -21,12 +21,12 @@ from cifarkit._speedup.pipelines.fingerprint import (
 
 
 class ChosenImages:
-    """A copy of some rows of a dataset's `data`, which is indexed as the whole array is."""
+    """A copy of some images of a dataset's `data`, which is indexed as the whole array is."""
 
-    def __init__(self, images: Uint8Array, rows: Int64Array) -> None:
-        self.images = images[rows]
+    def __init__(self, images: Uint8Array, indices: Int64Array) -> None:
+        self.images = images[indices]
         self.positions = np.zeros(len(images), np.int64)
-        self.positions[rows] = np.arange(len(rows))
+        self.positions[indices] = np.arange(len(indices))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -40,7 +40,7 @@ class Source(NamedTuple):
 
     segment: Segment  # All of its transforms.
     images: Uint8Array  # (N, 3, height, width)
-    positions: Int64Array | None  # Where each row is in `images`, unless that holds all of them.
+    positions: Int64Array | None  # Where each image is in `images`, unless that holds all of them.
     slot: int  # The index in `stats.counts` for its images.
 
 

@@ -10,14 +10,14 @@ import torch
 from torch._utils import ExceptionWrapper
 
 from cifarkit._core.system.threads import Background, PendingCall
-from cifarkit._speedup.dataloader.base_iterator import BaseIterator
+from cifarkit._speedup.dataloader.waiting import TimedIterator
 from cifarkit._speedup.native.torch_generator import TorchGenerator
 
 # It gets a worker's generator and `pins`, and returns a function that makes that worker's batches.
 WorkerFactory = Callable[[TorchGenerator, bool], Callable[[Any], Any]]
 
 
-class ThreadIterator(BaseIterator):
+class ThreadIterator(TimedIterator):
     """Reads the sampler at the same moments as torch's iterator, and picks the same workers.
 
     The threads refer to no iterator, so they end when this one is dropped.

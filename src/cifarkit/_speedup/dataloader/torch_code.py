@@ -65,11 +65,8 @@ def has_accelerator_that_pins() -> bool:
 @cache
 def iterates_as_expected() -> bool:
     """Takes torch's iterator and ours through the same epochs, with workers that only report."""
-
-    def compare() -> bool:
-        return _trace(dataloader._MultiProcessingDataLoaderIter) == _trace(_reporting_iterator)
-
-    return self_check.passes(compare)
+    theirs = dataloader._MultiProcessingDataLoaderIter
+    return self_check.passes(lambda: _trace(theirs) == _trace(_reporting_iterator))
 
 
 def _trace(new_iterator: Any) -> list[object]:

@@ -5,6 +5,7 @@ from time import perf_counter_ns
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
@@ -30,7 +31,7 @@ class _Epoch:
 
 def patches(_torchvision: ModuleType) -> Iterator[Patch]:
     yield from replace(DataLoader, "__iter__", _timed_iter)
-    yield from replace(_BaseDataLoaderIter, "__next__", timed_next)
+    yield from replace(_BaseDataLoaderIter, "__next__", _timed_next)
 
 
 def describe(loader: Any) -> tuple[str, int]:
@@ -56,7 +57,7 @@ def _timed_iter(original: Function) -> Function:
     return start_epoch
 
 
-def timed_next(original: Function) -> Function:
+def _timed_next(original: Function) -> Function:
     """Wraps an iterator's method that returns its next batch."""
 
     def next_batch(self: Any) -> Any:
@@ -73,3 +74,23 @@ def timed_next(original: Function) -> Function:
         return batch
 
     return next_batch
+
+
+class TimedIterator(_BaseDataLoaderIter):  # type: ignore[misc]
+    """The base class of the iterators whose batches the kernel makes.
+
+    A label for torch's profiler takes a fifth of a batch's time, so only profiled ones get it.
+    """
+
+    _num_yielded: int
+
+    def __next__(self) -> Any:
+        if torch.autograd._profiler_enabled():
+            return super().__next__()
+        return self._next_without_label()
+
+    @_timed_next
+    def _next_without_label(self) -> Any:
+        batch = self._next_data()
+        self._num_yielded += 1
+        return batch

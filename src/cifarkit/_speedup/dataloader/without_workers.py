@@ -10,15 +10,15 @@ from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.dataloader import torch_code
-from cifarkit._speedup.dataloader.base_iterator import BaseIterator
 from cifarkit._speedup.dataloader.batches import Batch, BatchMaker, Pools, checked_source_of
+from cifarkit._speedup.dataloader.waiting import TimedIterator
 from cifarkit._speedup.native.torch_generator import default_generator
 from cifarkit._speedup.pipelines.payoff import STILL_TIMING
 
 _MIN_BATCH_SIZE = 4  # Fewer images are quicker one by one.
 
 
-class InlineIterator(BaseIterator, _SingleProcessDataLoaderIter):  # type: ignore[misc]
+class InlineIterator(TimedIterator, _SingleProcessDataLoaderIter):  # type: ignore[misc]
     """Is torch's iterator, except that the kernel makes each batch that it can.
 
     Args:
