@@ -117,6 +117,12 @@ def test_exceptions_and_the_batches_after_them(persistent):
 
 
 @needs_fork
+def test_without_shared_buffers_the_batches_are_the_same(monkeypatch):
+    monkeypatch.setattr(processes, "can_share_buffers", lambda: False)
+    assert_same_as_plain(lambda: epoch_of(loader_of(Noisy())))
+
+
+@needs_fork
 def test_iterable_datasets_and_two_live_iterators():
     def script():
         loader = loader_of(own_code.Stream())
