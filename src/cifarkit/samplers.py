@@ -37,7 +37,7 @@ class Balanced(Sampler):
     def __post_init__(self) -> None:
         vars(self)["num_samples"] = _check_num_samples(self.num_samples)
 
-    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
+    def _indices(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if not len(labels):
             raise ValueError(f"{self} needs a dataset with at least one image")
         shuffled = hashing.permutation(len(labels), seed, number, Purpose.SAMPLE)
@@ -47,8 +47,8 @@ class Balanced(Sampler):
         turns = hashing.permutation(self.num_samples or len(labels), seed, number, Purpose.SHUFFLE)
         rounds, class_slots = turns // len(counts), turns % len(counts)
         classes = hashing.permutation(len(counts), seed, number, Purpose.SAMPLE_CLASS)[class_slots]
-        positions: Int64Array = by_class[starts[classes] + rounds % counts[classes]]
-        return positions
+        indices: Int64Array = by_class[starts[classes] + rounds % counts[classes]]
+        return indices
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -88,7 +88,7 @@ class Weighted(Sampler):
     def _describe(self) -> dict[str, Any]:
         return super()._describe() | {"weights": digest([self.weights])}
 
-    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
+    def _indices(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         if len(self.weights) != len(labels):
             raise ValueError(
                 f"weights must be {len(labels):,} numbers, one for each image, not "
@@ -122,17 +122,17 @@ class Repeated(Sampler):
         times = check_int("times", self.times, 1, _MAX_SAMPLES)
         vars(self).update(times=times, num_samples=_check_num_samples(self.num_samples))
 
-    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
+    def _indices(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         length = check_int(
             "num_samples", self.num_samples or len(labels), 0, self.times * len(labels)
         )
         shuffled = hashing.permutation(len(labels), seed, number, Purpose.SHUFFLE)
         return shuffled[np.arange(length) // self.times]
 
-    def _reorder_for_mixing(self, positions: Int64Array) -> Int64Array:
-        whole = len(positions) - len(positions) % (2 * self.times)
-        in_turns = positions[:whole].reshape(-1, 2, self.times).transpose(0, 2, 1)
-        return np.concatenate([in_turns.ravel(), positions[whole:]])
+    def _reorder_for_mixing(self, indices: Int64Array) -> Int64Array:
+        whole = len(indices) - len(indices) % (2 * self.times)
+        in_turns = indices[:whole].reshape(-1, 2, self.times).transpose(0, 2, 1)
+        return np.concatenate([in_turns.ravel(), indices[whole:]])
 
 
 def _check_num_samples(num_samples: int | None) -> int | None:

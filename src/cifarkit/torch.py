@@ -24,7 +24,6 @@ from cifarkit._batches.loader.plan import Plan, Schedule
 from cifarkit._batches.loader.tensors import Route, TensorBuilder
 from cifarkit._batches.transforms.builtin.augment import Augment
 from cifarkit._core.arguments import check_bool
-from cifarkit._core.cache_roots import default_root
 from cifarkit._core.dataset import TORCHVISION_FIELDS, Dataset
 from cifarkit._core.pixels import DTYPES, Layout, Normalization
 
@@ -106,7 +105,7 @@ class Loader(loader.Loader):
         dtype = str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else dtype
         layout = "NHWC" if self._channels_last else layout
         super()._set_up(arguments | {"layout": layout, "dtype": dtype})
-        self._tensors = TensorBuilder(self._host, arguments["device"], default_root)
+        self._tensors = TensorBuilder(self._host, arguments["device"])
 
     @property
     def route(self) -> Route:

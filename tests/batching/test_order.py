@@ -142,7 +142,7 @@ def test_balanced_shares_a_pass_evenly_among_classes_and_their_rows():
 def test_weighted_draws_in_proportion_and_never_a_weight_of_0(scale):
     weights = np.arange(50) % 5 * (np.arange(50) < 49)
     sampler = Weighted(weights * scale, 96_000)
-    counts = np.bincount(sampler._positions(TAIL.labels, 0, 0), minlength=50)
+    counts = np.bincount(sampler._indices(TAIL.labels, 0, 0), minlength=50)
     expected = 1000 * weights[weights > 0]
     assert not counts[weights == 0].any()
     assert ((counts[weights > 0] - expected) ** 2 / expected).sum() < 76  # 38 degrees, p = 0.0003.

@@ -21,7 +21,7 @@ _ADVICE = {
         ("generator", "worker_init_fn"), "pass seed=, which decides the order and the augmentation"
     ),
     "collate_fn": "pass MixUp or CutMix in augment=, or a function of the images as transform=",
-    "batch_sampler": "pass batch_size, and as sampler= a function from the epoch to positions",
+    "batch_sampler": "pass batch_size, and as sampler= a function from the epoch to indices",
     **dict.fromkeys(("device", "channels_last"), "use cifarkit.torch.Loader, which gives tensors"),
 }
 

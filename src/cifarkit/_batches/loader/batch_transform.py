@@ -22,7 +22,7 @@ def check_batch_transform(transform: object, batch_size: int) -> None:
         raise ValueError(f"transform must be None or a function, not {transform!r}")
     try:
         check_size_and_depth(transform)
-    except ValueError:  # It may hold itself.
+    except ValueError:  # A pipeline that contains itself cannot be searched.
         return
     if batch_size > 1 and (names := dict.fromkeys(_random_names(transform))):
         raise ValueError(

@@ -71,7 +71,8 @@ class Cursor:
 
     def end_loop(self, steps: range) -> None:
         self._move_to(self.next_loop)
-        if steps or self.chosen_epoch is not None:  # So may an empty loop before any `set_epoch`.
+        # An empty loop before any `set_epoch` may be only a look at a sample.
+        if steps or self.chosen_epoch is not None:
             self.loaded = None
 
     def set_epoch(self, epoch: int) -> None:

@@ -54,16 +54,16 @@ class ItemBuilder:
 
     def several(self, indices: list[int], only_second: bool = False) -> list[Item]:
         """Returns the items of one batch. With `only_second`, the first is only a partner."""
-        positions, count = np.array(indices, np.int64), len(self._ids)
-        if (wrong := positions[(positions < -count) | (positions >= count)]).size:
+        wanted, count = np.array(indices, np.int64), len(self._ids)
+        if (wrong := wanted[(wanted < -count) | (wanted >= count)]).size:
             raise IndexError(f"an index must be from 0 to {count - 1}, not {wrong[0]}")
-        if not len(positions):
+        if not len(wanted):
             return []
         # The second of two images is what rank 1 of two would get.
-        size, rank, world_size = (1, 1, 2) if only_second else (len(positions), 0, 1)
+        size, rank, world_size = (1, 1, 2) if only_second else (len(wanted), 0, 1)
         seed = self._seed()
-        schedule = Schedule(len(positions), size, seed=seed, rank=rank, world_size=world_size)
-        chunk = self._host.planner.chunk(Plan(schedule, 0, positions % count, range(1)))
+        schedule = Schedule(len(wanted), size, seed=seed, rank=rank, world_size=world_size)
+        chunk = self._host.planner.chunk(Plan(schedule, 0, wanted % count, range(1)))
         outs = [[np.empty(shape, self._dtype) for _ in range(size)] for _, shape in self._views]
         self._host.fill(outs, chunk, 0, size)
         views = [map(self._as_tensor, arrays) for arrays in outs]

@@ -51,7 +51,7 @@ class Loader:
         batch_size: images in a batch, on each rank. The last one may be shorter.
         shuffle: a new order in each epoch.
         sampler: decides the order instead. It is one of `cifarkit.samplers`, or a function from the
-            epoch to positions in the dataset.
+            epoch to indices into the dataset.
         steps: makes an epoch this many full batches. They are cut from one endless chain of passes
             over the dataset, which goes on across epochs.
         seed: decides the order and the augmentation, together with the epoch. By default a loader
@@ -118,7 +118,8 @@ class Loader:
             augment, self._augment_ends_in_uint8 = translate_augment(arguments["augment"])
             self._arguments = arguments | {"augment": augment}
         self._set_up(self._arguments)
-        self._latest_schedule = replace(self._latest_schedule, **self._ranks())  # Checks them.
+        # A new `Schedule` checks the ranks.
+        self._latest_schedule = replace(self._latest_schedule, **self._ranks())
         if "transform" not in kept or "batch_size" not in kept:
             self._must_check_transform = True
             check_batch_transform(arguments["transform"], self.batch_size)
@@ -201,7 +202,7 @@ class Loader:
             yield batch
         self._cursor.end_loop(plan.steps)
         if peers and self._arguments["world_size"] is None:
-            peers.check_company()
+            peers.check_others_iterate()
 
     def batch(self, epoch: int, step: int) -> Batch:
         """Returns the batch at that step of that epoch. The position of the loader stays.

@@ -5,10 +5,10 @@ building the batch. So a buffer returns to a free list at the moment when NumPy 
 after the last array, view, tensor or JAX array over it is gone.
 """
 
+import ctypes
 import math
 import weakref
 from collections import deque
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -64,8 +64,9 @@ class ArrayPool:
 
 def array_at(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> Array:
     """Returns a contiguous array over that memory. It and its views keep `owner` alive."""
-    interface = {"version": 3, "data": (address, False), "shape": shape, "typestr": dtype.str}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+    memory: Any = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+    memory.owner = owner
+    return np.ndarray(shape, dtype, memory)
 
 
 class _Lease:

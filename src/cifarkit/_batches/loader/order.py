@@ -20,13 +20,13 @@ from cifarkit._core.hashing import MAX_FIELD, Purpose, Uint64Array
 class Sampler:
     """The base of the classes in `cifarkit.samplers`."""
 
-    def _positions(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
+    def _indices(self, labels: Int64Array, seed: int, number: int) -> Int64Array:
         """Returns the indices of pass `number`, for a dataset with these labels."""
         raise NotImplementedError
 
-    def _reorder_for_mixing(self, positions: Int64Array) -> Int64Array:
+    def _reorder_for_mixing(self, indices: Int64Array) -> Int64Array:
         """Reorders a pass for MixUp or CutMix, which mix each image with the previous one."""
-        return positions
+        return indices
 
     def __iter__(self) -> NoReturn:
         raise TypeError(
@@ -60,7 +60,7 @@ class Order:
         ):
             raise ValueError(
                 "sampler must be None, cifarkit.samplers.Balanced(), Weighted(weights), "
-                f"Repeated(times), or a function from the epoch to positions, not {sampler!r:.80}. "
+                f"Repeated(times), or a function from the epoch to indices, not {sampler!r:.80}. "
                 "For a fixed list of images, use dataset.select(indices). Ranks need no sampler"
             )
         if sampler is not None and shuffle:
@@ -101,7 +101,7 @@ class Order:
         passes = [self.of_pass(seed, first + k) for k in range(later.max() + 1)]
         if others := set(map(len, passes)) - {self.pass_length}:
             raise ValueError(
-                f"with steps=, the sampler must give as many positions each time as at first, "
+                f"with steps=, the sampler must give as many indices each time as at first, "
                 f"{self.pass_length:,}, not {others.pop():,}"
             )
         numbers = later.view(np.uint64) + np.uint64(first & MAX_FIELD)
@@ -110,22 +110,22 @@ class Order:
     def _make_pass(self, seed: int, number: int) -> Int64Array:
         count = len(self._labels)
         if isinstance(self.sampler, Sampler):
-            positions = self.sampler._positions(self._labels, seed, number)
-            return self.sampler._reorder_for_mixing(positions) if self._mixes else positions
+            indices = self.sampler._indices(self._labels, seed, number)
+            return self.sampler._reorder_for_mixing(indices) if self._mixes else indices
         if self.sampler is not None:
-            return _check_positions(self.sampler(number), count, f"sampler({number})")
+            return _check_indices(self.sampler(number), count, f"sampler({number})")
         if self._shuffle:
             return hashing.permutation(count, seed, number, Purpose.SHUFFLE)
         return np.arange(count)
 
 
-def _check_positions(given: ArrayLike, count: int, call: str) -> Int64Array:
-    positions = np.asarray(given)
-    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+def _check_indices(given: ArrayLike, count: int, call: str) -> Int64Array:
+    indices = np.asarray(given)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
         raise ValueError(f"{call} must return a list or array of whole numbers, not {given!r:.80}")
-    if (wrong := positions[(positions < 0) | (positions >= count)]).size:
+    if (wrong := indices[(indices < 0) | (indices >= count)]).size:
         raise ValueError(
-            f"{call} must return positions from 0 to {count - 1}, not {wrong[0]}. "
-            "They are indices into this dataset, and not its ids"
+            f"{call} must return indices from 0 to {count - 1}, not {wrong[0]}. "
+            "They count this dataset's images, and are not its ids"
         )
-    return positions.astype(np.int64)
+    return indices.astype(np.int64)

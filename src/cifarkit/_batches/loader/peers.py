@@ -59,12 +59,12 @@ class Peers:
         """Tells rank 0 that it is not the only one to iterate."""
         if self.rank:
             with suppress(RuntimeError):
-                self._store.set(f"{self._prefix}/has company", "yes")
+                self._store.set(f"{self._prefix}/other rank iterates", "yes")
 
-    def check_company(self) -> None:
+    def check_others_iterate(self) -> None:
         """Raises ValueError on rank 0 if no other rank iterates. Call it at an epoch's end."""
         with suppress(RuntimeError):
-            if self.rank == 0 and not self._wait_for(f"{self._prefix}/has company"):
+            if self.rank == 0 and not self._wait_for(f"{self._prefix}/other rank iterates"):
                 raise ValueError(
                     "this loader gave only rank 0's share of the images, and no other rank has "
                     f"started it in {MAX_WAIT:.0f} s. If only one rank runs it, or each rank has "

@@ -88,10 +88,10 @@ class Schedule:
         """Returns the plan for the whole epoch."""
         if self.chained_steps:
             return Plan(self, epoch, order, range(self.steps))
-        schedule, positions = self, order.of_pass(self.seed, epoch)
-        if len(positions) != self.pass_length:
-            schedule = replace(self, pass_length=len(positions))
-        return Plan(schedule, epoch, positions, range(schedule.steps))
+        schedule, indices = self, order.of_pass(self.seed, epoch)
+        if len(indices) != self.pass_length:
+            schedule = replace(self, pass_length=len(indices))
+        return Plan(schedule, epoch, indices, range(schedule.steps))
 
 
 class Plan(NamedTuple):
@@ -121,6 +121,6 @@ class Plan(NamedTuple):
             partners = np.where(places % size, places, np.minimum(places + size, length)) - 1
             places = np.stack([partners, places], axis=1).ravel()
         if isinstance(self.order, Order):
-            positions, passes = self.order.chained(schedule.seed, self.epoch * length, places)
-            return Samples.of(schedule.seed, self.epoch, places, positions, passes)
+            indices, passes = self.order.chained(schedule.seed, self.epoch * length, places)
+            return Samples.of(schedule.seed, self.epoch, places, indices, passes)
         return Samples.of(schedule.seed, self.epoch, places, self.order.take(places))

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import torch
 
-from cifarkit._batches.kernels.cuda.binaries import CacheRoot
 from cifarkit._batches.kernels.cuda.chunk import TensorBatch
 from cifarkit._batches.kernels.cuda.driver import CudaKernel
 from cifarkit._batches.kernels.cuda.self_check import load_kernel
@@ -18,6 +17,7 @@ from cifarkit._batches.loader.device import check_device, to_device
 from cifarkit._batches.loader.gpu import gpu_batches
 from cifarkit._batches.loader.host import HostBuilder
 from cifarkit._batches.loader.plan import Plan
+from cifarkit._core.cache_roots import default_root
 
 _VARIABLE = "CIFARKIT_GPU_KERNEL"
 
@@ -34,8 +34,8 @@ class Route(NamedTuple):
 class TensorBuilder:
     """Chooses the GPU or the CPU at the first batch, by which time a trainer has set its GPU."""
 
-    def __init__(self, host: HostBuilder, device: torch.device, cache_root: CacheRoot) -> None:
-        self._host, self._device, self._cache_root = host, device, cache_root
+    def __init__(self, host: HostBuilder, device: torch.device) -> None:
+        self._host, self._device = host, device
         self._build_on_gpu: Callable[[Plan], Iterator[TensorBatch]] | None = None
         self._has_chosen = False
         self._reason = self._reason_for_the_host()
@@ -51,7 +51,7 @@ class TensorBuilder:
 
     def batches(self, plan: Plan) -> Generator[TensorBatch, None, None]:
         """Yields the list of views, the labels and the ids of each of the plan's steps."""
-        out_of_memory = torch.cuda.OutOfMemoryError  # At exit, a pass can outlive the name `torch`.
+        out_of_memory = torch.cuda.OutOfMemoryError  # At exit, a loop can outlive the name `torch`.
         try:
             if not self._has_chosen:
                 self._choose()
@@ -80,7 +80,7 @@ class TensorBuilder:
 
     def _kernel_on(self, device: torch.device) -> CudaKernel | str:
         try:
-            kernel = load_kernel(device, self._cache_root)
+            kernel = load_kernel(device, default_root)
         except RuntimeError as error:
             _suggest_cpu(error)
             raise
