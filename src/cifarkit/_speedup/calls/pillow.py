@@ -35,9 +35,8 @@ _FILTERS = {_NEAREST: 0, Image.Resampling.BILINEAR: 1, _BICUBIC: 2}  # The kerne
 # Looking up a member of an enum would take a tenth of a cheap call's time.
 _AUTOCONTRAST, _EQUALIZE, _TONE, _WARP = Op.AUTOCONTRAST, Op.EQUALIZE, Op.TONE, Op.WARP
 _MAX_SIGMA = BOUNDS["sigma"][1]
-_HAS_AVX2 = cpu.IN_USE == "c-avx2"
-# Without AVX2, Pillow is as fast at copying more pixels than this, and at any bicubic warp.
-_MAX_COPIED_PIXELS = math.inf if _HAS_AVX2 else 48 * 48
+# Without AVX2, Pillow is as fast at copying more pixels than this.
+_MAX_COPIED_PIXELS = math.inf if cpu.IN_USE == "c-avx2" else 48 * 48
 _WARNS_OF_MODE = PIL.__version__.startswith("11.3.")  # Its `fromarray` deprecates that argument.
 
 
@@ -177,8 +176,7 @@ def _warp(image: Any, size: tuple[int, int], matrix: Any, resample: Any, fillcol
     colour = 0 if fillcolor is None else _packed_colour(fillcolor)
     if not is_moderate or filter_number is None or colour is None:
         return UNKNOWN_ARGUMENTS
-    is_long_copy = not filter_number and size[0] * size[1] > _MAX_COPIED_PIXELS
-    if is_long_copy or (resample == _BICUBIC and not _HAS_AVX2):
+    if not filter_number and size[0] * size[1] > _MAX_COPIED_PIXELS:
         return NO_GAIN
     if failed_probes[_WARP] and _differs(_WARP, filter_number):
         return DIFFERS

@@ -163,8 +163,10 @@ static void add_with_reader(Hasher *h, PyObject *object, PyObject *reader) {
                                           : PyObject_CallFunctionObjArgs(reader, object, NULL);
     const int outer = h->list_depth;
     h->is_mutable = 1, h->list_depth = reader == Py_True ? 0 : outer;
-    if (content) add_object(h, content);
-    else h->is_opaque = 1;
+    if (content)
+        add_object(h, content);
+    else
+        h->is_opaque = 1;
     h->list_depth = outer;
     Py_XDECREF(content);
 }
@@ -177,10 +179,14 @@ static void add_container(Hasher *h, PyObject *object, PyTypeObject *type) {
         h->is_mutable = 1, add_dict(h, object);
     else if ((reader = PyDict_GetItemWithError(h->readers, (PyObject *)type)))
         add_with_reader(h, object, reader);
-    else if (PyTuple_Check(object) && PyTuple_Size(object) <= MAX_ITEMS) add_tuple(h, object);
-    else if (PyType_Check(object)) h->is_mutable = 1, add_word(h, (uintptr_t)object);
-    else if (h->list_depth && h->depth > h->list_depth) h->is_mutable = 1; /* It is never native. */
-    else h->is_opaque = 1;
+    else if (PyTuple_Check(object) && PyTuple_Size(object) <= MAX_ITEMS)
+        add_tuple(h, object);
+    else if (PyType_Check(object))
+        h->is_mutable = 1, add_word(h, (uintptr_t)object);
+    else if (h->list_depth && h->depth > h->list_depth)
+        h->is_mutable = 1; /* It is never native. */
+    else
+        h->is_opaque = 1;
 }
 
 static void add_object(Hasher *h, PyObject *object) {
@@ -205,8 +211,10 @@ static void add_object(Hasher *h, PyObject *object) {
         h->is_opaque = 1;
     } else {
         h->depth++;
-        if (type == &PyTuple_Type && PyTuple_Size(object) <= MAX_ITEMS) add_tuple(h, object);
-        else add_container(h, object, type);
+        if (type == &PyTuple_Type && PyTuple_Size(object) <= MAX_ITEMS)
+            add_tuple(h, object);
+        else
+            add_container(h, object, type);
         h->depth--;
     }
 }

@@ -1,4 +1,4 @@
-/* The uint8 operations that move pixels: crops, flips and warps. */
+/* The uint8 operations that move pixels: crops and flips. */
 #pragma once
 #include "loops.h"
 
@@ -90,7 +90,7 @@ INSTRUCTION(crop_pad) { crop_and_flip(out, in, a, (int)a[WITH_HFLIP], 0); }
 INSTRUCTION(hflip) { crop_and_flip(out, in, (const double[WIDTH]){in.height, in.width}, 1, 0); }
 INSTRUCTION(vflip) { crop_and_flip(out, in, (const double[WIDTH]){in.height, in.width}, 0, 1); }
 
-/* ---- Warps pack each pixel into a word, 0xFFBBGGRR, so that one load fetches it. ---- */
+/* ---- Warps and Pillow keep each pixel in a word, 0xFFBBGGRR, which one load fetches. ---- */
 
 static void to_words(u32 *restrict words, const u8 *restrict chw, int n) {
     for (int i = FAST(to_words, words, chw, n); i < n; i++)
@@ -100,101 +100,4 @@ static void to_words(u32 *restrict words, const u8 *restrict chw, int n) {
 static void to_chw(u8 *restrict chw, const u32 *restrict words, int n) {
     for (int i = FAST(to_chw, chw, words, n); i < n; i++)
         for (int c = 0; c < 3; c++) chw[c * n + i] = (u8)(words[i] >> 8 * c);
-}
-
-static void warp_nearest(u32 *restrict out, const u32 *restrict words, ChwImage in,
-                         const double *m) {
-    const u32 height = (u32)in.height, width = (u32)in.width;
-    const u32 x_step = fixed(m[0]), x_line = fixed(m[1]), y_step = fixed(m[3]),
-              y_line = fixed(m[4]);
-    u32 x_start = fixed_start(m), y_start = fixed_start(m + 3);
-    for (u32 *at = out; at < out + height * width;
-         at += width, x_start += x_line, y_start += y_line)
-        for (u32 i = 0, x = x_start, y = y_start; i < width; i++, x += x_step, y += y_step) {
-            const int column = (int)(x >> 16), line = (int)(y >> 16);
-            const int is_in = (column < in.width) & (line < in.height);
-            at[i] = (u32)(is_in ? line * in.width + column : in.height * in.width);
-        }
-    for (u32 i = 0; i < height * width; i++) out[i] = words[out[i]];
-}
-
-/* What a warp interpolates. A SIMD target defines it as a vector of all three channels. Here it is
- * one channel, so each pixel takes three passes. */
-#ifndef HAS_WARP_VALUE
-typedef double WarpValue;
-enum { PASSES = 3 };
-static inline WarpValue unpack_word(u32 word, int pass) { return word >> 8 * pass & 255; }
-static inline u32 pack_word(WarpValue x, int pass) { return (u32)clamp_u8((int)x) << 8 * pass; }
-#endif
-
-/* Interpolates horizontally. Shears and shifts often land exactly on a pixel, which is quicker. */
-SPECIALIZED WarpValue along_line(const u32 *line, const int *x, double t, int pass, int filter) {
-    const WarpValue q = unpack_word(line[x[1]], pass);
-    if (t == 0) return q;
-    const WarpValue r = unpack_word(line[x[2]], pass);
-    if (filter == BILINEAR) return LINEAR(q, r, t);
-    const WarpValue p = unpack_word(line[x[0]], pass), s = unpack_word(line[x[3]], pass);
-    return CUBIC(p, q, r, s, t);
-}
-
-SPECIALIZED u32 interpolate(const u32 *words, ChwImage in, double x, double y, int filter) {
-    const int left = (int)x - (x < 0), top = (int)y - (y < 0); /* Neither is below -0.5. */
-    const double dx = x - left, dy = y - top;
-    int columns[4];
-    const u32 *lines[4];
-    for (int k = 0; k < 4; k++) {
-        columns[k] = imin(imax(left - 1 + k, 0), in.width - 1);
-        lines[k] = words + imin(imax(top - 1 + k, 0), in.height - 1) * in.width;
-    }
-    u32 word = 0;
-    for (int pass = 0; pass < PASSES; pass++) {
-        WarpValue q = along_line(lines[1], columns, dx, pass, filter);
-        if (dy != 0) {
-            const WarpValue r = along_line(lines[2], columns, dx, pass, filter);
-            if (filter == BILINEAR)
-                q = LINEAR(q, r, dy);
-            else {
-                const WarpValue p = along_line(lines[0], columns, dx, pass, filter);
-                const WarpValue s = along_line(lines[3], columns, dx, pass, filter);
-                q = CUBIC(p, q, r, s, dy);
-            }
-        }
-        word |= pack_word(q, pass);
-    }
-    return word;
-}
-
-SPECIALIZED void warp_smoothly(u32 *out, const u32 *words, ChwImage in, const double *m,
-                               int filter) {
-    for (int line = 0; line < in.height; line++)
-        for (int column = 0; column < in.width; column++) {
-            const double x = position(m, line, column), y = position(m + 3, line, column);
-            const int is_in = x >= 0 && x < in.width && y >= 0 && y < in.height;
-            *out++ =
-                is_in ? interpolate(words, in, x - 0.5, y - 0.5, filter) : words[pixel_count(in)];
-        }
-}
-
-INSTRUCTION(warp) {
-    const int filter = (int)a[0], n = pixel_count(in);
-    const double *m = a + 2;
-    const int is_shift = m[0] == 1 && m[4] == 1 && m[2] == (int)m[2] && m[5] == (int)m[5];
-    if (m[1] == 0 && m[3] == 0 && (filter == NEAREST || is_shift)) {
-        int lines[MAX_SIDE], columns[MAX_SIDE];
-        list_scaled(lines, in.height, m[5], m[4], in.height);
-        list_scaled(columns, in.width, m[2], m[0], in.width);
-        pick(out, in.height, in.width, in, lines, columns, a[1]);
-        return;
-    }
-    if (filter == NEAREST && FAST(shear, out, in, m, a[1])) return;
-    u32 *words = w->words, *warped = words + n + 1;
-    to_words(words, in.data, n);
-    words[n] = channel_of(a[1], 0) | (u32)channel_of(a[1], 1) << 8 | (u32)channel_of(a[1], 2) << 16;
-    if (filter == NEAREST)
-        warp_nearest(warped, words, in, m);
-    else if (filter == BILINEAR)
-        warp_smoothly(warped, words, in, m, BILINEAR);
-    else
-        warp_smoothly(warped, words, in, m, BICUBIC);
-    to_chw(out, warped, n);
 }

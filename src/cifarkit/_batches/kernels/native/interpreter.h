@@ -9,6 +9,7 @@
 #include "image_program.h"
 #include "sources.h"
 #include "floats.h"
+#include "warp.h"
 
 /* Returns the image after the program's first `count` instructions. */
 static ChwImage render_uint8(const Job *job, const ImageProgram *p, int count, CpuWorkspace *w) {

@@ -69,7 +69,7 @@ PIXEL double position(const double *m, int line, int column) {
     return m[0] * (column + 0.5) + m[1] * (line + 0.5) + m[2];
 }
 
-/* These two interpolate for a warp, between q and r. They take doubles, or vectors of doubles. */
+/* These two interpolate for a warp, between q and r. Differences of integers are exact. */
 #define LINEAR(q, r, t) ((q) + ((r) - (q)) * (t))
 #define CUBIC(p, q, r, s, t)                                                                       \
     ((q) + (t) * ((r) - (p) + (t) * (2 * ((p) - (q)) + (r) - (s) + (t) * ((q) - (p) - (r) + (s)))))

@@ -29,7 +29,8 @@ static void *take_block(char **next, size_t size) {
 int grow(CpuWorkspace *w, int height, int width) {
     height = imax(w->height, height), width = imax(w->width, width);
     const size_t bytes = 3 * (size_t)height * width, floats = bytes * sizeof(float);
-    char *next = malloc(4 * bytes + 5 * floats + 20 * SLACK);
+    const size_t words = 3 * sizeof(u32) * (height + 2 * BORDER) * (width + 2 * BORDER);
+    char *next = malloc(4 * bytes + words + 4 * floats + 20 * SLACK);
     if (!next) return 0;
     free(w->memory);
     w->memory = next, w->height = height, w->width = width;
@@ -38,7 +39,7 @@ int grow(CpuWorkspace *w, int height, int width) {
     u8 **images[] = {&w->images[0], &w->images[1], &w->temp, &w->saved};
     float **values[] = {&w->unmixed[0].values, &w->unmixed[1].values, &w->mixed, &w->sum};
     for (int k = 0; k < 4; k++) *images[k] = take_block(&next, bytes);
-    w->words = take_block(&next, floats);
+    w->words = take_block(&next, words);
     for (int k = 0; k < 4; k++) *values[k] = take_block(&next, floats);
     return 1;
 }

@@ -15,6 +15,7 @@ enum { SLACK = 64 };
 enum { SPAN = 1024 }; /* The pixels that are converted at a time: a whole CIFAR image. */
 /* A resize transposes STRIP lines at a time, in squares of side TILE. */
 enum { TILE = 16, STRIP = 96 };
+enum { BORDER = 2 }; /* How far outside the image a bicubic warp reads. */
 enum { CACHED_TAPS = 256 };
 enum { MAX_LANES = 64 }; /* A power of two, so a sample and its partner are drawn together. */
 
@@ -58,7 +59,7 @@ struct CpuWorkspace {
     u8 *images[2];     /* An operation reads one of these, or the source, and writes the other. */
     u8 *saved, *temp;  /* the image that SUM_START saves, and any operation's temporary */
     float *sum, *mixed;
-    u32 *words; /* three for each pixel */
+    u32 *words; /* three for each pixel of the image with its BORDER */
     Taps taps[CACHED_TAPS];
     int has_instructions; /* whether the latest image had any */
     int failed;           /* whether memory has run out */

@@ -1,4 +1,4 @@
-/* AVX2 loops for ../geometry.h and ../resize.h. A line of 32 pixels is exactly one register. */
+/* AVX2 loops for ../geometry.h, ../warp.h and ../resize.h. A line of 32 pixels is one register. */
 #pragma once
 #include "vectors.h"
 
@@ -92,20 +92,6 @@ static int to_chw_32(u8 *chw, const u32 *words, int n) {
             put(chw + c * n + i, in_order(pack_u8(runs)));
         }
     return n - n % 32;
-}
-
-/* ../geometry.h interpolates all three channels at once in this. */
-#define HAS_WARP_VALUE
-typedef __m256d WarpValue;
-enum { PASSES = 1 };
-
-static inline WarpValue unpack_word(u32 word, int pass) {
-    return (void)pass, _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128((int)word)));
-}
-
-static inline u32 pack_word(WarpValue x, int pass) {
-    const __m128i whole = _mm256_cvttpd_epi32(x), halves = _mm_packs_epi32(whole, whole);
-    return (void)pass, (u32)_mm_cvtsi128_si32(_mm_packus_epi16(halves, halves));
 }
 
 /* Returns 32 bytes, each from a pair of bytes and a pair of weights that are 64ths. */
