@@ -35,6 +35,7 @@ CALLS = [
     "image.resize((40, 40), Image.BILINEAR)",
     "image.resize((256, 256), Image.NEAREST)",
     "image.resize((256, 256), Image.BICUBIC)",
+    "image.point(table)",
     "image.filter(ImageFilter.GaussianBlur(1.5))",
     "ImageOps.invert(grey)",  # This one is not native, and shows what asking costs.
 ]
@@ -43,7 +44,7 @@ CALLS = [
 def microseconds(call: str, side: int) -> float:
     array = np.random.default_rng(0).integers(20, 230, (side, side, 3), np.uint8)
     image = Image.fromarray(array)
-    names = {"array": array, "image": image, "grey": image.convert("L")}
+    names = {"array": array, "image": image, "grey": image.convert("L"), "table": [7] * 768}
     names |= {
         module.__name__[4:]: module for module in (Image, ImageEnhance, ImageFilter, ImageOps)
     }

@@ -1,13 +1,17 @@
 """With no workers and the user's code, batches are stacked into memory that is reused."""
 
+import os
+import platform
 import random
+import subprocess
+import sys
 from contextlib import nullcontext
 
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from cifarkit._speedup.dataloader import collate
+from cifarkit._speedup.dataloader import collate, page_faults
 from own_code import seen
 from unchanged import installed
 
@@ -18,6 +22,12 @@ ODD_SAMPLES = [
     lambda image: image.permute(1, 2, 0).contiguous().permute(2, 0, 1),
     lambda image: image.numpy(),
 ]
+
+
+@pytest.fixture(autouse=True)
+def malloc_reuses_no_batch(monkeypatch):
+    """So these batches take the way that those of over 32 MB do."""
+    monkeypatch.setattr(page_faults, "keep_freed_memory", lambda size: False)
 
 
 class Large:
@@ -72,3 +82,33 @@ def test_two_storages_serve_an_epoch():
         iterator = iter(DataLoader(Large(0), 2, drop_last=True))
         addresses = {images.data_ptr() for images, _ in iterator}
     assert len(addresses) == len(iterator._dataset_fetcher.collate_fn._storages) == 2
+
+
+PAGE_FAULTS = """
+import resource, sys, torch, torchvision, cifarkit.compat
+cifarkit.compat.install()
+
+class Large:
+    def __len__(self):
+        return 8 * 16
+
+    def __getitem__(self, index):
+        return torch.ones(3, 224, 224), resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+loader = torch.utils.data.DataLoader(Large(), 16, num_workers=int(sys.argv[1]))
+faults = torch.stack([counts for _, counts in loader])
+print(int((faults[:, -1] - faults[:, 0])[4:].min()))
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes only glibc's malloc")
+@pytest.mark.skipif(not collate._passes_self_check(), reason="needs a newer torch")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_samples_reuse_memory_unless_the_user_has_tuned_malloc(workers):
+    def page_faults_for_a_batch(**variables):
+        command = [sys.executable, "-c", PAGE_FAULTS, str(workers)]
+        return int(subprocess.check_output(command, env=os.environ | variables))
+
+    pages_of_a_sample = 3 * 224 * 224 * 4 // os.sysconf("SC_PAGESIZE")
+    assert page_faults_for_a_batch() < pages_of_a_sample
+    assert page_faults_for_a_batch(MALLOC_MMAP_THRESHOLD_="131072") > 10 * pages_of_a_sample

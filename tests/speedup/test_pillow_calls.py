@@ -152,6 +152,14 @@ def enhance(name):
     return call
 
 
+def point(rng, image):
+    table = rng.choices(range(256), k=rng.choice([768] * 9 + [256]))
+    if rng.random() < 0.3:
+        table[rng.randrange(256)] = rng.choice([*ODD, 2.5, 3.5, np.int64(9), np.float32(7.7)])
+    kinds = [*[list] * 9, tuple, np.array, lambda table: table.__getitem__]
+    return image.point(rng.choice(kinds)(table), **rarely(rng, mode="L"))
+
+
 def fromarray(rng, _image):
     views = [
         *[lambda hwc: hwc] * 4,
@@ -186,6 +194,7 @@ CALLS = {
     "Image.transform": transform,
     "Image.rotate": rotate,
     "Image.resize": resize,
+    "Image.point": point,
     "Image.filter": blur,
     "Image.fromarray": fromarray,
 }

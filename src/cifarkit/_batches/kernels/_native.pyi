@@ -40,9 +40,8 @@ def black_pil(size: tuple[int, int], /) -> Image: ...
 # Each method returns None if the program falls back to torchvision. Otherwise it returns
 # 2 * (the 32-bit words read from torch's RNG) + (1 if the last image had any instruction).
 # `engine` is the state of a torch generator as uint32, and is only read. The `out` and `pixels` of
-# `render_with_torch_rng` are each an array, a PIL image's core, a DLPack capsule, or a tensor with
-# DLPack's C API.
-# An output of the wrong size, layout or dtype raises ValueError.
+# `render_with_torch_rng` are each an array, a PIL image, a DLPack capsule, or a tensor with
+# DLPack's C API. An output of the wrong size, layout or dtype raises ValueError.
 class NativeKernel:
     def __init__(
         self,

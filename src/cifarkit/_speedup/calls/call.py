@@ -1,4 +1,4 @@
-"""Replaces one library function with a native version, which may decline any call.
+"""Replaces one function of PIL images with a native version, which may decline any call.
 
 It is for functions that draw no random numbers. So the native version can run first, and its
 result can be dropped if a self-check or a guard then fails.
@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable
 from inspect import signature
 from typing import Any, NamedTuple
 
-from cifarkit._speedup.core import self_check
+from cifarkit._speedup.core import self_check, switch
 from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.guards import Check, Guards
 from cifarkit._speedup.core.patching import Function
 from cifarkit._speedup.core.stats import SegmentKey, cpu_seconds, stats
-from cifarkit._speedup.core.switch import is_bypassed, is_on, reason_to_be_off, unpatched
 
 UNKNOWN_ARGUMENTS = "it gets arguments that only the original takes"
 # Of so many native calls, these return the original's result, which is timed for the report. They
@@ -51,15 +50,15 @@ class NativeCall(NamedTuple):
     def replacement_for(self, original: Function) -> Function:
         native, slots, verdict = self.native, Slots(self.name), _Verdict(self, original)
         # These are local variables, because the replacement runs several times for each image.
-        takes, position = self.takes, self.image_position
+        takes, position, is_surely_on = self.takes, self.image_position, switch.is_surely_on_for_pil
         checks_every_input = self_check.checks_every_input()
 
         def replacement(*arguments: Any, **keywords: Any) -> Any:
             if len(arguments) <= position or not takes(arguments[position]):
                 return original(*arguments, **keywords)
-            if not is_on():
-                if not is_bypassed():
-                    stats.counts[slots[reason_to_be_off()]] += 1
+            if not (is_surely_on() or switch.is_on()):
+                if not switch.is_bypassed():
+                    stats.counts[slots[switch.reason_to_be_off()]] += 1
                 return original(*arguments, **keywords)
             is_current = verdict.is_current()
             try:
@@ -79,7 +78,7 @@ class NativeCall(NamedTuple):
             slot = slots[""]
             count = stats.counts[slot] = stats.counts[slot] + 1
             if count % _ROUND in _TIMED_CALLS:
-                with unpatched():
+                with switch.unpatched():
                     return self._run_timed(original, arguments, keywords, None)
             return result
 
@@ -130,19 +129,11 @@ class _Verdict:
         """Tells whether both functions give the same in each call that the native one takes."""
         observe, native = self._call.observe, self._call.native
 
-        def compare() -> bool:
-            try:
-                for arguments in calls():
-                    ours = observe(native, arguments, keywords)
-                    if type(ours) is not str and ours != observe(
-                        self._original, arguments, keywords
-                    ):
-                        return False
-            except Exception:  # The original refuses a call, or the library has changed.
-                return False
-            return True
+        def is_same(arguments: Arguments) -> bool:
+            ours = observe(native, arguments, keywords)
+            return type(ours) is str or ours == observe(self._original, arguments, keywords)
 
-        return self_check.run_isolated(compare)
+        return self_check.passes(lambda: all(map(is_same, calls())))
 
     def _passes_self_check(self) -> bool:
         ours, theirs = (list(signature(f).parameters) for f in (self._call.native, self._original))

@@ -201,9 +201,8 @@ def resize(
 def resize_box(image: Any, *arguments: int) -> Outcome:
     """Crops and then resizes. The arguments are those of `Op.RESIZE`."""
     top, left, bottom, right = arguments[2:6]
-    if bottom - top > 100 * (
-        right - left
-    ):  # Some versions of Pillow swap the two passes for these.
+    # Some versions of Pillow swap the two passes for such an image.
+    if bottom - top > 100 * (right - left):
         return "its image is very narrow"
     if failed_probes[Op.RESIZE] and _differs(Op.RESIZE, *arguments):
         return DIFFERS
@@ -234,13 +233,24 @@ def apply_filter(self: Any, filter: Any) -> Outcome:  # noqa: A002
     if type(filter) is not ImageFilter.GaussianBlur or len(vars(filter)) != 1:
         return "its filter is not a GaussianBlur"
     radius: Any = vars(filter).get("radius")
-    if not (
-        type(radius) in (int, float) and 0 < radius <= _MAX_SIGMA
-    ):  # Pillow may refuse NumPy's.
+    is_python_number = type(radius) in (int, float)  # Pillow may refuse NumPy's.
+    if not (is_python_number and 0 < radius <= _MAX_SIGMA):
         return UNKNOWN_ARGUMENTS
     if failed_probes[Op.BOX_BLUR]:
         return DIFFERS
     return kernel.render_pil(self, Op.BOX_BLUR, radius) or UNKNOWN_IMAGE
+
+
+def point(self: Any, lut: Any, mode: Any = None) -> Outcome:
+    """Is Pillow's own lookup. It only leaves out rounding each entry, which takes far longer."""
+    if not (mode is None and type(lut) is list and len(lut) == 3 * 256):
+        return UNKNOWN_ARGUMENTS
+    try:
+        table = bytes(lut)
+    except (TypeError, ValueError):
+        return "its table has other numbers than integers from 0 to 255"
+    result: PilImage = self._new(self.im.point(table, None))
+    return result
 
 
 def is_small_rgb_array(obj: Any) -> bool:

@@ -57,6 +57,10 @@ def _blurs() -> Iterator[Arguments]:
     return _on_images((ImageFilter.GaussianBlur(1.3),))
 
 
+def _tables() -> Iterator[Arguments]:
+    return _on_images(([level * 7 % 251 for level in range(3 * 256)],))
+
+
 def _arrays() -> Iterator[Arguments]:
     array = np.array(_images()[0])
     yield from ((array,), (array[::-1, ::2], "RGB"))
@@ -85,6 +89,7 @@ _CALLS: list[tuple[Any, str, Function, Any, Any]] = [
     (PilImage, "transform", pillow.transform, _transforms, _WARP),
     (PilImage, "rotate", pillow.rotate, _rotations, [*_WARP, (PilImage, "transform")]),
     (PilImage, "resize", pillow.resize, _resizes, _methods()),
+    (PilImage, "point", pillow.point, _tables, _methods()),
     (PilImage, "filter", pillow.apply_filter, _blurs, _BLUR),
 ]
 # Each row has a class, and then `native` and `skips` for its constructor.

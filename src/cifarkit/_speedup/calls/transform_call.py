@@ -11,9 +11,9 @@ from cifarkit._speedup.calls.call import Slots
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.patching import Function
 from cifarkit._speedup.core.stats import SAMPLE_EVERY, cpu_seconds, stats
-from cifarkit._speedup.native.images import kernel_input, key_of
+from cifarkit._speedup.native.images import key_of
 from cifarkit._speedup.native.segment import FELL_BACK
-from cifarkit._speedup.pipelines import cache, comparison, costs, payoff
+from cifarkit._speedup.pipelines import cache, costs, executor, payoff
 from cifarkit._speedup.pipelines.fingerprint import READERS, fingerprint
 
 NEW_ARGUMENTS = "cifarkit waits until the same arguments come again"
@@ -83,20 +83,14 @@ class TransformCall:
         choice = route.choice
         if choice.timings:
             return self._run_timed(choice.timings, transform, image)
-        if not choice.segment:
-            return self._fall_back(choice.reason, transform, image)
-
-        if choice.is_checked:
-            comparison.check_image(choice.segment, transforms, image)
-        if (result := choice.segment.apply(kernel_input(image), image)) is None:
-            return self._fall_back(FELL_BACK, transform, image)
+        result, taken = executor.run_natively(route, transforms, 0, image)
+        if taken is None:
+            return self._fall_back(FELL_BACK if choice.segment else choice.reason, transform, image)
         self._fallbacks = 0
         slot = self._slots[""]
         count = stats.counts[slot] = stats.counts[slot] + 1
         if count == SAMPLE_EVERY:
             costs.time_torchvision(transforms, key, self._names)
-        if payoff.account.debt > 0:
-            payoff.account.debt -= choice.seconds_saved
         return result
 
     def _fall_back(self, reason: str, transform: Any, image: Any) -> Any:

@@ -4,20 +4,28 @@ It is off:
 - in a thread inside `unpatched()`, as during self-checks and the comparisons of `--check`;
 - under `torch.compile`, which has to see the libraries' own code;
 - if CIFARKIT_NATIVE is 0, or if cifarkit has no C kernel;
-- while a global setting of torch's changes what its operations do.
+- while a global setting of torch's changes what its operations do. Pillow's are not affected.
 """
 
 import os
 from collections.abc import Callable
 from threading import get_ident
+from typing import Any
 
 import torch
 
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.transforms.forked_rng import unpatched, unpatched_threads
-from cifarkit._speedup.core.guards import Guards
+from cifarkit._speedup.core.guards import Check, Guards
 
-__all__ = ["is_being_traced", "is_bypassed", "is_on", "reason_to_be_off", "unpatched"]
+__all__ = [
+    "is_being_traced",
+    "is_bypassed",
+    "is_on",
+    "is_surely_on_for_pil",
+    "reason_to_be_off",
+    "unpatched",
+]
 
 # Each setting has its getter in `torch._C`, its usual value, and the reason if it has another.
 _SETTINGS = [
@@ -57,19 +65,20 @@ def reason_to_be_off() -> str:
     return next((reason for get, usual, reason in _SETTINGS if get() != usual), "")
 
 
-def _guard_the_usual_state() -> Guards:
-    """Returns guards that hold only if the switch is on. They are the quick way to know that."""
+def _guard_the_usual_state(settings: list[tuple[Any, object, str]]) -> Check:
+    """Returns a check that passes only if the switch is on. It is the quick way to know that."""
     guards = Guards()
     guards.add_size(unpatched_threads, 0)
     guards.add_call(_compile_callback, None)
-    for get, usual, _ in _SETTINGS:
+    for get, usual, _ in settings:
         guards.add_call(get, usual)
     variables = getattr(os.environ, "_data", None)  # Reading `os.environ` takes 30 times as long.
     if variables is None or "CIFARKIT_NATIVE" in os.environ:
         guards.add_call(lambda: os.environ.get("CIFARKIT_NATIVE") == "0", False)
     else:
         guards.add_item(variables, os.environ.encodekey("CIFARKIT_NATIVE"))
-    return guards
+    return guards.compile()
 
 
-_is_as_usual = _guard_the_usual_state().compile()
+_is_as_usual = _guard_the_usual_state(_SETTINGS)
+is_surely_on_for_pil = _guard_the_usual_state([])  # If this is false, ask `is_on`.

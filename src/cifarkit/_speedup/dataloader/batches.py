@@ -185,7 +185,7 @@ def _self_check(source: Source, transform: Any) -> str:
     generator, fallbacks = TorchGenerator(torch.Generator()), 0
     for seed in range(_TRIED_IMAGES):
         generator.generator.manual_seed(seed)
-        fallbacks += source.segment.apply(cifar.data[0], None, generator) is None
+        fallbacks += source.segment.apply(cifar.data[0], generator) is None
     if fallbacks > _MAX_FALLBACKS:
         return "many of its images fall back to torchvision"
     example = source._replace(images=cifar.data.transpose(0, 3, 1, 2), positions=None)

@@ -2,25 +2,24 @@
 
 This is for a loader with no workers that runs the user's code. malloc returns a large block to the
 system, and the page faults of a new one take several times as long as the stacking. The storages
-are those of torch's own earlier results, so they can be resized and shared like any other.
+come from torch's own allocator, so they can be resized and shared like any other.
 """
 
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch.utils.data._utils import collate as torch_collate
 
-from cifarkit._speedup.core import switch
+from cifarkit._speedup.core import self_check, switch
 from cifarkit._speedup.core.patching import is_library_code
-from cifarkit._speedup.core.self_check import run_isolated
+from cifarkit._speedup.dataloader import page_faults
 from cifarkit._speedup.dataloader.shared_batches import has_no_tensor
 
 _torch_stack = torch_collate.collate_tensor_fn
-_MIN_BYTES = 2**20
 _MAX_STORAGES = 16  # Enough for two batches of eight views.
 _DTYPES = torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.uint8
 
@@ -45,53 +44,64 @@ class _Collate:
         return torch_collate.collate(samples, collate_fn_map=functions)
 
     def stack(self, tensors: Sequence[Any], **options: Any) -> Any:
-        if not (size := _size_if_simple(tensors)):
-            return _torch_stack(tensors, **options)
+        size = _batch_bytes(tensors)
+        if size >= page_faults.MIN_BATCH_BYTES and not page_faults.keep_freed_memory(size):
+            with suppress(RuntimeError):  # Their shapes differ, or one needs a gradient.
+                if _stack_is_contiguous(tensors):
+                    return self.stack_into_storage(tensors, size)
+        return _torch_stack(tensors, **options)
+
+    def stack_into_storage(self, tensors: Sequence[Any], size: int) -> torch.Tensor:
+        shape = len(tensors), *tensors[0].shape
+        out = tensors[0].new_empty(0).set_(self._storage_of(size), 0, shape)
+        return torch.stack(list(tensors), out=out)
+
+    def _storage_of(self, size: int) -> torch.UntypedStorage:
+        """Returns a free storage of that size, or else a new one in place of the free ones."""
         free = [self._storages[i] for i in range(len(self._storages)) if self._is_free(i)]
         for storage in free:
             # `.numpy()` leaves a storage that cannot be resized, and a queue one that is shared.
             if storage.nbytes() == size and storage.resizable() and not storage.is_shared():
-                out = tensors[0].new_empty(0).set_(storage, 0, (len(tensors), *tensors[0].shape))
-                with suppress(RuntimeError):  # Their shapes differ, or one needs a gradient.
-                    return torch.stack(list(tensors), out=out)
+                return storage
         self._storages = [each for each in self._storages if not any(each is x for x in free)]
         del free
-        batch = _torch_stack(tensors, **options)
-        self._storages = [batch.untyped_storage(), *self._storages][:_MAX_STORAGES]
-        return batch
+        self._storages = [page_faults.new_storage(size), *self._storages][:_MAX_STORAGES]
+        return self._storages[0]
 
     def _is_free(self, index: int) -> bool:
         # The two references are the list's and the argument's.
         return has_no_tensor(self._storages[index]) and sys.getrefcount(self._storages[index]) == 2
 
 
-def _size_if_simple(tensors: Sequence[Any]) -> int:
-    """Returns the bytes of the result, if that is large and sure to be a contiguous CPU tensor."""
+def _batch_bytes(tensors: Sequence[Any]) -> int:
+    """Returns the size of the result, or 0 unless the first sample is a plain CPU tensor."""
     first = tensors[0]
     if type(first) is not torch.Tensor or first.is_nested or first.layout is not torch.strided:
         return 0
-    size = len(tensors) * first.numel() * first.element_size()
-    if size < _MIN_BYTES or not (first.is_cpu and first.dtype in _DTYPES):
-        return 0
+    return len(tensors) * first.nbytes if first.is_cpu and first.dtype in _DTYPES else 0
+
+
+def _stack_is_contiguous(tensors: Sequence[Any]) -> bool:
+    """Tells whether torch's result is sure to be contiguous, and of the first sample's dtype."""
+    first = tensors[0]
     # With an axis of length 1, a contiguous tensor may also count as channels-last.
     is_contiguous = first.is_contiguous() and 1 not in (len(tensors), *first.shape)
     are_alike = all(type(each) is torch.Tensor and each.dtype is first.dtype for each in tensors)
-    return size if is_contiguous and are_alike else 0
+    return is_contiguous and are_alike
 
 
 @cache
 def _passes_self_check() -> bool:
+    return self_check.passes(_reuses_only_free_memory)
+
+
+def _reuses_only_free_memory() -> bool:
     """Checks that a batch's memory is reused when it is gone, and not while anything holds it."""
-
-    def check() -> bool:
-        with suppress(Exception):
-            collate, tensors = _Collate(), [torch.arange(2.0**17).view(2, 4, -1)] * 2
-            view, storage = collate.stack(tensors)[1], collate.stack(tensors).untyped_storage()
-            address = collate.stack(tensors).data_ptr()
-            ours, theirs = collate.stack(tensors), _torch_stack(tensors)
-            is_apart = address not in (view.untyped_storage().data_ptr(), storage.data_ptr())
-            is_same = ours.equal(theirs) and ours.stride() == theirs.stride()
-            return is_apart and is_same and len(collate._storages) == 3
-        return False
-
-    return run_isolated(check)
+    collate, tensors = _Collate(), [torch.arange(64.0).view(2, 4, -1)] * 2
+    stack = partial(collate.stack_into_storage, tensors, _batch_bytes(tensors))
+    view, storage = stack()[1], stack().untyped_storage()
+    address = stack().data_ptr()
+    ours, theirs = stack(), _torch_stack(tensors)
+    is_apart = address not in (view.untyped_storage().data_ptr(), storage.data_ptr())
+    is_same = ours.equal(theirs) and ours.stride() == theirs.stride()
+    return is_apart and is_same and len(collate._storages) == 3

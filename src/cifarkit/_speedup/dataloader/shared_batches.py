@@ -32,7 +32,7 @@ from torch import UntypedStorage
 from cifarkit._core.arrays import Uint8Array
 from cifarkit._speedup.core import recipes
 from cifarkit._speedup.core.self_check import run_isolated
-from cifarkit._speedup.dataloader import split_pickle
+from cifarkit._speedup.dataloader import page_faults, split_pickle
 
 _MAX_PIPED_BYTES = 2**13  # A smaller storage, such as the labels', goes through the queue's pipe.
 _FREE, _IN_USE = 0, 1
@@ -194,6 +194,7 @@ class Sender:
                 break
         else:
             self._buffers_made += 1
+            page_faults.keep_freed_memory(size)
             buffer = _Buffer((os.getpid(), self._buffers_made), size)
         self._buffers.insert(0, buffer)
         view, buffer.memory[-1] = buffer.memory[:size], _IN_USE

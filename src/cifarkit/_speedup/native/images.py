@@ -76,11 +76,11 @@ def _is_pillows(kind: type) -> bool:
     return kind.__module__.startswith("PIL.")
 
 
-def kernel_input(image: Any) -> Any:
-    """Returns the image in a form that the kernel reads."""
+def export(image: Any) -> Any:
+    """Returns the image in a form that the kernel reads with an older torch or unknown Pillow."""
     if isinstance(image, PilImage):
-        return core_of(image) if pil_memory.IS_SUPPORTED else np.asarray(image)
-    return to_dlpack(image) if NEEDS_EXPORT and type(image) is not np.ndarray else image
+        return image if pil_memory.IS_SUPPORTED else np.asarray(image)
+    return image if type(image) is np.ndarray else to_dlpack(image)
 
 
 def to_chw(image: Any) -> Array:

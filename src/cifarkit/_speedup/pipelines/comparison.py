@@ -10,7 +10,7 @@ import torch
 
 from cifarkit._batches.transforms.forked_rng import ForkedRng
 from cifarkit._speedup.core import self_check
-from cifarkit._speedup.native.images import ResultLayout, kernel_input, to_chw
+from cifarkit._speedup.native.images import ResultLayout, to_chw
 from cifarkit._speedup.native.segment import Segment
 from cifarkit._speedup.native.torch_generator import TorchGenerator
 
@@ -39,7 +39,7 @@ def find_difference(
     """Says what differs from torchvision. Returns "" if nothing does, or None on falling back."""
     ours, theirs = TorchGenerator(torch.Generator().set_state(state)), ForkedRng(state)
     pixels_before = to_chw(image).tobytes()
-    result = segment.apply(kernel_input(image), image, ours)
+    result = segment.apply(image, ours)
     if result is None:
         return None
     expected = theirs.apply(transforms, image)

@@ -14,7 +14,7 @@ from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.fallback import FallBack
 from cifarkit._speedup.core.guards import Check
 from cifarkit._speedup.core.stats import SegmentKey, stats
-from cifarkit._speedup.native.images import PilImage, kernel_input, key_of, pil_from_array
+from cifarkit._speedup.native.images import PilImage, key_of, pil_from_array
 from cifarkit._speedup.native.pil_memory import native
 from cifarkit._speedup.native.segment import FELL_BACK
 from cifarkit._speedup.pipelines import comparison, costs, payoff
@@ -69,8 +69,9 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0, known: Route | No
             route, known = known, None
         if route.native:
             plain_routes, _plain_images_in_a_row = None, 0
-            result, taken = _run_natively(route, transforms, start, kernel_input(image), image)
+            result, taken = run_natively(route, transforms, start, image)
             if taken is not None:
+                stats.counts[taken.slot] += 1
                 image, start, known = result, taken.end, taken.after
                 continue
             if route.choice.segment:
@@ -105,16 +106,15 @@ def run(transforms: Sequence[Any], image: Any, start: int = 0, known: Route | No
     return image
 
 
-def _run_natively(
-    route: Route, transforms: Sequence[Any], start: int, pixels: Any, image: Any
+def run_natively(
+    route: Route, transforms: Sequence[Any], start: int, image: Any
 ) -> tuple[Any, Route | None]:
     """Tries the route's segments. Returns the result and the route that made it, or two Nones."""
     for each in route.native:
         choice: Any = each.choice
         if choice.is_checked:
             comparison.check_image(choice.segment, transforms[start : each.end], image)
-        if (result := choice.segment.apply(pixels, image)) is not None:
-            stats.counts[each.slot] += 1
+        if (result := choice.segment.apply(image)) is not None:
             if account.debt > 0:
                 account.debt -= choice.seconds_saved
             return result, each
@@ -124,12 +124,15 @@ def _run_natively(
 def run_on_array(transforms: Sequence[Any], pixels: Uint8Array, size: tuple[int, int]) -> Any:
     """Returns `run(transforms, Image.fromarray(pixels))`, if possible without the PIL image."""
     route = routes.get(fingerprint(transforms, 0, READERS, (PilImage, size, False)))
-    if route and route.native and route.check() and not route.native[0].choice.is_checked:
-        result, taken = _run_natively(route, transforms, 0, pixels, None)
+    if route is None or not route.check():
+        return run(transforms, pil_from_array(pixels))
+    if route.native and not route.native[0].choice.is_checked:
+        result, taken = run_natively(route, transforms, 0, pixels)
         if taken is not None:
+            stats.counts[taken.slot] += 1
             is_done = taken.end == len(transforms)
             return result if is_done else run(transforms, result, taken.end, taken.after)
-    return run(transforms, pil_from_array(pixels))
+    return run(transforms, pil_from_array(pixels), 0, route)
 
 
 def _skip_next_images(transforms: Sequence[Any], taken: Sequence[Route]) -> None:

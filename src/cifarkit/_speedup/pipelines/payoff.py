@@ -19,7 +19,7 @@ from typing import Any
 import torch
 
 from cifarkit._speedup.core.self_check import checks_every_input
-from cifarkit._speedup.native.images import InputKey, PilImage, example_of, kernel_input
+from cifarkit._speedup.native.images import InputKey, PilImage, example_of
 from cifarkit._speedup.native.segment import Segment
 from cifarkit._speedup.native.torch_generator import TorchGenerator
 
@@ -111,7 +111,7 @@ def seconds_saved(segment: Segment, key: InputKey, plain_seconds: float) -> floa
     times = []
     for _ in range(TIMED_IMAGES):
         began = perf_counter()
-        segment.apply(kernel_input(example), example, generator)
+        segment.apply(example, generator)
         times.append(perf_counter() - began)
     saved = plain_seconds - trimmed_mean(times)
     return saved if saved > 0.1 * plain_seconds else 0

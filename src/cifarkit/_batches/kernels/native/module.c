@@ -207,13 +207,17 @@ static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *cons
     job.output_count = 1, job.keeps_floats = count == 4 && args[3] == Py_True;
     Py_buffer views[3];
     HeldBuffers held = {views, 0};
-    PyObject *result = NULL;
-    if (parse_any_source(&job, args[1], &held) && parse_engine(&job, &rng, self, args[2], &held) &&
-        parse_any_output(&job, &output, args[0], &held) &&
+    PyObject *out = core_or_itself(args[0]), *result = NULL;
+    PyObject *image = out ? core_or_itself(args[1]) : NULL;
+    if (image && parse_any_source(&job, image, &held) &&
+        parse_engine(&job, &rng, self, args[2], &held) &&
+        parse_any_output(&job, &output, out, &held) &&
         (!job.keeps_floats || (job.has_float_source && self->config.format.type == F32) ||
          value_error("to keep floats, the image and the output must be float32")))
         result = run_job(self, self->target->render, &job);
     release_buffers(&held);
+    Py_XDECREF(out);
+    Py_XDECREF(image);
     return result;
 }
 

@@ -57,6 +57,13 @@ static PillowImage read_description(const char *description, size_t offset) {
 
 static int is_core(PyObject *object) { return (PyObject *)Py_TYPE(object) == pillow.core_class; }
 
+/* Returns a new reference to the core of a PIL image, or to any other object itself. */
+static PyObject *core_or_itself(PyObject *object) {
+    const int is_image =
+        pillow.image_class && PyObject_TypeCheck(object, (PyTypeObject *)pillow.image_class);
+    return is_image ? PyObject_GetAttr(object, pillow.core_name) : Py_NewRef(object);
+}
+
 /* Tells whether this is an RGB core of a size that the kernel takes, and then fills in `image`.
  * Its rows are valid for as long as the caller holds the core. */
 static int read_core(PillowImage *image, PyObject *core) {
