@@ -3,7 +3,6 @@
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from cifarkit._core.arrays import LabelledImages
 from cifarkit._core.errors import CifarError, FormatError, NotFoundError
@@ -19,38 +18,33 @@ from cifarkit._reading.formats.walk import abridged_list
 _MOVE_ADVICE = "If it is several files, or is in an archive, first move it to a folder of its own."
 
 
-class ReadPlan(NamedTuple):
-    """Says what to read in a path."""
-
-    copy: DatasetCopy
-    splits: list[str]
-    left_out: list[str]  # Says which other images are there, and why they cannot be read.
-
-
 def for_load(copy: DatasetCopy, count: int) -> dict[str, list[LabelledImages]]:
     """Returns the training and test data, and adds other splits until it has `count` images."""
     splits = copy.labelled_splits() or copy.splits()
-    found = {split: _rows(copy, split) for split in SPLITS if split in splits}
+    found = {split: _read_split(copy, split) for split in SPLITS if split in splits}
     # If train and test are both there, another file that does not decode may well be unrelated.
     tolerated = (FormatError,) if len(found) == len(SPLITS) else ()
     for split in splits:
-        total = sum(len(rows) for some in found.values() for rows in some)
+        total = sum(len(piece) for pieces in found.values() for piece in pieces)
         if split not in found and total < count:
             with suppress(*tolerated):
-                found[split] = _rows(copy, split)
+                found[split] = _read_split(copy, split)
     return found
 
 
-def _rows(copy: DatasetCopy, split: str) -> list[LabelledImages]:
+def _read_split(copy: DatasetCopy, split: str) -> list[LabelledImages]:
     with suppress(FormatError):  # A damaged list of classes is no reason to refuse intact data.
-        return copy.rows(split)
-    return copy.rows(split, listed=False)
+        return copy.read_split(split)
+    return copy.read_split(split, listed=False)
 
 
-def for_read(path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Snapshot) -> ReadPlan:
-    """Returns the one dataset in a path, and the splits to read: `split`, or all with labels.
+def for_read(
+    path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Snapshot
+) -> tuple[DatasetCopy, list[str], list[str]]:
+    """Returns the one dataset in a path, the splits to read, and why other images are left out.
 
-    With `or_unnamed`, a single part that is named for no split is accepted as `split`.
+    The splits are `split`, or else all that have labels. With `or_unnamed`, a single part that is
+    named for no split is accepted as `split`.
     """
     if not isinstance(split, str | None):
         raise ValueError(f"split must be None or a name, such as 'train', not {split!r}")
@@ -63,11 +57,11 @@ def for_read(path: Path, split: str | None, or_unnamed: bool, snapshot: swap.Sna
             held = abridged_list(map(repr, copy.splits()))
             problem = f"{copy.where}: has no split {split!r}, only {held}."
             raise NotFoundError(problem, "Choose one of those, or leave split out.")
-        return ReadPlan(copy, [split], left_out)
+        return copy, [split], left_out
     splits = copy.labelled_splits() or copy.splits()[:1]
     _refuse_unlabelled_training_split([copy], splits)
     left_out += [f"{copy.where}: {s!r} has no labels." for s in copy.splits() if s not in splits]
-    return ReadPlan(copy, splits, left_out)
+    return copy, splits, left_out
 
 
 def _only_copy(
