@@ -323,7 +323,8 @@ def test_a_call_that_fails_its_self_check_is_left_to_pillow(monkeypatch):
         expected = ImageOps.equalize(image)
     assert ImageOps.equalize(image) == expected
     assert counted(lambda: ImageOps.equalize(image)) == {
-        ("ImageOps.equalize", "it failed its self-check"): 1
+        ("ImageOps.equalize", "it failed its self-check"): 1,
+        ("Image.point", ""): 1,  # Pillow's own code calls this.
     }
 
 

@@ -15,8 +15,10 @@ from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode, _functional_pil, v2
 from torchvision.transforms import functional as F
 
+from cifarkit._batches.transforms.instructions import Op
 from cifarkit._speedup.calls import functional_patches
 from cifarkit._speedup.core.stats import stats
+from cifarkit._speedup.native.probes import failed_probes
 from cifarkit._speedup.pipelines import cache, payoff
 from unchanged import (
     MEAN,
@@ -69,6 +71,16 @@ def test_transforms_outside_a_compose_give_the_same(script):
     assert len(+calls) > 5
 
 
+@pytest.mark.parametrize("container", [v1.RandomChoice, v1.RandomOrder])
+def test_what_a_container_with_pythons_rng_draws_is_native(container):
+    pipeline = v1.Compose([container([v1.RandomCrop(20), v1.RandomEqualize(), lambda x: x])])
+    images = pil_images() * 3
+    expected = outcomes(pipeline, images)
+    with native_calls() as calls:
+        assert outcomes(pipeline, images) == expected
+    assert set(+calls) == {"RandomCrop", "RandomEqualize"}
+
+
 def random_input(rng, kinds):
     height, width = rng.choice([(32, 32), (32, 32), (21, 45), (1, 7), (3, 3), (3, 513)])
     spread = rng.choice([1, 5, 256, 256])
@@ -96,6 +108,9 @@ def random_call(name, rng):
         filters = [InterpolationMode.BILINEAR, InterpolationMode.BICUBIC] * 5
         options = [or_odd(*filters, *InterpolationMode), or_odd(True)][: rng.randrange(3)]
         return random_input(rng, ["pil"]), [*box, size, *options]
+    if name == "adjust_hue":
+        kind = rng.choice([float, float, np.float32, np.float64])
+        return random_input(rng, ["pil"]), [or_odd(kind(rng.uniform(-0.55, 0.55)), -0.5, 0.2)]
     if name == "normalize":
         numbers = or_odd(MEAN, [0.5], torch.tensor(MEAN)), or_odd(STD, np.array(STD), (1, 0, 1))
         return random_input(rng, ["float"]), [*numbers, or_odd(False, False, True)]
@@ -106,7 +121,8 @@ def random_call(name, rng):
 
 
 @pytest.mark.parametrize(
-    "name", ["to_tensor", "pil_to_tensor", "to_pil_image", "normalize", "resized_crop"]
+    "name",
+    ["to_tensor", "pil_to_tensor", "to_pil_image", "normalize", "resized_crop", "adjust_hue"],
 )
 def test_a_function_gives_the_same(name):
     def call(seed):
@@ -117,7 +133,8 @@ def test_a_function_gives_the_same(name):
     expected = [call(seed) for seed in range(200)]
     with native_calls() as calls:
         assert [call(seed) for seed in range(200)] == expected
-    assert calls[f"functional.{name}"] > 10
+    differs_here = name == "adjust_hue" and failed_probes[Op.HUE]
+    assert calls[f"functional.{name}"] > 10 or differs_here
 
 
 def test_our_patches_do_not_hide_a_users_patch(monkeypatch):
@@ -132,6 +149,15 @@ def test_our_patches_do_not_hide_a_users_patch(monkeypatch):
         monkeypatch.setattr(_functional_pil, "crop", lambda *arguments: 1 / 0)
         assert [outcomes(caller)[0][0] for caller in callers] == ["RuntimeError"] * 3
         assert outcomes(resized_crop)[0][0] == "ZeroDivisionError"
+
+
+def test_inference_mode_marks_only_the_tensors_that_are_made_in_it():
+    image, to_tensor = pil_images()[0], v1.ToTensor()
+    with native_calls() as calls:
+        for is_on in [True, False, False, True, False] * 8:
+            with torch.inference_mode(is_on):
+                assert to_tensor(image).is_inference() == is_on
+    assert calls["ToTensor"] == 40
 
 
 def test_hooks_and_wrappers_run_once_for_each_call():

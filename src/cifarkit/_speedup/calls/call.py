@@ -13,6 +13,7 @@ from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.guards import Check, Guards
 from cifarkit._speedup.core.patching import Function
 from cifarkit._speedup.core.stats import SegmentKey, cpu_seconds, stats
+from cifarkit._speedup.core.switch import is_being_traced, is_surely_on_for_pil
 
 UNKNOWN_ARGUMENTS = "it gets arguments that only the original takes"
 # Of so many native calls, these return the original's result, which is timed for the report. They
@@ -50,13 +51,13 @@ class NativeCall(NamedTuple):
     def replacement_for(self, original: Function) -> Function:
         native, slots, verdict = self.native, Slots(self.name), _Verdict(self, original)
         # These are local variables, because the replacement runs several times for each image.
-        takes, position, is_surely_on = self.takes, self.image_position, switch.is_surely_on_for_pil
+        takes, position = self.takes, self.image_position
         checks_every_input = self_check.checks_every_input()
 
         def replacement(*arguments: Any, **keywords: Any) -> Any:
-            if len(arguments) <= position or not takes(arguments[position]):
+            if is_being_traced() or len(arguments) <= position or not takes(arguments[position]):
                 return original(*arguments, **keywords)
-            if not (is_surely_on() or switch.is_on()):
+            if not (is_surely_on_for_pil() or switch.is_on()):
                 if not switch.is_bypassed():
                     stats.counts[slots[switch.reason_to_be_off()]] += 1
                 return original(*arguments, **keywords)

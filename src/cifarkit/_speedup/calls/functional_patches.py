@@ -9,9 +9,11 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
+from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import _functional_pil, functional
 
+from cifarkit._batches.transforms.instructions import Op
 from cifarkit._speedup.calls import pillow
 from cifarkit._speedup.calls.call import UNKNOWN_ARGUMENTS, Arguments, NativeCall
 from cifarkit._speedup.calls.pillow_patches import observe
@@ -20,7 +22,7 @@ from cifarkit._speedup.core.patching import Function, Patch, replace
 from cifarkit._speedup.core.switch import is_being_traced
 from cifarkit._speedup.native import pil_memory
 from cifarkit._speedup.native.images import PilImage
-from cifarkit._speedup.native.probes import probe_image
+from cifarkit._speedup.native.probes import failed_probes, probe_image
 
 _BILINEAR, _BICUBIC = v1.InterpolationMode.BILINEAR, v1.InterpolationMode.BICUBIC
 _NORMALIZE_ATTRIBUTES = vars(v1.Normalize(0, 1))
@@ -35,6 +37,7 @@ def patches(_torchvision: ModuleType) -> Iterator[Patch]:
     }
     if pil_memory.IS_SUPPORTED:
         makers["resized_crop"] = _RESIZED_CROP.replacement_for
+        makers["adjust_hue"] = _ADJUST_HUE.replacement_for
     for name, make_replacement in makers.items():
         if _is_held_by_script(name):
             continue
@@ -110,6 +113,17 @@ def _resized_crop(
     return pillow.resize_box(img, *size, top, left, bottom, right, filter_number)
 
 
+def _adjust_hue(img: Any, hue_factor: Any) -> pillow.Outcome:
+    if not (type(hue_factor) in pillow.NUMBERS and -0.5 <= hue_factor <= 0.5):
+        return UNKNOWN_ARGUMENTS
+    if failed_probes[Op.HUE]:
+        return pillow.DIFFERS
+    if img.info:  # torchvision's result keeps none of it.
+        return pillow.HAS_INFO
+    shift = int(hue_factor * 255) % 256
+    return pil_memory.kernel.render_pil(img, Op.HUE, shift) or pillow.UNKNOWN_IMAGE
+
+
 def _is_small_pil_image(image: Any) -> object:
     return type(image) is PilImage and pil_memory.native.pil_size(image)
 
@@ -132,5 +146,19 @@ _RESIZED_CROP = NativeCall(
         (owner, name)
         for owner in (functional, _functional_pil, PilImage)
         for name in ("crop", "resize")
+    ],
+)
+_ADJUST_HUE = NativeCall(
+    "functional.adjust_hue",
+    _is_small_pil_image,
+    0,
+    _adjust_hue,
+    lambda: ((probe_image(), factor) for factor in (0.13, -0.31)),
+    observe,
+    [
+        (_functional_pil, "adjust_hue"),
+        (PilImage, "convert"),
+        (PilImage, "split"),
+        (Image, "merge"),
     ],
 )

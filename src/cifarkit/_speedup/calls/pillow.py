@@ -27,7 +27,7 @@ DIFFERS = "this operation failed its self-check"
 NO_GAIN = "Pillow is as fast with these arguments"
 
 _INTEGERS = {int, np.int64, np.int32}
-_NUMBERS = {*_INTEGERS, float, np.float64, np.float32}
+NUMBERS = {*_INTEGERS, float, np.float64, np.float32}
 _ENUMS = {int, Image.Resampling, Image.Transform}
 _NEAREST, _BICUBIC = Image.Resampling.NEAREST, Image.Resampling.BICUBIC
 _AFFINE = Image.Transform.AFFINE
@@ -49,7 +49,7 @@ def _differs(op: Op, *arguments: float) -> bool:
 
 
 def autocontrast(image: Any, cutoff: Any = 0) -> Outcome:
-    if type(cutoff) not in _NUMBERS or cutoff:
+    if type(cutoff) not in NUMBERS or cutoff:
         return UNKNOWN_ARGUMENTS
     return kernel.render_pil(image, _AUTOCONTRAST) or UNKNOWN_IMAGE
 
@@ -61,7 +61,7 @@ def equalize(image: Any, mask: Any = None) -> Outcome:
 
 
 def solarize(image: Any, threshold: Any = 128) -> Outcome:
-    if not (type(threshold) in _NUMBERS and 0 <= threshold <= 256):
+    if not (type(threshold) in NUMBERS and 0 <= threshold <= 256):
         return UNKNOWN_ARGUMENTS
     return kernel.render_pil(image, _TONE, 0, 0, 8, threshold) or UNKNOWN_IMAGE
 
@@ -119,7 +119,7 @@ def _set_up(enhancer: Any, image: Any, degenerate: Outcome) -> str | None:
 
 
 def blend(im1: Any, im2: Any, alpha: Any) -> Outcome:
-    if not (type(alpha) in _NUMBERS and 0 <= alpha <= 1000):
+    if not (type(alpha) in NUMBERS and 0 <= alpha <= 1000):
         return UNKNOWN_ARGUMENTS
     return kernel.blend_pil(im1, im2, alpha) or UNKNOWN_IMAGE
 
@@ -138,7 +138,7 @@ def transform(
 ) -> Outcome:
     own_size = native.pil_size(self)
     is_affine = type(method) in _ENUMS and method == _AFFINE and type(data) in (tuple, list)
-    is_matrix = is_affine and len(data) == 6 and _NUMBERS.issuperset(map(type, data))
+    is_matrix = is_affine and len(data) == 6 and NUMBERS.issuperset(map(type, data))
     if not (is_matrix and type(size) is tuple and as_size(size) == own_size):
         return UNKNOWN_ARGUMENTS
     return _warp(self, own_size, data, resample, fillcolor)
@@ -156,7 +156,7 @@ def rotate(
     """With a centre or a translation, Pillow's `rotate` runs, and calls the native `transform`."""
     size = native.pil_size(self)
     is_plain = type(expand) in (bool, int) and not expand and center is translate is None
-    if not (is_plain and type(angle) in _NUMBERS and -1e9 < angle < 1e9):
+    if not (is_plain and type(angle) in NUMBERS and -1e9 < angle < 1e9):
         return UNKNOWN_ARGUMENTS
     if (angle := angle % 360.0) % 90 == 0:
         return NO_GAIN

@@ -24,6 +24,8 @@ _PIPELINE_PACKAGES = (
     "torchvision.transforms.v2.functional",
     "cifarkit._batches.transforms",
 )
+# These two of v1 draw from Python's RNG. Each transform that they call can be native on its own.
+_NEVER_NATIVE_CONTAINERS = "RandomChoice.__call__", "RandomOrder.__call__"
 
 # Scripts often sample a transform's arguments for each image. Finding a route for each of those
 # would cost more than the call, and empty the cache. So a fingerprint has to come several times.
@@ -57,7 +59,8 @@ class TransformCall:
             caller = sys._getframe(2)
         except ValueError:  # The replacement is the first function of its thread.
             return True
-        if caller.f_globals.get("__package__") in _PIPELINE_PACKAGES:
+        is_in_pipeline = caller.f_globals.get("__package__") in _PIPELINE_PACKAGES
+        if is_in_pipeline and caller.f_code.co_qualname not in _NEVER_NATIVE_CONTAINERS:
             return True
         if self._calls_to_skip <= 0:
             return False

@@ -91,7 +91,7 @@ PyObject *compile_guards(PyObject *module, PyObject *tuple) {
     for (Py_ssize_t k = list->count - 1; k > 0; k--)
         if (list->guards[k - 1].object == list->guards[k].object)
             list->guards[k - 1].group += list->guards[k].group;
-    PyObject *function = list->count == count ? PyCFunction_NewEx(&method, capsule, module) : NULL;
-    Py_DECREF(capsule);
+    PyObject *function = list->count == count ? PyCFunction_NewEx(&method, capsule, NULL) : NULL;
+    Py_DECREF(capsule), (void)module;
     return function;
 }
