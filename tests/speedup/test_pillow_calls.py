@@ -152,6 +152,14 @@ def enhance(name):
     return call
 
 
+def point(rng, image):
+    table = rng.choices(range(256), k=rng.choice([768] * 9 + [256]))
+    if rng.random() < 0.3:
+        table[rng.randrange(256)] = rng.choice([*ODD, 2.5, 3.5, np.int64(9), np.float32(7.7)])
+    kinds = [*[list] * 9, tuple, np.array, lambda table: table.__getitem__]
+    return image.point(rng.choice(kinds)(table), **rarely(rng, mode="L"))
+
+
 def fromarray(rng, _image):
     views = [
         *[lambda hwc: hwc] * 4,
@@ -186,6 +194,7 @@ CALLS = {
     "Image.transform": transform,
     "Image.rotate": rotate,
     "Image.resize": resize,
+    "Image.point": point,
     "Image.filter": blur,
     "Image.fromarray": fromarray,
 }
@@ -313,9 +322,8 @@ def test_a_call_that_fails_its_self_check_is_left_to_pillow(monkeypatch):
     with unpatched():
         expected = ImageOps.equalize(image)
     assert ImageOps.equalize(image) == expected
-    assert counted(lambda: ImageOps.equalize(image)) == {
-        ("ImageOps.equalize", "it failed its self-check"): 1
-    }
+    counts = counted(lambda: ImageOps.equalize(image))
+    assert counts["ImageOps.equalize", "it failed its self-check"] == 1
 
 
 def test_check_compares_every_call_with_the_original(monkeypatch):
@@ -361,8 +369,9 @@ def test_the_report_has_one_table_for_all_calls():
     image = Image.fromarray(NOISE)
     ImageOps.autocontrast(ImageOps.autocontrast(image), cutoff=2)
     table = report.format_run(stats.snapshot() - before).split("\n\n")[1]
-    assert [row.split()[:3] for row in table.splitlines()[2:4]] == [
+    assert [row.split()[:3] for row in table.splitlines()[2:5]] == [
         ["Image.fromarray", "1", "0"],
+        ["Image.point", "1", "0"],  # Pillow's own `autocontrast` calls this.
         ["ImageOps.autocontrast", "1", "1"],
     ]
 

@@ -27,7 +27,7 @@ DIFFERS = "this operation failed its self-check"
 NO_GAIN = "Pillow is as fast with these arguments"
 
 _INTEGERS = {int, np.int64, np.int32}
-_NUMBERS = {*_INTEGERS, float, np.float64, np.float32}
+NUMBERS = {*_INTEGERS, float, np.float64, np.float32}
 _ENUMS = {int, Image.Resampling, Image.Transform}
 _NEAREST, _BICUBIC = Image.Resampling.NEAREST, Image.Resampling.BICUBIC
 _AFFINE = Image.Transform.AFFINE
@@ -35,9 +35,8 @@ _FILTERS = {_NEAREST: 0, Image.Resampling.BILINEAR: 1, _BICUBIC: 2}  # The kerne
 # Looking up a member of an enum would take a tenth of a cheap call's time.
 _AUTOCONTRAST, _EQUALIZE, _TONE, _WARP = Op.AUTOCONTRAST, Op.EQUALIZE, Op.TONE, Op.WARP
 _MAX_SIGMA = BOUNDS["sigma"][1]
-_HAS_AVX2 = cpu.IN_USE == "c-avx2"
-# Without AVX2, Pillow is as fast at copying more pixels than this, and at any bicubic warp.
-_MAX_COPIED_PIXELS = math.inf if _HAS_AVX2 else 48 * 48
+# Without AVX2, Pillow is as fast at copying more pixels than this.
+_MAX_COPIED_PIXELS = math.inf if cpu.IN_USE == "c-avx2" else 48 * 48
 _WARNS_OF_MODE = PIL.__version__.startswith("11.3.")  # Its `fromarray` deprecates that argument.
 
 
@@ -50,7 +49,7 @@ def _differs(op: Op, *arguments: float) -> bool:
 
 
 def autocontrast(image: Any, cutoff: Any = 0) -> Outcome:
-    if type(cutoff) not in _NUMBERS or cutoff:
+    if type(cutoff) not in NUMBERS or cutoff:
         return UNKNOWN_ARGUMENTS
     return kernel.render_pil(image, _AUTOCONTRAST) or UNKNOWN_IMAGE
 
@@ -62,7 +61,7 @@ def equalize(image: Any, mask: Any = None) -> Outcome:
 
 
 def solarize(image: Any, threshold: Any = 128) -> Outcome:
-    if not (type(threshold) in _NUMBERS and 0 <= threshold <= 256):
+    if not (type(threshold) in NUMBERS and 0 <= threshold <= 256):
         return UNKNOWN_ARGUMENTS
     return kernel.render_pil(image, _TONE, 0, 0, 8, threshold) or UNKNOWN_IMAGE
 
@@ -120,7 +119,7 @@ def _set_up(enhancer: Any, image: Any, degenerate: Outcome) -> str | None:
 
 
 def blend(im1: Any, im2: Any, alpha: Any) -> Outcome:
-    if not (type(alpha) in _NUMBERS and 0 <= alpha <= 1000):
+    if not (type(alpha) in NUMBERS and 0 <= alpha <= 1000):
         return UNKNOWN_ARGUMENTS
     return kernel.blend_pil(im1, im2, alpha) or UNKNOWN_IMAGE
 
@@ -139,7 +138,7 @@ def transform(
 ) -> Outcome:
     own_size = native.pil_size(self)
     is_affine = type(method) in _ENUMS and method == _AFFINE and type(data) in (tuple, list)
-    is_matrix = is_affine and len(data) == 6 and _NUMBERS.issuperset(map(type, data))
+    is_matrix = is_affine and len(data) == 6 and NUMBERS.issuperset(map(type, data))
     if not (is_matrix and type(size) is tuple and as_size(size) == own_size):
         return UNKNOWN_ARGUMENTS
     return _warp(self, own_size, data, resample, fillcolor)
@@ -157,7 +156,7 @@ def rotate(
     """With a centre or a translation, Pillow's `rotate` runs, and calls the native `transform`."""
     size = native.pil_size(self)
     is_plain = type(expand) in (bool, int) and not expand and center is translate is None
-    if not (is_plain and type(angle) in _NUMBERS and -1e9 < angle < 1e9):
+    if not (is_plain and type(angle) in NUMBERS and -1e9 < angle < 1e9):
         return UNKNOWN_ARGUMENTS
     if (angle := angle % 360.0) % 90 == 0:
         return NO_GAIN
@@ -177,8 +176,7 @@ def _warp(image: Any, size: tuple[int, int], matrix: Any, resample: Any, fillcol
     colour = 0 if fillcolor is None else _packed_colour(fillcolor)
     if not is_moderate or filter_number is None or colour is None:
         return UNKNOWN_ARGUMENTS
-    is_long_copy = not filter_number and size[0] * size[1] > _MAX_COPIED_PIXELS
-    if is_long_copy or (resample == _BICUBIC and not _HAS_AVX2):
+    if not filter_number and size[0] * size[1] > _MAX_COPIED_PIXELS:
         return NO_GAIN
     if failed_probes[_WARP] and _differs(_WARP, filter_number):
         return DIFFERS
@@ -203,9 +201,8 @@ def resize(
 def resize_box(image: Any, *arguments: int) -> Outcome:
     """Crops and then resizes. The arguments are those of `Op.RESIZE`."""
     top, left, bottom, right = arguments[2:6]
-    if bottom - top > 100 * (
-        right - left
-    ):  # Some versions of Pillow swap the two passes for these.
+    # Some versions of Pillow swap the two passes for such an image.
+    if bottom - top > 100 * (right - left):
         return "its image is very narrow"
     if failed_probes[Op.RESIZE] and _differs(Op.RESIZE, *arguments):
         return DIFFERS
@@ -236,13 +233,24 @@ def apply_filter(self: Any, filter: Any) -> Outcome:  # noqa: A002
     if type(filter) is not ImageFilter.GaussianBlur or len(vars(filter)) != 1:
         return "its filter is not a GaussianBlur"
     radius: Any = vars(filter).get("radius")
-    if not (
-        type(radius) in (int, float) and 0 < radius <= _MAX_SIGMA
-    ):  # Pillow may refuse NumPy's.
+    is_python_number = type(radius) in (int, float)  # Pillow may refuse NumPy's.
+    if not (is_python_number and 0 < radius <= _MAX_SIGMA):
         return UNKNOWN_ARGUMENTS
     if failed_probes[Op.BOX_BLUR]:
         return DIFFERS
     return kernel.render_pil(self, Op.BOX_BLUR, radius) or UNKNOWN_IMAGE
+
+
+def point(self: Any, lut: Any, mode: Any = None) -> Outcome:
+    """Is Pillow's own lookup. It only leaves out rounding each entry, which takes far longer."""
+    if not (mode is None and type(lut) is list and len(lut) == 3 * 256):
+        return UNKNOWN_ARGUMENTS
+    try:
+        table = bytes(lut)
+    except (TypeError, ValueError):
+        return "its table has other numbers than integers from 0 to 255"
+    result: PilImage = self._new(self.im.point(table, None))
+    return result
 
 
 def is_small_rgb_array(obj: Any) -> bool:
