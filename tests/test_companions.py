@@ -109,11 +109,15 @@ def test_other_data_is_refused_before_any_download(mirror, ten, synthetic):
         (ten.test, "worst", "is for cifar10/train or cifar100/train"),
         (ten, "worst", "must be a cifarkit.Dataset"),
         (ten.train, "noisy", "kind must be one of 'worst'"),
-        (cifarkit.subsets.only_classes(ten.train, [3, 1], True), "worst", "renumber afterwards"),
+        (
+            cifarkit.subsets.only_classes(ten.train, [3, 1], True),
+            "worst",
+            "change the classes afterwards",
+        ),
     ]:
         with pytest.raises(ValueError, match=words):
             companions.noisy_labels(dataset, kind)
-    with pytest.raises(ValueError, match="renumber afterwards"):
+    with pytest.raises(ValueError, match="change the classes afterwards"):
         companions.soft_labels(cifarkit.subsets.only_classes(ten.test, range(9, -1, -1), True))
     with pytest.raises(ValueError, match="option must be one of 'source'"):
         companions.cifar10_1(root="data")

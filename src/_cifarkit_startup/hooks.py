@@ -129,7 +129,7 @@ def _patch(module: ModuleType) -> None:
             for owner, name, ours in patcher.patches(module):
                 replaced.append((owner, name, vars(owner).get(name), ours))
                 setattr(owner, name, ours)
-        except Exception as error:  # The script's own import must not fail for our sake.
+        except Exception as error:  # A failed patch must not break the script's import.
             print(f"cifarkit leaves {module.__name__} as it is: {error!r}", file=sys.stderr)
     if replaced:
         notices.record_patch()

@@ -23,7 +23,7 @@ _OWNER = "CIFARKIT_RUN_PID"  # The variable with the id of the process that bega
 _NOTICE = "cifarkit is on. `{}` shows which transforms it runs natively."
 
 _has_printed = False
-_way_to_report = "cifarkit.compat.report()"  # Unless this process started with cifarkit on.
+_report_command = "cifarkit.compat.report()"  # Unless this process started with cifarkit on.
 
 
 def begin_run(environment: MutableMapping[str, str]) -> None:
@@ -50,8 +50,8 @@ def end_run(environment: MutableMapping[str, str]) -> None:
 
 
 def record_start() -> None:
-    global _way_to_report
-    _way_to_report = "cifarkit run --report"
+    global _report_command
+    _report_command = "cifarkit run --report"
     _leave_marker(STARTED)
     atexit.register(end_run, os.environ)  # `cifarkit run` may have become this process, by exec.
 
@@ -61,7 +61,7 @@ def record_patch() -> None:
     _leave_marker(PATCHED)
     if _delete(os.environ.get(RUN_FILE, "")) and sys.stderr:
         _has_printed = True
-        print(_NOTICE.format(_way_to_report), file=sys.stderr, flush=True)
+        print(_NOTICE.format(_report_command), file=sys.stderr, flush=True)
 
 
 def _leave_marker(suffix: str) -> None:

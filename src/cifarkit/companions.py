@@ -176,5 +176,5 @@ def _check_official_classes(dataset: Dataset, entry: catalog.CatalogEntry) -> No
     if dataset.classes != entry.classes:
         raise ValueError(
             f"these labels refer to {entry.title}'s official classes, and {dataset!r} has others: "
-            "get them first, and renumber afterwards"
+            "get the labels first, and change the classes afterwards"
         )

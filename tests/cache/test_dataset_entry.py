@@ -104,7 +104,7 @@ def test_damage_is_never_served_and_is_repaired(
         cifarkit.load("cifar10")
     monkeypatch.setenv("CIFARKIT_SOURCES", str(source))
     tiny10.assert_is(cifarkit.load("cifar10"))
-    assert f"passed over {file}" in caplog.text
+    assert f"cifarkit skipped {file}" in caplog.text
     assert (entry / "notes.txt").read_text() == "mine"
 
 

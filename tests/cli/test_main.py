@@ -114,7 +114,7 @@ def test_show_by_superclass(run, source, tiny100):
         (["-o", "no/such.png"], 1, "--output"),
         (["-o", "a.jpg"], 2, "end in .png"),
         (["--rows", "50"], 2, "from 0 to 49"),
-        (["--rows", "5-3"], 2, "like 0-15,100"),
+        (["--rows", "5-3"], 2, "look like 0-15,100"),
         (["--classes", "kitten"], 2, "airplane, automobile"),
         (["--coarse"], 2, "needs CIFAR-100"),
     ],

@@ -128,7 +128,7 @@ def test_a_changed_file_starts_over(tiny10, host, caplog, validator, change):
     host.usual = Answer(validator=validator)
     tiny10.assert_is(load())
     assert host.starts[1:] == [0]
-    assert "passed over" not in caplog.text  # The two were never read as one.
+    assert "cifarkit skipped" not in caplog.text  # The two were never read as one.
 
 
 @pytest.mark.parametrize(("validator", "noticed"), [("ETag", 1), ("Last-Modified", 1), (None, 0)])
@@ -142,7 +142,7 @@ def test_a_change_far_from_the_joint_starts_over(tiny10, host, caplog, validator
     host.usual = Answer(validator=validator)
     tiny10.assert_is(load())
     assert host.starts[1:] == [0]
-    assert ("passed over" not in caplog.text) == noticed
+    assert ("cifarkit skipped" not in caplog.text) == noticed
 
 
 @pytest.mark.parametrize("at", [5000, -1])

@@ -142,8 +142,8 @@ def test_numpy_opens_our_npz(tmp_path):
         ("folder", ["a", "A"], 0, "letter case"),
         ("folder", ["a", ""], 0, "1 to 255 bytes"),
         ("folder", ["a" * 256], 0, "1 to 255 bytes"),
-        ("npz", ["a\0"], 0, "not text"),
-        ("parquet", ["\ud800"], 0, "not text"),
+        ("npz", ["a\0"], 0, "invalid Unicode"),
+        ("parquet", ["\ud800"], 0, "invalid Unicode"),
     ],
 )
 def test_what_a_format_cannot_hold(tmp_path, format_, names, label, words):

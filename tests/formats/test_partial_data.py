@@ -150,4 +150,4 @@ def test_convert_leaves_out_images_only_if_a_split_is_named(capsys, caplog, file
     samples.assert_holds(cifarkit.read("out", "train"), IMAGES, Y)
     caplog.clear()
     samples.assert_holds(cifarkit.read("in"), IMAGES, Y)
-    assert "passed over" in caplog.text
+    assert "cifarkit skipped" in caplog.text

@@ -188,7 +188,7 @@ def test_one_error_has_a_line_for_each_source(mirror, monkeypatch, refused, capl
     monkeypatch.setenv("CIFARKIT_SOURCES", f"local,hub, nowhere,{gone.link},{page.link},{closed}")
     error = refused(DownloadError, "cifarkit download cifar10 --source PATH", "some other way")
     expected = [
-        "No source gave CIFAR-10:",
+        "No source provided CIFAR-10:",
         "local: no copy in ./data",
         "hub: not tried, since HF_HUB_OFFLINE is set",
         "nowhere: no such file",

@@ -130,7 +130,7 @@ def test_a_stale_token_does_not_block_a_public_file(tiny10, hub, token, caplog, 
     hub.script = [Answer(status)]
     tiny10.assert_is(load())
     assert logins(hub) == [f"Bearer {TOKEN}", None, None]
-    assert caplog.text.count("goes on without your token") == 1
+    assert caplog.text.count("continues without your token") == 1
 
 
 def test_a_refusal_is_reported_as_it_was_given_to_the_token(hub, token, refused, secret, caplog):
@@ -243,7 +243,7 @@ def test_without_pyarrow_a_parquet_copy_is_passed_over(
     monkeypatch.setenv("CIFARKIT_SOURCES", f"{copy},{host.link}")
     tiny10.assert_is(load())
     (note,) = caplog.messages
-    assert f"passed over {copy}" in note
+    assert f"cifarkit skipped {copy}" in note
 
 
 def test_an_earlier_source_spares_the_hubs_checks(tiny10, source, monkeypatch, caplog):

@@ -118,7 +118,7 @@ def test_a_damaged_copy_is_passed_over_with_a_note_and_not_changed(tiny10, fallb
     tiny10.assert_is(cifarkit.load("cifar10"))
     assert (samples.snapshot(data), len(fallback.asked)) == (before, 1)
     (note,) = caplog.messages
-    assert f"passed over {data / 'cifar-10-python.tar.gz'}" in note
+    assert f"cifarkit skipped {data / 'cifar-10-python.tar.gz'}" in note
 
 
 def test_the_hubs_other_spellings_are_honoured(monkeypatch, tmp_path):

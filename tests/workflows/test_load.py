@@ -86,7 +86,7 @@ def test_a_damaged_copy_is_passed_over_with_a_note(tiny10, tmp_path, caplog):
     samples.folder(tmp_path / "loose", files | {"test_batch.bin": b"cut"})
     samples.archive(tmp_path / "loose/cifar-10-binary.tar.gz", files)
     tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path))
-    assert "passed over" in caplog.text
+    assert "cifarkit skipped" in caplog.text
     assert "test_batch.bin" in caplog.text
 
 
@@ -130,7 +130,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen(tiny10, tmp_path):
 
 def test_synthetic_never_stands_in(refused):
     cifarkit.load("synthetic", cache=False)
-    refused(NotFoundError, "No source gave CIFAR-10", "cifarkit download cifar10 --source")
+    refused(NotFoundError, "No source provided CIFAR-10", "cifarkit download cifar10 --source")
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def convert(
         renamed = split if split in naming.SPLITS else naming.split_in(unknown[0])
         if overwrite and renamed is None:
             raise ValueError(
-                f"nothing tells which split {unknown[0]!r} should overwrite: give the path of that "
+                f"it is unclear which split {unknown[0]!r} should overwrite: give the path of that "
                 "part alone, and add --split train, --split validation or --split test"
             )
         splits = {renamed or "train": splits[unknown[0]]}

@@ -96,7 +96,7 @@ def _parse_indices(text: str, count: int, limit: int) -> list[int]:
         span = re.fullmatch(r"(\d+)(?:-(\d+))?", word.strip())
         numbers = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
         if not numbers or numbers.stop > count:
-            raise ValueError(f"--rows must be like 0-15,100, from 0 to {count - 1}, not {word!r}")
+            raise ValueError(f"--rows must look like 0-15,100, from 0 to {count - 1}, not {word!r}")
         indices += numbers
     if len(indices) > limit:
         raise ValueError(f"--rows must name at most {limit:,} images, not {len(indices):,}")

@@ -59,7 +59,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
 
 
 def have_same_images(one: Dataset, other: Dataset) -> bool:
-    """Tells whether both select the same images of one split, whatever their labels."""
+    """Returns whether both select the same images of one split, whatever their labels."""
     return _share_pixels(one, other) and np.array_equal(one._ids, other._ids)
 
 

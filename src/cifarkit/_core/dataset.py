@@ -204,7 +204,7 @@ class Dataset:
         return self.select(~is_held[image_of_sample]), self.select(is_held[image_of_sample])
 
     def _distinct_images(self) -> tuple[Int64Array, Int64Array]:
-        """Returns the first index of each distinct image, and each sample's place in that list.
+        """Returns the first index of each distinct image, and each sample's index in that list.
 
         With an origin, the ids identify the images. Without one, the pixels are compared.
         """

@@ -138,7 +138,7 @@ class ArrayFile:
         return self.path, status.st_ino, status.st_size, *times, self.sha256
 
     def to_pickle(self) -> dict[str, Any]:
-        """Gives the path as text, since each system refuses to unpickle the other's `Path`."""
+        """Returns the path as text, since each system refuses to unpickle the other's `Path`."""
         return vars(self) | {"path": self.path.as_posix()}
 
     @classmethod

@@ -31,7 +31,7 @@ class Storage:
 
     @property
     def images(self) -> Uint8Array:
-        """Returns the shared pixels, which no user may get. Cached ones are checked first."""
+        """Returns the shared pixels, for internal use only. Cached ones are checked first."""
         pixels = self._pixels
         return pixels.open_checked().array if isinstance(pixels, CachedPixels) else pixels
 

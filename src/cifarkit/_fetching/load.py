@@ -52,7 +52,7 @@ def load(
         progress: whether to show bars. By default, only in a terminal or a notebook.
 
     Raises:
-        CifarError: no source gave the official data. The message names the file and the cause.
+        CifarError: no source provided the official data. The message names the file and the cause.
     """
     return _DatasetSearch(name, source, cache, download, progress, check_pixels=False).run()
 

@@ -28,7 +28,7 @@ from cifarkit._core.system.files import File, not_found_error
 from cifarkit._reading.formats.file_types import npy, torch
 from cifarkit._reading.formats.limits import Budget
 
-_REPORT_IT = "This is a fault in cifarkit: please report it."
+_REPORT_IT = "This is a bug in cifarkit: please report it."
 
 
 def candidates(path: Path, companion: Companion, name: str) -> Iterator[File]:
@@ -65,7 +65,7 @@ def _open_member(tar: File, name: str) -> Iterator[IO[bytes]]:
                         yield cast("IO[bytes]", archive.extractfile(info))
                         return
         except (tarfile.TarError, EOFError, zlib.error) as error:
-            problem = f"{tar.where}: is not a whole tar archive: {error_summary(error)[:200]}."
+            problem = f"{tar.where}: is not a complete tar archive: {error_summary(error)[:200]}."
             raise FormatError(problem, REPLACE_IT) from error
     raise NotFoundError(f"{tar.where}: holds no {name}.", REPLACE_IT)
 
@@ -117,7 +117,7 @@ def verified_file(file: File, companion: Companion, name: str) -> File:
                     return File(file.where, partial(io.BytesIO, content), len(content))
     raise IntegrityError(
         f"{file.where}: is not the published {name}: its hash differs.",
-        f"Give that very file of {companion.title}, unpacked. If this is it, fetch it again.",
+        f"Give exactly that file of {companion.title}, unpacked. If this is it, fetch it again.",
     )
 
 

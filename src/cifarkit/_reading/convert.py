@@ -77,7 +77,7 @@ def _report_left_out(problems: list[str], *, is_error: bool) -> None:
             "To convert the labelled images without them, name each split in turn with --split.",
         )
     for problem in problems:
-        log.warning("cifarkit passed over %s", problem)
+        log.warning("cifarkit skipped %s", problem)
 
 
 def verify(dataset: Dataset) -> Report:

@@ -53,7 +53,9 @@ def _shared_classes(lists: list[Names]) -> Names:
         raise ValueError("the splits must have the same classes, and coarse labels in all or none")
     for name in longest:
         if "\0" in name or name != name.encode(errors="ignore").decode():
-            raise FormatError(f"The class name {name!r} is not text for a file.", "Rename it.")
+            raise FormatError(
+                f"The class name {name!r} has a NUL or invalid Unicode.", "Rename it."
+            )
     return longest
 
 

@@ -14,7 +14,7 @@ from cifarkit._reading.formats.parsing import damage
 
 FORMAT = 1
 _KIND = "cifarkit subset"
-_GIVE_IT = "Give the dataset that it was drawn from."
+_PASS_THE_PARENT = "Pass the dataset that it was drawn from."
 
 
 def save(subset: Dataset, path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -60,29 +60,29 @@ def load(path: str | os.PathLike[str], parent: Dataset) -> Dataset:
     file = File.on_disk(check_path("path", path))
     with file.open() as stream:
         text = stream.read()
-    with damage.as_format_error(file.where, "a whole file from subsets.save()"):
+    with damage.as_format_error(file.where, "a valid file from subsets.save()"):
         content = json.loads(text)
         if content["kind"] != _KIND:
-            raise ValueError("it is of another kind")
+            raise ValueError("it is another kind of JSON file")
         if content["format"] != FORMAT:
             problem = f"{file.where}: has subset format {content['format']!r}, not {FORMAT}."
             raise FormatError(problem, "Upgrade cifarkit.")
         expected, ids = content["fingerprint"], np.array(content["ids"], np.int64)
         drawn_from = f"{file.where}: was drawn from {expected['origin'] or 'data with no origin'}"
         if expected["origin"] != parent.origin:
-            advice = "Give that split of cifarkit.load(), which takes your own copy as source=."
+            advice = "Pass that split of cifarkit.load(), which takes your own copy as source=."
             problem = f"{drawn_from}, not {parent!r}."
-            raise IntegrityError(problem, advice if expected["origin"] else _GIVE_IT)
+            raise IntegrityError(problem, advice if expected["origin"] else _PASS_THE_PARENT)
         if not np.isin(ids, parent._ids).all():
             raise IntegrityError(
-                f"{drawn_from}, and {parent!r} lacks some of its images.", _GIVE_IT
+                f"{drawn_from}, and {parent!r} lacks some of its images.", _PASS_THE_PARENT
             )
         order = np.argsort(parent._ids)
         subset = parent.select(order[np.searchsorted(parent._ids[order], ids)])
         subset = subset.with_labels(content["labels"], content["classes"])
     if _fingerprint(subset) != expected:
         problem = f"{drawn_from}, but gives other images, labels or classes than were saved."
-        raise IntegrityError(problem, f"{_GIVE_IT} Use the file as it was written.")
+        raise IntegrityError(problem, f"{_PASS_THE_PARENT} Do not edit the file.")
     return subset
 
 

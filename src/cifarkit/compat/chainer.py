@@ -171,6 +171,6 @@ def _make_converter(device: Any) -> Callable[[Array], Any]:
     try:
         target = torch.device(device)
     except (RuntimeError, TypeError) as error:
-        problem = f"device must be None or such as 'cpu' or 'cuda:0', not {device!r}"
+        problem = f"device must be None or a name such as 'cpu' or 'cuda:0', not {device!r}"
         raise ValueError(problem) from error
     return lambda array: torch.from_numpy(array).to(target)

@@ -105,7 +105,7 @@ def test_an_images_type_is_told_by_its_content(read, kind, options, lossy):
         ("dog/more/a.png", FILES[0], "lies deeper"),
         ("bird.zip", b"PK\x05\x06" + bytes(18), "is still packed"),
         ("dog/a.tga", b"\0\0\2" + bytes(15), "is not an image of a known type"),
-        ("loose.png", FILES[0], "is in no class's folder"),
+        ("loose.png", FILES[0], "is not in a class folder"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -177,7 +177,7 @@ def test_one_table_for_several_splits(read):
     ("rows", "words"),
     [
         (ROWS[:-1], r"has no row for .*12\.png"),
-        ([*ROWS, "13,cat"], "line 14 has the id '13', but no image has"),
+        ([*ROWS, "13,cat"], "line 14 has the id '13', but no image has that id"),
         ([*ROWS, "2,cat"], "line 14 has the id '2', as line 3 has"),
         ([*ROWS[:-1], "12,"], "line 13 has no label"),
         ([*ROWS[:-1], "12,cat,dog"], "line 13 has more cells"),

@@ -92,7 +92,7 @@ def check(path, count, caplog):
         found = sorted(parts_in(path).values())
     except CifarError:
         return 0
-    assert found == list(range(count)) or "passed over" in caplog.text
+    assert found == list(range(count)) or "cifarkit skipped" in caplog.text
     return len(found)
 
 

@@ -127,7 +127,7 @@ class CompiledKernel(NumpyKernel):
 
 
 def gains_by_streaming() -> bool:
-    """Tells whether the C kernel should write batches past the CPU cache."""
+    """Returns whether the C kernel should write batches past the CPU cache."""
     return _native.GAINS_BY_STREAMING
 
 

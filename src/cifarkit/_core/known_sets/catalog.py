@@ -169,7 +169,7 @@ ENTRIES = {entry.name: entry for entry in (_CIFAR10, _CIFAR100, _SYNTHETIC)}
 
 def lookup(name: str) -> CatalogEntry:
     if name in list(COMPANIONS):
-        raise ValueError(f"{name} is a companion set: cifarkit.companions has its function")
+        raise ValueError(f"{name} is a companion set: load it with cifarkit.companions")
     return ENTRIES[one_of("name", name, ENTRIES)]
 
 

@@ -86,7 +86,7 @@ class Background:
         return pending
 
     def is_in_own_process(self) -> bool:
-        """Tells whether this is no forked child, in which its parent's calls never finish."""
+        """Returns False in a forked child, where its parent's calls never finish."""
         return os.getpid() == self._process
 
     def close(self) -> None:

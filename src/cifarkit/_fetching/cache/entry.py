@@ -43,7 +43,7 @@ class CacheEntry(ABC):
 
     @abstractmethod
     def is_filled(self) -> bool:
-        """Returns whether the wanted data is in the cache now, whichever process put it there."""
+        """Returns whether the requested data is in the cache, whichever process put it there."""
 
     def heartbeat(self) -> None:
         """Tells waiting processes that this one is alive. Raises if another filled the entry."""

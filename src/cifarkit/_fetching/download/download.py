@@ -33,7 +33,7 @@ class DownloadOptions:
     progress: bool
 
     def heartbeat(self) -> None:
-        """Is called often during a download, and ends it by raising if the cache is now filled."""
+        """Called often during a download, and ends it by raising if the cache is now filled."""
         if self.cache:
             self.cache.heartbeat()
 
@@ -58,7 +58,7 @@ class Download:
         self._part = PartFile.claim(self._workspace, self._where) if self._workspace else None
         self._is_resumed = self._part is not None
         self._may_refetch = True
-        self._size_is_assumed = False  # With no Content-Length, a cut looks like the end.
+        self._size_is_assumed = False  # With no Content-Length, truncation looks like the end.
         self._last_assumed_size = 0
         self._retries = Retries(self._length, has_sent_data)
 

@@ -9,7 +9,7 @@ from cifarkit._core.errors import DownloadError
 class HostError(DownloadError):
     """Means that the host, or the route to it, is at fault, so its other files would fail too."""
 
-    tries = 1  # The number of tries in a row without progress, before the host is given up.
+    tries = 1  # The number of tries in a row without progress, before giving up on the host.
 
     def __init__(self, problem: str, advice: str = "", *, wait: float = 0) -> None:
         super().__init__(problem, advice)
@@ -26,7 +26,7 @@ class UnreachableError(HostError):
     """Means that no connection could be made, most likely because there is no network."""
 
     tries = 2
-    tries_mid_download = 7  # With part of the file at hand, it is more likely a passing outage.
+    tries_mid_download = 7  # If part of the file has arrived, a brief outage is likelier.
 
 
 class StallError(HostError):

@@ -55,7 +55,7 @@ class PartFile:
 
     @property
     def is_claimed_by_another(self) -> bool:
-        """Tells whether another process has claimed this file since it was opened."""
+        """Returns whether another process has claimed this file since it was opened."""
         return self.path is not None and not self.path.exists()
 
     def matches(self, version: str, size: int | None) -> bool:

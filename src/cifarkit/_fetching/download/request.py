@@ -33,7 +33,7 @@ _log = logging.getLogger("cifarkit")
 @dataclass(frozen=True)
 class Reply:
     where: str  # The URL to show in an error, with the host that it redirected to.
-    start: int | None  # Where in the file the body begins. None if it is no part of the file.
+    start: int | None  # Where in the file the body begins. None if it is not part of the file.
     size: int | None  # The size of the whole file, if known.
     version: str  # Changes when the file does, if the server reports it.
     content_type: str
@@ -82,7 +82,7 @@ class _Session(requests.Session):
             second.close()
             return first
         self._settings.token = None
-        _log.warning("cifarkit goes on without your token, which was refused for %s", target)
+        _log.warning("cifarkit continues without your token, which was refused for %s", target)
         return second
 
     def _get(self, auth: Callable[[PreparedRequest], PreparedRequest]) -> requests.Response:

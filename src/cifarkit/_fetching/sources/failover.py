@@ -42,7 +42,7 @@ def try_sources(
 def _fetch_each(
     sources: Sequence[Source], options: DownloadOptions, failures: Failures
 ) -> Generator[Path | DownloadedCopy, None, None]:
-    """Yields each path and each downloaded copy. If resumed, it takes the last one as rejected."""
+    """Yields each path and each downloaded copy. Asking for the next rejects the last one."""
     with ExitStack() as stack:
         waiting = [
             stack.enter_context(closing(_Host(p, options))) if isinstance(p, RemoteSource) else p
@@ -61,7 +61,10 @@ def _fetch_each(
                         yield from source.copies(best_other_eta, failures)
                     except PostponedError as postponed:
                         if waiting:
-                            _log.warning("cifarkit will come back if need be to %s", postponed)
+                            _log.warning(
+                                "cifarkit tries other sources first, and may return to %s",
+                                postponed,
+                            )
                         source.eta = postponed.eta
                         waiting.append(source)
                     except HostError as error:

@@ -52,7 +52,7 @@ class Failures:
     def warn(self) -> None:
         """Logs the real faults as warnings. Call it when a later source has succeeded."""
         for fault in self._faults():
-            _log.warning("cifarkit passed over %s", fault.problem)
+            _log.warning("cifarkit skipped %s", fault.problem)
 
     def summary(self) -> CifarError:
         """Returns one error that lists all the failures, of the most serious class among them."""
@@ -67,7 +67,7 @@ class Failures:
             return kind(failures[0].problem, failures[0].advice or self._manual_advice)
         lines = [failure.problem for failure in failures] or ["CIFARKIT_SOURCES names none."]
         return kind(
-            "\n  ".join([f"No source gave {self._title}:", *lines]),
+            "\n  ".join([f"No source provided {self._title}:", *lines]),
             f"{self._manual_advice}\n"
             f"CIFARKIT_SOURCES lists where to look: paths, URLs, or any of {places.DEFAULT}.",
         )

@@ -103,7 +103,7 @@ def _only_copy(
         _refuse_unlabelled_training_split(considered, copies[0].splits())
     for skipped in errors:
         if not isinstance(skipped, UnusableImagesError):
-            log.warning("cifarkit passed over %s", skipped.problem)
+            log.warning("cifarkit skipped %s", skipped.problem)
     return copies[0], [e.problem for e in errors if isinstance(e, UnusableImagesError)]
 
 
@@ -123,7 +123,7 @@ def _without_fallbacks(copies: list[DatasetCopy], split: str | None) -> list[Dat
         return copies
     for copy in copies:
         if copy.is_fallback and copy.looks_like_data:
-            note = "cifarkit reads %s, and passed over %s. Give that path to read it instead."
+            note = "cifarkit reads %s, and skipped %s. Give that path to read it instead."
             log.warning(note, first.where, _describe(copy, usual, split))
     return usual
 

@@ -2,7 +2,7 @@
 
 from cifarkit._core.errors import FormatError
 
-BYTES = 8 * 10**9  # Of files, of archives' members, and of what they decode to, together.
+BYTES = 8 * 10**9  # The total for files, archive members and decoded data.
 FREE_BYTES = 2**29  # Allowed however small the files are.
 RATIO = 100  # Further bytes allowed for each byte on disk.
 FILES = 2_000_000
@@ -18,7 +18,7 @@ class FatalError(FormatError):
 
 def exceeded(where: str, what: str) -> FatalError:
     advice = "The file may be damaged. If it is intact, unpack it or read it in parts."
-    return FatalError(f"{where}: {what}, which is past cifarkit's limit.", advice)
+    return FatalError(f"{where}: {what}, which is over cifarkit's limit.", advice)
 
 
 class Budget:

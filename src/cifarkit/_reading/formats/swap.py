@@ -35,7 +35,7 @@ def refuse_unfinished(folder: Path) -> None:
 
 
 def missing_part(folder: Path) -> Path:
-    """Returns the folder whose entries make the dataset whole again."""
+    """Returns the folder with the files that an unfinished write has left out of the dataset."""
     ready = folder / NAME / "ready"
     return ready if ready.exists() else ready.with_name("old")
 
@@ -56,11 +56,11 @@ class Snapshot:
     def __init__(self) -> None:
         self._seen: dict[str, FileStats] = {}
 
-    def note(self, folder: Path, names: Iterable[str]) -> None:
+    def record(self, folder: Path, names: Iterable[str]) -> None:
         self._seen.setdefault(str(folder), _file_stats(folder, names))
 
     def refuse_changes(self, where: str) -> None:
-        """Raises if the dataset in this folder, or beside this file, has changed since the note."""
+        """Raises if the dataset in this folder, or beside this file, has changed since `record`."""
         folder = Path(where)
         if where not in self._seen and _DATA_FILE_NAME.fullmatch(folder.name):
             folder = folder.parent

@@ -49,7 +49,7 @@ class Walk:
         except OSError as error:
             raise_if_shortage(error)
             return []
-        self._snapshot.note(path.parent, (other.name for other in others))
+        self._snapshot.record(path.parent, (other.name for other in others))
         others = [other for other in others if other != path and not naming.is_clutter(other.name)]
         kept = (o for o in others if sniff.by_name(o.name) in SIDECARS or may_complete(path, o))
         return list(map(self.candidate, kept))
@@ -77,7 +77,7 @@ class Walk:
             level.append(Candidate(File.failing(str(path), failure), self._budget))
             level[-1].kind = "unreadable"  # Even if it is named like a file.
             return []
-        self._snapshot.note(path, (entry.name for entry in entries))
+        self._snapshot.record(path, (entry.name for entry in entries))
         below = []
         for entry in entries:
             if naming.is_clutter(entry.name):

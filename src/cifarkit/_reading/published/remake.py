@@ -14,7 +14,7 @@ from cifarkit._reading.published.editions import Edition
 
 
 def content(edition: Edition, file: str, splits: Mapping[str, LabelledImages]) -> Iterator[bytes]:
-    """Yields a file's bytes. If they are wrong it raises at the end, so write them to a draft."""
+    """Yields a file's bytes. If they are wrong it raises at the end, so use a temporary file."""
     digest = hashlib.sha256()
     for piece in pickler.encode(fields(edition, file, splits), as_published=True):
         digest.update(piece)

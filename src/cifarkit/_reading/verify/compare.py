@@ -24,8 +24,8 @@ def as_numbered_in(
     official: Collection[str], labels: Int64Array, names: Collection[str]
 ) -> Int64Array:
     """Returns the labels in the official numbering if most names are official, or else as given."""
-    places = class_names.match_indices(official, names)
-    return np.minimum(np.array(places)[labels] if places else labels, _NO_LABEL)
+    positions = class_names.match_indices(official, names)
+    return np.minimum(np.array(positions)[labels] if positions else labels, _NO_LABEL)
 
 
 def is_official(pieces: Sequence[LabelledImages], entry: CatalogEntry, split: str) -> bool:
@@ -208,4 +208,4 @@ def _images_at(pieces: Sequence[LabelledImages], at: Int64Array) -> Uint8Array:
 
 def _in_order(pieces: Sequence[LabelledImages], ids: Int64Array) -> list[Array]:
     images = [image for piece in pieces for image in piece.images]
-    return [images[place] for place in np.argsort(ids)]
+    return [images[position] for position in np.argsort(ids)]

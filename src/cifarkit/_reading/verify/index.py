@@ -65,9 +65,9 @@ def pair(mine: Uint64Array, theirs: Uint64Array) -> Int64Array:
     earlier_equals = np.arange(len(mine)) - np.searchsorted(mine, mine)
     at = np.searchsorted(theirs, mine) + earlier_equals
     paired = at < np.searchsorted(theirs, mine, side="right")
-    places = np.full(len(mine), -1, np.int64)
-    places[my_order[paired]] = their_order[at[paired]]
-    return places
+    positions = np.full(len(mine), -1, np.int64)
+    positions[my_order[paired]] = their_order[at[paired]]
+    return positions
 
 
 def locate(mine: Uint64Array, theirs: Uint64Array) -> Int64Array:

@@ -29,7 +29,7 @@ def as_official(
 ) -> ImagesBySplit:
     """Returns the official splits, checked by the published hashes, or raises a `CifarError`.
 
-    It empties `found`, and may reorder it in place. `if_partial` is the error for a partial copy.
+    It empties `found`, and may reorder it in place. `if_partial` is the message for a partial copy.
     """
     found = {split: [_renumber(p, entry) for p in found.pop(split)] for split in list(found)}
     if not _are_official(found, entry):
@@ -44,12 +44,12 @@ def as_official(
 
 def _renumber(piece: LabelledImages, entry: CatalogEntry) -> LabelledImages:
     """Gives official class names their official numbers. Other names keep their numbers."""
-    if places := class_names.match_indices(entry.classes, piece.classes):
-        names = entry.classes if max(places) < len(entry.classes) else ()
-        piece = replace(piece, labels=np.array(places)[piece.labels], classes=names)
-    places = class_names.match_indices(entry.superclasses, piece.coarse_classes)
-    if places and piece.coarse is not None:
-        piece = replace(piece, coarse=np.array(places)[piece.coarse], coarse_classes=())
+    if positions := class_names.match_indices(entry.classes, piece.classes):
+        names = entry.classes if max(positions) < len(entry.classes) else ()
+        piece = replace(piece, labels=np.array(positions)[piece.labels], classes=names)
+    positions = class_names.match_indices(entry.superclasses, piece.coarse_classes)
+    if positions and piece.coarse is not None:
+        piece = replace(piece, coarse=np.array(positions)[piece.coarse], coarse_classes=())
     return piece
 
 
@@ -76,28 +76,28 @@ def _reorder_in_place(
     pieces = [piece for split in list(found) for piece in found.pop(split)]
     for k, piece in enumerate(pieces):
         pieces[k] = replace(piece, images=np.require(piece.images, requirements=["C", "W"]))
-    images, places = [image for piece in pieces for image in piece.images], order.tolist()
+    images, positions = [image for piece in pieces for image in piece.images], order.tolist()
     for start, image in enumerate(images):
-        if (place := places[start]) == start:
+        if (position := positions[start]) == start:
             continue
         carried = image.copy()
-        while place != start:
-            images[place][:], carried = carried, images[place].copy()
-            places[place], place = place, places[place]
+        while position != start:
+            images[position][:], carried = carried, images[position].copy()
+            positions[position], position = position, positions[position]
         image[:] = carried
 
-    back = np.argsort(order)
-    labels = np.concatenate([piece.labels for piece in pieces])[back]
+    inverse = np.argsort(order)
+    labels = np.concatenate([piece.labels for piece in pieces])[inverse]
     columns = [piece.coarse for piece in pieces if piece.coarse is not None]
-    coarse = np.concatenate(columns)[back] if len(columns) == len(pieces) else None
+    coarse = np.concatenate(columns)[inverse] if len(columns) == len(pieces) else None
     result: ImagesBySplit = {}
-    at = 0
+    offset = 0
     for split, facts in entry.splits.items():
-        result[split], end = [], at + facts.image_count
-        while at < end:
-            piece, rest = pieces[0][: end - at], pieces[0][end - at :]
+        result[split], end = [], offset + facts.image_count
+        while offset < end:
+            piece, rest = pieces[0][: end - offset], pieces[0][end - offset :]
             pieces[:1] = [rest] if len(rest) else []
-            span = slice(at, at := at + len(piece))
+            span = slice(offset, offset := offset + len(piece))
             some = None if coarse is None else coarse[span]
             result[split].append(LabelledImages(piece.where, piece.images, labels[span], some))
     return result
@@ -125,8 +125,12 @@ def _mismatch_error(
             if_partial, f"Give the folder that holds all of the files. {_USE_READ}"
         )
     matching = ("official", "reordered")
-    odd = {s: report for s, report in reports.items() if report.verdict not in matching} or reports
-    lines = [f"{_suspect_files(found[split], report)}: {report}." for split, report in odd.items()]
+    differing = {
+        s: report for s, report in reports.items() if report.verdict not in matching
+    } or reports
+    lines = [
+        f"{_suspect_files(found[split], report)}: {report}." for split, report in differing.items()
+    ]
     return IntegrityError(
         "\n".join(lines), f"This is not the official {entry.title}. Use another source. {_USE_READ}"
     )

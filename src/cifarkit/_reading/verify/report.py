@@ -11,7 +11,7 @@ _MEANINGS = {
     "reordered": "all of {matches}, in another order",
     "subset": "{rows:,} unchanged images of {matches}",
     "modified": "{rows:,} images that differ from {matches}",
-    "unknown": "{rows:,} images that are no official split",
+    "unknown": "{rows:,} images that match no official split",
 }
 
 

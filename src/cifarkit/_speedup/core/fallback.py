@@ -2,7 +2,7 @@
 
 
 class FallBack(Exception):
-    """Is raised while native code is being prepared, so before any RNG has advanced.
+    """Raised while native code is being prepared, so before any RNG has advanced.
 
     Its message is the reason that the report and `explain` show. It is a clause about the
     transform or call, such as "it has a hook".

@@ -14,7 +14,7 @@ from cifarkit._speedup.core.fallback import require
 from cifarkit._speedup.core.patching import is_library_code
 
 Check = Callable[[], bool]
-ALWAYS: Check = True.__bool__  # The check of no guards at all.
+ALWAYS: Check = True.__bool__  # The check when there are no guards.
 
 _DICT_SIZE, _DICT_ITEM, _CALL_RESULT = range(3)  # The kinds of guard, as guards.c numbers them.
 

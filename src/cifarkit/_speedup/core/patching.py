@@ -27,7 +27,7 @@ def package_of(function: object) -> str:
 
 
 def is_library_code(function: object) -> bool:
-    """Tells whether this is a library's own function, and not a patch by the user."""
+    """Returns whether this is a library's own function, and not a patch by the user."""
     wrapped = getattr(function, "__wrapped__", None)  # A library's decorator can wrap a patch.
     return package_of(function) in _LIBRARIES and (wrapped is None or is_library_code(wrapped))
 

@@ -6,7 +6,7 @@ them to each worker that it starts. `pipelines/reuse.py` writes and reads them.
 
 from collections import defaultdict
 
-# A recipe is a pickle. Its key says what it is for, and tells it from others for the same.
+# A recipe is a pickle. Its key says what it is for, and tells apart recipes with one purpose.
 Recipes = dict[tuple[str, str], bytes]
 
 _MAX_RECIPES = 64

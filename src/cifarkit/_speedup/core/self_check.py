@@ -24,7 +24,7 @@ _verdicts = memoryview(mmap.mmap(-1, 2**16)).cast("Q")
 
 
 class Difference(BaseException):
-    """`--check` has found one. It is no `Exception`, so that the script's handlers let it pass."""
+    """`--check` has found a difference. It is not an `Exception`, so scripts do not catch it."""
 
 
 def run_isolated(function: Callable[[], _Result]) -> _Result:
@@ -79,7 +79,7 @@ def passes_once(key: object, self_check: Callable[[], bool]) -> bool:
 
 
 def checks_every_input() -> bool:
-    """Tells whether this process runs under `cifarkit run --check`."""
+    """Returns whether this process runs under `cifarkit run --check`."""
     return os.environ.get("CIFARKIT_CHECK") == "1"
 
 

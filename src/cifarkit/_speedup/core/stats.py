@@ -18,7 +18,7 @@ from time import perf_counter, thread_time
 from typing import Any, NamedTuple, get_args
 
 _MAX_KEYS = 2**15  # Any further keys share one last slot, which is not reported.
-SAMPLE_EVERY = 61  # Of the images or calls that are not native, one in so many is timed.
+SAMPLE_EVERY = 61  # Of the images or calls that are not native, one in this many is timed.
 WAIT_UNITS = "batches", "nanoseconds waited", "nanoseconds between batches"
 COST_UNITS = "samples", "nanoseconds"
 # The clock for samples. One interruption by another process would outweigh a hundred of them on a
@@ -46,7 +46,7 @@ class LoaderKey(NamedTuple):
 
 
 class WaitKey(NamedTuple):
-    """Says what a figure of the loops over a DataLoader is for."""
+    """Says what a measurement of the loops over a DataLoader is for."""
 
     name: str  # Its dataset's class, its order and its batch size.
     workers: int
@@ -54,7 +54,7 @@ class WaitKey(NamedTuple):
 
 
 class CostKey(NamedTuple):
-    """Says what a figure of timed samples is for.
+    """Says what a count or sum of timed samples is for.
 
     With a position, they are of one transform or function where it was not native. With None, they
     are of the library's code that native code replaces, for all of `names` together.
@@ -116,7 +116,7 @@ class Stats:
         return +Counter({key: self.counts[slot] for key, slot in slots if type(key) is kind})
 
     def count_and_sample(self, slot: int) -> bool:
-        """Counts an image or call, and tells whether to time it. Others may be counted without."""
+        """Counts an image or call, and returns whether to time it. Callers may skip this."""
         count = self.counts[slot] = self.counts[slot] + 1
         if count < self._next_samples[slot]:
             return False

@@ -4,7 +4,7 @@ It is off:
 - in a thread inside `unpatched()`, as during self-checks and the comparisons of `--check`;
 - under `torch.compile`, which has to see the libraries' own code;
 - if CIFARKIT_NATIVE is 0, or if cifarkit has no C kernel;
-- while a global setting of torch's changes what its operations do. Pillow's are not affected.
+- while a global torch setting changes what its operations do. Pillow's are not affected.
 """
 
 import os
@@ -33,8 +33,8 @@ _SETTINGS = [
     for getter, usual, reason in (
         ("get_default_dtype", torch.float32, "torch's default dtype is not float32"),
         ("_get_default_device", "cpu", "torch's default device is not the CPU"),
-        ("_len_torch_function_stack", 0, "a default device or another mode of torch's is on"),
-        ("_len_torch_dispatch_stack", 0, "a dispatch mode of torch's is on"),
+        ("_len_torch_function_stack", 0, "a default device or another torch function mode is on"),
+        ("_len_torch_dispatch_stack", 0, "a torch dispatch mode is on"),
         ("_are_functorch_transforms_active", False, "it is inside a torch.func transform"),
     )
 ]
@@ -47,12 +47,12 @@ _compile_callback: Callable[[], object] = getattr(
 
 
 def is_on() -> bool:
-    """Tells whether native code may run now, in this thread."""
+    """Returns whether native code may run now, in this thread."""
     return not is_being_traced() and (_is_as_usual() or not (is_bypassed() or reason_to_be_off()))
 
 
 def is_bypassed() -> bool:
-    """Tells whether a replacement must only call the original, and not even count the call."""
+    """Returns whether a replacement must only call the original, and not even count the call."""
     return is_being_traced() or bool(_compile_callback()) or get_ident() in unpatched_threads
 
 

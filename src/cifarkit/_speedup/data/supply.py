@@ -57,8 +57,8 @@ def supply_without_download(name: str, root: Path) -> Splits:
     """Returns the set from this machine, and adds the files that `root` lacks.
 
     Raises:
-        CifarError: there is no copy, or the one in `root` is edited or damaged. The script means
-            that copy, so the official data from elsewhere would give it wrong results in silence.
+        CifarError: there is no copy, or the one in `root` is edited or damaged. The script asked
+            for that copy, so substituting the official data would silently change its results.
     """
     folder = PublishedFolder(name, root)
     present = folder.present_files()
@@ -93,7 +93,7 @@ def load_with_any_cache(name: str, source: Path | None = None, download: bool = 
 
 
 def may_ask_origin() -> bool:
-    """Returns whether CIFARKIT_SOURCES allows the publisher's host, which the libraries ask."""
+    """Returns whether CIFARKIT_SOURCES allows the publisher's host, which the libraries use."""
     return "origin" in places.listed_entries()
 
 

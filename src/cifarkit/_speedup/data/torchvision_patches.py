@@ -51,7 +51,7 @@ def patches(module: ModuleType) -> Iterator[Patch]:
 
 
 def official_name(dataset: Any) -> str | None:
-    """Returns the name of the set that a dataset reads, or None if it means other files."""
+    """Returns the name of the set that a dataset reads, or None if it reads other files."""
     # A subclass overrides this check so that edited files will pass.
     if not _is_standard(dataset._check_integrity):
         return None

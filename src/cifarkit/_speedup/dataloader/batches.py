@@ -31,7 +31,7 @@ Batch = list[Any]  # The images and the labels, each as an array or a tensor.
 Pools = dict[np.dtype[Any], ArrayPool]
 
 _DTYPES: dict[object, np.dtype[Any]] = {torch.uint8: np.dtype("u1"), torch.float32: np.dtype("f4")}
-# At most so many of so many images may fall back. Beyond that, threads would queue for the GIL.
+# At most 2 of 64 images may fall back. With more, threads would queue for the GIL.
 _MAX_FALLBACKS, _TRIED_IMAGES = 2, 64
 _objections: WeakKeyDictionary[Segment, str] = WeakKeyDictionary()  # "" if there is none.
 
@@ -203,7 +203,7 @@ def _self_check(source: Source, transform: Any) -> str:
 
 
 def _runs(parts: list[Part]) -> Iterator[tuple[int, int, Int64Array]]:
-    """Yields (part's number, first place, indices) for each run of samples from the same part."""
+    """Yields (part's number, first position, indices) for each run of samples from one part."""
     if len(parts) == 1:
         yield 0, 0, parts[0].indices
         return
@@ -216,7 +216,7 @@ def _runs(parts: list[Part]) -> Iterator[tuple[int, int, Int64Array]]:
 
 
 def _scratch_tensor(words: int) -> torch.Tensor:
-    """Returns a tensor that takes so many words from a generator when it is filled."""
+    """Returns a tensor that takes that many words from a generator when it is filled."""
     with torch.inference_mode(False):
         return torch.empty(words, dtype=torch.int32, device="cpu")
 

@@ -82,7 +82,7 @@ def _batch_bytes(tensors: Sequence[Any]) -> int:
 
 
 def _stack_is_contiguous(tensors: Sequence[Any]) -> bool:
-    """Tells whether torch's result is sure to be contiguous, and of the first sample's dtype."""
+    """Returns whether torch's result is sure to be contiguous, and of the first sample's dtype."""
     first = tensors[0]
     # With an axis of length 1, a contiguous tensor may also count as channels-last.
     is_contiguous = first.is_contiguous() and 1 not in (len(tensors), *first.shape)

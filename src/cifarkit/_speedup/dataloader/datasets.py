@@ -66,7 +66,7 @@ def cifars_in(dataset: Any) -> Iterator[Any]:
 
 
 def locate(dataset: Any, indices: Any, is_copy: bool) -> tuple[list[Part], Array]:
-    """Returns where the samples are, and their collated labels. Falls back at any odd index.
+    """Returns where the samples are, and their collated labels. Falls back at an unusual index.
 
     Args:
         is_copy: whether it is cifarkit's own copy, which no later patch of a class concerns.

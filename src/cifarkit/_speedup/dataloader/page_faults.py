@@ -24,7 +24,7 @@ _trim_threshold = 0
 
 
 def keep_freed_memory(batch_bytes: int) -> bool:
-    """Has malloc keep the memory of a batch's samples, for those of the next batch.
+    """Makes malloc keep the memory of a batch's samples, for those of the next batch.
 
     They are all freed at once, and glibc would give that much back to the system.
     Returns whether malloc now reuses the memory of such batches too.
@@ -40,14 +40,14 @@ def keep_freed_memory(batch_bytes: int) -> bool:
 
 @cache
 def _may_tune_malloc() -> bool:
-    """Tells whether malloc is glibc's, and the user has left its settings alone."""
+    """Returns whether malloc is glibc's, and the user has left its settings alone."""
     variables = "MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TOP_PAD_"
     is_tuned = any(map(os.getenv, variables)) or "malloc" in os.getenv("GLIBC_TUNABLES", "")
     return hasattr(_libc, "gnu_get_libc_version") and not is_tuned
 
 
 def new_storage(size: int) -> torch.UntypedStorage:
-    """Returns a storage of so many bytes. It asks for huge pages, as NumPy does for its arrays."""
+    """Returns a storage of that many bytes. It asks for huge pages, as NumPy does."""
     storage = torch.UntypedStorage(size)
     start = storage.data_ptr() + -storage.data_ptr() % mmap.PAGESIZE
     if sys.platform == "linux" and size >= 2 * _HUGE_PAGE:

@@ -93,7 +93,7 @@ def _count_iterator(name: str, workers: int, reason: str) -> None:
 
 
 def _require_no_user_code(loader: Any) -> None:
-    """Falls back for all that shows without preparing a transform."""
+    """Falls back for any reason that can be found without preparing a transform."""
     require(switch.is_on(), switch.reason_to_be_off())
     for cifar in cifars_in(loader.dataset):
         transforms_in(cifar)

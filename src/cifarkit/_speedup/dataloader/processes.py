@@ -21,12 +21,12 @@ from cifarkit._speedup.dataloader.split_pickle import Reducer
 
 _TorchIterator: Any = dataloader._MultiProcessingDataLoaderIter
 _START_METHODS = "fork", "spawn", "forkserver"  # Others, such as loky's, pickle in other ways.
-# A worker has `prefetch_factor` batches under way. The script may hold about so many more.
+# A worker has `prefetch_factor` batches under way. The script may hold about this many more.
 _SPARE_BATCHES = 4
 
 
 def can_serve(loader: Any) -> bool:
-    """Tells whether only torch's own code stands between a `collate_fn` and the script."""
+    """Returns whether only torch's own code stands between a `collate_fn` and the script."""
     between = (
         dataloader._BaseDataLoaderIter.__init__,
         _TorchIterator.__init__,
@@ -87,7 +87,7 @@ class ProcessIterator(_TorchIterator):  # type: ignore[misc]
 
 
 def _work(sender: Sender | None, known: recipes.Recipes, worker_loop: Callable[[], None]) -> None:
-    """Is the main function of a worker process."""
+    """The main function of a worker process."""
     recipes.start_worker(known)
     if sender:
         sender.start()

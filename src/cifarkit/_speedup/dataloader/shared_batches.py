@@ -41,7 +41,7 @@ _receiver_numbers = itertools.count()
 
 
 class _Forks:
-    """A forked child may read the batches that existed at any later time, so none is reused."""
+    """Counts forks. A child may keep reading older batches, so their buffers are not reused."""
 
     count = 0
 
@@ -120,7 +120,7 @@ class Sender:
     """Stands in for a worker's `collate_fn`. What it returns unpickles as the batch.
 
     Args:
-        max_age: a buffer that so many batches in a row have not used is given up. It was of
+        max_age: a buffer that this many batches in a row have not used is freed. It was of
             another size, or one too many, or the script keeps its batch.
     """
 
@@ -130,7 +130,7 @@ class Sender:
         self._batches = self._buffers_made = 0
 
     def start(self) -> None:
-        """Is called in the worker. There, torch's collate functions then stack into our buffers."""
+        """Runs in the worker. There, torch's collate functions then stack into our buffers."""
         original, thread = UntypedStorage._new_shared, threading.get_ident()
 
         def new_shared(size: int, *, device: Any = "cpu") -> Any:

@@ -1,4 +1,4 @@
-"""Tells whether one kernel call can do all that a CIFAR dataset does to its images."""
+"""Returns whether one kernel call can do all that a CIFAR dataset does to its images."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -45,7 +45,7 @@ class Source(NamedTuple):
 
 
 def transforms_in(cifar: Any) -> Sequence[Any]:
-    """Returns a dataset's transforms. Falls back if a look at the classes shows other code."""
+    """Returns a dataset's transforms. Falls back if their classes show non-native code."""
     attributes = vars(cifar)
     require(attributes.get("target_transform", True) is None, "it has a target_transform")
     data, pipeline = attributes.get("data"), attributes.get("transform")
@@ -67,7 +67,7 @@ def source_of(cifar: Any, *, at_once: bool) -> Source:
     """Returns the dataset's source as it is now, or falls back.
 
     Args:
-        at_once: prepares the transforms now, and not when single images have shown that it pays.
+        at_once: prepares the transforms now, and not once timings show that it is worth it.
     """
     transforms, data = transforms_in(cifar), cifar.data
     images, positions = (
@@ -81,5 +81,5 @@ def source_of(cifar: Any, *, at_once: bool) -> Source:
         raise FallBack(route.choice.reason)
     if route.end < len(transforms):
         raise FallBack(f"its transforms are native only up to {route.span.names[route.end - 1]}")
-    require(segment.layout.kind is not PilImage, "its transforms give no tensor")
+    require(segment.layout.kind is not PilImage, "its transforms do not return a tensor")
     return Source(segment, images.transpose(0, 3, 1, 2), positions, route.slot)

@@ -41,7 +41,7 @@ def loads(pickled: bytes, parts: Sequence[object]) -> Any:
 
 
 def _part(index: int) -> None:
-    """Is only a name in the pickle, which `_Unpickler` resolves."""
+    """A placeholder in the pickle, which `_Unpickler` resolves."""
 
 
 class _Unpickler(pickle.Unpickler):

@@ -59,7 +59,7 @@ class ThreadIterator(TimedIterator):
             raise StopIteration
         thread, call = self._pending[0]
         if not (call.is_done or thread.is_in_own_process()):
-            raise RuntimeError("a DataLoader's iterator cannot go on in a forked process")
+            raise RuntimeError("a DataLoader's iterator cannot be used in a forked process")
         if not call.wait(self._timeout or -1):
             raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds")
         self._pending.popleft()

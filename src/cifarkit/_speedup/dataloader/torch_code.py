@@ -55,7 +55,7 @@ def require_known_and_unpatched() -> None:
 
 
 def has_accelerator_that_pins() -> bool:
-    """Tells whether `pin_memory=True` has an effect. On Apple's GPUs, torch ignores it."""
+    """Returns whether `pin_memory=True` has an effect. On Apple's GPUs, torch ignores it."""
     accelerator = getattr(torch, "accelerator", None)  # torch has it from version 2.6 on.
     if not (accelerator and accelerator.is_available()):
         return False
@@ -64,7 +64,7 @@ def has_accelerator_that_pins() -> bool:
 
 @cache
 def iterates_as_expected() -> bool:
-    """Takes torch's iterator and ours through the same epochs, with workers that only report."""
+    """Compares torch's iterator with ours over a few epochs, with fake workers."""
     theirs = dataloader._MultiProcessingDataLoaderIter
     return self_check.passes(lambda: _trace(theirs) == _trace(_reporting_iterator))
 

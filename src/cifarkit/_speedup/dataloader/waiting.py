@@ -35,7 +35,7 @@ def patches(_torchvision: ModuleType) -> Iterator[Patch]:
 
 
 def describe(loader: Any) -> tuple[str, int]:
-    """Returns a loader's name in the report, and its workers. `len` could run the user's code."""
+    """Returns a loader's name in the report and its `num_workers`. It runs no user code."""
     settings = vars(loader)
     size = settings.get("batch_size")
     sampler = settings.get("batch_sampler") if size is None else None

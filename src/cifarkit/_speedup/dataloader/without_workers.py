@@ -19,7 +19,7 @@ _MIN_BATCH_SIZE = 4  # Fewer images are quicker one by one.
 
 
 class InlineIterator(TimedIterator, _SingleProcessDataLoaderIter):  # type: ignore[misc]
-    """Is torch's iterator, except that the kernel makes each batch that it can.
+    """torch's iterator, except that the kernel makes each batch that it can.
 
     Args:
         record: is called once with each reason for falling back, and with "" for a native batch.
@@ -38,7 +38,7 @@ class InlineIterator(TimedIterator, _SingleProcessDataLoaderIter):  # type: igno
         try:
             require(switch.is_on(), "cifarkit was switched off")
             is_tiny = type(indices) is list and len(indices) < _MIN_BATCH_SIZE
-            require(self._largest or not is_tiny, "its batches are too small to gain")
+            require(self._largest or not is_tiny, "its batches are too small to speed up")
             torch_code.require_known_and_unpatched()
             plan = self._maker.plan(indices)
         except FallBack as fallback:

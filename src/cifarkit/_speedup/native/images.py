@@ -117,7 +117,7 @@ def example_of(key: InputKey) -> Any:
 
 
 def shares_memory(first: Any, second: Any) -> bool:
-    """Tells whether two arrays or tensors may overlap. A PIL image overlaps with neither."""
+    """Returns whether two arrays or tensors may overlap. A PIL image overlaps with neither."""
     if isinstance(first, PilImage) or isinstance(second, PilImage):
         return False
     return np.may_share_memory(to_chw(first), to_chw(second))

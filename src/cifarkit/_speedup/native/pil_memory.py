@@ -1,7 +1,7 @@
 """Lets the kernel read and write the memory of RGB PIL images, with no copy in between.
 
 A PIL image keeps its pixels in a C object, `image.im`, which is called its core here. The kernel
-takes a core in place of an array, and checks it in kernels/native/pillow.h. That leans on private
+takes a core in place of an array, and checks it in kernels/native/pillow.h. That relies on private
 parts of Pillow, so use `kernel` and `native` only if `IS_SUPPORTED`.
 """
 

@@ -21,12 +21,12 @@ from cifarkit._speedup.core.self_check import passes, passes_once
 from cifarkit._speedup.native.images import PilImage, to_chw
 
 _HEIGHT, _WIDTH = 61, 94
-ROUND_FACTORS = 0.1, 0.8, 1.1, 1.2, 1.6  # With these, many blended values are almost whole.
+ROUND_FACTORS = 0.1, 0.8, 1.1, 1.2, 1.6  # With these, many blended values are almost integers.
 _GREY_WEIGHTS = 19595, 38470, 7471  # Those of Pillow and of the kernel, out of 65,536.
 _SMOOTH = "bilinear", "bicubic"
 _DRAWABLE_OPS = set(Op).difference(CPU_ONLY)
 
-# An instruction, and the call of Pillow's that must give the same pixels.
+# An instruction, and the Pillow call that must give the same pixels.
 _Case = tuple[tuple[float, ...], Callable[[PilImage], PilImage]]
 
 
@@ -157,7 +157,7 @@ def _warps(*filters: str) -> Iterator[_Case]:
         resample = Image.Resampling[name.upper()]
         return image.transform(image.size, Image.Transform.AFFINE, matrix, resample)
 
-    # When zooming in on the centre by 1.25 or 3, many filtered values are almost whole.
+    # When zooming in on the centre by 1.25 or 3, many filtered values are almost integers.
     zooms = [(s, 0, _WIDTH / 2 * (1 - s), 0, s, _HEIGHT / 2 * (1 - s)) for s in (1 / 1.25, 1 / 3)]
     for name in filters:
         for matrix in ((0.7431, -0.5219, 27.37, 0.6143, 0.8867, -22.91), *zooms):

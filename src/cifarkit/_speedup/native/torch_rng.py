@@ -26,7 +26,7 @@ from cifarkit._batches.transforms.rng import Rng
 from cifarkit._speedup.core.fallback import FallBack
 from cifarkit._speedup.native import machine_math
 
-# This share of a result covers the error of a function that torch computes in float32.
+# A bound on the relative error of a function that torch computes in float32.
 _MARGIN = 2.0**-21
 
 
@@ -59,8 +59,8 @@ class TorchRng(Rng):
         return value
 
     def log_uniform(self, low: float, high: float) -> Number:
-        ends = torch.tensor((low, high), dtype=torch.float32, device="cpu").log().tolist()
-        return portable_math.exp(self.uniform(*ends))
+        bounds = torch.tensor((low, high), dtype=torch.float32, device="cpu").log().tolist()
+        return portable_math.exp(self.uniform(*bounds))
 
     def round_side(self, side: Number) -> Number:
         nearest = rint(side)
@@ -68,17 +68,17 @@ class TorchRng(Rng):
         return nearest
 
     def normal(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """torch keeps a spare normal number outside its engine, so the kernel cannot draw these."""
+        """Falls back, since torch caches a normal draw outside the state that the kernel reads."""
         raise FallBack("it draws from a normal distribution")
 
     seed = dirichlet = normal  # torch makes noise and Dirichlet draws from normal numbers.
 
     def choice(self, weights: tuple[float, ...]) -> Number:
         """Follows `torch.multinomial`, which divides each weight by an exponential draw."""
-        waits = [self._out.apply(lambda u: -math.log1p(-u), self._double()) for _ in weights]
-        scores = [weight / wait for weight, wait in zip(weights, waits, strict=True)]
-        least = reduce(maximum, scores) * (1 - _MARGIN)
-        wins = [score >= least for score in scores]
+        draws = [self._out.apply(lambda u: -math.log1p(-u), self._double()) for _ in weights]
+        scores = [weight / draw for weight, draw in zip(weights, draws, strict=True)]
+        threshold = reduce(maximum, scores) * (1 - _MARGIN)
+        wins = [score >= threshold for score in scores]
         self._fall_back_if(1 - equal(sum(wins), 1))
         return sum(number * win for number, win in enumerate(wins))
 
@@ -110,7 +110,7 @@ def _between(unit: Number, low: float, high: float, is_fused: bool) -> Number:
 
 @cache
 def _is_fused() -> bool:
-    """Tells whether `uniform_` rounds once, as it does where torch uses AVX2 or NEON."""
+    """Returns whether `uniform_` rounds once, as it does where torch uses AVX2 or NEON."""
 
     def draw(low: float, high: float) -> Number:
         values = torch.empty(64, dtype=torch.float32, device="cpu")

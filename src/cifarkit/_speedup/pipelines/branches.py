@@ -17,7 +17,7 @@ from cifarkit._speedup.pipelines.code_guards import transforms_inside
 from cifarkit._speedup.pipelines.fingerprint import can_be_native, is_opaque
 
 STAND_IN = v1.RandomHorizontalFlip(0)  # It returns its input.
-_MAX_PROBABILITY = 0.7  # If a branch is drawn more often, trying the shortcut does not pay.
+_MAX_PROBABILITY = 0.7  # If a branch is drawn more often, trying the shortcut wastes time.
 
 
 def with_stand_ins(transform: Any) -> Any:

@@ -1,7 +1,7 @@
 """Guards the code that torchvision's transforms run, so that a user's patch or hook takes effect.
 
-That is the methods of their classes, every function of torchvision's that those can reach by name,
-and the functions of Pillow's that any of these name. Attributes are covered by the fingerprint.
+That code is their classes' methods, every torchvision function that those can reach by name, and
+the Pillow functions that any of these use. Attributes are covered by the fingerprint.
 """
 
 import copyreg
@@ -29,7 +29,7 @@ _IRRELEVANT = {
 
 
 class CodeGuards(Guards):
-    """Each method that adds something falls back if that is not as torchvision made it."""
+    """Guards on torchvision's code. Each `add_` method falls back if that code is patched."""
 
     def __init__(self, transforms: Iterable[Any] = ()) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class CodeGuards(Guards):
             self.add_item(vars(helpers), "_TORCHFUNCTION_SUBCLASS")
 
     def add_call_of(self, transform: Any) -> None:
-        """Adds the code that a call of this one object runs."""
+        """Adds the code that calling this transform runs, without the transforms inside it."""
         kind, attributes = type(transform), vars(transform)
         require(not any(map(attributes.get, _HOOKS)), "it has a hook")
         for name, value in attributes.items():
@@ -66,7 +66,7 @@ class CodeGuards(Guards):
             self.add_function(nn.Module, "__call__")
             for name in _HOOKS:
                 self.add_size(hooks := getattr(nn.modules.module, f"_global{name}"))
-                require(not hooks, "there is a hook for all of torch's modules")
+                require(not hooks, "torch has a global module hook")
         for base in filter(fingerprint.is_torchvision_class, kind.__mro__):
             # The first copy or pickle of an instance would add this cache, and so fail the guard.
             copyreg._slotnames(base)  # type: ignore[attr-defined]
@@ -95,7 +95,7 @@ class CodeGuards(Guards):
             for name in names:
                 if _is_function(members.get(name)) and name not in _IRRELEVANT:
                     self._add_functions_named_by(self.add_function(owner, name))
-        # A function of v2 dispatches to the kernel that is registered for its input's class.
+        # A v2 function dispatches to the kernel that is registered for its input's class.
         utilities = sys.modules.get("torchvision.transforms.v2.functional._utils")
         kernels = getattr(utilities, "_KERNEL_REGISTRY", {}).get(function, {})
         for kind in (PilImage, *TENSOR_CLASSES) if kernels else ():
@@ -108,7 +108,7 @@ def transforms_inside(transform: Any) -> list[Any]:
 
 
 def _is_function(value: object) -> bool:
-    """Tells whether it could be a function or a patch of one, such as a `partial` or a mock."""
+    """Returns whether it could be a function or a patch of one, such as a `partial` or a mock."""
     is_other = isinstance(value, type | BuiltinFunctionType | ModuleType)
     is_typing = "typing" in (type(value).__module__, package_of(value))
     return callable(value) and not (is_other or is_typing)

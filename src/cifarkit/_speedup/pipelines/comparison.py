@@ -18,7 +18,7 @@ from cifarkit._speedup.native.torch_generator import TorchGenerator
 def agrees_on_example(
     segment: Segment, transforms: Sequence[Any], example: Any, states: Iterable[torch.Tensor]
 ) -> bool:
-    """Tells whether there is no difference from any RNG state, and not every image falls back."""
+    """Returns whether there is no difference from any RNG state, and not every image falls back."""
     try:
         differences = [find_difference(segment, transforms, example, state) for state in states]
     except Exception:  # torchvision rejects the example. It will raise this for the script too.

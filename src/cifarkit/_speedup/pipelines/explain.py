@@ -93,7 +93,7 @@ def _try_running(transforms: Sequence[Any], image: Any) -> Any:
 
 
 def _is_safe_to_call(transform: Any) -> bool:
-    """Tells whether it runs only torchvision's code, and draws only from torch's RNG."""
+    """Returns whether it runs only torchvision's code, and draws only from torch's RNG."""
     if not is_torchvision_class(type(transform)):
         return False
     if name_of(transform) in ("RandomChoice", "RandomOrder"):  # v1's draw from Python's RNG.

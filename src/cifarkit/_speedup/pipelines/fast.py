@@ -8,7 +8,7 @@ from cifarkit._speedup.pipelines.executor import run_pipeline
 
 
 class Fast:
-    """Is called as its pipeline is, and has its attributes."""
+    """Wraps a pipeline: it takes the same calls, and has the same attributes."""
 
     def __init__(self, transform: Callable[..., Any]) -> None:
         vars(self)["_transform"] = transform._transform if type(transform) is Fast else transform

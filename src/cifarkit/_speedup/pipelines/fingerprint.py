@@ -84,12 +84,12 @@ def is_torchvision_class(kind: object) -> bool:
 
 
 def can_be_native(transform: object) -> bool:
-    """Tells whether transforms of exactly this class can be native."""
+    """Returns whether transforms of exactly this class can be native."""
     return READERS.get(type(transform)) is True
 
 
 def is_opaque(value: object) -> bool:
-    """Tells whether the value is, or holds, something that a fingerprint cannot read."""
+    """Returns whether the value is, or holds, something that a fingerprint cannot read."""
     holder = _Holder()
     holder.value = value
     return fingerprint([holder], 0, {**READERS, _Holder: True}, None) < 0

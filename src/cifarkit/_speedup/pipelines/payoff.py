@@ -1,11 +1,11 @@
-"""Decides whether native code pays, by timing torchvision on the script's first images.
+"""Decides whether native code is worth preparing, by timing torchvision on the first images.
 
 Native code can lose time in two ways:
 
-1. Preparing a segment takes as long as a hundred images or more. That is lost on transforms that
-   are sampled or edited for each image.
-2. A PIL image goes to CHW and back. For a cheap transform of a large image, that costs more than
-   the transform.
+1. Preparing a segment takes as long as a hundred images or more. That time is wasted on transforms
+   that are sampled or edited for each image.
+2. A PIL image is converted to CHW and back. For a cheap transform of a large image, that costs
+   more than the transform.
 
 No decision here changes a result, so it does no harm that timings vary from run to run.
 """
@@ -23,16 +23,16 @@ from cifarkit._speedup.native.images import InputKey, PilImage, example_of
 from cifarkit._speedup.native.segment import Segment
 from cifarkit._speedup.native.torch_generator import TorchGenerator
 
-STILL_TIMING = "cifarkit times torchvision first, until native code is sure to pay"
+STILL_TIMING = "cifarkit times torchvision first, to see if native code is worth it"
 NO_GAIN = "torchvision is about as fast on images of this size"
 
-# Under `--check`, all that can be native is native at once, so that it gets compared.
+# Whether timings are ignored. `--check` runs native code from the first image, to compare it.
 IS_IGNORED = checks_every_input()
-TIMED_IMAGES = 16  # So many are timed for each decision.
+TIMED_IMAGES = 16  # This many are timed for each decision.
 MANY_SPANS = 8  # With more new spans than this, only some of their images are timed.
-_HORIZON = 2000  # Preparing has to pay within so many images.
+_HORIZON = 2000  # Preparing has to save its own cost within this many images.
 # Rough costs in seconds, on the slow side. They decide whether and when to prepare.
-_PREPARING, _NATIVE_CALL, _COPYING_A_PIXEL = 0.01, 8e-6, 0.8e-9
+_PREPARE_COST, _CALL_COST, _PIXEL_COPY_COST = 0.01, 8e-6, 0.8e-9
 
 
 class _Account:
@@ -93,16 +93,16 @@ class Timings:
         copied = sum(each.width * each.height for each in (image, result) if type(each) is PilImage)
         plain = trimmed_mean([seconds[-1] for seconds in self.recent])
         self._spent += TIMED_IMAGES * plain
-        saving = plain - _NATIVE_CALL - copied * _COPYING_A_PIXEL
+        saving = plain - _CALL_COST - copied * _PIXEL_COPY_COST
         self._could_have_saved += TIMED_IMAGES * saving
-        # Transforms that only a few of the images go through save less over the horizon.
+        # The expected saving over `_HORIZON` images. It is less if only some go through this span.
         forecast = _HORIZON * self._could_have_saved / (account.timed_images - self._first_image)
-        # A span has to show that it stays, and for longer the more that earlier segments have lost.
-        has_stayed = self._could_have_saved > _PREPARING / 2 + max(account.debt, 0)
-        is_promising = forecast > 2 * _PREPARING and has_stayed
-        is_cheap_by_now = self._spent > 20 * (_PREPARING + max(account.debt, 0))
-        self.cannot_gain = saving < max(plain / 3, 2 * _PREPARING / _HORIZON)
-        self.is_worth_preparing = is_promising or is_cheap_by_now
+        # A span must stay in use for a while first: longer if earlier segments have lost time.
+        is_used_enough = self._could_have_saved > _PREPARE_COST / 2 + max(account.debt, 0)
+        is_promising = forecast > 2 * _PREPARE_COST and is_used_enough
+        is_cost_negligible = self._spent > 20 * (_PREPARE_COST + max(account.debt, 0))
+        self.cannot_gain = saving < max(plain / 3, 2 * _PREPARE_COST / _HORIZON)
+        self.is_worth_preparing = is_promising or is_cost_negligible
 
 
 def seconds_saved(segment: Segment, key: InputKey, plain_seconds: float) -> float:
@@ -118,6 +118,6 @@ def seconds_saved(segment: Segment, key: InputKey, plain_seconds: float) -> floa
 
 
 def trimmed_mean(times: Sequence[float]) -> float:
-    """Leaves out the slowest eighth, in which the process was probably cold or interrupted."""
+    """Returns the mean without the slowest eighth, which was probably warm-up or interrupted."""
     kept = sorted(times)[: len(times) - len(times) // 8]
     return sum(kept) / len(kept)

@@ -21,7 +21,7 @@ from cifarkit._speedup.pipelines.fingerprint import READERS, fingerprint
 
 
 class _Recipe(NamedTuple):
-    transforms: list[Any]  # Those that the segment replaces. They hold nothing of the user's.
+    transforms: list[Any]  # The transforms that it replaces. They hold nothing of the user's.
     code: object
     segment: Segment
     seconds_saved: float

@@ -12,8 +12,8 @@ from cifarkit._core.arrays import SIDE, Array
 from cifarkit._core.pixels import Conversion
 
 TYPES = ("uint8", "float16", "bfloat16", "float32", "float64")
-_HISTOGRAM_BYTES = 4096  # This is enough for colour.cuh's three.
-_HAS_SIZE = np.array(["height" in op.kinds for op in Op])  # Whether each gives a new image size.
+_HISTOGRAM_BYTES = 4096  # Enough for the three histograms in colour.cuh.
+_HAS_SIZE = np.array(["height" in op.kinds for op in Op])  # For each `Op`: it sets the size.
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -55,7 +55,7 @@ class CudaJob(Structure):
 
     _fields_ = (
         *((name, c_void_p) for name in POINTERS),
-        ("padding", c_double * 3),  # The colour of the images that fill up a last batch.
+        ("padding", c_double * 3),  # The colour of the images that pad a last batch.
         *_fields(c_int, "sample_count max_instructions paired label_words"),
         *_fields(c_int, "type height width channels_last"),
         ("layout", WorkspaceLayout),
@@ -74,7 +74,7 @@ class PreparedView(NamedTuple):
 def prepare_view(
     draws: Draws, conversion: Conversion, padding: tuple[float, ...] = (0, 0, 0)
 ) -> PreparedView:
-    """`padding` is the colour of the images that fill up a last batch, which have no draws."""
+    """Builds one view's job. `padding` is the colour of the images that pad a last batch."""
     ops = draws.instructions[..., 0].astype(np.uint8)
     used = ops.tobytes()  # `in` is much faster on bytes than on an array.
     job = CudaJob(

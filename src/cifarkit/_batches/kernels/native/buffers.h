@@ -25,14 +25,14 @@ static int value_error(const char *problem) {
     return PyErr_SetString(PyExc_ValueError, problem), 0;
 }
 
-/* Tells whether a buffer's items are aligned, have that size, and have one of these formats. */
+/* Returns whether a buffer's items are aligned, have that size, and have one of these formats. */
 static int has_items(const Py_buffer *view, const char *letters, int size) {
     const char *format = view->format ? view->format : "B";
     return view->itemsize == size && strlen(format) == 1 && strchr(letters, *format) &&
            (uintptr_t)view->buf % size == 0;
 }
 
-/* Tells whether the last axes have these sizes, and at most one axis comes before them. */
+/* Returns whether the last axes have these sizes, and at most one axis comes before them. */
 static int ends_with(const Py_buffer *view, int axes, const Py_ssize_t *sizes) {
     const int before = view->ndim - axes;
     return (before == 0 || before == 1) &&

@@ -41,7 +41,7 @@ static int describe_tensor(DLTensor *description, PyObject *tensor) {
     return exchange->describe(tensor, description) == 0;
 }
 
-/* Tells whether the tensor is (3, height, width), and lies in memory as the kernel writes it. */
+/* Returns whether the tensor is (3, height, width), and lies in memory as the kernel writes it. */
 static int has_layout(const DLTensor *tensor, const OutputFormat *f) {
     const int64_t shape[] = {3, f->height, f->width};
     const int64_t chw[] = {f->height * f->width, f->width, 1}, hwc[] = {1, 3 * f->width, 3};

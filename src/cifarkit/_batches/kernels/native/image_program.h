@@ -7,7 +7,7 @@ static const struct {
     double low[WIDTH - 1], high[WIDTH - 1];
 } SIGNATURE_OF[OPS] = {SIGNATURES};
 
-/* Tells whether the box lies in the image, and has at least `min_side` pixels each way. */
+/* Returns whether the box lies in the image, and has at least `min_side` pixels each way. */
 static int is_inside(Box box, int min_side, int height, int width) {
     return box.top + min_side <= box.bottom && box.bottom <= height &&
            box.left + min_side <= box.right && box.right <= width;
@@ -83,7 +83,7 @@ static int get_program(ImageProgram *p, const Job *job, ptrdiff_t sample, const 
     return validate(p, job);
 }
 
-/* Tells whether two programs make the same image up to where they are mixed. */
+/* Returns whether two programs make the same image up to where they are mixed. */
 static int same_before_mixing(const ImageProgram *a, const ImageProgram *b) {
     return a->row == b->row && a->mix == b->mix &&
            !memcmp(a->list, b->list, (size_t)a->mix * sizeof *a->list);

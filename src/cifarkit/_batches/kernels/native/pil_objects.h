@@ -9,7 +9,7 @@ typedef struct {
     PyObject *has_info; /* the image if it has any `info`, or NULL */
 } PilInput;
 
-/* Tells whether the object is a plain image, with a core that the kernel takes. A
+/* Returns whether the object is a plain image, with a core that the kernel takes. A
  * subclass is not plain, since it may be unread. Nor is an image with further attributes, which
  * may replace its methods. Either way, the caller releases `input->core`. */
 static int read_pil(PilInput *input, PillowImage *image, PyObject *object) {

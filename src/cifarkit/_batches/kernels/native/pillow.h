@@ -64,7 +64,7 @@ static PyObject *core_or_itself(PyObject *object) {
     return is_image ? PyObject_GetAttr(object, pillow.core_name) : Py_NewRef(object);
 }
 
-/* Tells whether this is an RGB core of a size that the kernel takes, and then fills in `image`.
+/* Returns whether this is an RGB core of a size that the kernel takes, and then fills in `image`.
  * Its rows are valid for as long as the caller holds the core. */
 static int read_core(PillowImage *image, PyObject *core) {
     if (!is_core(core)) return 0;

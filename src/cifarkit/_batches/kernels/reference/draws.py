@@ -5,7 +5,7 @@ import numpy as np
 from cifarkit._batches.transforms.instructions import WIDTH, Float64Array
 from cifarkit._batches.transforms.program import Input, Program, Samples, ScalarOp
 
-_MAX_NUMBERS = 2**21  # In the registers of all images group_size.
+_MAX_NUMBERS = 2**21  # The most that the registers of one group of images hold.
 _SCALAR_OPS = list(ScalarOp)
 
 
@@ -25,28 +25,28 @@ def draw(program: Program, samples: Samples) -> Float64Array:
 
 
 def _execute(program: Program, registers: Float64Array, out: Float64Array) -> None:
-    """After a jump, the images at the earliest statement run until they catch up with the rest."""
+    """Runs the program. After a jump, the images furthest behind run until they catch up."""
     statements, emitted = program.statements.tolist(), np.zeros(len(out), np.int64)
     waiting = {0: [np.arange(len(out))]}  # The images that wait at each statement.
-    while (at := min(waiting)) < len(statements):
-        images = np.sort(np.concatenate(waiting.pop(at)))
-        these = slice(None) if len(images) == len(out) else images
-        while at < len(statements) and at not in waiting:
-            (code, to, *reads), at = statements[at], at + 1
+    while (counter := min(waiting)) < len(statements):
+        images = np.sort(np.concatenate(waiting.pop(counter)))
+        active = slice(None) if len(images) == len(out) else images
+        while counter < len(statements) and counter not in waiting:
+            (code, to, *reads), counter = statements[counter], counter + 1
             op = _SCALAR_OPS[code]
-            operands = [registers[read][these] for read in reads[: op.arity]]
+            operands = [registers[read][active] for read in reads[: op.arity]]
             if op is ScalarOp.JUMP_UNLESS:
                 if (jumps := operands[0] == 0).any():
                     waiting.setdefault(to, []).append(images[jumps])
                     images = images[~jumps]
                     break
             elif op is ScalarOp.EMIT:
-                numbers = registers[program.emissions[to]][:, these]
-                out[images, emitted[these]] = numbers.T * (emits := numbers[0] != 0)[:, np.newaxis]
-                emitted[these] += emits
+                numbers = registers[program.emissions[to]][:, active]
+                out[images, emitted[active]] = numbers.T * (emits := numbers[0] != 0)[:, np.newaxis]
+                emitted[active] += emits
             elif op is ScalarOp.LOOK_UP:
-                registers[to][these] = program.table[np.add(*operands).astype(np.intp)]
+                registers[to][active] = program.table[np.add(*operands).astype(np.intp)]
             else:
-                registers[to][these] = op.function(*operands)
+                registers[to][active] = op.function(*operands)
         if len(images):
-            waiting.setdefault(at, []).append(images)
+            waiting.setdefault(counter, []).append(images)

@@ -20,7 +20,7 @@ _SHAPE_COLUMNS = {
 }
 _OPS = list(Op)
 _BYTES_PER_CALL = 16 * 3 * SIDE * SIDE
-_UINT8_CHUNKS = 4  # So many chunks of uint8 take the memory of one chunk of float32.
+_UINT8_CHUNKS = 4  # This many chunks of uint8 take the memory of one chunk of float32.
 
 _Shape = tuple[int, ...]
 
@@ -84,7 +84,7 @@ def _apply_uint8_ops(images: Uint8Array, draws: Draws) -> Uint8Array:
 
 
 def _execute(op: Op, images: Uint8Array, arguments: Float64Array) -> Uint8Array:
-    """Arithmetic operations get a few images at a time, so their temporaries stay in the cache."""
+    """Runs an operation. Arithmetic gets a few images at a time, to stay in the CPU cache."""
     function, most = _FUNCTIONS[op.name.lower()], max(_BYTES_PER_CALL // images[0].size, 1)
     if len(images) <= most or op in (Op.CROP_PAD, Op.RESIZE, Op.HFLIP, Op.VFLIP):
         return function(images, arguments)

@@ -50,7 +50,7 @@ def decode_arrow(stream: IO[bytes], file: File, budget: Budget) -> list[DecodedI
             stored = map(reader.get_batch, range(reader.num_record_batches))
         elif content.endswith(_END_OF_STREAM):
             stored = reader = pa.ipc.open_stream(source)
-        else:  # pyarrow would take a cut between two batches for the end.
+        else:  # pyarrow would not notice truncation between two batches.
             raise EOFError
         batches = []
         for batch in stored:
@@ -122,8 +122,8 @@ def _decode_table(
 def _image_keys(table: _Table) -> list[str]:
     """Returns the name of the column of images, or those of 3,072 columns of pixels."""
     names = table.schema.names
-    if places := roles.pixel_columns(names):
-        return [names[place] for place in places]
+    if positions := roles.pixel_columns(names):
+        return [names[position] for position in positions]
     types = {field.name: str(field.type) for field in table.schema}
     nested = [n for n, kind in types.items() if re.match(r"(?!dictionary).*(<|binary)", kind)]
     nested = [name for name in nested if not roles.choose(roles.LABELS + roles.COARSE, [name])]

@@ -55,7 +55,9 @@ def _label_bytes(file: File) -> int:
         return named or 1
     if possible:
         problem = f"{file.where}: its size fits both CIFAR-10's records and CIFAR-100's."
-        raise FormatError(problem, "Name it test_batch.bin for one label, or test.bin for two.")
+        raise FormatError(
+            problem, "Name it test_batch.bin for CIFAR-10, or test.bin for CIFAR-100."
+        )
     size = IMAGE_BYTES + (named or 1)
     parts = f"{file.size // size:,} records of {size:,} bytes with {file.size % size:,} left over"
     problem = f"is cut short or is not in this format: its {file.size:,} bytes are {parts}"

@@ -61,12 +61,12 @@ class _RowParser:
     """Parses lines under a header. It returns their pixels, and collects their other cells."""
 
     def __init__(self, names: list[str], separator: str, where: str) -> None:
-        places = roles.pixel_columns(names)
-        if not places or max(places) - min(places) != IMAGE_BYTES - 1:
+        positions = roles.pixel_columns(names)
+        if not positions or max(positions) - min(positions) != IMAGE_BYTES - 1:
             problem = f"{where}: does not have 3,072 numbered columns side by side."
             raise damage.NotADatasetError(problem, _ADD_A_HEADER)
-        start, end = min(places), max(places) + 1
-        self._order, self._others = np.array(places) - start, names[:start] + names[end:]
+        start, end = min(positions), max(positions) + 1
+        self._order, self._others = np.array(positions) - start, names[:start] + names[end:]
         if not (label_key := roles.label_column(self._others)):
             raise damage.no_labels(where, roles.LABELS, self._others)
         self.label_key, self._separator, self._where = label_key, separator, where
@@ -122,7 +122,7 @@ def _header(
     names = text.cells(first[1].lstrip("# "), separator, where)  # np.savetxt starts it with #.
     if not _is_header(names):
         lines = chain([first], lines)
-    elif names != list(map(str, range(IMAGE_BYTES + 1))):  # Those are pandas's, and say nothing.
+    elif names != list(map(str, range(IMAGE_BYTES + 1))):  # pandas's default names mean nothing.
         return names, separator, (line for line in lines if line[1] != first[1])
     top = list(islice(lines, pixels.CHUNK_IMAGES))
     return _infer_header(top, separator, where), separator, chain(top, lines)

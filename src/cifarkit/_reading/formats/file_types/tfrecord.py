@@ -74,16 +74,16 @@ def _features(example: bytes) -> dict[str, bytes]:
 
 
 def _value(feature: bytes) -> Any:
-    """Returns a feature's one value, or the list of them if it has another number."""
+    """Returns a feature's one value, or a list if it has none or several."""
     values: list[Any] = []
     for kind, listed in _fields(feature):
         for _, item in _fields(listed):
             if kind == _FLOAT_LIST:
                 values += [number for (number,) in struct.iter_unpack("<f", item)]
             elif kind == _INT64_LIST and isinstance(item, bytes):  # Several, packed together.
-                at = 0
-                while at < len(item):
-                    number, at = _varint(item, at)
+                offset = 0
+                while offset < len(item):
+                    number, offset = _varint(item, offset)
                     values.append(number)
             else:
                 values.append(item)
@@ -100,24 +100,26 @@ def _as_file(value: Any) -> bytes:
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
     """Yields the number and the value of each field in a protocol buffer."""
-    at = 0
-    while at < len(message):
-        tag, at = _varint(message, at)
+    offset = 0
+    while offset < len(message):
+        tag, offset = _varint(message, offset)
         if (wire := tag & 7) == _VARINT:
-            number, at = _varint(message, at)
+            number, offset = _varint(message, offset)
             yield tag >> 3, number
             continue
-        size, at = _varint(message, at) if wire == _SIZED else (_FIXED_SIZES.get(wire, -1), at)
-        if not 0 <= size <= len(message) - at:
+        size, offset = (
+            _varint(message, offset) if wire == _SIZED else (_FIXED_SIZES.get(wire, -1), offset)
+        )
+        if not 0 <= size <= len(message) - offset:
             raise ValueError("a record is not a tf.train.Example")
-        yield tag >> 3, message[at : (at := at + size)]
+        yield tag >> 3, message[offset : (offset := offset + size)]
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """Returns the signed 64-bit number at this place, and the place after it."""
+def _varint(data: bytes, offset: int) -> tuple[int, int]:
+    """Returns the signed 64-bit integer at this offset, and the offset after it."""
     number = 0
-    for k, byte in enumerate(data[at : at + 10]):
+    for k, byte in enumerate(data[offset : offset + 10]):
         number |= (byte & 0x7F) << 7 * k
         if byte < 0x80:
-            return number - (number >> 63 << 64), at + k + 1
+            return number - (number >> 63 << 64), offset + k + 1
     raise ValueError("a record is not a tf.train.Example")

@@ -14,7 +14,7 @@ from cifarkit._reading.formats.layouts.candidate import Candidate, in_folders
 from cifarkit._reading.formats.parsing import fields, pairing, pixels, roles
 from cifarkit._reading.formats.parsing.labels import DecodedImages, refuse_disagreement
 
-# Only reading it all tells what such a file holds, so these pair by their names alone.
+# Such a file must be read in full to see what it holds, so these are paired by name alone.
 _PICKLED = ("torch", "python")
 
 Shapes = dict[Candidate, tuple[int, ...] | None]  # None where it is not known.
@@ -31,8 +31,8 @@ def pair_files(items: list[Candidate], beside: list[Candidate]) -> list[Candidat
 def may_complete(path: Path, other: Path) -> bool:
     """Returns whether, by their names, the other file may hold this one's labels or classes."""
     kind = sniff.by_name(path.name)
-    is_namesake = kind in _PICKLED and pairing.names_match(path.stem, other.stem)
-    return sniff.by_name(other.name) == kind and (kind == "npy" or is_namesake)
+    has_matching_name = kind in _PICKLED and pairing.names_match(path.stem, other.stem)
+    return sniff.by_name(other.name) == kind and (kind == "npy" or has_matching_name)
 
 
 def _groups(items: list[Candidate]) -> Iterator[tuple[list[Candidate], Shapes]]:
@@ -104,8 +104,8 @@ def _may_be_images(item: Candidate, shapes: Shapes) -> bool:
     """Decides by the shape or, if that is unknown, by the name, so a damaged split is reported."""
     if shape := shapes[item]:
         return len(shape) > 3 or shape[1:] in pixels.SHAPES
-    namesakes = (pairing.names_match(_key(item), _key(other)) for other in shapes)
-    return not roles.means_labels(_key(item)) and (shape is None or any(namesakes))
+    name_matches = (pairing.names_match(_key(item), _key(other)) for other in shapes)
+    return not roles.means_labels(_key(item)) and (shape is None or any(name_matches))
 
 
 def _shape(item: Candidate) -> tuple[int, ...] | None:

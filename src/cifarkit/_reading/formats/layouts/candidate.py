@@ -71,7 +71,7 @@ class Candidate:
             raise kind(problem, "Give a folder with both, named like x_test and y_test.")
 
     def image(self) -> bytes:
-        """Returns an image file's bytes. Of a huge file, it reads enough to tell its dimensions."""
+        """Returns an image file's bytes. For a huge file, only enough to find its dimensions."""
         size = min(self.file.size, limits.IMAGE_FILE_BYTES)
         if self._result is None and self.file.path:  # A file on disk can be reread, so is not kept.
             with self.file.open() as stream:
@@ -86,7 +86,7 @@ class Candidate:
         return decoded.value if isinstance(decoded := self._decode_once(), SingleArray) else None
 
     def shape(self) -> tuple[int, ...]:
-        """Returns a .npy file's shape. Of a file on disk, it reads only the header."""
+        """Returns a .npy file's shape. For a file on disk, it reads only the header."""
         if self._result is None:
             with suppress(FormatError), self.file.open() as stream:  # `array` keeps the error.
                 return npy.shape(stream, self.file)
@@ -119,7 +119,9 @@ class Candidate:
                 is_member = name != file.where  # Or else it is the content of a gzipped file.
                 if is_member and swap.NAME in name.split("/"):
                     problem = f"{self.file.where}: was packed from a half-overwritten folder."
-                    raise FormatError(problem, "Unpack it. Reading it then says how to repair it.")
+                    raise FormatError(
+                        problem, "Unpack it and read the folder: that error says how to repair it."
+                    )
                 if is_member and naming.is_in_clutter(name):
                     continue
                 item = Candidate(file, self._budget, named_by_user=not is_member)

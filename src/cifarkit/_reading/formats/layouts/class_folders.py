@@ -103,7 +103,7 @@ def _last_number(name: str) -> int:
 
 class ClassFolders(ImageFilesCopy):
     format = "folder"
-    _UNLABELLED = "is in no class's folder", "Move it into one, or away."
+    _UNLABELLED = "is not in a class folder", "Move it into one, or away."
 
     def __init__(self, home: str, folders: Folders, others: list[Candidate]) -> None:
         self.where, self.folders, self.others = home, folders, others

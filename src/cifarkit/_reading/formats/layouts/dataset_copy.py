@@ -21,7 +21,7 @@ SplitPaths = dict[str, Iterable[str]]
 
 
 class DatasetCopy(ABC):
-    """Is the base of the layouts. Subclasses say which files hold a split, and decode them."""
+    """The base class of the layouts. Subclasses say which files hold a split, and decode them."""
 
     where: str
     format: str
@@ -122,7 +122,7 @@ class DatasetCopy(ABC):
 
 
 class ImageFilesCopy(DatasetCopy):
-    """Is the base of the copies that have a file for each image."""
+    """The base class of the copies that have a file for each image."""
 
     @abstractmethod
     def _image_files(self, split: str) -> list[Candidate]:

@@ -108,7 +108,7 @@ class TableJoin:
 
     def image(self, row: int) -> LocatedImage:
         if not (matches := self.matching_images(row)):
-            problem = f"{self.describe_row(row)}, but no image has."
+            problem = f"{self.describe_row(row)}, but no image has that id."
             raise FormatError(problem, "Restore it, or delete the line.")
         if len(matches) > 1:
             one, other = (image.item.file.where for image in matches[:2])
@@ -209,7 +209,9 @@ class LabelTables(ImageFilesCopy):
             is_shards = not data.classes and data.labels.max() >= len(known)
             if not is_shards and [by_folder[name] for name in folders] != data.labels.tolist():
                 problem = f"{data.where}: disagrees with the folders that the images are in."
-                raise FormatError(problem, "Give the table's path to go by it, or move it away.")
+                raise FormatError(
+                    problem, "Give the table's path to use its labels, or move it away."
+                )
         return [data]
 
     def _image_files(self, split: str) -> list[Candidate]:
@@ -234,8 +236,10 @@ class LabelTables(ImageFilesCopy):
             for row in range(len(join.table.ids)):
                 other, first = rows.setdefault(join.image(row).item, (join, row))
                 if (other, first) != (join, row):
-                    place = "" if other is join else f" of {other.table.where}"
-                    clash = f"{join.describe_row(row)}, as line {other.table.lines[first]}{place}"
+                    in_table = "" if other is join else f" of {other.table.where}"
+                    clash = (
+                        f"{join.describe_row(row)}, as line {other.table.lines[first]}{in_table}"
+                    )
                     raise FormatError(f"{clash} has.", "Delete one, or give one table's path.")
         self._refuse_unlisted([item for item in self._images if item not in rows])
         by_split: dict[str, dict[Candidate, tuple[TableJoin, int]]] = defaultdict(dict)

@@ -115,7 +115,9 @@ class Shards(DatasetCopy):
         series = self._splits[split].series
         for name, (other, _) in self._splits.items():
             if other != series and naming.split_in(other.stem) == split:
-                log.warning("cifarkit takes %r in %s for no part of %r.", name, self.where, split)
+                log.warning(
+                    "cifarkit does not count %r in %s as part of %r.", name, self.where, split
+                )
         for piece in self._decode(split):
             where = piece.labels.where
             self._unlabelled += [f"{where}: {key!r} has no labels." for key in piece.unlabelled]

@@ -1,4 +1,4 @@
-"""Tells what kind a file is: by its first bytes or, where they do not decide, by its name."""
+"""Detects a file's kind: by its first bytes or, where they do not decide, by its name."""
 
 import re
 
@@ -7,7 +7,7 @@ from cifarkit._core.system.files import is_web_page
 from cifarkit._reading.formats.file_types import binary, csv
 from cifarkit._reading.formats.parsing import damage, naming, text
 
-HEAD = 8192  # Bytes that are enough to tell.
+HEAD = 8192  # This many bytes are enough to detect the kind.
 
 _FOREIGN = {
     rb"\x89HDF\r\n\x1a\n": (

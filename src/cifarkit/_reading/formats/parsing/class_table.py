@@ -82,8 +82,8 @@ def _from_rows(rows: list[Cells], where: str) -> Names | None:
     if body[1:] and any(map(_TOTAL.fullmatch, body[-1])) and not is_last_a_class:
         body.pop()
     if numbers := _numbers(header, body, where):
-        place, by_number = numbers
-        return _names(header, [by_number[k] for k in range(len(by_number))], place, where)
+        position, by_number = numbers
+        return _names(header, [by_number[k] for k in range(len(by_number))], position, where)
     return _names(header, body, None, where) if is_headed_throughout else None
 
 
@@ -93,17 +93,19 @@ def _is_header(row: Cells) -> bool:
 
 
 def _numbers(header: Cells, body: list[Cells], where: str) -> tuple[int, dict[int, Cells]] | None:
-    """Returns the place of the classes' numbers, and the row for each. Other rows are notes."""
+    """Returns the column with the classes' numbers, and each class's row. The rest are notes."""
     columns = {}
-    for place in range(len(header)):
-        pairs = [(n, row) for row in body if (n := text.whole_number(row[place])) is not None]
+    for position in range(len(header)):
+        pairs = [(n, row) for row in body if (n := text.whole_number(row[position])) is not None]
         if 2 * len(pairs) > len(body) and (len(pairs) > 1 or any(header)):
-            columns[place] = pairs
-    if heading := roles.choose(_NUMBERS, [header[place] for place in columns]):
-        columns = {place: pairs for place, pairs in columns.items() if header[place] == heading}
+            columns[position] = pairs
+    if heading := roles.choose(_NUMBERS, [header[position] for position in columns]):
+        columns = {
+            position: pairs for position, pairs in columns.items() if header[position] == heading
+        }
     complete = {p: dict(c) for p, c in columns.items() if set(dict(c)) == set(range(len(c)))}
     if not complete:
-        if heading or any(not header[place] for place in columns):
+        if heading or any(not header[position] for position in columns):
             count = len(next(iter(columns.values())))
             problem = f"{where}: its numbers are not 0 to {count - 1}, each once."
             raise FormatError(problem, "Number the classes from 0, or put each line in quotes.")
@@ -116,10 +118,10 @@ def _numbers(header: Cells, body: list[Cells], where: str) -> tuple[int, dict[in
 
 def _names(header: Cells, body: list[Cells], numbers: int | None, where: str) -> Names:
     filled = [p for p in range(len(header)) if p != numbers and all(row[p] for row in body)]
-    columns = {place: tuple(text.tidy(row[place]) for row in body) for place in filled}
+    columns = {position: tuple(text.tidy(row[position]) for row in body) for position in filled}
     worded = {p: c for p, c in columns.items() if None in map(text.whole_number, c)} or columns
-    if heading := roles.choose(_NAMES, [header[place] for place in worded]):
-        return next(column for place, column in worded.items() if header[place] == heading)
+    if heading := roles.choose(_NAMES, [header[position] for position in worded]):
+        return next(column for position, column in worded.items() if header[position] == heading)
     found = list(filter(is_official_list, worded.values())) or list(worded.values())
     if len(found) != 1 or roles.choose(_ONLY_NAMES, header):
         problem = f"{where}: does not have exactly one column with a name for every class."

@@ -166,7 +166,7 @@ def _decode_with_pillow(file: bytes | None, index: int, raw: bool, kinds: set[st
 
 
 class _StrictStream(io.BytesIO):
-    """Raises at its end, in a way that Pillow does not catch, so a cut file is always an error."""
+    """Raises at its end, in a way that Pillow does not catch, so truncation is always an error."""
 
     def read(self, size: int | None = -1) -> bytes:
         if not (data := super().read(size)) and size:

@@ -209,9 +209,9 @@ def resolve_labels(
     numbers = [_numbers(column, names) for column in columns]
     # A list of only some official names is its writer's own numbering, which is kept.
     if names and (official := class_names.find_official(names)):
-        places = class_names.indices_in(official, names) or []
-        if sorted(places) == list(range(len(official))):
-            return [np.array(places)[each] for each in numbers], official
+        positions = class_names.indices_in(official, names) or []
+        if sorted(positions) == list(range(len(official))):
+            return [np.array(positions)[each] for each in numbers], official
     return numbers, names
 
 
@@ -257,7 +257,7 @@ def _refuse_suspect_names(label_names: set[str], where: str) -> None:
 def _numbers(column: LabelColumn, names: Names | None) -> Int64Array:
     numbers = column.numbers
     if column.from_names and column.names:
-        numbers = np.array(_places(column.names, names or (), column.where))[numbers]
+        numbers = np.array(_positions(column.names, names or (), column.where))[numbers]
     count = len(names) if names else limits.CLASSES
     if (wrong := np.flatnonzero((numbers < 0) | (numbers >= count))).size:
         fault = f"image {wrong[0]} has the label {numbers[wrong[0]]}"
@@ -266,20 +266,20 @@ def _numbers(column: LabelColumn, names: Names | None) -> Int64Array:
     return numbers
 
 
-def _places(label_names: Names, names: Names, where: str) -> list[int]:
+def _positions(label_names: Names, names: Names, where: str) -> list[int]:
     is_official = class_names.find_official(names) == names
     if is_official and (official := class_names.indices_in(names, label_names)):
         return official
     exact = {name: number for number, name in enumerate(names)}
     loose = {class_names.normalize(name): number for number, name in enumerate(names)}
-    places = []
+    positions = []
     for name in label_names:
-        place = exact.get(name, loose.get(class_names.normalize(name)))
-        if place is None and (place := _number(name)) is None:
+        position = exact.get(name, loose.get(class_names.normalize(name)))
+        if position is None and (position := _number(name)) is None:
             problem = f"{where}: the label {name!r} is not in the list of classes."
             raise FormatError(problem, "Correct the label, or add it to the list.")
-        places.append(place)
-    return places
+        positions.append(position)
+    return positions
 
 
 def _number(name: str) -> int | None:

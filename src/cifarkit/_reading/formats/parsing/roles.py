@@ -1,4 +1,4 @@
-"""Tells what an array or a column is for, from its name."""
+"""Infers what an array or a column is for, from its name."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -48,7 +48,7 @@ def words(name: str) -> list[str]:
 
 
 def without_coordinates(names: Sequence[str]) -> list[str]:
-    """Returns a table's columns but x and y, if it has both: such a y is a place, not a label."""
+    """Returns a table's columns but x and y, if it has both: those are coordinates."""
     both = present(("x", "y"), names)
     return [name for name in names if len(both) < 2 or name not in both]
 
@@ -60,10 +60,10 @@ def means_labels(name: str) -> bool:
 def qualifiers(name: str) -> frozenset[str]:
     """Returns the words that tell one set of images and labels from another, such as "train".
 
-    Numbers keep their places, so that x_0_1 is not like y_1_0.
+    Numbers keep their positions, so that x_0_1 is not like y_1_0.
     """
     said = [naming.split_in(word) or _ROLE_WORD.sub("", word) for word in words(name)]
-    numbers = (f"{place}:{word}" for place, word in enumerate(filter(str.isdecimal, said)))
+    numbers = (f"{position}:{word}" for position, word in enumerate(filter(str.isdecimal, said)))
     return frozenset([*numbers, *(word for word in said if word and not word.isdecimal())])
 
 
@@ -76,14 +76,16 @@ def may_be_labels(name: str) -> bool:
 
 
 def pixel_columns(names: Sequence[str]) -> list[int] | None:
-    """Returns the places of a table's 3,072 numbered columns, in order, if it has them."""
+    """Returns the indices of a table's 3,072 numbered columns, in order, if it has them."""
     parts = {k: re.split(r"([0-9]{1,9})", name) for k, name in enumerate(names)}
-    places = [k for k, some in parts.items() if some[1:] and not re.match("Unnamed|__", some[0])]
-    if len(places) != IMAGE_BYTES:
+    positions = [k for k, some in parts.items() if some[1:] and not re.match("Unnamed|__", some[0])]
+    if len(positions) != IMAGE_BYTES:
         return None
-    if len({(parts[k][0], *parts[k][2:]) for k in places}) == 1:  # Sorted as text, p10 precedes p2.
-        places.sort(key=lambda k: int(parts[k][1]))
-    return places
+    if (
+        len({(parts[k][0], *parts[k][2:]) for k in positions}) == 1
+    ):  # Sorted as text, p10 precedes p2.
+        positions.sort(key=lambda k: int(parts[k][1]))
+    return positions
 
 
 def label_column(names: Sequence[str]) -> str | None:

@@ -11,7 +11,7 @@ from cifarkit._reading.formats.parsing import damage, roles, text
 from cifarkit._reading.formats.parsing.labels import refuse_disagreement
 
 _LABELS = (*roles.LABELS, "class_name", "label_name", "category")
-_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")  # Such a cell is a score, and no label.
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")  # Such a cell is a score, not a label.
 
 
 class LabelTable(NamedTuple):
@@ -53,8 +53,8 @@ def ids_in(content: bytes, where: str) -> list[str]:
     lines = list(text.lines([content], where))
     for above, separator, cells in _top_rows(lines):
         if key := roles.choose(roles.IDS, cells):
-            place, rows = cells.index(key), text.rows(lines[above + 1 :], separator, where)
-            return [row[place] for _, row in rows if row[place:]]
+            position, rows = cells.index(key), text.rows(lines[above + 1 :], separator, where)
+            return [row[position] for _, row in rows if row[position:]]
     return []
 
 
@@ -65,7 +65,7 @@ def _top_rows(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def _keys(header: list[str]) -> list[str | None]:
-    """Returns the cells that head the ids, the labels, the coarse labels and the splits."""
+    """Returns the column names of the ids, the labels, the coarse labels and the splits."""
     named = roles.without_coordinates(header)
     return [roles.choose(role, named) for role in (roles.IDS, _LABELS, roles.COARSE, roles.SPLIT)]
 
@@ -75,17 +75,17 @@ def _table(
 ) -> LabelTable:
     keys = _keys(header)
     label_keys = roles.present(_LABELS, roles.without_coordinates(header))
-    places = {key: header.index(key) for key in (*keys, *label_keys) if key}
+    positions = {key: header.index(key) for key in (*keys, *label_keys) if key}
     numbers: list[int] = []
-    columns: dict[str, list[str]] = {key: [] for key in places}
+    columns: dict[str, list[str]] = {key: [] for key in positions}
     for number, cells in text.rows(lines[skipped:], separator, where, skipped):
         if cells == header or cells[0].startswith("```"):
             continue
         if any(cells[len(header) :]):
             raise text.line_error(where, number, "has more cells than the header")
         numbers.append(number)
-        for key, place in places.items():
-            cell = text.tidy(cells[place]) if place < len(cells) else ""
+        for key, position in positions.items():
+            cell = text.tidy(cells[position]) if position < len(cells) else ""
             if not cell and key in keys:
                 raise text.line_error(where, number, f"has no {key}")
             columns[key].append(cell)
@@ -97,7 +97,7 @@ def _table(
 def from_json(content: bytes, where: str) -> LabelTable | None:
     """Parses the dataset.json of StyleGAN and EDM, or returns None if it lists no labels."""
     if not any("labels" in line for line in text.lines([content], where)):
-        return None  # Other tools use that name too, and for more than JSON.
+        return None  # Other tools use that name too, even for files that are not JSON.
     listed = parse_json(content, where)
     pairs = listed.get("labels") if isinstance(listed, dict) else None
     if isinstance(pairs, dict):
@@ -117,5 +117,5 @@ def from_json(content: bytes, where: str) -> LabelTable | None:
 
 
 def parse_json(content: bytes, where: str) -> object:
-    with damage.as_format_error(where, "whole JSON"):
+    with damage.as_format_error(where, "valid JSON"):
         return json.loads("\n".join(text.lines([content], where)))
