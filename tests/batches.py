@@ -26,14 +26,14 @@ def training(dataset=DATASET, batch_size=8, kind=Loader, **options):
     return kind(dataset, batch_size, **usual | options)
 
 
-ROW, DY, DX, FLIP, TOP, BOTTOM, LEFT, RIGHT = range(8)
+INDEX, DY, DX, FLIP, TOP, BOTTOM, LEFT, RIGHT = range(8)
 
 
 def augment_draws(loader, epoch=0):
     """A line of the columns above for each image of an epoch, read from the instructions."""
     samples = loader._plan(epoch, slice(None)).samples()
     table = np.zeros((len(samples.indices), 8), np.int64)
-    table[:, ROW] = samples.indices
+    table[:, INDEX] = samples.indices
     for lines in loader._host.planner.kernels[0].draw(samples).swapaxes(0, 1):
         places, boxes = lines[:, 0] == Op.CROP_PAD, np.isin(lines[:, 0], (Op.PAINT, Op.ERASE))
         table[np.ix_(places, [DY, DX])] = lines[places, 3:5]

@@ -55,7 +55,7 @@ def substitute(monkeypatch):
         files[f"{entry.title}_human.pt"] = torch_file(noisy | {"noisy_coarse_label": [7] * train})
         files[f"duplicates_{name}.csv"] = b"TestID,TrainID,Distance,Judgment\n3,8,0.0,0\n"
         files[f"duplicates_{name}_test.csv"] = b"TestID,TrainID,Distance,Judgment\n5,9,0.1,1\n"
-        votes = [{"id": row, "mturk": {"given": row}} for row in range(6)]
+        votes = [{"id": k, "mturk": {"given": k}} for k in range(6)]
         files[f"{name}_mturk.json"] = json.dumps(votes, indent=2).encode()
     for version, count in [("v6", 20), ("v4", 21)]:
         arrays[version] = images(count), rng.integers(0, 10, count, np.int32)

@@ -104,7 +104,7 @@ def read(tmp_path_factory):
 
 @pytest.fixture
 def tiny10(monkeypatch):
-    """A few rows that the catalog takes for CIFAR-10."""
+    """A few images that the catalog takes for CIFAR-10."""
     return samples.substitute(monkeypatch, "cifar10")
 
 

@@ -1,6 +1,6 @@
 """Writes the copies that other tools leave on a disk. It shares no code with the product.
 
-Each writer takes a split's name, its rows and the class names, and returns files by their paths.
+Each writer takes a split's name, its images and the class names, and returns files by their paths.
 """
 
 import gzip
@@ -18,7 +18,7 @@ import pytest
 import samples
 
 
-def pictures(count, seed=0):
+def smooth_images(count, seed=0):
     """Smooth images, in which neighbours are alike as in a photograph, and no two axes are."""
     steps = np.random.default_rng(seed).normal(size=(count, 3, 32, 32))
     waves = steps.cumsum(axis=2).cumsum(axis=3)
@@ -88,27 +88,27 @@ def tfrecord(records):
     return b"".join(checked(struct.pack("<Q", len(each))) + checked(each) for each in records)
 
 
-def hub_table(rows, classes):
-    cells = [{"bytes": samples.png(image), "path": None} for image in rows.images]
+def hub_table(data, classes):
+    cells = [{"bytes": samples.png(image), "path": None} for image in data.images]
     info = {"info": {"features": {"label": {"names": list(classes), "_type": "ClassLabel"}}}}
     return pa.table(
-        {"img": cells, "label": rows.labels}, metadata={"huggingface": json.dumps(info)}
+        {"img": cells, "label": data.labels}, metadata={"huggingface": json.dumps(info)}
     )
 
 
-def datasets_cache(split, rows, classes):
+def datasets_cache(split, data, classes):
     home = "uoft-cs___cifar10/plain_text/0.0.0/0b27"
     return {
-        f"{home}/cifar10-{split}.arrow": arrow(hub_table(rows, classes)),
+        f"{home}/cifar10-{split}.arrow": arrow(hub_table(data, classes)),
         f"{home}/cache-0123456789abcdef.arrow": arrow(pa.table({"indices": [1, 0]})),
         f"{home}/dataset_info.json": b"{}",
     }
 
 
-def tfds(split, rows, classes):
+def tfds(split, data, classes):
     records = [
-        example({"id": b"%d" % k, "label": label, "image": samples.png(rows.images[k])})
-        for k, label in enumerate(rows.labels)
+        example({"id": b"%d" % k, "label": label, "image": samples.png(data.images[k])})
+        for k, label in enumerate(data.labels)
     ]
     return {
         f"cifar10/3.0.2/cifar10-{split}.tfrecord-00000-of-00002": tfrecord(records[:1]),
@@ -117,75 +117,75 @@ def tfds(split, rows, classes):
     }
 
 
-def npy_pair(split, rows, classes):
-    arrays = {f"x_{split}": nhwc(rows.images) / np.float32(255), "classes": np.array(classes)}
-    arrays[f"y_{split}"] = np.eye(len(classes))[rows.labels]
+def npy_pair(split, data, classes):
+    arrays = {f"x_{split}": nhwc(data.images) / np.float32(255), "classes": np.array(classes)}
+    arrays[f"y_{split}"] = np.eye(len(classes))[data.labels]
     return {f"{name}.npy": npy(array) for name, array in arrays.items()}
 
 
-def airbench(split, rows, classes):
+def airbench(split, data, classes):
     def tensors(torch):
-        images, labels = torch.tensor(nhwc(rows.images)), torch.tensor(rows.labels)
+        images, labels = torch.tensor(nhwc(data.images)), torch.tensor(data.labels)
         return {"images": images, "labels": labels, "classes": list(classes)}
 
     return {f"cifar10/{split}.pt": saved_by_torch(tensors)}
 
 
-def darknet(split, rows, classes):
-    names = [f"cifar/{split}/{k}_{classes[label]}.png" for k, label in enumerate(rows.labels)]
-    files = dict(zip(names, map(samples.png, rows.images), strict=True))
+def darknet(split, data, classes):
+    names = [f"cifar/{split}/{k}_{classes[label]}.png" for k, label in enumerate(data.labels)]
+    files = dict(zip(names, map(samples.png, data.images), strict=True))
     return files | {"cifar/labels.txt": text(zip(classes))}
 
 
-def diffusion(split, rows, classes):
-    names = [f"cifar_{split}/{classes[label]}_{k:05}.png" for k, label in enumerate(rows.labels)]
-    return dict(zip(names, map(samples.png, rows.images), strict=True))
+def diffusion(split, data, classes):
+    names = [f"cifar_{split}/{classes[label]}_{k:05}.png" for k, label in enumerate(data.labels)]
+    return dict(zip(names, map(samples.png, data.images), strict=True))
 
 
-def stylegan(split, rows, classes):
-    names = [f"{k // 4:05}/img{k:08}.png" for k in range(len(rows.labels))]
-    files = dict(zip(names, map(samples.png, rows.images), strict=True))
+def stylegan(split, data, classes):
+    names = [f"{k // 4:05}/img{k:08}.png" for k in range(len(data.labels))]
+    files = dict(zip(names, map(samples.png, data.images), strict=True))
     files["dataset.json"] = json.dumps(
-        {"labels": list(zip(names, rows.labels.tolist(), strict=True))}
+        {"labels": list(zip(names, data.labels.tolist(), strict=True))}
     ).encode()
     return {f"{split}/{name}": content for name, content in files.items()}
 
 
-def webdataset(split, rows, classes, pattern="{split}/{k}.tar"):
+def webdataset(split, data, classes, pattern="{split}/{k}.tar"):
     shards = [{}, {}]
-    for row, label in enumerate(rows.labels):
-        sample = {"png": samples.png(rows.images[row]), "cls": b"%d" % label}
-        shards[row > 0] |= {f"{999 - row}.{kind}": content for kind, content in sample.items()}
+    for k, label in enumerate(data.labels):
+        sample = {"png": samples.png(data.images[k]), "cls": b"%d" % label}
+        shards[k > 0] |= {f"{999 - k}.{kind}": content for kind, content in sample.items()}
     files = {pattern.format(split=split, k=k): tar(shard) for k, shard in enumerate(shards)}
     return files | {"classnames.txt": text(zip(classes))}
 
 
-def webdataset_by_name(split, rows, classes):
-    return webdataset(split, rows, classes, "cifar10-{split}-{k:06}.tar")
+def webdataset_by_name(split, data, classes):
+    return webdataset(split, data, classes, "cifar10-{split}-{k:06}.tar")
 
 
-def pixel_csv(split, rows, classes):
+def pixel_csv(split, data, classes):
     header = ["id", *(f"pixel_{k}" for k in range(3072)), "label"]
-    cells = ([k, *x.ravel(), classes[rows.labels[k]]] for k, x in enumerate(rows.images))
+    cells = ([k, *x.ravel(), classes[data.labels[k]]] for k, x in enumerate(data.images))
     return {f"{split}.csv": text([header, *cells])}
 
 
-def pixel_parquet(split, rows, classes):
+def pixel_parquet(split, data, classes):
     import pyarrow.parquet as pq
 
-    columns = {f"a{k}": pa.array(x) for k, x in enumerate(rows.images.reshape(-1, 3072).T)}
-    table = pa.table({"class": rows.labels, **dict(sorted(columns.items()))})
+    columns = {f"a{k}": pa.array(x) for k, x in enumerate(data.images.reshape(-1, 3072).T)}
+    table = pa.table({"class": data.labels, **dict(sorted(columns.items()))})
     pq.write_table(table, out := io.BytesIO(), write_page_checksum=True)
     return {f"{split}.parquet": out.getvalue()}
 
 
-def gzipped_batch(split, rows, classes):
+def gzipped_batch(split, data, classes):
     name = {"train": "data_batch_1", "test": "test_batch"}[split]
-    return {f"{name}.bin.gz": gzip.compress(rows.binary())}
+    return {f"{name}.bin.gz": gzip.compress(data.binary())}
 
 
-def gzipped_tuple(split, rows, classes):
-    return {f"{split}.pkl.gz": gzip.compress(pickle.dumps((nhwc(rows.images), rows.labels)))}
+def gzipped_tuple(split, data, classes):
+    return {f"{split}.pkl.gz": gzip.compress(pickle.dumps((nhwc(data.images), data.labels)))}
 
 
 WRITERS = [

@@ -38,7 +38,7 @@ _OWN_POLICY = T.Policy(
 _FIXED_POLICY = T.Policy([Operation("Cutout", [4, 9], p=0.8), Operation("Rotate", [45, 90])], 2)
 
 # Each of these is pinned as a pipeline of its own.
-STEPS = {
+PIPELINES = {
     "flips": [T.RandomHorizontalFlip(0.3), T.RandomVerticalFlip()],
     "pad": T.Pad((1, 2, 3, 4), (5, 6, 7)),
     "crop": T.RandomCrop((30, 20), (1, 5), padding_mode="edge"),
@@ -112,7 +112,7 @@ _OLD = Augment(shift=4, flip="alternate", cutout=7)
 _MIXED = [T.RandomResizedCrop(32), T.RandomChoice([T.MixUp(), T.CutMix()])]
 # Each of these is pinned as a loader's arguments.
 SETTINGS = {
-    **{name: {"augment": steps, "shuffle": True} for name, steps in STEPS.items()},
+    **{name: {"augment": steps, "shuffle": True} for name, steps in PIPELINES.items()},
     "scheme 1 in steps": {"augment": _OLD, "shuffle": True, "steps": 7},
     "scheme 1 in bytes": {"augment": _OLD, "dtype": "uint8", "layout": "NHWC"},
     "balanced": {"augment": _OLD, "sampler": samplers.Balanced(70), "steps": 4},
@@ -127,18 +127,22 @@ SETTINGS = {
 IN_A_DATASET = ["crop", "resize", "jitter", "trivial", "first erasing", "functions", "views"]
 
 
-def rows(synthetic):
+def selection(synthetic):
     return synthetic.test.select(np.s_[:60])
 
 
 def loader(synthetic, name):
-    made = cifarkit.Loader(rows(synthetic), 16, seed=2**64 - 3, with_ids=True, **SETTINGS[name])
+    made = cifarkit.Loader(
+        selection(synthetic), 16, seed=2**64 - 3, with_ids=True, **SETTINGS[name]
+    )
     made.set_epoch(2**63 + 1)
     return made
 
 
 def augmented_dataset(synthetic, name):
-    return cifarkit.torch.AugmentedDataset(rows(synthetic), augment=STEPS[name], with_ids=True)
+    return cifarkit.torch.AugmentedDataset(
+        selection(synthetic), augment=PIPELINES[name], with_ids=True
+    )
 
 
 def alone(dataset, index):

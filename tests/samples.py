@@ -137,9 +137,9 @@ class Split:
     labels: np.ndarray
     coarse: np.ndarray | None
 
-    def __getitem__(self, rows):
-        coarse = None if self.coarse is None else self.coarse[rows]
-        return Split(self.images[rows], self.labels[rows], coarse)
+    def __getitem__(self, indices):
+        coarse = None if self.coarse is None else self.coarse[indices]
+        return Split(self.images[indices], self.labels[indices], coarse)
 
     def columns(self, suffix):
         if self.coarse is None:
@@ -150,8 +150,8 @@ class Split:
         }
 
     def binary(self):
-        rows = zip(self.images, *self.columns("").values(), strict=True)
-        return b"".join(bytes(labels) + image.tobytes() for image, *labels in rows)
+        records = zip(self.images, *self.columns("").values(), strict=True)
+        return b"".join(bytes(labels) + image.tobytes() for image, *labels in records)
 
     def python(self):
         batch = {"batch_label": "a batch", "data": self.images.reshape(-1, 3072)}
@@ -191,20 +191,20 @@ class Sample:
         splits = {"train": self.train, "test": self.test}
         if edition == "folder":
             return {
-                f"{name}/{self.classes[label]}/{row}.{kind.lower()}": png(split.images[row], kind)
+                f"{name}/{self.classes[label]}/{k}.{kind.lower()}": png(split.images[k], kind)
                 for name, split in splits.items()
-                for row, label in enumerate(split.labels)
+                for k, label in enumerate(split.labels)
             }
         if edition == "npz":
             x = {f"x_{name}": split.images.transpose(0, 2, 3, 1) for name, split in splits.items()}
             y = {f"y_{name}": split.labels[:, None] for name, split in splits.items()}
             return {"keras.npz": npz(**x, **y)}
         if edition == "matlab":
-            return {f"{stem}.mat": rows.matlab() for stem, rows in self.batches().items()}
+            return {f"{stem}.mat": data.matlab() for stem, data in self.batches().items()}
         if edition == "binary":
-            return {f"{stem}.bin": rows.binary() for stem, rows in self.batches().items()}
+            return {f"{stem}.bin": data.binary() for stem, data in self.batches().items()}
         if edition == "python":
-            return {stem: rows.python() for stem, rows in self.batches().items()}
+            return {stem: data.python() for stem, data in self.batches().items()}
         hub_order = np.r_[30:40, 20:30, 10:20, 40:50, 0:10] if self.name == "cifar10" else np.s_[:]
         return {
             "train-00000-of-00001.parquet": self.train[hub_order].parquet(),
@@ -229,14 +229,14 @@ class Sample:
 
 
 def substitute(monkeypatch, name, train=50):
-    """A few training and 10 test rows, with a catalog entry that makes them the official data."""
+    """A few training and 10 test images, with a catalog entry that makes them the official data."""
     entry = catalog.ENTRIES[name]
     rng = np.random.default_rng(len(name))
     labels = rng.integers(0, len(entry.classes), train + 10)
     group_of = {c: k for k, members in enumerate(entry.superclasses.values()) for c in members}
     coarse = np.array([group_of[entry.classes[k]] for k in labels]) if group_of else None
-    rows = Split(pixels(train + 10, seed=len(name)), labels, coarse)
-    sample = Sample(name, rows[:train], rows[train:])
+    data = Split(pixels(train + 10, seed=len(name)), labels, coarse)
+    sample = Sample(name, data[:train], data[train:])
 
     def facts(split):
         coarse = None if split.coarse is None else digest(split.coarse)

@@ -66,9 +66,11 @@ def test_each_severity_is_its_own_images_after_one_download(mirror, generated, c
     for corruption in ("fog", "saturate"):
         for severity in range(1, 6):
             got = companions.corrupted(name, corruption, severity=severity)
-            rows = np.s_[10 * severity - 10 : 10 * severity]
-            assert np.array_equal(got.arrays("NHWC", "uint8")[0], arrays[f"{corruption}.npy"][rows])
-            assert np.array_equal(got.labels, arrays["labels.npy"][rows])
+            indices = np.s_[10 * severity - 10 : 10 * severity]
+            assert np.array_equal(
+                got.arrays("NHWC", "uint8")[0], arrays[f"{corruption}.npy"][indices]
+            )
+            assert np.array_equal(got.labels, arrays["labels.npy"][indices])
             assert got.ids.tolist() == list(range(10))
     assert got.origin == f"{name}-c/saturate-5"
     assert len(mirror.asked) == 1
@@ -86,13 +88,19 @@ def test_cifar10_1_has_cifar10s_classes_and_statistics(mirror, generated, ten, v
 
 
 def test_labels_follow_the_images_of_any_selection(mirror, ten):
-    rows = [9, 5, 5, 0, 3]
+    indices = [9, 5, 5, 0, 3]
     whole = companions.noisy_labels(ten.train, "worst")
-    some = companions.noisy_labels(ten.train.select(rows), "worst")
-    assert (some.labels.tolist(), some.ids.tolist()) == (whole.labels[rows].tolist(), rows)
-    assert companions.duplicates(ten.test.select(rows)).tolist() == [False, True, True, False, True]
-    assert np.flatnonzero(companions.label_errors(ten.test.select(rows))).tolist() == [3]
-    soft = companions.soft_labels(ten.test.select(rows))
+    some = companions.noisy_labels(ten.train.select(indices), "worst")
+    assert (some.labels.tolist(), some.ids.tolist()) == (whole.labels[indices].tolist(), indices)
+    assert companions.duplicates(ten.test.select(indices)).tolist() == [
+        False,
+        True,
+        True,
+        False,
+        True,
+    ]
+    assert np.flatnonzero(companions.label_errors(ten.test.select(indices))).tolist() == [3]
+    soft = companions.soft_labels(ten.test.select(indices))
     assert (soft.shape, soft.dtype, soft.flags.writeable) == ((10, 10), np.float32, True)
     assert np.array_equal(soft, np.load(mirror.root / "cifar10h-probs.npy").astype("f4"))
 
@@ -174,7 +182,7 @@ def test_sources_go_in_order_and_origin_is_the_authors(mirror, serve, files, ten
 
 
 @pytest.mark.parametrize("option", ["download", "cache"])
-def test_the_tar_is_not_downloaded_without_leave_or_into_memory(mirror, option):
+def test_the_tar_is_not_downloaded_without_permission_or_into_memory(mirror, option):
     with pytest.raises(NotFoundError, match=f"not tried, since {option}=False"):
         fog(**{option: False})
     assert not mirror.asked

@@ -52,7 +52,7 @@ def scanner(refuse):
     assert min(tries.values()) >= 4
 
 
-def test_a_scanner_only_delays_a_load_its_resuming_and_its_mending(tiny10, host, cache, scanner):
+def test_a_virus_scanner_only_delays_loading_resuming_and_repairing(tiny10, host, cache, scanner):
     host.script = [Answer(cut=50_000), Answer(403)]
     with pytest.raises(cifarkit.DownloadError):
         cifarkit.load("cifar10")
@@ -67,7 +67,7 @@ def test_a_scanner_only_delays_a_load_its_resuming_and_its_mending(tiny10, host,
 
 
 @pytest.mark.parametrize("format_", ["binary", "parquet", "folder", "npz"])
-def test_a_scanner_only_delays_a_write(scanner, format_):
+def test_a_virus_scanner_only_delays_a_write(scanner, format_):
     for dataset in (OLD, NEW):
         cifarkit.write(dataset, "out", format_, "train", overwrite=True)
         samples.assert_holds(cifarkit.read("out"), dataset.images, dataset.labels, dataset.classes)
@@ -91,7 +91,7 @@ def test_a_set_in_use_is_kept_whole(entry, refuse, capsys, name):
     assert samples.contents(entry.parent) == before
 
 
-def test_a_set_in_use_is_mended_around_the_files_that_are_sound(tiny10, source, entry, refuse):
+def test_a_set_in_use_is_repaired_around_the_files_that_are_intact(tiny10, source, entry, refuse):
     test = cifarkit.load("cifar10").test
     refuse(lambda source, target: target == entry / "test-images.npy")
     samples.overwrite(entry / "train-images.npy", b"damaged")

@@ -58,7 +58,7 @@ def test_a_path_that_the_console_cannot_show(monkeypatch):
     assert b"\\u0142" in subprocess.run(command, capture_output=True, check=True).stdout
 
 
-def test_what_people_bring_from_torch_is_answered():
+def test_torch_idioms_get_an_error_that_says_what_to_write():
     for name, words in [("targets", "dataset.labels"), ("data", "dataset.images")]:
         with pytest.raises(AttributeError, match=words):
             getattr(MINE, name)

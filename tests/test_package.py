@@ -33,7 +33,7 @@ def test_the_suite_cannot_reach_a_host():
     assert python("import os; print(os.listdir(os.environ['CIFARKIT_SOURCES']))").stdout == "[]\n"
 
 
-def test_every_step_is_known_to_a_program_that_imports_only_cifarkit():
+def test_every_transform_is_known_to_a_program_that_imports_only_cifarkit():
     python(
         "import cifarkit; from cifarkit._batches.transforms.base import TRANSFORMS\n"
         "known = set(TRANSFORMS)\n"

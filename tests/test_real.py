@@ -79,7 +79,7 @@ def test_cuts_and_a_kill_fetch_little_twice(offer, server, cache, host):
     assert [path.name for path in cache.iterdir()] == ["cifar10.cifarkit"]
 
 
-# cache/test_workspace.py has eight processes under every kind of lock, on a few rows.
+# cache/test_workspace.py has eight processes under every kind of lock, on a few images.
 @pytest.mark.parametrize(("host", "lock"), [("hub", "working"), ("mirror", "granted to everyone")])
 def test_three_processes_on_one_empty_cache(offer, server, cache, host, lock):
     files = offer("cifar10", host)
@@ -143,14 +143,14 @@ def test_the_first_pixel_in_both_layouts(cifar10):
 
 
 @pytest.mark.parametrize("name", ["cifar10", "cifar100"])
-def test_standard_is_the_training_splits_own(real, name):
+def test_the_standard_normalisation_is_the_training_splits_mean_and_std(real, name):
     need_training_split(real, name)
     measured = cifarkit.Normalize.of(cifarkit.load(name, source=real, cache=False).train)
     expected = catalog.ENTRIES[name].standard
     np.testing.assert_allclose([measured.mean, measured.std], expected, rtol=0, atol=1e-8)
 
 
-def test_an_epoch_has_every_row_once_with_its_label(cifar10):
+def test_an_epoch_has_every_image_once_with_its_label(cifar10):
     train = cifar10.train
     seen = []
     for x, y, ids in cifarkit.Loader(train, 512, shuffle=True, with_ids=True):

@@ -55,8 +55,8 @@ def test_cifar10h(ten):
 
 def test_cifar10s_duplicates_and_label_errors(ten):
     for mask, count in [(companions.duplicates, 308), (companions.label_errors, 54)]:
-        rows = [set(test.select(mask(test)).ids) for test in (ten.test, shuffled(ten.test))]
-        assert (len(rows[0]), rows[0]) == (count, rows[1])
+        ids = [set(test.select(mask(test)).ids) for test in (ten.test, shuffled(ten.test))]
+        assert (len(ids[0]), ids[0]) == (count, ids[1])
 
 
 @pytest.mark.parametrize("source", SOURCES["cifar100"])

@@ -35,16 +35,16 @@ def changed(dataset, images):
 
 
 @pytest.mark.parametrize("origin", HASHES)
-def test_the_index_is_that_of_the_published_rows(real, origin):
+def test_the_index_is_that_of_the_published_images(real, origin):
     name, split = origin.split("/")
     if split == "train":
         need_training_split(real, name)
-    rows = cifarkit.read(
+    data = cifarkit.read(
         real / {"cifar10": "cifar-10-batches-py"}.get(name, "cifar-100-python"), split
     )
-    assert hashes(rows) == HASHES[origin]
-    short = index.short_hashes(rows.images)
-    assert np.array_equal(index.for_split(origin), index.entries(short, rows.labels))
+    assert hashes(data) == HASHES[origin]
+    short = index.short_hashes(data.images)
+    assert np.array_equal(index.for_split(origin), index.entries(short, data.labels))
 
 
 def test_the_hubs_copy_is_reordered(real):
@@ -95,13 +95,13 @@ def test_torchvision_opens_our_folders(test100, tmp_path):
     torchvision = pytest.importorskip("torchvision")
     cifarkit.write(test100, tmp_path, "folder", "test")
     theirs = torchvision.datasets.ImageFolder(tmp_path / "test", np.asarray)
-    rows = [int(Path(file).stem) for file, _ in theirs.samples]
+    indices = [int(Path(file).stem) for file, _ in theirs.samples]
     assert (theirs.classes, theirs.targets) == (
         list(test100.classes),
-        test100.labels[rows].tolist(),
+        test100.labels[indices].tolist(),
     )
     images = np.stack([image for image, _ in theirs]).transpose(0, 3, 1, 2)
-    assert np.array_equal(images, test100.images[rows])
+    assert np.array_equal(images, test100.images[indices])
 
 
 def test_pickle_opens_our_pickles(cifar10, tmp_path):
@@ -123,10 +123,10 @@ def test_matlab_files_that_scipy_writes(real, tmp_path, name):
     batches = (
         batches | {"test_batch": test} if name == "cifar10" else {"train": train, "test": test}
     )
-    for stem, rows in batches.items():
-        coarse = rows.coarse().labels if name == "cifar100" else None
+    for stem, data in batches.items():
+        coarse = data.coarse().labels if name == "cifar100" else None
         samples.folder(
-            tmp_path, {f"{stem}.mat": samples.Split(rows.images, rows.labels, coarse).matlab()}
+            tmp_path, {f"{stem}.mat": samples.Split(data.images, data.labels, coarse).matlab()}
         )
     assert_official(name, tmp_path)
 
@@ -186,7 +186,7 @@ def test_each_cause_is_named(cifar10, test100, cause, mistake):
         assert report.altered == report.missing > 9_700  # Grey images survive a swap of colours.
 
 
-def test_the_order_of_flat_rows_is_told_from_a_few_photographs(cifar10, test100, read):
+def test_the_order_of_flat_images_is_told_from_a_few_photographs(cifar10, test100, read):
     for dataset in (cifar10.test, test100):
         for start in range(0, 10_000, 200):
             few = dataset.select(slice(start, start + 5))
@@ -239,20 +239,20 @@ def test_one_pixel_one_label_a_subset_and_a_leak(cifar10):
 def test_cifar100s_identical_pairs(real, split, pairs):
     if split == "train":
         need_training_split(real, "cifar100")
-    rows = cifarkit.read(real / "cifar-100-binary", split)
+    data = cifarkit.read(real / "cifar-100-binary", split)
     seen = {}
     twins = [
         (first, k)
-        for k, x in enumerate(rows.images)
+        for k, x in enumerate(data.images)
         if (first := seen.setdefault(x.tobytes(), k)) != k
     ]
     assert len(twins) == pairs
-    backwards = rows.select(slice(None, None, -1))
+    backwards = data.select(slice(None, None, -1))
     assert [verify(d).verdict for d in (backwards, backwards.coarse())] == ["reordered"] * 2
     for one in zip(*twins, strict=True):
-        report = verify(rows.select(~np.isin(rows.ids, one)))
+        report = verify(data.select(~np.isin(data.ids, one)))
         assert (report.verdict, report.missing, report.leaked) == ("subset", pairs, 0)
-    report = verify(rows.select([*rows.ids, *(second for _, second in twins)]))
+    report = verify(data.select([*data.ids, *(second for _, second in twins)]))
     assert (report.duplicated, report.relabelled) == (pairs, 0)
 
 

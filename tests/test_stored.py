@@ -16,7 +16,7 @@ STORED = Path(__file__).with_name("stored")
 
 
 def shorten_synthetic(monkeypatch, splits):
-    """Makes these few rows the whole set."""
+    """Makes these few images the whole set."""
     facts = {
         name: catalog.Split(len(split), samples.digest(split.images), samples.digest(split.labels))
         for name, split in zip(catalog.SPLITS, splits, strict=True)

@@ -47,10 +47,10 @@ def test_an_augmented_datasets_items_and_what_they_leave_of_the_generator(synthe
     assert digest(items) == DIGESTS["datasets"][name]
 
 
-def test_the_pickles_of_every_step_and_sampler():
+def test_the_pickles_of_every_transform_and_sampler():
     settings = stored("every-setting", "pickles-2")
     assert settings == {name: released.SETTINGS[name] for name in settings}
-    text = json.dumps(as_json(list(released.STEPS.values())), default=repr)
+    text = json.dumps(as_json(list(released.PIPELINES.values())), default=repr)
     unpinned = [n for n in TRANSFORMS if n[0] != "_" and f'"{n}"' not in text]
     assert unpinned == ["Shift"]  # Augment's.
 

@@ -33,7 +33,7 @@ NAMES = {
 FORMATS = ("binary", "folder", "python", "parquet", "npz")
 
 
-def rows_of(names):
+def splits_of(names):
     """Returns each export's images, labels and coarse labels. Few labels say little of a list."""
     for kind, labels in {"all": np.arange(len(names)), "first": np.zeros(2, int)}.items():
         images = np.arange(len(labels), dtype=np.uint8).repeat(3072).reshape(-1, 3, 32, 32)
@@ -43,7 +43,7 @@ def rows_of(names):
 
 def write_all(top):
     for key, names in NAMES.items():
-        for kind, images, labels, coarse in rows_of(names):
+        for kind, images, labels, coarse in splits_of(names):
             data = cifarkit.Dataset(images, labels, names)
             if coarse is not None:
                 lists = {"classes": names, "coarse_classes": names}
@@ -74,7 +74,7 @@ def exports(request, tmp_path_factory):
 
 @pytest.mark.parametrize("key", NAMES)
 def test_an_export_opens_with_its_names_as_written(exports, key):
-    for kind, images, labels, coarse in rows_of(NAMES[key]):
+    for kind, images, labels, coarse in splits_of(NAMES[key]):
         for format_ in FORMATS if kind == "all" else FORMATS[:2]:
             dataset = cifarkit.read(exports / key / kind / format_)
             samples.assert_holds(dataset, images, labels, NAMES[key])

@@ -113,12 +113,12 @@ def test_the_drop_ins(synthetic):
     assert (image.tobytes(), label) == (expected.tobytes(), 3)
     pytest.importorskip("torchvision")
     for dataset, classes in zip(stored("torchvision-datasets"), (10, 100), strict=True):
-        picture, label = dataset[0]
-        assert np.array_equal(picture, synthetic.test.images[0].transpose(1, 2, 0))
+        image, label = dataset[0]
+        assert np.array_equal(image, synthetic.test.images[0].transpose(1, 2, 0))
         assert (label, len(dataset.classes), dataset.train) == (7, classes, False)
 
 
-def test_steps_samplers_and_a_loader_that_has_them():
+def test_transforms_samplers_and_a_loader_that_has_them():
     kinds = cifarkit.samplers
     expected = [STORED_STEPS, kinds.Balanced(5), kinds.Weighted([1, 2, 3]), kinds.Repeated(2)]
     assert stored("settings", "pickles-2") == expected

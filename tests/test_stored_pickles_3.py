@@ -115,7 +115,7 @@ def test_a_state_resumes_after_the_changelogs_upgrade_steps(synthetic, kind, nam
 
 
 @each_loader(" under way")
-def test_a_loader_goes_on_from_its_position(opened, kind, name):
+def test_a_loader_continues_from_its_position(opened, kind, name):
     loader = opened(f"{kind}-loaders-under-way")[name]
     expected, state = DIGESTS[f"{kind} under way"][name], loader.state_dict()
     assert [state["epoch"], state["step"]] == expected["position"]

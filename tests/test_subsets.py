@@ -11,7 +11,7 @@ from cifarkit import CifarError, FormatError, IntegrityError, NotFoundError, sub
 
 
 def labelled(sizes):
-    """So many rows of each class, mixed. The images differ only in their first four bytes."""
+    """That many images of each class, mixed. The images differ only in their first four bytes."""
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
     blank = np.zeros((len(labels), 3, 32, 32), np.uint8)
     blank[:, 0, 0, :4] = np.arange(len(labels), dtype=np.uint32).view(np.uint8).reshape(-1, 4)
@@ -39,7 +39,7 @@ DRAWS = {
 
 
 @pytest.mark.parametrize(("draw", "expected"), DRAWS.values(), ids=DRAWS)
-def test_a_seed_gives_the_same_images_for_good_and_they_keep_their_ids(synthetic, draw, expected):
+def test_a_seed_always_gives_the_same_images_and_they_keep_their_ids(synthetic, draw, expected):
     parent = synthetic.test.select(np.s_[::-1])
     before = pickle.dumps((random.getstate(), np.random.get_state()))
     assert digest(*draw(parent, 3)) == expected != digest(*draw(parent, 4))
@@ -118,7 +118,7 @@ def test_long_tails_have_the_published_sizes(classes, ratio, first, total):
     assert (sizes[:4].tolist(), sizes.sum()) == (first, total)
 
 
-def test_a_step_and_a_tail_of_what_is_there():
+def test_a_step_imbalance_and_a_long_tail_of_uneven_classes():
     assert counts(subsets.long_tail(labelled([50] * 5), 10, 0, "step")).tolist() == [
         50,
         50,

@@ -181,7 +181,7 @@ def random_script(seed):
     def some(*makers):
         return [pick(*makers)() for _ in range(rng.integers(3))]
 
-    kind = pick(*["pil_image"] * 4, "array", "planes", "tensor")
+    kind = pick(*["pil_image"] * 4, "array", "chw", "tensor")
     to_bytes = pick(v1.PILToTensor, v2.ToImage)() if kind == "pil_image" else v2.ToImage()
     steps = [t().ToPILImage()] if kind != "pil_image" and rng.random() < 0.5 else []
     steps += [any_step() for _ in range(rng.integers(4))] if steps or kind == "pil_image" else []
@@ -201,12 +201,12 @@ def random_script(seed):
     size = pick((32, 32), (32, 32), (21, 45), (96, 96))
 
     def inputs():
-        planes = hard_images(*size)
+        chw = hard_images(*size)
         return {
             "pil_image": pil_images(*size),
-            "array": [each.transpose(1, 2, 0).copy() for each in planes],
-            "planes": [each.transpose(1, 2, 0) for each in planes],
-            "tensor": list(torch.from_numpy(planes)),
+            "array": [each.transpose(1, 2, 0).copy() for each in chw],
+            "chw": [each.transpose(1, 2, 0) for each in chw],
+            "tensor": list(torch.from_numpy(chw)),
         }[kind]
 
     return pipeline, inputs
@@ -430,11 +430,11 @@ class Traces(torch.utils.data.Dataset):
     def __len__(self):
         return len(self.pipelines)
 
-    def __getitem__(self, row):
+    def __getitem__(self, index):
         payoff.IS_IGNORED = True  # A spawned worker has not run conftest.py.
-        images = random_script(self.seeds[row])[1]()
+        images = random_script(self.seeds[index])[1]()
         with counted() as steps:
-            found = [outcome(self.pipelines[row], image) for image in images]
+            found = [outcome(self.pipelines[index], image) for image in images]
         return found, steps.get("", 0)
 
 

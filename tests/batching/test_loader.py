@@ -35,7 +35,7 @@ def test_a_relabelled_selection_keeps_images_labels_and_ids_together():
     assert sorted(seen) == list(enumerate([40, 3, 17, 9, 22]))
 
 
-def test_a_repeated_row_gets_its_own_draws():
+def test_a_repeated_image_gets_its_own_draws():
     ((x, _, _),) = training(DATASET.select([7] * 8))
     assert len({image.tobytes() for image in x}) > 5
 
@@ -76,7 +76,7 @@ def test_transform_gets_the_images_in_order_and_in_the_callers_thread():
 
 
 @pytest.mark.parametrize(
-    ("rows", "drop_last", "sizes"),
+    ("count", "drop_last", "sizes"),
     [
         (20, False, [8, 8, 4]),
         (20, True, [8, 8]),
@@ -84,8 +84,8 @@ def test_transform_gets_the_images_in_order_and_in_the_callers_thread():
         (0, False, []),
     ],
 )
-def test_len_is_true(rows, drop_last, sizes):
-    loader = training(DATASET.select(np.s_[:rows]), drop_last=drop_last)
+def test_len_is_the_number_of_batches(count, drop_last, sizes):
+    loader = training(DATASET.select(np.s_[:count]), drop_last=drop_last)
     assert [len(x) for x, _, _ in loader] == sizes
     assert len(loader) == len(sizes)
 
@@ -133,7 +133,7 @@ def test_golden_batches(monkeypatch, synthetic, kernel, augment, options, expect
     assert (scheme, digest(loader)) == (1, expected)  # Other batches need a new scheme number.
 
 
-def test_only_the_seed_changes_the_bits(monkeypatch):
+def test_results_depend_on_the_seed_and_not_on_the_kernel_threads_or_batch_size(monkeypatch):
     expected = bits(training(LARGER))
     assert bits(training(LARGER, seed=1)) != expected
     for name in cpu.KERNELS:
@@ -171,7 +171,7 @@ def test_global_random_state_is_left_alone():
     assert pickle.dumps((random.getstate(), np.random.get_state())) == before
 
 
-def test_batches_are_the_callers_own():
+def test_the_caller_owns_each_batch():
     loader = training()
     for batch in loader:
         for column in batch:
@@ -205,16 +205,16 @@ def test_memory_stays_flat(kernel, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "rows",
+    "epoch_length",
     [lambda epoch: 65 + epoch, lambda epoch: 1 + epoch, lambda epoch: 64 - epoch],
     ids=["last batch", "growing", "shrinking"],
 )
-def test_batches_of_many_sizes_leave_few_spare_blocks(rows):
+def test_batches_of_many_sizes_leave_few_spare_blocks(epoch_length):
     views = T.Views(T.Resize(96), T.Resize(48))
-    loader = Loader(LARGER, 64, augment=views, sampler=lambda e: range(rows(e)), threads=1)
+    loader = Loader(LARGER, 64, augment=views, sampler=lambda e: range(epoch_length(e)), threads=1)
     tracemalloc.start()
     for epoch in range(64):
-        assert sum(len(labels) for _, labels in loader) == rows(epoch)
+        assert sum(len(labels) for _, labels in loader) == epoch_length(epoch)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 3 * sum(view.nbytes for view in loader.replace(sampler=None).batch(0, 0)[0])

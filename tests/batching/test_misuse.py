@@ -18,14 +18,14 @@ def cycled(loader, epochs, steps):
     return seen
 
 
-def test_cycling_a_short_loader_names_steps_which_cures_it():
+def test_cycling_a_short_loader_suggests_the_steps_argument_which_fixes_it():
     for steps in (9, 14, 21):
         with pytest.raises(ValueError, match=r"set_epoch\(1\) would repeat batches.*steps="):
             cycled(training(), 2, steps)
     assert len(set(cycled(training(steps=21), 4, 21))) == 84
 
 
-def test_peeking_replaying_and_scoring_twice_are_no_mistakes():
+def test_peeking_replaying_and_scoring_twice_are_not_mistakes():
     loader = training()
     next(iter(loader)), next(iter(loader))
     first = cycled(loader, 3, 7)
@@ -38,7 +38,7 @@ def test_peeking_replaying_and_scoring_twice_are_no_mistakes():
         next(iter(loader))
 
 
-def test_dropping_every_image_names_steps():
+def test_dropping_every_image_suggests_the_steps_argument():
     with pytest.raises(ValueError, match=r"drop all 50 images.* a batch of 64.*steps="):
         list(Loader(DATASET, 64, drop_last=True))
     assert list(Loader(DATASET.select([]), 8, drop_last=True)) == []
@@ -127,5 +127,5 @@ def test_a_transform_that_clips_normalised_images_is_refused(transform):
     "transform",
     [lambda x: [x, -x], lambda x: {"images": x}, lambda x: None, lambda x: x + 2, np.zeros_like],
 )
-def test_any_other_result_of_a_transform_is_taken(transform):
+def test_any_other_result_of_a_transform_is_accepted(transform):
     assert len(list(training(DARK, normalize=Normalize(0.4, 0.2), transform=transform))) == 7

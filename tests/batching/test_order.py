@@ -91,15 +91,15 @@ def test_the_orders_are_pinned(synthetic):
 
 @pytest.mark.parametrize("augment", [EVERYTHING, Augment(flip="alternate")])
 @pytest.mark.parametrize(
-    ("rows", "size", "steps"), [(40, 64, 5), (50, 8, 3), (1, 7, 2), (3, 9000, 2)]
+    ("count", "size", "steps"), [(40, 64, 5), (50, 8, 3), (1, 7, 2), (3, 9000, 2)]
 )
-def test_steps_cut_full_batches_from_a_plain_loaders_epochs(rows, size, steps, augment):
+def test_steps_cut_full_batches_from_a_plain_loaders_epochs(count, size, steps, augment):
     options = {"shuffle": True, "seed": 3, "augment": augment, "dtype": "uint8"}
-    chained = ordered(DATASET.select(np.s_[:rows]), size, steps=steps, **options)
-    plain = ordered(chained.dataset, rows, **options)
+    chained = ordered(DATASET.select(np.s_[:count]), size, steps=steps, **options)
+    plain = ordered(chained.dataset, count, **options)
     got = [batch for _ in range(3) for batch in chained]
     assert (len(chained), [len(x) for x, _, _ in got]) == (steps, [size] * 3 * steps)
-    passes = min(3 * steps * size // rows, 100)
+    passes = min(3 * steps * size // count, 100)
     expected = bits(batch for _ in range(passes) for batch in plain)
     assert [
         whole[: len(start)] for whole, start in zip(bits(got), expected, strict=True)
@@ -120,12 +120,12 @@ def test_a_million_steps_take_no_more_memory_than_a_thousand():
 
 
 @pytest.mark.parametrize("options", [{"sampler": lambda _: [7] * 12}, {"sampler": Repeated(12)}])
-def test_a_row_that_is_sampled_twice_is_augmented_twice(options):
+def test_an_image_that_is_sampled_twice_is_augmented_twice(options):
     images, _, ids = next(iter(ordered(**options)))
     assert (len(set(ids)), len({image.tobytes() for image in images})) == (1, 12)
 
 
-def test_balanced_shares_a_pass_evenly_among_classes_and_their_rows():
+def test_balanced_shares_a_pass_evenly_among_classes_and_their_images():
     loader = ordered(sampler=Balanced())
     passes = [ids_of(loader) for _ in range(60)]
     for ids in passes:
@@ -148,7 +148,7 @@ def test_weighted_draws_in_proportion_and_never_a_weight_of_0(scale):
     assert ((counts[weights > 0] - expected) ** 2 / expected).sum() < 76  # 38 degrees, p = 0.0003.
 
 
-def test_repeated_keeps_the_epochs_length_and_shows_other_rows_in_each():
+def test_repeated_keeps_the_epochs_length_and_shows_other_images_in_each():
     loader = ordered(sampler=Repeated(3))
     first, second = ids_of(loader), ids_of(loader)
     assert np.array_equal(first, first[::3].repeat(3)[:50])
@@ -213,7 +213,7 @@ def test_bad_weights_and_positions_are_refused(make, words):
         make()
 
 
-def test_replace_goes_on_from_the_same_row_and_leaves_the_original_alone():
+def test_replace_continues_from_the_same_sample_and_leaves_the_original_alone():
     loader = training(LARGER, 20)
     list(loader)
     batches = iter(loader)
@@ -232,7 +232,7 @@ def test_replace_goes_on_from_the_same_row_and_leaves_the_original_alone():
     assert loader.replace(batch_size=7).state_dict()["step"] == 243  # The epoch is over.
 
 
-def test_replace_loses_no_batch_after_a_zip_a_peek_or_with_other_rows():
+def test_replace_loses_no_batch_after_a_zip_a_peek_or_with_other_images():
     loader = training(steps=4)
     list(zip(range(4), loader, strict=False))  # This takes every batch, and never ends the pass.
     assert bits(loader.replace(threads=1)) == bits(loader.batch(1, step) for step in range(4))
@@ -250,7 +250,7 @@ def test_replace_loses_no_batch_after_a_zip_a_peek_or_with_other_rows():
             assert len(list(other)) == 7 - step
 
 
-def test_repeated_rows_are_mixed_with_other_rows():
+def test_repeated_images_are_mixed_with_other_images():
     plain, mixed = (ids_of(ordered(sampler=Repeated(3), augment=a)) for a in (None, T.MixUp()))
     assert sorted(mixed) == sorted(plain)
     assert np.diff(mixed[:48]).all()

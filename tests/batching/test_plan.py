@@ -1,24 +1,24 @@
 import numpy as np
 import pytest
 
-from batches import BOTTOM, DATASET, DX, DY, FLIP, LEFT, RIGHT, ROW, TOP, augment_draws
+from batches import BOTTOM, DATASET, DX, DY, FLIP, INDEX, LEFT, RIGHT, TOP, augment_draws
 from cifarkit import Augment, Loader
 
 USUAL = Augment(shift=4, flip=True)
 
 
-def plan_of(rows, augment=USUAL, shuffle=True, seed=0, epoch=0):
-    dataset = DATASET.select(np.zeros(rows, int))
+def plan_of(count, augment=USUAL, shuffle=True, seed=0, epoch=0):
+    dataset = DATASET.select(np.zeros(count, int))
     return augment_draws(Loader(dataset, 8, shuffle=shuffle, seed=seed, augment=augment), epoch)
 
 
-def by_row(plan):
-    return plan[np.argsort(plan[:, ROW])]
+def by_index(plan):
+    return plan[np.argsort(plan[:, INDEX])]
 
 
 def test_the_scheme_is_pinned():
     expected = [[0, -2, -4, 1], [1, 0, 3, 0], [2, -4, -1, 0], [3, -3, 0, 1]]
-    assert plan_of(4, seed=1, epoch=2)[:, [ROW, DY, DX, FLIP]].tolist() == expected
+    assert plan_of(4, seed=1, epoch=2)[:, [INDEX, DY, DX, FLIP]].tolist() == expected
 
 
 def test_offsets_and_flips_are_even_and_independent():
@@ -41,7 +41,7 @@ def test_a_cutout_is_centred_on_any_pixel_evenly_and_clipped(side):
 
 def test_an_alternating_flip_starts_at_random_and_swaps_every_epoch():
     alternate = Augment(flip="alternate")
-    flips = [by_row(plan_of(1000, alternate, epoch=epoch))[:, FLIP] for epoch in range(4)]
+    flips = [by_index(plan_of(1000, alternate, epoch=epoch))[:, FLIP] for epoch in range(4)]
     assert 450 < flips[0].sum() < 550
     assert all(np.array_equal(flips[epoch + 1], 1 - flips[epoch]) for epoch in range(3))
 
@@ -52,9 +52,9 @@ def test_seed_and_epoch_are_separate_fields():
 
 def test_one_setting_leaves_the_others_draws_alone():
     plan = plan_of(50)
-    assert np.array_equal(by_row(plan), plan_of(50, shuffle=False))
+    assert np.array_equal(by_index(plan), plan_of(50, shuffle=False))
     other = plan_of(50, Augment(flip=True, cutout=8))
-    assert np.array_equal(plan[:, [ROW, FLIP]], other[:, [ROW, FLIP]])
+    assert np.array_equal(plan[:, [INDEX, FLIP]], other[:, [INDEX, FLIP]])
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_other_data_or_settings_are_refused_by_name(field, options):
         resumed(training().state_dict(), **options)
 
 
-def test_other_rows_of_an_official_split_are_refused(synthetic):
+def test_other_images_of_an_official_split_are_refused(synthetic):
     first, second = np.flatnonzero(synthetic.test.labels == 3)[:2]
     state = training(synthetic.test.select([first])).state_dict()
     with pytest.raises(ValueError, match="settings: images is"):

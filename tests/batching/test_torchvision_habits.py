@@ -89,7 +89,7 @@ def test_a_transform_is_refused_if_and_only_if_it_draws_once_for_the_batch(text,
         cifarkit.torch.Loader(copies, 2, transform=transform)
 
 
-def test_other_transforms():
+def test_a_transform_that_draws_for_each_image_is_accepted_and_a_wrapped_flip_is_not():
     from cifarkit.compat.torchvision import fast
 
     flip = v1.RandomHorizontalFlip()

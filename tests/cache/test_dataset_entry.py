@@ -24,7 +24,7 @@ def forbid_hashing_pixels(monkeypatch):
     monkeypatch.setattr("cifarkit._core.mapped.sha256", sha256)
 
 
-def test_the_format(tiny10, entry, source):
+def test_the_cache_has_the_documented_files_and_manifest(tiny10, entry, source):
     assert list(entry.parent.iterdir()) == [entry]
     assert sorted(file.name for file in entry.iterdir()) == ["manifest.json", *ARRAYS]
     manifest = json.loads((entry / "manifest.json").read_text())
@@ -64,12 +64,12 @@ def test_without_a_cache_nothing_is_written_or_read(tiny10, source, cache):
 
 
 def test_without_a_cache_pixels_stored_by_column_still_batch(tiny100, tmp_path):
-    rows = tiny100.test
-    batch = {"data": np.asfortranarray(rows.images.reshape(10, 3072)), **rows.columns("s")}
+    split = tiny100.test
+    batch = {"data": np.asfortranarray(split.images.reshape(10, 3072)), **split.columns("s")}
     batch["batch_label"] = "a batch"
     samples.folder(tmp_path, tiny100.files("python") | {"test": pickle.dumps(batch)})
     test = cifarkit.load("cifar100", source=tmp_path, cache=False).test
-    assert np.array_equal(cifarkit.Loader(test, 10, dtype="uint8").batch(0, 0)[0], rows.images)
+    assert np.array_equal(cifarkit.Loader(test, 10, dtype="uint8").batch(0, 0)[0], split.images)
 
 
 def test_another_folder_keeps_the_users_files(tiny10, cache):
@@ -108,7 +108,7 @@ def test_damage_is_never_served_and_is_repaired(
     assert (entry / "notes.txt").read_text() == "mine"
 
 
-def test_a_cut_file_is_not_mapped_since_windows_would_blame_memory(entry, monkeypatch):
+def test_a_truncated_file_is_not_mapped_since_windows_would_blame_memory(entry, monkeypatch):
     file = entry / "train-images.npy"
     samples.overwrite(file, file.read_bytes()[:-1])
     monkeypatch.setattr("mmap.mmap", lambda *args, **options: pytest.fail("it was mapped"))
@@ -117,7 +117,7 @@ def test_a_cut_file_is_not_mapped_since_windows_would_blame_memory(entry, monkey
 
 
 @pytest.mark.parametrize("content", [None, b"", b"[]", b'{"format": 1}'])
-def test_a_lost_manifest_is_made_anew_from_the_hashes(tiny10, entry, monkeypatch, content):
+def test_a_lost_manifest_is_rebuilt_from_the_hashes(tiny10, entry, monkeypatch, content):
     (entry / "manifest.json").unlink()
     if content is not None:
         (entry / "manifest.json").write_bytes(content)
@@ -151,7 +151,7 @@ def test_verifying_a_source_repairs_silent_damage(tiny10, entry, tmp_path):
     tiny10.assert_is(cifarkit.load("cifar10", source=other))
 
 
-def test_a_cache_of_other_data_is_not_taken(entry, monkeypatch):
+def test_a_cache_of_other_data_is_not_used(entry, monkeypatch):
     monkeypatch.setattr(samples, "pixels", lambda count, seed: np.zeros((count, 3, 32, 32), "u1"))
     samples.substitute(monkeypatch, "cifar10")
     with pytest.raises(IntegrityError):

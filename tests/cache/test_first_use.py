@@ -144,14 +144,14 @@ def test_an_earlier_releases_read_only_cache_opens_quickly_and_is_checked(
         test[0]
 
 
-def test_a_wrong_crc_in_the_manifest_does_not_condemn_intact_pixels(tiny10, entry, passes):
+def test_a_wrong_crc_in_the_manifest_does_not_reject_intact_pixels(tiny10, entry, passes):
     edit_manifest(entry, crc32=dict.fromkeys(tiny10.pixel_hashes, 1))
     tiny10.assert_is(cifarkit.load("cifar10"))
     assert passes == ["crc32", "sha256"] * 2
 
 
 @needs_deleting_in_use
-def test_a_file_that_is_cut_before_its_first_use_does_not_kill_the_process(entry):
+def test_a_file_that_is_truncated_before_its_first_use_does_not_kill_the_process(entry):
     train = cifarkit.load("cifar10").train
     samples.overwrite(entry / "train-images.npy", b"")
     with pytest.raises(IntegrityError):

@@ -76,7 +76,7 @@ def test_eight_processes_on_one_empty_cache(tiny10, host, cache, lock):
     assert names(cache) == ["cifar10.cifarkit"]
 
 
-def test_the_others_go_on_when_the_holder_is_killed(tiny10, host, cache):
+def test_other_processes_continue_when_the_lock_holder_is_killed(tiny10, host, cache):
     host.script = [Answer(stall=host.size // 2)]
     with processes.loading(1, TINY10, processes.PATIENT) as (holder,):
         processes.until(host.stalled.is_set)
@@ -91,7 +91,7 @@ def test_the_others_go_on_when_the_holder_is_killed(tiny10, host, cache):
 
 
 @needs_signals
-def test_a_suspended_holder_is_not_waited_for_without_end(tiny10, host, cache, monkeypatch):
+def test_the_wait_for_a_suspended_lock_holder_times_out(tiny10, host, cache, monkeypatch):
     monkeypatch.setattr(workspace, "_LOCK_TIMEOUT", 0.3)
     host.script = [Answer(rate=50_000, slow=100_000)]
     with processes.loading(1, TINY10) as (holder,):
@@ -104,7 +104,7 @@ def test_a_suspended_holder_is_not_waited_for_without_end(tiny10, host, cache, m
 
 
 @pytest.mark.parametrize("busy", [0, 3])
-def test_a_holder_that_lives_is_waited_for(tiny10, host, monkeypatch, busy):
+def test_a_live_lock_holder_is_waited_for(tiny10, host, monkeypatch, busy):
     monkeypatch.setattr(workspace, "_LOCK_TIMEOUT", 2.5)
     host.script = [Answer(503, headers={"Retry-After": 1.2})] * busy
     host.usual = Answer(rate=None if busy else host.size / 5)
@@ -116,7 +116,7 @@ def test_a_holder_that_lives_is_waited_for(tiny10, host, monkeypatch, busy):
     assert len(host.asked) == busy + 1
 
 
-def test_a_copy_in_hand_does_not_wait_for_a_download_and_ends_it(tiny10, host, source):
+def test_loading_a_local_copy_stops_another_process_download_without_waiting(tiny10, host, source):
     host.usual = Answer(rate=10_000)
     with processes.loading(1, TINY10) as (holder,):
         processes.until(lambda: host.asked)
@@ -217,7 +217,7 @@ def test_a_disk_that_fills_later_keeps_the_download(tiny10, host, refused, cache
     assert names(cache) == ["cifar10.cifarkit"]
 
 
-def test_a_killed_runs_draft_gives_up_its_room(tiny10, source, cache):
+def test_a_killed_runs_draft_is_deleted_to_free_space(tiny10, source, cache):
     dead = samples.folder(cache / f".cifar10.cifarkit.{'0' * 16}.draft", {"test-images.npy": b""})
     with full_when(dead.exists):
         tiny10.assert_is(load(source=source))
@@ -269,7 +269,7 @@ def test_a_damaged_read_only_cache_is_refused_as_damaged(public):
 
 
 @needs_modes
-def test_a_source_that_may_not_be_read_is_passed_over(tiny10, public, monkeypatch, caplog):
+def test_a_source_that_may_not_be_read_is_skipped(tiny10, public, monkeypatch, caplog):
     shutil.copytree(public / "source", public / "closed").chmod(0o444)
     monkeypatch.setenv("CIFARKIT_SOURCES", f"{public}/closed,{public}/source")
     with as_user(1):

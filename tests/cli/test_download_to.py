@@ -56,7 +56,7 @@ def test_wrong_files_are_named_and_kept(folder, capsys):
     assert samples.contents(folder) == before
 
 
-def test_a_dangling_link_is_no_published_file(folder, capsys):
+def test_a_dangling_link_is_not_a_published_file(folder, capsys):
     (folder / "test_batch").unlink()
     symlink(folder / "test_batch", "gone")
     assert main(COMMAND) == 1
@@ -71,7 +71,7 @@ def test_a_dangling_link_is_no_published_file(folder, capsys):
         ("cifar10", "", "--to must be a path"),
     ],
 )
-def test_a_wrong_call_writes_nothing(capsys, name, to, words):
+def test_a_usage_error_writes_nothing(capsys, name, to, words):
     assert main(["download", name, "--to", to]) == 2
     assert words in capsys.readouterr().err
     assert list(Path().iterdir()) == []

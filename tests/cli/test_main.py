@@ -32,13 +32,13 @@ def source(tiny10, tiny100, tmp_path):
 
 
 def shown(result, images):
-    """The numbers of the images that appear in the picture, pixel for pixel."""
-    picture = np.asarray(Image.open(result["picture"]))[::2, ::2].transpose(2, 0, 1)
+    """The numbers of the images that appear in the grid, pixel for pixel."""
+    grid_image = np.asarray(Image.open(result["picture"]))[::2, ::2].transpose(2, 0, 1)
     return [
         number
         for number, image in enumerate(images)
-        for y, x in np.argwhere((picture == image[:, :1, :1]).all(0))
-        if np.array_equal(picture[:, y : y + 32, x : x + 32], image)
+        for y, x in np.argwhere((grid_image == image[:, :1, :1]).all(0))
+        if np.array_equal(grid_image[:, y : y + 32, x : x + 32], image)
     ]
 
 
@@ -87,18 +87,18 @@ def test_show(run, source, tiny10):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_show_draws_each_image_and_what_a_recipe_makes_of_it(run, source, tiny10, recipe):
-    def picture(*args):
+    def grid_image(*args):
         result = run("show", "cifar10", "--source", source, "--recipe", recipe, *args)
         return np.asarray(Image.open(result["picture"]))
 
     zoom = 7 if recipe == "deit" else 2
-    first = picture("--rows", "7,3")
+    first = grid_image("--rows", "7,3")
     tiles = [first[52:, 10 + k * (32 * zoom + 2) :][: 32 * zoom, : 32 * zoom] for k in range(7)]
     assert np.array_equal(tiles[0][::zoom, ::zoom], tiny10.train.images[7].transpose(1, 2, 0))
     assert len({tile.tobytes() for tile in tiles}) > 4
-    assert np.array_equal(picture("--rows", "7,3"), first)
-    assert not np.array_equal(picture("--rows", "7,3", "--seed", "1"), first)
-    assert len(picture()) > len(first)
+    assert np.array_equal(grid_image("--rows", "7,3"), first)
+    assert not np.array_equal(grid_image("--rows", "7,3", "--seed", "1"), first)
+    assert len(grid_image()) > len(first)
 
 
 def test_show_by_superclass(run, source, tiny100):
@@ -183,6 +183,6 @@ def test_a_closed_pipe_gives_no_traceback():
 
 
 @pytest.mark.parametrize("args", [[], ["download"], ["info", "mnist"]])
-def test_a_wrong_call_exits_with_2(args):
+def test_a_usage_error_exits_with_2(args):
     with pytest.raises(SystemExit, match="2"):
         main(args)

@@ -18,7 +18,7 @@ def sources(tiny10, tiny100, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("ndim", "shape"), [(1, (3072,)), (3, (3, 32, 32))])
 @pytest.mark.parametrize("scale", [1.0, 255, 0.3])
 @pytest.mark.parametrize("dtype", [None, np.float16, "float64"])
-def test_the_formula(sources, tiny100, ndim, shape, scale, dtype):
+def test_images_are_scaled_as_in_chainer(sources, tiny100, ndim, shape, scale, dtype):
     expected = tiny100.test.images.astype(dtype or np.float32).reshape(-1, *shape) * (scale / 255)
     images, labels = get_cifar100(True, ndim, scale, dtype)[1]._datasets
     np.testing.assert_array_equal(images, expected, strict=True)
@@ -26,7 +26,7 @@ def test_the_formula(sources, tiny100, ndim, shape, scale, dtype):
 
 
 @pytest.mark.parametrize("spelling", ["withlabel", "with_label"])
-def test_both_spellings_everywhere(sources, spelling):
+def test_every_function_takes_withlabel_and_with_label(sources, spelling):
     for wanted in (True, False):
         option = {spelling: wanted}
         splits = [*get_cifar10(**option), *get_cifar100(**option), *get_cifar(10, **option)]

@@ -35,9 +35,9 @@ def test_on_the_real_files_it_is_torchvisions(torchvision, real, name):
         np.testing.assert_array_equal(ours.data, theirs.data, strict=True)
         for key in ("root", "train", "targets", "classes", "class_to_idx", "base_folder"):
             assert repr(getattr(ours, key)) == repr(getattr(theirs, key))
-        for row in (0, 9999, -1):
-            assert ours[row][0].equal(theirs[row][0])
-            assert ours[row][1] == theirs[row][1]
+        for index in (0, 9999, -1):
+            assert ours[index][0].equal(theirs[index][0])
+            assert ours[index][1] == theirs[index][1]
         assert len(ours + theirs) == 2 * len(theirs)
 
 

@@ -70,7 +70,7 @@ def test_a_subclass_may_add_attributes_but_nothing_that_a_loader_would_ignore():
     assert (named.title, len(cifarkit.Loader(named, 1))) == ("mine", 2)
     with pytest.raises(AttributeError, match="with_labels"):
         named.targets = [1, 0]
-    own_items = type("Own", (Dataset,), {"__getitem__": lambda self, row: (None, 0)})(*arguments)
+    own_items = type("Own", (Dataset,), {"__getitem__": lambda self, index: (None, 0)})(*arguments)
     with pytest.raises(ValueError, match=r"never call Own\.__getitem__"):
         cifarkit.Loader(own_items, 1)
 
@@ -88,10 +88,12 @@ def test_items(train, tiny100):
 
 
 @pytest.mark.parametrize(
-    "rows", [[7, 7, -1, 0], np.arange(50) % 4 == 1, np.s_[40:3:-5], range(49, -1, -1), []], ids=str
+    "indices",
+    [[7, 7, -1, 0], np.arange(50) % 4 == 1, np.s_[40:3:-5], range(49, -1, -1), []],
+    ids=str,
 )
-def test_select(train, tiny100, rows):
-    chosen, expected = train.select(rows), np.arange(50)[rows]
+def test_select(train, tiny100, indices):
+    chosen, expected = train.select(indices), np.arange(50)[indices]
     assert np.array_equal(chosen.ids, expected)
     assert np.array_equal(chosen.images, tiny100.train.images[expected])
     assert np.array_equal(chosen.labels, tiny100.train.labels[expected])
@@ -102,17 +104,17 @@ def test_select(train, tiny100, rows):
 
 @pytest.mark.parametrize("kind", [set, frozenset])
 def test_a_set_is_taken_in_sorted_order(train, kind):
-    rows = kind([40, 8, np.int64(33), 1])
-    assert list(rows) != [1, 8, 33, 40]
-    assert train.select(rows).ids.tolist() == [1, 8, 33, 40]
-    assert train.select(np.s_[::-1]).select_ids(rows).ids.tolist() == [1, 8, 33, 40]
+    indices = kind([40, 8, np.int64(33), 1])
+    assert list(indices) != [1, 8, 33, 40]
+    assert train.select(indices).ids.tolist() == [1, 8, 33, 40]
+    assert train.select(np.s_[::-1]).select_ids(indices).ids.tolist() == [1, 8, 33, 40]
     assert len(train.select(kind())) == 0
 
 
-@pytest.mark.parametrize("rows", [[50], [-51], [True, False], [0.0], 3, [[0]], {0.5}, {1, "a"}])
-def test_wrong_selections_are_refused(train, rows):
+@pytest.mark.parametrize("indices", [[50], [-51], [True, False], [0.0], 3, [[0]], {0.5}, {1, "a"}])
+def test_wrong_selections_are_refused(train, indices):
     with pytest.raises(ValueError, match="rows must be"):
-        train.select(rows)
+        train.select(indices)
 
 
 def test_with_labels_keeps_ids_origin_and_statistics(train):
@@ -195,8 +197,8 @@ def test_an_edit_through_torch_reaches_none_of_the_datasets_own_loaders(train, t
 
 def test_a_notebook_shows_the_true_pixels():
     dataset = samples.dataset(1)
-    picture = np.asarray(Image.open(io.BytesIO(dataset._repr_png_())))
+    grid_image = np.asarray(Image.open(io.BytesIO(dataset._repr_png_())))
     tile = dataset.images[0].transpose(1, 2, 0).repeat(2, 0).repeat(2, 1)
-    corners = np.argwhere((picture == tile[0, 0]).all(2))
-    assert any(np.array_equal(picture[y : y + 64, x : x + 64], tile) for y, x in corners)
+    corners = np.argwhere((grid_image == tile[0, 0]).all(2))
+    assert any(np.array_equal(grid_image[y : y + 64, x : x + 64], tile) for y, x in corners)
     assert dataset.select([])._repr_png_().startswith(b"\x89PNG")

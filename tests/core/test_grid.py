@@ -26,10 +26,10 @@ def test_every_form_of_a_batch_gives_the_same_grid(few, layout, normalize, caplo
 
 def test_the_grid_holds_each_views_pixels(few):
     views = T.Views([], [T.CenterCrop((20, 30))])
-    picture = np.asarray(grid(Loader(few, 1, augment=views, layout="NHWC").batch(0, 0)[0]))
+    grid_image = np.asarray(grid(Loader(few, 1, augment=views, layout="NHWC").batch(0, 0)[0]))
     image = few.images[0].transpose(1, 2, 0)
-    assert np.array_equal(picture[52:116:2, 10:74:2], image)
-    assert np.array_equal(picture[52:92:2, 76:136:2], image[6:26, 1:31])
+    assert np.array_equal(grid_image[52:116:2, 10:74:2], image)
+    assert np.array_equal(grid_image[52:92:2, 76:136:2], image[6:26, 1:31])
 
 
 def test_tensors(few):

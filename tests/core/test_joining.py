@@ -18,7 +18,7 @@ def test_selections_of_one_split_keep_ids_labels_and_origin(synthetic):
     assert joined._storage is task._storage
 
 
-def test_rows_of_several_splits_are_copied_and_claim_no_origin(synthetic):
+def test_images_of_several_splits_are_copied_and_claim_no_origin(synthetic):
     parts = [split.select([7, 1]) for split in synthetic]
     joined = cifarkit.concat(iter(parts))
     images, labels = (np.concatenate([getattr(p, n) for p in parts]) for n in ("images", "labels"))
@@ -56,6 +56,6 @@ def test_select_ids_takes_what_batches_give():
         (lambda: DATASET.select([4, 4]).with_labels([0, 1]).select_ids([4]), "different labels"),
     ],
 )
-def test_what_has_no_one_reading_is_refused(call, words):
+def test_ambiguous_arguments_are_refused(call, words):
     with pytest.raises(ValueError, match=words):
         call()

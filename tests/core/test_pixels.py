@@ -20,11 +20,11 @@ CONSTANTS = [
 @pytest.mark.parametrize(("normalize", "mean", "std"), CONSTANTS)
 def test_arrays_follow_the_formula(tiny10, tmp_path, layout, dtype, normalize, mean, std):
     source = samples.folder(tmp_path, tiny10.files("binary"))
-    rows = np.arange(150) % 10
-    test = cifarkit.load("cifar10", source=source, cache=False).test.select(rows)
+    indices = np.arange(150) % 10
+    test = cifarkit.load("cifar10", source=source, cache=False).test.select(indices)
     wide = np.float64 if dtype is np.float64 else np.float32
-    triples = tiny10.test.images[rows].transpose(0, 2, 3, 1).astype(wide)
-    expected = ((triples / 255 - np.array(mean, wide)) / np.array(std, wide)).astype(dtype)
+    hwc = tiny10.test.images[indices].transpose(0, 2, 3, 1).astype(wide)
+    expected = ((hwc / 255 - np.array(mean, wide)) / np.array(std, wide)).astype(dtype)
     if layout != "NHWC":
         expected = expected.transpose(0, 3, 1, 2)
     x, _ = test.arrays(layout, dtype, normalize)
@@ -34,7 +34,7 @@ def test_arrays_follow_the_formula(tiny10, tmp_path, layout, dtype, normalize, m
     assert x.flags.c_contiguous
 
 
-def test_arrays_are_the_callers_own():
+def test_the_caller_owns_the_arrays():
     dataset = samples.dataset()
     x, y = dataset.arrays(dtype="uint8")
     assert np.array_equal(x, dataset.images)

@@ -25,7 +25,7 @@ def links(page):
     return re.findall(r"\]\(([^)]+)\)", prose(LINKING_PAGES[page]))
 
 
-def test_a_newcomer_can_finish_it():
+def test_the_manual_has_few_pages():
     assert len(PAGES) <= 14
 
 

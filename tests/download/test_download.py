@@ -132,7 +132,7 @@ def test_a_changed_file_starts_over(tiny10, host, caplog, validator, change):
 
 
 @pytest.mark.parametrize(("validator", "noticed"), [("ETag", 1), ("Last-Modified", 1), (None, 0)])
-def test_a_change_far_from_the_joint_starts_over(tiny10, host, caplog, validator, noticed):
+def test_a_change_far_from_the_resume_point_starts_over(tiny10, host, caplog, validator, noticed):
     """With no validator, only the content can tell."""
     content = host.file.read_bytes()
     host.file.write_bytes(samples.flipped(content, 5000))
@@ -160,7 +160,7 @@ def test_a_cut_that_looks_like_the_end_resumes(tiny10, host):
     assert host.sent < 1.1 * host.size
 
 
-def test_a_wrong_file_with_no_size_comes_to_an_end(host, refused, cache):
+def test_a_wrong_file_with_no_size_is_not_retried_for_ever(host, refused, cache):
     host.file.write_bytes(host.file.read_bytes()[:50_000])
     for ranges in (True, False):
         host.usual = Answer(framing="close", ranges=ranges)
@@ -168,21 +168,21 @@ def test_a_wrong_file_with_no_size_comes_to_an_end(host, refused, cache):
     assert (host.starts, list(cache.iterdir())) == ([0, 48_976, 0, 0, 48_976], [])
 
 
-def test_a_restart_may_be_cut_short_of_the_first_try(tiny10, host):
+def test_a_restarted_download_counts_its_progress_from_zero(tiny10, host):
     host.script = [Answer(cut=host.size - 1, headers={"ETag": "old"})]
     host.usual = Answer(cut=25_000)
     tiny10.assert_is(load())
 
 
 @pytest.mark.parametrize("body", [b"", b'{"error": "quota"}', b"Access denied. " * 200])
-def test_a_short_message_costs_no_part(tiny10, host, body):
+def test_a_short_error_message_keeps_the_partial_download(tiny10, host, body):
     host.script = [Answer(cut=150_000), Answer(200, body)]
     tiny10.assert_is(load())
     assert host.sent < 1.1 * host.size
 
 
 @pytest.mark.parametrize(("cut", "requests"), [(None, 1), (100_000, 3)])
-def test_a_wrong_file_is_fetched_again_only_if_it_was_joined(
+def test_a_wrong_file_is_fetched_again_only_if_it_was_resumed(
     tiny10, host, refused, cache, cut, requests
 ):
     tiny10.test.images[0, 0, 0, 0] ^= 1
@@ -193,7 +193,7 @@ def test_a_wrong_file_is_fetched_again_only_if_it_was_joined(
     assert list(cache.iterdir()) == []
 
 
-def test_cuts_with_no_range_support_come_to_an_end(host, refused):
+def test_cut_connections_with_no_range_support_are_not_retried_for_ever(host, refused):
     host.usual = Answer(cut=50_000, ranges=False)
     refused(DownloadError, host.link, "cut short")
     assert len(host.asked) == 7
@@ -217,7 +217,7 @@ def test_a_connection_that_is_dropped_before_any_answer_is_retried(tiny10, host)
     tiny10.assert_is(load())
 
 
-def test_an_outage_is_waited_out_by_how_much_has_arrived(host, refused, waits):
+def test_an_outage_is_retried_for_longer_once_data_has_arrived(host, refused, waits):
     nowhere = f"{hosts.closed_port()}/a.tgz"
     refused(DownloadError, "cannot connect to the host: Connection refused", source=nowhere)
     assert len(waits) == 1
@@ -265,7 +265,7 @@ def test_a_wait_until_a_date_goes_by_the_servers_clock(tiny10, host, waits):
         Answer(200, PAGE + b" " * 2000, framing="chunked", endless=True),
     ],
 )
-def test_a_web_page_is_named_and_costs_no_part(tiny10, host, refused, answer):
+def test_a_web_page_is_reported_and_keeps_the_partial_download(tiny10, host, refused, answer):
     interrupted(host)
     host.script = [answer]
     refused(DownloadError, host.link, "a web page arrived")
@@ -274,7 +274,7 @@ def test_a_web_page_is_named_and_costs_no_part(tiny10, host, refused, answer):
 
 
 @pytest.mark.parametrize("headers", [{"Content-Type": "text/html"}, {"Content-Encoding": "gzip"}])
-def test_a_mislabelled_archive_is_taken(tiny10, host, headers):
+def test_a_mislabelled_archive_is_accepted(tiny10, host, headers):
     host.usual = Answer(headers=headers, cut=100_000)
     tiny10.assert_is(load())
 

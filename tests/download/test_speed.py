@@ -34,24 +34,24 @@ def outcome(monkeypatch):
 
 
 @pytest.mark.parametrize("quick", [0, SIZE // 2])
-def test_the_origins_crawl_is_left_after_20_seconds(outcome, quick):
+def test_a_slow_origin_is_postponed_after_20_seconds(outcome, quick):
     assert outcome(80_000, quick=quick) == (PostponedError, 20)
 
 
-def test_a_crawl_is_kept_where_nothing_is_better(outcome):
+def test_a_slow_download_continues_if_no_source_is_better(outcome):
     assert outcome(80_000, rival=math.inf) == outcome(80_000, rival=2200) == (None, 2125)
     assert outcome(80_000, rival=2000) == (PostponedError, 20)
 
 
-def test_a_fair_speed_or_a_near_end_is_not_left(outcome):
+def test_a_fast_enough_or_nearly_finished_download_is_not_postponed(outcome):
     assert outcome(500_000) == (None, 340)
     assert outcome(80_000, quick=SIZE - 3_200_000) == (None, 40)
 
 
-def test_a_drip_is_a_stall_even_on_the_only_source(outcome):
+def test_a_trickle_counts_as_a_stall_even_on_the_only_source(outcome):
     assert outcome(900, rival=math.inf) == (StallError, 20)
 
 
-def test_a_longer_time_out_defers_a_stall_but_not_leaving_a_crawl(outcome):
+def test_a_longer_time_out_delays_a_stall_but_not_the_switch_from_a_slow_source(outcome):
     assert outcome(100, rival=math.inf, timeout=60) == (StallError, 60)
     assert outcome(80_000, timeout=600) == (PostponedError, 20)

@@ -8,9 +8,9 @@ import pytest
 
 import samples
 from cifarkit import FormatError
-from other_tools import arrow, example, nhwc, npy, pictures, text, tfrecord
+from other_tools import arrow, example, nhwc, npy, smooth_images, text, tfrecord
 
-IMAGES, Y = pictures(12), np.array([2, 0, 1] * 4)
+IMAGES, Y = smooth_images(12), np.array([2, 0, 1] * 4)
 FILES = [samples.png(image) for image in IMAGES]
 BY_NUMBER = {f"{k}.png": file for k, file in enumerate(FILES)}
 PIXELS = [f"p{k}" for k in range(3072)]

@@ -67,8 +67,8 @@ def test_any_dataset_comes_back_and_stays_in_its_folder(tmp_path, format_):
     rng = np.random.default_rng(0)
     for trial in range(int(os.environ.get("CIFARKIT_TEST_ROUNDS", "60"))):
         names = rng.choice(NAMES, rng.integers(1, 6), replace=False).tolist()
-        rows = rng.integers(1, 14)
-        mine = Dataset(samples.pixels(rows, trial), rng.integers(0, len(names), rows), names)
+        count = rng.integers(1, 14)
+        mine = Dataset(samples.pixels(count, trial), rng.integers(0, len(names), count), names)
         split = rng.choice(["train", "validation", "test"])
         path = tmp_path / str(trial) / "a/b/out"
         cifarkit.write(mine, path, format_, str(split))
@@ -107,9 +107,9 @@ def test_ones_own_coarse_labels_follow_a_selection(read, tmp_path, format_):
 
 
 @pytest.mark.parametrize("format_", ["binary", "python", "parquet", "npz"])
-@pytest.mark.parametrize("rows", [0, 10_001])
-def test_no_rows_and_more_than_a_batch(tmp_path, format_, rows):
-    cifarkit.write(mine := samples.dataset(rows), tmp_path / "out", format_)
+@pytest.mark.parametrize("count", [0, 10_001])
+def test_an_empty_dataset_and_one_larger_than_a_batch_file(tmp_path, format_, count):
+    cifarkit.write(mine := samples.dataset(count), tmp_path / "out", format_)
     same(cifarkit.read(tmp_path / "out"), mine)
 
 

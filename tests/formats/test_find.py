@@ -34,7 +34,7 @@ def test_the_hubs_converted_layout_in_shards(tiny10, tmp_path):
         "train/0001.parquet": tiny10.train[7:],
         "test/0000.parquet": tiny10.test,
     }
-    samples.folder(tmp_path, {name: rows.parquet() for name, rows in parts.items()})
+    samples.folder(tmp_path, {name: data.parquet() for name, data in parts.items()})
     samples.folder(tmp_path, {"test_predictions.parquet": b"", "train-labels.parquet": b""})
     tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path))
 
@@ -125,7 +125,7 @@ def test_read_keeps_the_stored_order(tiny10, read):
     samples.assert_holds(read(tiny10.files("parquet"), "train"), stored.images, stored.labels)
 
 
-def test_a_second_download_adds_no_rows(tiny10, read):
+def test_a_second_download_adds_no_images(tiny10, read):
     files = tiny10.files("binary")
     files["data_batch_2 (1).bin"] = files.pop("data_batch_2.bin")
     files["data_batch_3 (1).bin"] = files["data_batch_3.bin"]
@@ -143,7 +143,7 @@ def test_a_second_download_adds_no_rows(tiny10, read):
         ("test/0000.pkl", "test.bak/0000.pkl"),
     ],
 )
-def test_a_lookalike_adds_no_rows_and_gets_a_note(tiny10, read, caplog, own, other):
+def test_a_lookalike_adds_no_images_and_gets_a_warning(tiny10, read, caplog, own, other):
     assert len(read({own: tiny10.test.python(), other: tiny10.test[:3].python()}, "test")) == 10
     assert len(caplog.messages) == 1
 
@@ -200,7 +200,7 @@ def test_an_archive_beside_what_it_unpacked_to_is_one_copy(tiny10, tmp_path):
     assert len(cifarkit.read(tmp_path, "test")) == 10
 
 
-def test_other_pickles_and_pictures_are_passed_over_with_a_note(tiny10, read, caplog):
+def test_other_pickles_and_images_are_skipped_with_a_warning(tiny10, read, caplog):
     plot = samples.png(Image.new("RGB", (640, 480)))
     others = {"runs/model.pkl": pickle.dumps({"w": 1}), "x/a/1.png": plot, "x/b/2.png": plot}
     assert len(read(tiny10.files("binary") | others, "test")) == 10
@@ -214,7 +214,7 @@ def test_other_pickles_and_pictures_are_passed_over_with_a_note(tiny10, read, ca
         (["train-00000-of-00003.bin", "train-00001-of-00003.bin"], "3 files of train is missing"),
     ],
 )
-def test_a_lost_file_is_no_smaller_dataset(tiny10, read, names, words):
+def test_a_lost_file_is_not_read_as_a_smaller_dataset(tiny10, read, names, words):
     files = dict.fromkeys(names, tiny10.test.binary())
     with pytest.raises(NotFoundError, match=words):
         read(files)
@@ -282,10 +282,10 @@ def test_each_path_that_the_advice_names_leads_to_one_copy(tmp_path, first, seco
     assert sorted(len(cifarkit.read(path, "train")) for path in paths) == [7, 9]
 
 
-def test_a_note_names_another_path_than_the_one_that_was_read(tiny10, tmp_path, caplog):
-    rows = samples.Split(samples.pixels(3), np.arange(3), None)
-    arrays = other_tools.npy_pair("test", rows, tiny10.classes)
-    arrays |= other_tools.npy_pair("train", rows[:2], tiny10.classes)
+def test_a_warning_names_another_path_than_the_one_that_was_read(tiny10, tmp_path, caplog):
+    data = samples.Split(samples.pixels(3), np.arange(3), None)
+    arrays = other_tools.npy_pair("test", data, tiny10.classes)
+    arrays |= other_tools.npy_pair("train", data[:2], tiny10.classes)
     path = samples.folder(tmp_path / "out", tiny10.files("binary") | arrays)
     lengths = [len(cifarkit.read(path, "test"))]
     lengths += [len(cifarkit.read(each, "test")) for each in named_paths(caplog.text, tmp_path)]

@@ -108,7 +108,7 @@ def test_a_pickle_that_claims_too_much(refuses, content):
     refuses(content, "not a readable pickle")
 
 
-def test_a_pickle_that_makes_much_of_little(refuses, small_limits):
+def test_a_pickle_bomb_is_refused(refuses, small_limits):
     refuses(gzip.compress(header("a.pkl", 10**6) + b"\x80\4}" + b"\x8f" * 10**6), "limit")
     again = (
         b"c_codecs\nencode\nq\0X" + struct.pack("<I", 10**5) + b"a" * 10**5 + b"Vlatin1\n\x86q\1"
@@ -124,7 +124,7 @@ def test_a_huge_image_is_not_decoded(read, side):
         read({"cat/a.png": content})
 
 
-def test_nesting(read, refuses):
+def test_nested_archives_and_folders_are_limited(read, refuses):
     content = zipped({"cat/a.png": PIXELS})
     for _ in range(2):
         content = zipped({"a.zip": content})
@@ -135,7 +135,7 @@ def test_nesting(read, refuses):
         read({"a/" * 8 + "cat/a.png": PIXELS})
 
 
-def test_files_and_bytes(read, refuses, monkeypatch):
+def test_the_numbers_of_files_and_bytes_are_limited(read, refuses, monkeypatch):
     files = {f"cat/{k}.png": PIXELS for k in range(9)}
     monkeypatch.setattr(limits, "FILES", 8)
     refuses(zipped(files), "over 8 files")

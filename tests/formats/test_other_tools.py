@@ -19,14 +19,14 @@ ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", "20"))
 each_writer = pytest.mark.parametrize("writer", other_tools.WRITERS, ids=lambda w: w.__name__)
 
 
-def few_rows(count=3, seed=0):
+def small_split(count=3, seed=0):
     labels = np.random.default_rng(seed).permutation(10)[:count]
-    return samples.Split(other_tools.pictures(count, seed), labels, None)
+    return samples.Split(other_tools.smooth_images(count, seed), labels, None)
 
 
 @each_writer
 def test_it_opens_with_read_load_verify_and_convert(monkeypatch, tmp_path, capsys, writer):
-    monkeypatch.setattr(samples, "pixels", other_tools.pictures)  # Flat noise shows no order.
+    monkeypatch.setattr(samples, "pixels", other_tools.smooth_images)  # Flat noise shows no order.
     tiny10 = samples.substitute(monkeypatch, "cifar10")
     source = samples.folder(tmp_path / "in", other_tools.both_splits(writer, tiny10))
     test = cifarkit.read(source, "test")
@@ -41,9 +41,9 @@ def test_it_opens_with_read_load_verify_and_convert(monkeypatch, tmp_path, capsy
 
 @each_writer
 def test_it_opens_inside_an_archive(tiny10, tmp_path, writer):
-    rows = few_rows()
-    source = samples.archive(tmp_path / "a.tgz", writer("test", rows, tiny10.classes))
-    samples.assert_holds(cifarkit.read(source, "test"), rows.images, rows.labels)
+    data = small_split()
+    source = samples.archive(tmp_path / "a.tgz", writer("test", data, tiny10.classes))
+    samples.assert_holds(cifarkit.read(source, "test"), data.images, data.labels)
 
 
 @pytest.mark.parametrize(
@@ -53,16 +53,16 @@ def test_any_dataset_keeps_its_own_classes(read, name):
     for seed in range(ROUNDS // 4):
         rng = np.random.default_rng(seed)
         classes = rng.permutation(["red_fox", "owl", "café", "b2", "zebra", "ant", "yak"]).tolist()
-        rows = few_rows(rng.integers(2, 9), seed)
-        rows.labels = np.resize(rng.permutation(7), len(rows.labels))
-        dataset = read(getattr(other_tools, name)("test", rows, classes))
-        samples.assert_holds(dataset, rows.images, rows.labels, classes)
+        data = small_split(rng.integers(2, 9), seed)
+        data.labels = np.resize(rng.permutation(7), len(data.labels))
+        dataset = read(getattr(other_tools, name)("test", data, classes))
+        samples.assert_holds(dataset, data.images, data.labels, classes)
 
 
 @each_writer
-def test_random_damage_gives_an_error_or_the_right_rows(tiny10, tmp_path, writer):
-    rows, rng = few_rows(), np.random.default_rng(0)
-    files = writer("test", rows, tiny10.classes)
+def test_random_damage_gives_an_error_or_the_right_images(tiny10, tmp_path, writer):
+    data, rng = small_split(), np.random.default_rng(0)
+    files = writer("test", data, tiny10.classes)
     samples.folder(tmp_path, files)
     names = [name for name, content in files.items() if len(content) > 1500]
     # These hold pixels or labels with no checksum, so a changed byte need only not crash.
@@ -78,7 +78,7 @@ def test_random_damage_gives_an_error_or_the_right_rows(tiny10, tmp_path, writer
             refused += 1
         else:
             if is_cut or not is_unchecked:
-                samples.assert_holds(dataset, rows.images, rows.labels)
+                samples.assert_holds(dataset, data.images, data.labels)
         (tmp_path / name).write_bytes(content)
     assert refused
 
@@ -133,7 +133,7 @@ def test_what_datasets_itself_writes(tiny100, tmp_path, monkeypatch):
 )
 def test_the_official_batches_beside_it_go_first(tiny10, read, caplog, writer):
     batches = {f"cifar10/cifar-10-batches-py/{n}": c for n, c in tiny10.files("python").items()}
-    dataset = read(writer("test", few_rows(), tiny10.classes) | batches, "test")
+    dataset = read(writer("test", small_split(), tiny10.classes) | batches, "test")
     samples.assert_holds(dataset, tiny10.test.images, tiny10.test.labels)
     assert "Give that path" in caplog.text
 
@@ -150,14 +150,14 @@ def test_a_checkpoint_does_not_hide_an_archive(tiny10, tmp_path):
 @pytest.mark.parametrize("name", ["data_batch_3.gz", "download"])
 @pytest.mark.parametrize("edition", ["binary", "python", "parquet"])
 def test_one_gzipped_file(read, edition, name):
-    rows = few_rows()
-    dataset = read({name: gzip.compress(getattr(rows, edition)())}, at=name)
-    samples.assert_holds(dataset, rows.images, rows.labels)
+    data = small_split()
+    dataset = read({name: gzip.compress(getattr(data, edition)())}, at=name)
+    samples.assert_holds(dataset, data.images, data.labels)
 
 
 @pytest.mark.parametrize("writer", [other_tools.tfds, other_tools.webdataset_by_name])
-def test_a_lost_shard_is_no_smaller_dataset(tiny10, read, writer):
-    first, second, _ = (files := writer("test", few_rows(), tiny10.classes))
+def test_a_lost_shard_is_not_read_as_a_smaller_dataset(tiny10, read, writer):
+    first, second, _ = (files := writer("test", small_split(), tiny10.classes))
     files[second.replace("00001", "00002").replace("-of-00002", "-of-00003")] = files.pop(second)
     files[first.replace("-of-00002", "-of-00003")] = files.pop(first)
     with pytest.raises(NotFoundError, match="is missing"):
@@ -169,15 +169,15 @@ def test_a_lost_shard_is_no_smaller_dataset(tiny10, read, writer):
     ["cifar_{k}.tar", "test-{k:05}-of-00002.tar", "test/{k:02}.tar.gz", "shard-{k:06}.tar"],
 )
 def test_shards_under_other_names(tiny10, read, pattern):
-    rows = few_rows()
-    dataset = read(other_tools.webdataset("test", rows, tiny10.classes, pattern))
-    samples.assert_holds(dataset, rows.images, rows.labels)
+    data = small_split()
+    dataset = read(other_tools.webdataset("test", data, tiny10.classes, pattern))
+    samples.assert_holds(dataset, data.images, data.labels)
 
 
 def test_gzipped_shards_with_no_suffix_for_it(tiny10, read):
-    files = other_tools.tfds("test", rows := few_rows(), tiny10.classes)
+    files = other_tools.tfds("test", data := small_split(), tiny10.classes)
     files |= {name: gzip.compress(content) for name, content in files.items() if "-of-" in name}
-    samples.assert_holds(read(files), rows.images, rows.labels, tiny10.classes)
+    samples.assert_holds(read(files), data.images, data.labels, tiny10.classes)
 
 
 HDF5 = b"\x89HDF\r\n\x1a\n" + bytes(600)

@@ -18,8 +18,8 @@ NPZ = samples.npz(x_test=IMAGES, y_test=Y)
 SOUND = {"b/test.bin": samples.Split(IMAGES[:2], Y[:2], None).binary()}
 
 
-def table(rows):
-    return text([("id", "label"), *((k, Y[k]) for k in rows)])
+def table(ids):
+    return text([("id", "label"), *((k, Y[k]) for k in ids)])
 
 
 def without(files, *names):
@@ -96,13 +96,13 @@ def test_another_dataset_does_not_stand_in_for_a_damaged_one(read, split, name, 
     assert len(read(SOUND | {name: content}, split, at="b/test.bin")) == 2
 
 
-def test_a_cut_file_that_is_named_for_the_set_may_have_the_split(read):
+def test_a_truncated_file_that_is_named_for_the_set_may_have_the_split(read):
     with pytest.raises(FormatError, match=r"cifar10\.npz"):
         read(SOUND | {"cifar10.npz": NPZ[:-50]}, "test")
 
 
 @pytest.mark.parametrize("split", [None, "test"])
-def test_files_that_are_no_dataset_are_passed_over(read, split):
+def test_files_that_are_not_a_dataset_are_skipped(read, split):
     strays = {
         "1/config.pkl": pickle.dumps({"classes": 10}),
         "2/object.pkl": pickle.dumps(Path()),

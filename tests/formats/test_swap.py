@@ -24,8 +24,8 @@ NEW = cifarkit.Dataset(samples.pixels(6, 2), [1, 0, 1, 0, 0, 1], ["x", "y"])
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    def batch_files(split, rows, suffix, coarse):
-        return {f"data_batch_{k // 2 + 1}{suffix}": slice(k, k + 2) for k in range(0, rows, 2)}
+    def batch_files(split, count, suffix, coarse):
+        return {f"data_batch_{k // 2 + 1}{suffix}": slice(k, k + 2) for k in range(0, count, 2)}
 
     monkeypatch.setattr(writers, "batch_files", batch_files)
     monkeypatch.setattr(os, "fsync", lambda handle: None)
@@ -166,8 +166,8 @@ def test_an_overwrite_at_any_step_of_a_read_gives_no_mix(tmp_path, format_, firs
 
 @pytest.mark.parametrize("name", ["mine.bin", "mine.pkl"])
 def test_a_file_that_another_program_is_writing_is_not_called_damaged(tmp_path, name):
-    rows = samples.Split(NEW.images, NEW.labels, None)
-    content = rows.binary() if name == "mine.bin" else rows.python()
+    data = samples.Split(NEW.images, NEW.labels, None)
+    content = data.binary() if name == "mine.bin" else data.python()
     (path := tmp_path / name).write_bytes(content[:3073])
 
     def go_on_writing(step):

@@ -28,11 +28,11 @@ POLICY = [T.RandomCrop(32, 4), T.TrivialAugmentWide(), T.RandomErasing()]
     ],
 )
 def test_the_default_collate_gives_a_loaders_batch_for_torchs_next_seed(options):
-    rows = [7, 49, 7, 0, 23]
+    indices = [7, 49, 7, 0, 23]
     torch.manual_seed(3)
     seed = int(torch.empty((), dtype=torch.int64).random_())
-    expected = cifarkit.torch.Loader(DATASET.select(rows), 5, seed=seed, **options).batch(0, 0)
-    batches = iter(DataLoader(AugmentedDataset(DATASET, **options), batch_sampler=[rows]))
+    expected = cifarkit.torch.Loader(DATASET.select(indices), 5, seed=seed, **options).batch(0, 0)
+    batches = iter(DataLoader(AugmentedDataset(DATASET, **options), batch_sampler=[indices]))
     torch.manual_seed(3)
     torch.testing.assert_close(next(batches), expected, rtol=0, atol=0)
 
@@ -58,7 +58,7 @@ def test_keys_make_dicts():
 def test_inside_subset_and_random_split_a_batch_is_one_call(monkeypatch):
     data, calls = AugmentedDataset(DATASET, dtype="uint8", with_ids=True), []
     fetch = data.__getitems__
-    data.__getitems__ = lambda rows: calls.append(rows) or fetch(rows)
+    data.__getitems__ = lambda indices: calls.append(indices) or fetch(indices)
     part, _ = torch.utils.data.random_split(torch.utils.data.Subset(data, range(10, 40)), [20, 10])
     ((images, labels, ids),) = DataLoader(part, 20)
     assert calls == [ids.tolist()] == [[10 + k for k in part.indices]]
@@ -69,7 +69,7 @@ METHODS = sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_workers_draw_apart_and_repeat_with_the_seed(method):
+def test_workers_draw_different_numbers_that_the_seed_reproduces(method):
     def job(method, quickest):
         import torch
 
@@ -89,7 +89,7 @@ def test_workers_draw_apart_and_repeat_with_the_seed(method):
     assert (first, len({*first, *other})) == (again, 16)
 
 
-def test_a_row_twice_in_a_batch_is_augmented_twice():
+def test_an_image_twice_in_a_batch_is_augmented_twice():
     items = AugmentedDataset(DATASET, augment=EVERYTHING).__getitems__([3] * 8)
     assert len({image.numpy().tobytes() for image, _ in items}) == 8
 
@@ -195,8 +195,8 @@ def test_the_hugging_face_trainer_resumes_in_mid_epoch():
             return runs
 
         keys, (images, labels) = ("pixel_values", "labels", "ids"), DATASET.arrays()
-        rows = zip(torch.from_numpy(images), labels.tolist(), range(50), strict=True)
-        sets = [[dict(zip(keys, row, strict=True)) for row in rows]]
+        items = zip(torch.from_numpy(images), labels.tolist(), range(50), strict=True)
+        sets = [[dict(zip(keys, item, strict=True)) for item in items]]
         for augment in (None, EVERYTHING):
             sets.append(
                 cifarkit.torch.AugmentedDataset(DATASET, augment=augment, with_ids=True, keys=keys)

@@ -49,7 +49,7 @@ def test_these_uses_cover_every_image(found):
         assert sorted(found[name][0] + found[name][1]) == EVERY_ID, name
 
 
-def test_these_uses_are_refused_with_the_way_out(found):
+def test_these_uses_are_refused_with_advice(found):
     for name, words, ranks in [
         ("seed_plus_rank", "same seed= on all ranks", 1),
         ("seed_plus_rank_in_numpy_with_a_sampler", "same seed= on all ranks", 1),

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from batches import DX, DY, EVERYTHING, FLIP, LARGER, ROW, augment_draws, bits, training
+from batches import DX, DY, EVERYTHING, FLIP, INDEX, LARGER, augment_draws, bits, training
 from cifarkit import Augment, Normalize
 
 torch = pytest.importorskip("torch")
@@ -22,10 +22,10 @@ def test_given_the_draws_the_images_are_torchvisions(pad):
     loader = tensors(LARGER, 1700, augment=augment, dtype="uint8")
     ((raw, _, _),) = loader
     ((floats, _, _),) = tensors(LARGER, 1700, augment=augment, normalize=normalize)
-    draws = augment_draws(loader)[:, [ROW, DY, DX, FLIP]]
+    draws = augment_draws(loader)[:, [INDEX, DY, DX, FLIP]]
     assert len(np.unique(draws[:, 1:], axis=0)) == 162
-    for k, (row, dy, dx, flip) in enumerate(draws.tolist()):
-        image = functions.to_pil_image(torch.from_numpy(LARGER[row][0]))
+    for k, (index, dy, dx, flip) in enumerate(draws.tolist()):
+        image = functions.to_pil_image(torch.from_numpy(LARGER[index][0]))
         image = functions.pad(image, 4, padding_mode=pad.replace("zeros", "constant"))
         image = functions.crop(image, 4 + dy, 4 + dx, 32, 32)
         image = functions.hflip(image) if flip else image
@@ -126,7 +126,7 @@ def test_a_world_size_with_no_rank_is_not_taken_for_rank_0():
         list(tensors(world_size=2))
 
 
-def test_a_dataloaders_arguments_are_answered_and_a_subclass_may_take_them():
+def test_a_dataloaders_arguments_get_advice_and_a_subclass_may_take_them():
     class Tolerant(cifarkit.torch.Loader):
         def __init__(self, *args, num_workers=0, **options):
             super().__init__(*args, **options)

@@ -19,7 +19,7 @@ def test_three_ranks_under_torchrun_train_and_evaluate_as_one_process():
     python(job)
 
     single, *ranks = (torch.load(f"rank-{rank}.pt") for rank in ("none", 0, 1, 2))
-    assert sorted(row for rank in ranks for row in rank["seen"]) == list(range(50))
+    assert sorted(index for rank in ranks for index in rank["seen"]) == list(range(50))
     assert single["totals"][2] == 50
     for rank in ranks:
         assert rank["alone"] == 50
@@ -128,8 +128,8 @@ def test_jax_compiles_once_and_its_arrays_outlive_later_batches():
 
         loader = training(LARGER, 64, layout="NHWC", pad_last=True)
         kept = [(jax.device_put(x), x.copy()) for x, _, _ in loader]
-        rows = sum(int(count(x, y)) for x, y, _ in loader)
-        return shapes, rows, all(bool((held == copy).all()) for held, copy in kept)
+        seen = sum(int(count(x, y)) for x, y, _ in loader)
+        return shapes, seen, all(bool((held == copy).all()) for held, copy in kept)
 
     assert apart(job) == [[[64, 32, 32, 3]], 1700, True]
 

@@ -46,7 +46,7 @@ def test_it_is_compiled_once(fetch, capability):
     assert fetch(capability) == (binary, False)
 
 
-def test_all_that_decides_it_is_in_the_key(fetch, cache, monkeypatch):
+def test_the_cache_key_covers_everything_that_affects_the_binary(fetch, cache, monkeypatch):
     def as_another_build(texts, architecture):
         return inner(texts, architecture).replace(b"Build ID: ", b"Build ID: 1")
 
@@ -88,7 +88,7 @@ def test_a_cache_that_cannot_be_written_is_still_read(fetch, cache, monkeypatch)
     assert [fetch(89)[1], fetch(89)[1], len(files(cache))] == [True, True, 1]
 
 
-def test_things_in_its_way_cost_only_time(fetch, cache):
+def test_a_blocked_cache_path_only_causes_recompiling(fetch, cache):
     cache.write_text("a file, where the folder should be")
     binary, _ = fetch()
     cache.unlink()

@@ -20,7 +20,7 @@ from cifarkit._batches.loader import gpu as builder  # noqa: E402
 from cifarkit._batches.transforms.instructions import CPU_ONLY, Op  # noqa: E402
 from gpu.comparing import assert_as_on_the_cpu, describe, loader, tensors_of  # noqa: E402
 
-STEPS = [T.Views(T.TrivialAugmentWide(), T.Resize(96)), T.MixUp()]
+AUGMENT = [T.Views(T.TrivialAugmentWide(), T.Resize(96)), T.MixUp()]
 SWITCH = "CIFARKIT_GPU_KERNEL=0"
 
 
@@ -47,9 +47,9 @@ def test_the_self_check_has_every_instruction():
 
 
 def test_state_moves_between_devices(gpu, data):
-    expected, found, state = on_the_cpu(data, augment=STEPS), [], None
+    expected, found, state = on_the_cpu(data, augment=AUGMENT), [], None
     for device in ("cuda", "cpu", "cuda"):
-        batches = loader(data, device=device, augment=STEPS)
+        batches = loader(data, device=device, augment=AUGMENT)
         batches.load_state_dict(state or batches.state_dict())
         found += describe(islice(batches, 2))
         state = batches.state_dict()
@@ -58,7 +58,7 @@ def test_state_moves_between_devices(gpu, data):
 
 
 def test_each_tensor_has_memory_of_its_own(gpu, data):
-    tensors = [tensor for batch in loader(data, augment=STEPS) for tensor in tensors_of(batch)]
+    tensors = [tensor for batch in loader(data, augment=AUGMENT) for tensor in tensors_of(batch)]
     assert len({tensor.data_ptr() for tensor in tensors}) == len(tensors) == 4 * 7
     assert all(tensor.untyped_storage().nbytes() == tensor.nbytes for tensor in tensors)
 
@@ -94,13 +94,13 @@ def test_a_long_epoch_is_drawn_a_chunk_at_a_time(stand_in, data):
 
 
 def test_an_idle_loader_holds_nothing_but_the_dataset(stand_in, data):
-    batches = loader(data, augment=STEPS)
+    batches = loader(data, augment=AUGMENT)
     assert sum(1 for _ in batches) == 7
     next(iter(batches))
     assert torch.cuda.memory_allocated() == data._storage.images.nbytes
 
 
-@pytest.mark.parametrize("augment", [STEPS, T.PerImage(darker)], ids=["device", "host"])
+@pytest.mark.parametrize("augment", [AUGMENT, T.PerImage(darker)], ids=["device", "host"])
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_an_epoch_never_waits_for_the_gpu(gpu, data, augment):
     batches = loader(data, augment=augment)
@@ -127,21 +127,21 @@ def test_a_chunk_is_one_pinned_upload_and_a_view_is_one_launch(stand_in, monkeyp
 
 def test_each_batch_goes_to_the_stream_that_is_current(gpu, data):
     streams, found = [torch.cuda.Stream() for _ in range(3)], []
-    batches = iter(loader(data, augment=STEPS))
+    batches = iter(loader(data, augment=AUGMENT))
     for step in range(7):
         with torch.cuda.stream(streams[step % 3]):
             found += describe([next(batches)])
-    assert found == on_the_cpu(data, augment=STEPS)
+    assert found == on_the_cpu(data, augment=AUGMENT)
 
 
 def test_threads_can_begin_together(gpu, data):
     with ThreadPoolExecutor(3) as pool:
-        found = list(pool.map(lambda _: describe(loader(data, augment=STEPS)), range(3)))
-    assert found == [on_the_cpu(data, augment=STEPS)] * 3
+        found = list(pool.map(lambda _: describe(loader(data, augment=AUGMENT)), range(3)))
+    assert found == [on_the_cpu(data, augment=AUGMENT)] * 3
 
 
 def test_a_gpu_that_is_not_the_current_one(second_gpu, data):
-    assert_as_on_the_cpu(data, device="cuda:1", augment=STEPS)
+    assert_as_on_the_cpu(data, device="cuda:1", augment=AUGMENT)
     assert torch.cuda.current_device() == 0
 
 
@@ -171,7 +171,7 @@ def test_making_and_opening_a_loader_touch_no_gpu(stand_in, data, monkeypatch):
 def test_the_kernel_is_compiled_and_checked_once(stand_in, data):
     list(first := loader(data))
     compilations, waits = binaries.binary_for.cache_info().misses, stand_in.waits
-    list(first.replace(dtype="float16", augment=STEPS))
+    list(first.replace(dtype="float16", augment=AUGMENT))
     assert stand_in.waits == waits
     list(loader(data, device="cuda:1"))
     assert stand_in.waits == waits + 3  # The self-check, its pixels, and the dataset's.
@@ -211,8 +211,8 @@ def falls_back(data, caplog):
     """Asserts that the batches are right, and that one warning and the route have these words."""
 
     def assert_it(*words):
-        batches = loader(data, augment=STEPS)
-        assert describe(batches) == on_the_cpu(data, augment=STEPS)
+        batches = loader(data, augment=AUGMENT)
+        assert describe(batches) == on_the_cpu(data, augment=AUGMENT)
         batches.batch(1, 0)
         (warning,) = caplog.messages
         assert batches.route.built_on == "host"
@@ -241,12 +241,12 @@ def test_without_nvrtc(stand_in, uncached, falls_back, monkeypatch):
     falls_back("libnvrtc.so", "pip install")
 
 
-def test_when_compiling_fails(stand_in, uncached, falls_back, monkeypatch):
+def test_it_falls_back_if_compiling_fails(stand_in, uncached, falls_back, monkeypatch):
     monkeypatch.setattr(compiler, "sources", lambda: {"kernel.cu": b"#error no such luck"})
     falls_back("NVRTC_ERROR_COMPILATION", "no such luck")
 
 
-def test_when_one_bit_differs(stand_in, falls_back, monkeypatch):
+def test_it_falls_back_if_one_bit_differs_in_the_self_check(stand_in, falls_back, monkeypatch):
     def faulty(job, *sizes):
         run_grid(job, *sizes)
         if job.width == 40:
@@ -260,7 +260,7 @@ def test_when_one_bit_differs(stand_in, falls_back, monkeypatch):
 def test_the_switch_keeps_the_device_and_builds_on_the_host(stand_in, data, monkeypatch, caplog):
     monkeypatch.setenv(*SWITCH.split("="))
     monkeypatch.delattr(binaries, "binary_for")
-    assert_as_on_the_cpu(data, built_on="host", augment=STEPS)
+    assert_as_on_the_cpu(data, built_on="host", augment=AUGMENT)
     batches = loader(data)
     assert batches.route.reason == "CIFARKIT_GPU_KERNEL is 0"
     assert [tensor.gpu for tensor in batches.batch(0, 0)] == [0] * 3
@@ -268,7 +268,7 @@ def test_the_switch_keeps_the_device_and_builds_on_the_host(stand_in, data, monk
 
 
 @pytest.mark.parametrize("when", ["route", "self-check", "batch"])
-def test_a_fault_names_the_switch(stand_in, data, monkeypatch, when):
+def test_a_gpu_error_says_how_to_switch_the_kernel_off(stand_in, data, monkeypatch, when):
     def faulty(*_):
         raise fault
 
@@ -286,7 +286,7 @@ def test_a_loader_keeps_its_kernel_in_the_cache(stand_in, uncached, data, cache,
     assert loader(data).route.built_on == "device"
     assert len(list(cache.glob("cuda-kernels.cifarkit/sm_90-*.kernel"))) == 1
     monkeypatch.delattr(compiler, "compile_kernel")
-    assert_as_on_the_cpu(data, device="cuda:1", augment=STEPS)
+    assert_as_on_the_cpu(data, device="cuda:1", augment=AUGMENT)
 
 
 def test_cuda_bindings_reach_the_driver(build_stand_in):

@@ -72,12 +72,12 @@ def test_wrong_buffers_are_refused(native, change, words):
 
 
 @pytest.mark.parametrize(
-    ("out", "row", "words"),
+    ("out", "index", "words"),
     [((2, 3072), 0, "one image"), ((3071,), 0, "whole images"), ((3072,), 5, "out of range")],
 )
-def test_one_image_is_checked_too(native, out, row, words):
+def test_one_image_is_checked_too(native, out, index, words):
     with pytest.raises(ValueError, match=words):
-        cpu.kernel_for(cpu.NO_PROGRAM, FLOATS).render_one(np.empty(out, "f4"), IMAGES, row, 0)
+        cpu.kernel_for(cpu.NO_PROGRAM, FLOATS).render_one(np.empty(out, "f4"), IMAGES, index, 0)
 
 
 def render_with_torch_rng(out, engine=None, conversion=FLOATS):
@@ -136,7 +136,7 @@ def test_floats_are_kept_only_from_a_float32_tensor_of_the_kernels_size(native, 
     assert np.array_equal(out, image.mT)
 
 
-def test_no_address_is_taken_on_trust(native):
+def test_a_raw_address_or_a_wrong_buffer_is_refused(native):
     out, engine = np.empty((3, 32, 32), "f4"), np.zeros(629, "u4")
     assert render_with_torch_rng(out, engine) == 0
     for wrong in (out.ctypes.data, None, out.astype("u1"), out[:2], np.empty((2, 3072), "f4")):

@@ -81,8 +81,8 @@ def test_every_draw_is_pad_then_crop_then_flip(name, mode, reach):
     plan = every_draw(range(-reach, reach + 1))
     padded = np.pad(IMAGES, [(0, 0), (0, 0), (reach, reach), (reach, reach)], mode)
     out = render(name, crop_draws(plan, reflect=mode == "reflect"))
-    for image, (row, dy, dx, flip, *_) in zip(out, plan, strict=True):
-        crop = padded[row, :, reach + dy :, reach + dx :][:, :32, :32]
+    for image, (index, dy, dx, flip, *_) in zip(out, plan, strict=True):
+        crop = padded[index, :, reach + dy :, reach + dx :][:, :32, :32]
         assert np.array_equal(image, crop[:, :, ::-1] if flip else crop)
 
 
@@ -133,7 +133,7 @@ def test_a_box_blur_of_any_width(name, size):
 
 
 @pytest.mark.parametrize("name", COMPILED)
-def test_a_blend_by_a_factor_beside_a_fraction(name):
+def test_a_blend_by_a_factor_close_to_a_simple_fraction(name):
     """Those are the factors that 16 bits could get wrong. Each image has every difference."""
     rng, count = np.random.default_rng(0), 20 * ROUNDS
     images = np.repeat(np.uint8([0, 1, 77, 128, 200, 255]), 3 * 33 * 33).reshape(-1, 3, 33, 33)
@@ -241,7 +241,7 @@ def test_a_number_out_of_range_is_refused(name, instruction):
         single_draws((Op.ERASE,), (Op.HFLIP,)),
         single_draws(VALID[0], (Op.ERASE,), (Op.HFLIP,)),
         single_draws((Op.CALL, 0, 0)),
-        *[single_draws()._replace(rows=np.array([row])) for row in (-1, 5, 2**62)],
+        *[single_draws()._replace(rows=np.array([index])) for index in (-1, 5, 2**62)],
     ],
 )
 def test_instructions_that_do_not_fit_together_are_refused(name, draws):

@@ -61,11 +61,11 @@ def test_each_image_takes_its_own_way_through_loops_and_cases():
     out.emit(Op.VFLIP, out.statement(ScalarOp.IS_ODD, out.input(Input.ROW)), 0, chosen)
     program = out.build()
     assert program.max_instructions == 3
-    for row, drawn in enumerate(draw_with_each_kernel(program, samples(200))):
+    for index, drawn in enumerate(draw_with_each_kernel(program, samples(200))):
         number = int(drawn[0, 3])
         assert drawn[:, 0].tolist() == [Op.HUE] * number + [Op.VFLIP] + [Op.SKIP] * (2 - number)
         assert drawn[:number, 1].tolist() == drawn[:number, 2].tolist()
-        assert drawn[number, 1] == row % 2
+        assert drawn[number, 1] == index % 2
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
@@ -134,7 +134,7 @@ def with_other_strides(chw, rng):
 def test_sources_of_any_size_at_any_strides(seed):
     rng = np.random.default_rng(seed)
     size = [int(rng.choice([1, 2, 31, 32, 32, 33, 96, 512, rng.integers(1, 99)])) for _ in range(2)]
-    chw, rows = rng.integers(0, 256, (2, 3, *size), np.uint8), np.array([1, 0, 1])
+    chw, indices = rng.integers(0, 256, (2, 3, *size), np.uint8), np.array([1, 0, 1])
     first = [
         T.RandomCrop(32, 3, True),
         T.RandomResizedCrop((40, 24), interpolation="bicubic"),
@@ -150,14 +150,14 @@ def test_sources_of_any_size_at_any_strides(seed):
     to = Conversion(("NCHW", "NHWC")[seed // 6 % 2], dtype, None, None)
     program, to = program_of(step, spec), to.with_size(step._output_spec(spec).size)
     expected = np.empty((3, *to.shape), to.dtype)
-    cpu.NumpyKernel(program, to).draw_and_render([expected], chw, rows, samples(3, seed))
+    cpu.NumpyKernel(program, to).draw_and_render([expected], chw, indices, samples(3, seed))
     for kind in cpu.KERNELS.values():
         kernel, out, images = (
             kind(program, to),
             np.empty_like(expected),
             with_other_strides(chw, rng),
         )
-        kernel.draw_and_render([out], images, rows, samples(3, seed))
+        kernel.draw_and_render([out], images, indices, samples(3, seed))
         assert out.tobytes() == expected.tobytes()
         if kernel.render_one:
             kernel.render_one(alone := np.empty_like(out[0]), images[1], 0, seed)

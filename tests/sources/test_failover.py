@@ -172,7 +172,7 @@ def test_a_slow_source_finishes_when_the_others_fail(tiny10, mirror, impatient):
     assert slow.sent < 1.1 * slow.size
 
 
-def test_the_best_gives_way_when_it_slows_down(tiny10, mirror, impatient, cache):
+def test_the_fastest_source_is_postponed_when_it_slows_down(tiny10, mirror, impatient, cache):
     fading, steady = mirror(), mirror()
     fading.script, fading.usual = [Answer(rate=50_000)], Answer(rate=2_000)
     steady.script = [Answer(rate=20_000)]

@@ -171,7 +171,7 @@ def test_a_bad_setting_is_named_and_ignored(tiny10, hub, monkeypatch, secret, ca
     assert caplog.text.count(f"cifarkit ignores {name}: ") == 1
 
 
-def test_a_rate_window_is_waited_out_when_nothing_else_delivers(
+def test_a_rate_limit_is_waited_out_when_no_other_source_works(
     tiny10, hub, serve, monkeypatch, waits, caplog
 ):
     dead = serve()
@@ -234,7 +234,7 @@ def test_without_pyarrow_the_hub_is_not_asked(tiny10, hub, host, refused, monkey
 
 
 @pytest.mark.parametrize("write", [samples.folder, samples.archive])
-def test_without_pyarrow_a_parquet_copy_is_passed_over(
+def test_without_pyarrow_a_parquet_copy_is_skipped(
     tiny10, host, refused, monkeypatch, tmp_path, caplog, write
 ):
     copy = write(tmp_path / "copy", tiny10.files("parquet"))
@@ -246,7 +246,9 @@ def test_without_pyarrow_a_parquet_copy_is_passed_over(
     assert f"cifarkit skipped {copy}" in note
 
 
-def test_an_earlier_source_spares_the_hubs_checks(tiny10, source, monkeypatch, caplog):
+def test_the_hubs_settings_are_not_checked_if_an_earlier_source_succeeds(
+    tiny10, source, monkeypatch, caplog
+):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     monkeypatch.setenv("HF_TOKEN", "not one word")
     monkeypatch.setenv("CIFARKIT_SOURCES", f"{source},hub")

@@ -94,7 +94,7 @@ def test_the_hubs_cache_as_it_links_its_snapshots(tiny10, fallback):
 
 @pytest.mark.parametrize("root", [".chainer/dataset", "x"])
 def test_chainers_cache(fallback, monkeypatch, root):
-    monkeypatch.setattr(samples, "pixels", other_tools.pictures)  # Flat noise shows no order.
+    monkeypatch.setattr(samples, "pixels", other_tools.smooth_images)  # Flat noise shows no order.
     tiny100 = samples.substitute(monkeypatch, "cifar100")
     arrays = {}
     for name, split in (("train", tiny100.train), ("test", tiny100.test)):
@@ -112,7 +112,7 @@ def test_a_deleted_working_folder(tiny10, fallback, tmp_path, monkeypatch):
     tiny10.assert_is(cifarkit.load("cifar10"))
 
 
-def test_a_damaged_copy_is_passed_over_with_a_note_and_not_changed(tiny10, fallback, caplog):
+def test_a_damaged_copy_is_skipped_with_a_warning_and_not_changed(tiny10, fallback, caplog):
     data = samples.folder(Path.home() / "data", {"cifar-10-python.tar.gz": b"\x1f\x8b\x08"})
     before = samples.snapshot(data)
     tiny10.assert_is(cifarkit.load("cifar10"))

@@ -170,8 +170,8 @@ class Images(torch.utils.data.Dataset):
     def __len__(self):
         return 1200
 
-    def __getitem__(self, row):
-        return self.augment(Image.new("RGB", (32, 32), row))
+    def __getitem__(self, index):
+        return self.augment(Image.new("RGB", (32, 32), index))
 
 if __name__ == "__main__":
     torch.manual_seed(0)

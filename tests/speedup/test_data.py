@@ -109,7 +109,7 @@ def test_the_constructor_keeps_its_signature():
         assert inspect.getfullargspec(datasets.CIFAR10) == expected
 
 
-def test_a_root_that_cannot_be_written_is_no_error(tiny10, source, kind, monkeypatch, caplog):
+def test_a_root_that_cannot_be_written_is_not_an_error(tiny10, source, kind, monkeypatch, caplog):
     def refuse(*_):
         raise CifarError("it is read-only", "")
 
@@ -121,7 +121,7 @@ def test_a_root_that_cannot_be_written_is_no_error(tiny10, source, kind, monkeyp
 
 
 @pytest.mark.parametrize("is_remote", [True, False])
-def test_a_cache_that_cannot_be_written_is_no_error(
+def test_a_cache_that_cannot_be_written_is_not_an_error(
     tiny10, source, kind, cache, server, monkeypatch, is_remote
 ):
     if is_remote:
@@ -133,7 +133,7 @@ def test_a_cache_that_cannot_be_written_is_no_error(
 
 
 @pytest.mark.parametrize("name", ["test_batch", "data_batch_2", "batches.meta"])
-def test_a_download_mends_a_file_and_keeps_the_changed_one(tiny10, folder, kind, name, caplog):
+def test_a_download_repairs_a_file_and_keeps_the_changed_one(tiny10, folder, kind, name, caplog):
     published = samples.contents(folder)
     kept = {}
     for number in (1, 2):
@@ -267,10 +267,10 @@ def test_items_are_torchvisions_whatever_is_edited(source, kind):
 
     def story(dataset, getitem):
         seed_all(0)
-        rows = 0, -1, np.int64(3), 50, slice(2)
+        indices = 0, -1, np.int64(3), 50, slice(2)
         return [
             setattr(dataset, *edit)
-            or [outcome(lambda _, r=row: getitem(dataset, r), 0) for row in rows]
+            or [outcome(lambda _, i=index: getitem(dataset, i), 0) for index in indices]
             for edit in edits
         ]
 

@@ -121,7 +121,7 @@ def test_an_edit_in_place_is_seen(t, change):
         assert story() == expected
 
 
-def test_a_later_step_that_works_in_place_does_not_spoil_a_shorter_run():
+def test_a_later_in_place_transform_does_not_corrupt_a_shorter_segment():
     def make():
         return v1.Compose([v1.ToTensor(), v1.CenterCrop(9), v1.Normalize(MEAN, STD, inplace=True)])
 
@@ -129,7 +129,7 @@ def test_a_later_step_that_works_in_place_does_not_spoil_a_shorter_run():
     assert same_both_ways(make)[""] == 12
 
 
-def test_a_step_that_edits_a_later_one():
+def test_a_transform_that_edits_a_later_one():
     def make():
         solarize = v1.RandomSolarize(0, 1)
         return v1.Compose(
@@ -186,7 +186,7 @@ def loaded(image):
     ],
 )
 @pytest.mark.filterwarnings("ignore")
-def test_any_input(t, given, is_native):
+def test_any_kind_of_input_gives_torchvisions_result(t, given, is_native):
     steps = same_both_ways(lambda: usual(t), lambda: [*map(given, pil_images()[:3])])
     assert (steps == {"": 12}) == is_native
 
@@ -224,7 +224,7 @@ def test_what_torchvision_rejects_raises_its_error_at_the_same_image(step):
     same_both_ways(make, lambda: pil_images() * 30)
 
 
-def test_threads_never_draw_alike_and_lose_no_word():
+def test_threads_neither_repeat_nor_skip_random_numbers():
     pipeline, image = v1.Compose([v1.RandomCrop(32, 200), v1.ToTensor()]), pil_images()[0]
     seed_all(0)
     for _ in range(2000):

@@ -224,16 +224,16 @@ def test_the_usual_recipes_on_real_images(t, name, cifar10):
     quick = fast(pipeline)
     torch.manual_seed(list(usual(t)).index(name) + 100 * (t is v2))
     with counted() as steps:
-        for row in range(IMAGES):
-            image, before = Image.fromarray(images[row % len(images)]), torch.get_rng_state()
+        for k in range(IMAGES):
+            image, before = Image.fromarray(images[k % len(images)]), torch.get_rng_state()
             ours, after = quick(image), torch.get_rng_state()
             torch.set_rng_state(before)
-            assert ours.numpy().tobytes() == pipeline(image).numpy().tobytes(), row
-            assert torch.equal(after, torch.get_rng_state()), row
+            assert ours.numpy().tobytes() == pipeline(image).numpy().tobytes(), k
+            assert torch.equal(after, torch.get_rng_state()), k
     assert steps[""] > 0.5 * sum(steps.values())
 
 
-def test_explain_names_each_step_and_calls_none_of_the_users():
+def test_explain_names_each_transform_and_calls_none_of_the_users():
     def fail(image):
         pytest.fail("it was called")
 

@@ -85,7 +85,7 @@ def test_the_manual_shows_the_report_of_these_counts():
         ({"cutout_seconds": 1e-6, "workers": 0}, "try num_workers=2, which changes seeded"),
     ],
 )
-def test_the_advice(changes, advice):
+def test_the_advice_follows_the_counts(changes, advice):
     assert advice in words(report.format_run(example_counts(**changes)).partition("Advice")[2])
 
 
@@ -97,7 +97,7 @@ def test_long_names_and_reasons_fit_a_terminal():
 
 
 @pytest.mark.parametrize("is_interrupted", [False, True])
-def test_waiting_is_told_from_training(clock, is_interrupted):
+def test_waiting_and_training_are_timed_separately(clock, is_interrupted):
     class Slow:
         def __len__(self):
             return 12

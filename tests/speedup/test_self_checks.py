@@ -63,7 +63,7 @@ def test_what_pillow_fuses_is_native_only_where_it_does_not(make):
     assert (steps.get("", 0) > 6) != PILLOW_FUSES
 
 
-def test_the_probes_fail_for_just_the_operations_that_pillow_does_otherwise():
+def test_the_probes_fail_for_just_the_operations_that_pillow_computes_differently():
     failed = [p.op for p in probes.PROBES if not probes.matches_pillow(p)]
     fused = [Op.CONTRAST, Op.SATURATION, Op.SHARPNESS, Op.WARP, Op.BOX_BLUR]
     goes_across_first = int(Image.__version__.split(".")[0]) < 13

@@ -97,7 +97,7 @@ def test_a_pipeline_whose_images_often_fall_back_keeps_its_processes(monkeypatch
     assert THREADS not in compare(lambda: epoch(loader))
 
 
-def test_without_workers_the_first_images_decide_whether_preparing_pays(monkeypatch):
+def test_without_workers_the_first_images_decide_whether_to_prepare(monkeypatch):
     monkeypatch.setattr(payoff, "IS_IGNORED", False)
     assert compare(lambda: epoch(loader_of(cifar(8), 8))) == set()
     assert compare(lambda: epoch(loader_of(cifar(2000), 50))) == {KERNEL}

@@ -60,12 +60,12 @@ def test_the_batches_are_pinned(name, kernel, synthetic, monkeypatch):
 
 @each_pipeline
 @pytest.mark.parametrize("last", [{}, {"drop_last": True}, {"pad_last": True}], ids=str)
-@pytest.mark.parametrize(("rows", "world_size"), [(50, 2), (40, 3), (37, 4), (5, 4)])
-def test_the_ranks_together_are_the_single_process(augment, last, rows, world_size):
-    dataset = DATASET.select(np.s_[:rows])
-    if rows == 37 and not last:
+@pytest.mark.parametrize(("count", "world_size"), [(50, 2), (40, 3), (37, 4), (5, 4)])
+def test_all_ranks_together_give_the_batches_of_one_process(augment, last, count, world_size):
+    dataset = DATASET.select(np.s_[:count])
+    if count == 37 and not last:
         dataset = DATASET.select(np.s_[:41])
-    if rows == 5 and "drop_last" in last:
+    if count == 5 and "drop_last" in last:
         dataset = DATASET.select(np.s_[:17])
     expected = list(loader(augment, 12, dataset, **last))
     for rank in range(world_size):
@@ -131,7 +131,7 @@ def test_padding_is_black_and_has_no_label():
     np.testing.assert_allclose(labels[:2].sum(axis=1), 1, atol=1e-6)
 
 
-def test_an_image_is_mixed_with_the_previous_row_as_its_label_is():
+def test_an_image_is_mixed_with_the_previous_image_as_its_label_is():
     flat = np.repeat(np.arange(10, dtype=np.uint8) * 25, 3072).reshape(10, 3, 32, 32)
     dataset = cifarkit.Dataset(flat, range(10), list("abcdefghij"))
     batches = loader(T.RandomApply([MIXING]), 4, dataset)
@@ -148,7 +148,7 @@ def test_an_image_is_mixed_with_the_previous_row_as_its_label_is():
     assert 20 < unmixed < 45
 
 
-def test_num_classes_sets_the_width_and_a_lone_row_is_its_own_partner():
+def test_num_classes_sets_the_width_and_a_lone_image_is_its_own_partner():
     ((images, labels),) = Loader(DATASET.select([3]), 8, seed=0, augment=T.CutMix(num_classes=12))
     assert np.array_equal(images, DATASET.select([3]).arrays()[0])
     np.testing.assert_allclose(labels, np.eye(12)[DATASET.labels[3:4]], 1e-6)
@@ -166,7 +166,7 @@ def test_views_share_the_transforms_before_them_and_draw_their_own():
     assert isinstance(loader(T.Views(crop)).batch(0, 0)[0], tuple)
 
 
-def test_a_draw_belongs_to_the_place_in_the_epoch_and_to_the_transform():
+def test_a_draw_depends_on_the_position_in_the_epoch_and_on_the_transform():
     crop, same = T.RandomCrop(20), DATASET.select([7] * 30)
     ((images, _, _),) = loader(crop, 30, same)
     assert len({image.tobytes() for image in images}) > 20
@@ -307,7 +307,7 @@ def test_jax_and_keras_take_views_and_soft_labels():
             data, 64, shuffle=True, seed=0, augment=transforms, layout="NHWC", pad_last=True
         )
         total = jax.jit(lambda views, labels: labels.sum() + 0 * views[1].sum())
-        rows = sum(float(total(*batch)) for batch in batches)
+        label_sum = sum(float(total(*batch)) for batch in batches)
 
         inputs = keras.Input((32, 32, 3)), keras.Input((8, 8, 3))
         joined = keras.layers.Concatenate()([keras.layers.Flatten()(each) for each in inputs])
@@ -315,6 +315,6 @@ def test_jax_and_keras_take_views_and_soft_labels():
         model.compile("adam", "categorical_crossentropy")
         dataset = cifarkit.keras.dataset(batches)
         losses = model.fit(dataset, epochs=8, verbose=0).history["loss"]
-        return round(rows), losses[-1] < losses[0], len(dataset[7][1])
+        return round(label_sum), losses[-1] < losses[0], len(dataset[7][1])
 
     assert apart(train, KERAS_BACKEND="jax") == [500, True, 52]

@@ -23,7 +23,7 @@ v2 = pytest.importorskip("torchvision.transforms.v2")
 
 COUNT = 4000  # Of theirs. Ours cost next to nothing, so there are ten times as many.
 IMAGE = hard_images(20, 32)[11]
-PICTURE = Image.fromarray(IMAGE.transpose(1, 2, 0))
+PIL_IMAGE = Image.fromarray(IMAGE.transpose(1, 2, 0))
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def outputs(step):
 
 
 def their_outputs(transform):
-    pil_images = (np.asarray(transform(PICTURE)) for _ in range(COUNT))
+    pil_images = (np.asarray(transform(PIL_IMAGE)) for _ in range(COUNT))
     return [hash(pil_image.transpose(2, 0, 1).tobytes()) for pil_image in pil_images]
 
 

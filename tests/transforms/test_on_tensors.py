@@ -84,7 +84,7 @@ def test_after_a_conversion_to_a_tensor_it_is_exact_or_has_to_move(text, version
 
 @both_versions
 @pytest.mark.parametrize("text", [*ALWAYS_TAKEN, *OTHERS])
-def test_what_is_taken_is_exact_on_real_images(text, version, cifar10):
+def test_accepted_pipelines_are_exact_on_real_images(text, version, cifar10):
     transforms = [v2.ToImage(), made(text, version)]
     assert (
         is_refused(transforms)

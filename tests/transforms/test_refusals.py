@@ -53,7 +53,7 @@ def gaps(ours, theirs):
         (v2.RandomPerspective(), "transform="),
     ],
 )
-def test_after_to_tensor_the_way_out_is_never_per_image(transform, words):
+def test_after_to_tensor_advice_is_never_per_image(transform, words):
     on_uint8, on_floats = refusal([transform]), refusal([T.Compose(FLOATS), transform])
     assert words in on_floats
     assert "PerImage" not in on_floats
@@ -127,7 +127,7 @@ def test_going_back_to_uint8_is_refused_at_any_depth(back, nest):
     assert len(Loader(DATASET, 8, seed=0, augment=[inner, v1.ToTensor()])) == 7
 
 
-def test_one_views_floats_are_not_anothers():
+def test_each_view_tracks_its_own_dtype():
     view = [v1.ToPILImage(), v1.RandomInvert(), v1.ToTensor()]
     loaders = [Loader(DATASET, 8, seed=0, augment=T.Views(v, v)) for v in (view, view[1:2])]
     assert digest(loaders[0]) == digest(loaders[1])

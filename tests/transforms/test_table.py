@@ -33,7 +33,7 @@ def test_every_transform_that_torchvision_has_too_has_a_row(v2):
     assert [name for name in TABLE if not hasattr(v2, name)] == []
 
 
-def test_the_ranges_are_arguments(v2):
+def test_each_range_in_the_table_is_an_argument_of_its_transform(v2):
     for name, facts in TABLE.items():
         assert set(facts.ranges) <= set(inspect.signature(getattr(v2, name)).parameters)
         assert facts.ranges or facts.randomness is not Randomness.RANGES

@@ -28,7 +28,7 @@ from cifarkit._speedup.native.torch_rng import TorchRng  # noqa: E402
 
 COUNT = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 2000))
 IMAGE = hard_images(20, 27)[11]
-PICTURE = Image.fromarray(IMAGE.transpose(1, 2, 0))
+PIL_IMAGE = Image.fromarray(IMAGE.transpose(1, 2, 0))
 both_versions = pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
 needs_params = pytest.mark.skipif(
     not hasattr(v2.Transform, "make_params"), reason="this torchvision keeps its draws private"
@@ -109,7 +109,7 @@ TRANSFORMS = [
 def test_transforms_on_pil_images(text, version, numbers):
     if text.startswith("RandomChoice") and torch.__version__ < "2.6":
         pytest.skip("torch 2.1 draws a choice in another way, so there it fails its trial")
-    for lines, kernel, result in followed(made(text, version), PICTURE):
+    for lines, kernel, result in followed(made(text, version), PIL_IMAGE):
         ours = [[op, *a[2:]] if op == Op.WARP else [op, a[0]] for op, *a in lines.tolist()]
         assert [each for each in numbers if each not in ours] == []
         numbers.clear()

@@ -16,8 +16,8 @@ def counts(report):
     return {kind: getattr(report, kind) for kind in COUNTS if getattr(report, kind)}
 
 
-def dataset(sample, rows):
-    return Dataset(rows.images, rows.labels, sample.classes)
+def dataset(sample, data):
+    return Dataset(data.images, data.labels, sample.classes)
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def train(tiny10):
 
 
 @pytest.mark.parametrize(
-    ("rows", "verdict", "expected"),
+    ("indices", "verdict", "expected"),
     [
         (range(50), "official", {}),
         ([*range(1, 50), 0], "reordered", {}),
@@ -35,17 +35,17 @@ def train(tiny10):
         ([*range(45), *range(55, 60)], "modified", {"missing": 5, "leaked": 5}),
     ],
 )
-def test_selections(tiny10, rows, verdict, expected):
-    report = verify(dataset(tiny10, tiny10.everything[list(rows)]))
+def test_selections(tiny10, indices, verdict, expected):
+    report = verify(dataset(tiny10, tiny10.everything[list(indices)]))
     assert (report.verdict, report.matches, report.cause) == (verdict, "cifar10/train", None)
     assert counts(report) == expected
 
 
-def test_the_report_names_the_first_rows(tiny10):
-    rows = tiny10.everything[[*range(10, 50), 10, 55]]
-    rows.images[2, 0, 0, 0] ^= 1
-    rows.labels[3] ^= 1
-    report = verify(dataset(tiny10, rows))
+def test_the_report_names_the_first_indices(tiny10):
+    data = tiny10.everything[[*range(10, 50), 10, 55]]
+    data.images[2, 0, 0, 0] ^= 1
+    data.labels[3] ^= 1
+    report = verify(dataset(tiny10, data))
     assert report.examples["missing"] == (0, 1, 2, 3, 4)
     assert str(report) == (
         "modified: 42 images that differ from cifar10/train; "
@@ -59,10 +59,10 @@ def test_any_mix_of_changes_is_counted_exactly(tiny10):
     for _ in range(40):
         lost, altered, relabelled, repeated, leaked = rng.integers(0, 4, 5)
         kept = rng.permutation(50)[lost:]
-        rows = tiny10.everything[[*kept, *kept[::-1][:repeated], *range(50, 50 + leaked)]]
-        rows.images[:altered, 1, 5, 5] ^= 1
-        rows.labels[altered : altered + relabelled] ^= 1
-        report = verify(dataset(tiny10, rows[rng.permutation(len(rows.labels))]))
+        data = tiny10.everything[[*kept, *kept[::-1][:repeated], *range(50, 50 + leaked)]]
+        data.images[:altered, 1, 5, 5] ^= 1
+        data.labels[altered : altered + relabelled] ^= 1
+        report = verify(dataset(tiny10, data[rng.permutation(len(data.labels))]))
         expected = [lost + altered, altered, relabelled, repeated, leaked]
         assert [getattr(report, kind) for kind in COUNTS] == expected
 
@@ -83,7 +83,7 @@ def test_superclasses(tiny100):
     }
 
 
-def test_other_data_is_unknown_but_for_its_test_rows(tiny10):
+def test_other_data_is_unknown_but_for_its_test_images(tiny10):
     images = samples.pixels(30, seed=99)
     report = verify(Dataset(images, [0] * 30, ["a"]))
     assert (report.verdict, report.matches, counts(report)) == ("unknown", None, {"altered": 30})
@@ -94,10 +94,10 @@ def test_other_data_is_unknown_but_for_its_test_rows(tiny10):
 
 
 @pytest.mark.parametrize(("swap", "match"), [(False, None), (True, "cifar10/train")])
-def test_test_rows_among_changed_training_rows_are_a_leak(tiny10, swap, match):
-    rows = tiny10.everything[:58]
-    rows.images[:50] = rows.images[:50, ::-1] if swap else rows.images[:50] ^ 1
-    report = verify(dataset(tiny10, rows))
+def test_test_images_among_changed_training_images_are_a_leak(tiny10, swap, match):
+    data = tiny10.everything[:58]
+    data.images[:50] = data.images[:50, ::-1] if swap else data.images[:50] ^ 1
+    report = verify(dataset(tiny10, data))
     assert (report.matches, report.altered, report.leaked) == (match, 50, 8)
 
 
@@ -106,7 +106,7 @@ def test_one_other_name_does_not_hide_swapped_ones(train):
     assert verify(train.with_labels(train.labels, names)).relabelled == (train.labels < 2).sum() > 0
 
 
-def test_the_index_alone_proves_nothing(tiny10, train, monkeypatch, tmp_path, refused):
+def test_a_forged_index_does_not_make_data_official(tiny10, train, monkeypatch, tmp_path, refused):
     tiny10.train.images[0, 0, 0, 0] ^= 1
     forged = index.entries(index.short_hashes(tiny10.train.images), tiny10.train.labels)
     monkeypatch.setitem(index._loaded, "cifar10/train", forged)

@@ -9,7 +9,7 @@ from cifarkit import FormatError, IntegrityError
 @pytest.mark.parametrize("cached", [True, False])
 @pytest.mark.parametrize("edition", samples.EDITIONS)
 @pytest.mark.parametrize("sample", ["tiny10", "tiny100"])
-def test_rows_in_any_order_and_any_files_are_put_back(request, tmp_path, sample, edition, cached):
+def test_images_in_any_order_and_any_files_are_put_back(request, tmp_path, sample, edition, cached):
     sample = request.getfixturevalue(sample)
     suffix = {"binary": ".bin", "python": ".pkl", "parquet": ".parquet"}[edition]
     rng = np.random.default_rng(0)
@@ -18,12 +18,14 @@ def test_rows_in_any_order_and_any_files_are_put_back(request, tmp_path, sample,
     ):
         cuts = np.sort(rng.choice(range(1, 60), len(names) - 1, replace=False))
         parts = zip(names, np.split(rng.permutation(60), cuts), strict=True)
-        files = {name + suffix: getattr(sample.everything[rows], edition)() for name, rows in parts}
+        files = {
+            name + suffix: getattr(sample.everything[indices], edition)() for name, indices in parts
+        }
         source = samples.folder(tmp_path / str(trial), files)
         sample.assert_is(cifarkit.load(sample.name, source=source, cache=cached and source / "c"))
 
 
-def test_class_folders_and_their_stamps(tiny100, tmp_path, refused, monkeypatch):
+def test_class_folders_are_read_again_only_after_a_change(tiny100, tmp_path, refused, monkeypatch):
     samples.folder(tmp_path, tiny100.files("folder"))
     tiny100.assert_is(cifarkit.load("cifar100", source=tmp_path, cache="c"))
     with monkeypatch.context() as patch:
@@ -58,7 +60,7 @@ def test_superclasses_alone_are_not_the_official_data(tiny100, tmp_path, refused
 
 
 @pytest.mark.parametrize("content", [b"", b"\x80\2}cut", b"one\ntwo\n"])
-def test_a_damaged_class_list_does_not_spoil_sound_data(tiny10, tmp_path, content):
+def test_a_damaged_class_list_does_not_spoil_intact_data(tiny10, tmp_path, content):
     samples.folder(tmp_path, tiny10.files("python") | {"batches.meta": content})
     tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path))
 
@@ -85,14 +87,16 @@ def test_a_flipped_byte_is_traced_to_its_file(tiny10, tmp_path, refused, at, wha
         ("images", 0, IntegrityError, "1 altered (index 7)"),
     ],
 )
-def test_a_wrong_row(tiny100, tmp_path, refused, edition, column, value, kind, words):
+def test_a_wrong_sample_is_traced_to_its_file(
+    tiny100, tmp_path, refused, edition, column, value, kind, words
+):
     getattr(tiny100.test, column)[7] = value
     samples.folder(tmp_path, tiny100.files(edition))
     refused(kind, tmp_path / "test", words, name="cifar100", source=tmp_path)
 
 
 @pytest.mark.parametrize("offset", [256, -256])
-def test_a_label_that_is_right_only_as_a_byte(tiny10, tmp_path, refused, offset):
+def test_a_label_that_is_right_only_modulo_256_is_refused(tiny10, tmp_path, refused, offset):
     tiny10.test.labels[0] += offset
     samples.folder(tmp_path, tiny10.files("python"))
     refused(FormatError, "image 0 has the label", "outside 0 to", source=tmp_path)
@@ -110,20 +114,22 @@ def test_coarse_labels_are_checked(tiny100, tmp_path, refused):
     )
 
 
-@pytest.mark.parametrize("rows", [9, 0])
-def test_a_file_cut_between_records_is_no_shorter_dataset(tiny10, tmp_path, refused, rows):
+@pytest.mark.parametrize("count", [9, 0])
+def test_a_file_truncated_between_records_is_not_read_as_a_shorter_dataset(
+    tiny10, tmp_path, refused, count
+):
     files = tiny10.files("binary")
-    files["data_batch_3.bin"] = files["data_batch_3.bin"][: rows * 3073]
+    files["data_batch_3.bin"] = files["data_batch_3.bin"][: count * 3073]
     samples.folder(tmp_path, files)
     refused(
         IntegrityError,
-        f"data_batch_3.bin: holds {rows} images",
-        "1 missing" if rows else "",
+        f"data_batch_3.bin: holds {count} images",
+        "1 missing" if count else "",
         source=tmp_path,
     )
 
 
-def test_a_batch_twice(tiny10, tmp_path, refused):
+def test_a_duplicated_batch_file_is_refused(tiny10, tmp_path, refused):
     files = tiny10.files("binary")
     samples.folder(tmp_path, files | {"data_batch_2.bin": files["data_batch_1.bin"]})
     refused(IntegrityError, "data_batch_2.bin", "10 missing", "10 duplicated", source=tmp_path)

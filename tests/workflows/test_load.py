@@ -81,7 +81,7 @@ def test_random_damage_gives_the_right_data_or_our_error(tiny10, tmp_path, editi
     assert all(str(tmp_path / "a") in problem for problem in problems)
 
 
-def test_a_damaged_copy_is_passed_over_with_a_note(tiny10, tmp_path, caplog):
+def test_a_damaged_copy_is_skipped_with_a_warning(tiny10, tmp_path, caplog):
     files = tiny10.files("binary")
     samples.folder(tmp_path / "loose", files | {"test_batch.bin": b"cut"})
     samples.archive(tmp_path / "loose/cifar-10-binary.tar.gz", files)
@@ -128,7 +128,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen(tiny10, tmp_path):
         cifarkit.load("cifar10", source=tmp_path)
 
 
-def test_synthetic_never_stands_in(refused):
+def test_the_synthetic_set_is_never_substituted_for_cifar(refused):
     cifarkit.load("synthetic", cache=False)
     refused(NotFoundError, "No source provided CIFAR-10", "cifarkit download cifar10 --source")
 

@@ -1,4 +1,4 @@
-"""Filling a root, on a few rows. tests/test_real_published.py judges the bytes."""
+"""Filling a root, on a few images. tests/test_real_published.py judges the bytes."""
 
 import errno
 import os
@@ -92,7 +92,7 @@ def test_both_sets_share_a_root(splits, tiny100, root):
 def test_a_full_root_is_not_touched(splits, root):
     (fill_root("cifar10", root, splits) / "readme.html").unlink()
     before = samples.snapshot(root)
-    assert fill_root("cifar10", root, None) == root / FOLDER  # Nor are the rows.
+    assert fill_root("cifar10", root, None) == root / FOLDER  # Nor are the images.
     assert samples.snapshot(root) == before
 
 
@@ -126,7 +126,7 @@ def test_links_are_followed_to_the_folder_and_kept_in_it(splits, tmp_path, root)
     assert not (tmp_path / "gone").exists()
 
 
-def test_rows_that_are_not_official_get_no_name(splits, either_root):
+def test_unofficial_data_is_not_written_as_a_published_file(splits, either_root):
     wrong = splits._replace(test=splits.test.select(slice(None, None, -1)))
     with pytest.raises(IntegrityError, match="test_batch: cannot be made"):
         fill_root("cifar10", either_root, wrong)

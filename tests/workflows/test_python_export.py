@@ -36,7 +36,7 @@ def relabelled(dataset):
     return dataset.with_labels((dataset.labels + 1) % 10)
 
 
-def test_content_decides_and_not_origin(splits, tmp_path):
+def test_official_content_with_no_origin_gives_the_published_files(splits, tmp_path):
     copies = tuple(Dataset(each.images, each.labels, each.classes) for each in splits)
     cifarkit.write(copies, tmp_path, "python")
     assert published_in(tmp_path) == {*TRAIN, "test_batch", "batches.meta"}
@@ -54,14 +54,14 @@ def test_content_decides_and_not_origin(splits, tmp_path):
         (relabelled, "test"),
     ],
 )
-def test_other_data_keeps_our_own_spelling(splits, tmp_path, change, split):
+def test_other_data_is_not_written_as_the_published_files(splits, tmp_path, change, split):
     cifarkit.write(other := change(splits.test), tmp_path / "new", "python", split)
     write_unpublished(other, tmp_path / "old", split)
     assert samples.contents(tmp_path / "new") == samples.contents(tmp_path / "old")
     assert published_in(tmp_path / "new") == set()
 
 
-def test_one_official_split_of_two(splits, tmp_path):
+def test_only_the_official_split_of_two_gives_published_files(splits, tmp_path):
     cifarkit.write((noisy := relabelled(splits.train), splits.test), tmp_path, "python")
     assert published_in(tmp_path) == {"test_batch", "batches.meta"}
     assert pickle.loads((tmp_path / "data_batch_1").read_bytes())["labels"] == list(noisy.labels)
@@ -89,7 +89,7 @@ def test_a_list_of_other_classes_is_still_in_the_way(splits, tmp_path):
         cifarkit.write(splits.test, tmp_path, "python", "test", overwrite=True)
 
 
-def test_bytes_with_another_hash_get_no_name(splits, tmp_path, monkeypatch):
+def test_a_file_with_the_wrong_hash_is_not_written(splits, tmp_path, monkeypatch):
     edition = EDITIONS["cifar10"]
     wrong = replace(edition, sha256={**edition.sha256, "test_batch": "0" * 64})
     monkeypatch.setitem(EDITIONS, "cifar10", wrong)

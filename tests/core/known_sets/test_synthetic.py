@@ -17,14 +17,14 @@ def test_it_is_balanced_and_named(synthetic):
     assert len({image.tobytes() for split in synthetic for image in split.images}) == 12_000
 
 
-def test_a_wrong_axis_shows(synthetic):
+def test_sky_ground_and_sun_reveal_a_wrong_axis(synthetic):
     mean = synthetic.train.images.mean(0)
     assert mean[:, 0, 31].argmax() == 2  # Sky.
     assert mean[:, 31, 0].argmax() == 1  # Ground.
     assert mean[:, 3, 4].argmin() == 2  # Sun.
 
 
-def test_standard_is_its_own(synthetic):
+def test_the_standard_normalisation_is_the_synthetic_sets_mean_and_std(synthetic):
     measured = cifarkit.Normalize.of(synthetic.train)
     expected = catalog.ENTRIES["synthetic"].standard
     np.testing.assert_allclose([measured.mean, measured.std], expected, rtol=0, atol=1e-8)

@@ -7,7 +7,7 @@ from processes import python
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-def test_results_and_errors_come_in_order_and_work_stays_near(threads):
+def test_results_and_errors_come_in_order_and_the_read_ahead_is_bounded(threads):
     begun, got = [], []
 
     def work(item):

@@ -6,9 +6,9 @@ import pytest
 
 import samples
 from cifarkit import FormatError
-from other_tools import pictures
+from other_tools import smooth_images
 
-IMAGES = pictures(3)
+IMAGES = smooth_images(3)
 DATA = IMAGES.reshape(3, 3072)
 
 

@@ -3,9 +3,9 @@ import pytest
 
 import samples
 from cifarkit import FormatError
-from other_tools import pictures
+from other_tools import smooth_images
 
-IMAGES = pictures(3)
+IMAGES = smooth_images(3)
 NHWC = IMAGES.transpose(0, 2, 3, 1)
 
 
@@ -24,7 +24,7 @@ def test_the_usual_names_and_layouts(read, save, arrays):
     samples.assert_holds(read(samples.npz(save, **arrays), "test"), IMAGES, [2, 0, 1], "012")
 
 
-def test_official_rows_bring_their_class_names(read, tiny100):
+def test_official_images_bring_their_class_names(read, tiny100):
     test = tiny100.test
     assert read(samples.npz(x=test.images, y=test.labels)).classes == tiny100.classes
     assert read(samples.npz(x=test.images, y=test.coarse)).classes[1] == "fish"
@@ -46,6 +46,6 @@ def test_official_rows_bring_their_class_names(read, tiny100):
         ({"x": NHWC, "y": ["a", "A", "b"]}, "may be one class or two"),
     ],
 )
-def test_what_is_unusable(read, arrays, words):
+def test_unusable_arrays_are_refused(read, arrays, words):
     with pytest.raises(FormatError, match=words):
         read(samples.npz(**arrays))

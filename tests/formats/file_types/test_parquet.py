@@ -13,7 +13,7 @@ import cifarkit
 import samples
 from cifarkit import FormatError
 from cifarkit._reading.formats.parsing import images
-from other_tools import example, pictures
+from other_tools import example, smooth_images
 
 IMAGES = samples.pixels(600)
 CELLS = [samples.png(image) for image in IMAGES]
@@ -45,9 +45,9 @@ def by_pillow(cell):
 
 
 def test_rows_keep_their_order_across_chunks(decode):
-    rows = decode(CELLS, label=range(600))
-    assert np.array_equal(rows.images, IMAGES)
-    assert rows.labels.tolist() == list(range(600))
+    decoded = decode(CELLS, label=range(600))
+    assert np.array_equal(decoded.images, IMAGES)
+    assert decoded.labels.tolist() == list(range(600))
 
 
 def test_the_fast_path_equals_pillow_for_every_filter_on_every_line(decode, monkeypatch):
@@ -60,9 +60,9 @@ def test_the_fast_path_equals_pillow_for_every_filter_on_every_line(decode, monk
 
 
 def test_other_kinds_of_png_among_the_usual(decode):
-    picture = Image.fromarray(IMAGES[1].transpose(1, 2, 0))
-    odd = [samples.png(picture.convert(mode)) for mode in ("L", "P", "RGBA")]
-    cells = [CELLS[0], *odd, samples.png(picture, dpi=(72, 72)), CELLS[2]]
+    pil_image = Image.fromarray(IMAGES[1].transpose(1, 2, 0))
+    odd = [samples.png(pil_image.convert(mode)) for mode in ("L", "P", "RGBA")]
+    cells = [CELLS[0], *odd, samples.png(pil_image, dpi=(72, 72)), CELLS[2]]
     assert np.array_equal(decode(cells).images, list(map(by_pillow, cells)))
 
 
@@ -99,7 +99,7 @@ def test_unusable_labels(decode, labels, words):
         decode(CELLS[:2], **labels)
 
 
-SMOOTH = pictures(3)  # Flat rows of noise would show no order.
+SMOOTH = smooth_images(3)  # Flat images of noise would show no order.
 FILES = list(map(samples.png, SMOOTH))
 NHWC = SMOOTH.transpose(0, 2, 3, 1).copy()
 
@@ -138,7 +138,7 @@ def test_images_as_other_tools_store_them(read, column):
         ),
     ],
 )
-def test_what_is_no_column_of_images(read, column):
+def test_a_column_that_holds_no_images_is_refused(read, column):
     with pytest.raises(FormatError, match="file: "):
         read(table(image=column, label=[0, 1]))
 
@@ -223,7 +223,7 @@ def test_any_byte_of_the_footer_changed(tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_sound_file_with_no_usable_images_is_not_called_damaged(read, cell, words):
+def test_an_intact_file_with_no_usable_images_is_not_called_damaged(read, cell, words):
     with pytest.raises(FormatError, match=words) as caught:
         read(table(img=[cell], label=[0]))
     assert "fresh copy" not in caught.value.advice
@@ -235,7 +235,7 @@ def test_the_parquet_of_tfds_is_named(read):
         read({"cifar10/3.0.2/cifar10-test.parquet-00000-of-00001": content})
 
 
-def test_a_partition_with_no_label_is_no_class(read):
+def test_a_partition_with_no_label_is_not_a_class(read):
     files = {
         f"label={name}/0.parquet": table(img=CELLS[:1])
         for name in (1, "__HIVE_DEFAULT_PARTITION__")

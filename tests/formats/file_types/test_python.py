@@ -7,9 +7,9 @@ import pytest
 
 import samples
 from cifarkit import FormatError
-from other_tools import pictures
+from other_tools import smooth_images
 
-IMAGES = pictures(3)
+IMAGES = smooth_images(3)
 DATA = IMAGES.reshape(3, 3072)
 
 
@@ -30,9 +30,9 @@ def decode(read):
     ],
 )
 def test_it_is_parsed_as_a_pickle(decode, batch, protocol):
-    rows = decode(pickle.dumps(batch, protocol))
-    assert np.array_equal(rows.images, IMAGES)
-    assert rows.labels.tolist() == [7, 0, 9]
+    decoded = decode(pickle.dumps(batch, protocol))
+    assert np.array_equal(decoded.images, IMAGES)
+    assert decoded.labels.tolist() == [7, 0, 9]
 
 
 def test_python_2_strings(decode):
@@ -41,9 +41,9 @@ def test_python_2_strings(decode):
         b"(K\1K\3M\0\x0c\x86cnumpy\ndtype\nU\2u1K\0K\1\x87R(K\3U\1|NNNK\0K\0K\0tb\x89T"
     )
     pixels = struct.pack("<I", DATA.size) + DATA.tobytes()
-    rows = decode(b"\x80\2}(U\4data" + array + pixels + b"tbU\6labels](K\7K\0K\x09eu.")
-    assert np.array_equal(rows.images, IMAGES)
-    assert rows.labels.tolist() == [7, 0, 9]
+    decoded = decode(b"\x80\2}(U\4data" + array + pixels + b"tbU\6labels](K\7K\0K\x09eu.")
+    assert np.array_equal(decoded.images, IMAGES)
+    assert decoded.labels.tolist() == [7, 0, 9]
 
 
 @pytest.mark.parametrize("protocol", [0, 2, 4])
@@ -81,7 +81,7 @@ def test_another_global_is_refused_uncalled(tiny10, tmp_path, refused, protocol)
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_is_not_a_batch(decode, content, words):
+def test_a_pickle_that_is_not_a_batch_is_refused(decode, content, words):
     with pytest.raises(FormatError, match=f"batch.pkl: .*{words}"):
         decode(content)
 

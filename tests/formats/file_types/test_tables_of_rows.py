@@ -12,9 +12,9 @@ import pytest
 import cifarkit
 import samples
 from cifarkit import FormatError
-from other_tools import arrow, example, hub_table, nhwc, pictures, text, tfrecord
+from other_tools import arrow, example, hub_table, nhwc, smooth_images, text, tfrecord
 
-IMAGES, Y = pictures(4), np.array([2, 0, 11, 1])
+IMAGES, Y = smooth_images(4), np.array([2, 0, 11, 1])
 FLAT = IMAGES.reshape(4, -1)
 NAMES = [f"p{k}" for k in range(3072)]
 ROWS = [[y, *x] for x, y in zip(FLAT.tolist(), Y, strict=True)]
@@ -70,7 +70,9 @@ def test_a_csv_with_a_column_for_each_colour_and_one_for_the_split(read):
 
 @pytest.mark.parametrize("header", [[], [range(3073)]])
 @pytest.mark.parametrize("end", ["first", "last"])
-def test_a_csv_with_no_names_has_its_labels_at_the_end_that_can(read, caplog, header, end):
+def test_a_csv_with_no_column_names_takes_labels_from_the_end_that_can_hold_them(
+    read, caplog, header, end
+):
     rows = ROWS if end == "first" else [[*row[1:], row[0]] for row in ROWS]
     samples.assert_holds(read(text([*header, *rows])), IMAGES, Y)
     assert caplog.messages == []
@@ -96,7 +98,7 @@ def test_an_unclear_csv_is_refused(read, content, words):
 
 
 @pytest.mark.parametrize("new", [pa.ipc.new_stream, pa.ipc.new_file])
-def test_arrow_cut_at_any_boundary_is_refused(read, new):
+def test_arrow_truncated_at_any_boundary_is_refused(read, new):
     content = arrow(hub_table(samples.Split(IMAGES, Y, None), list("abcdefghijkl")), new)
     samples.assert_holds(read(content), IMAGES, Y, "abcdefghijkl")
     starts = [at for at in range(8, len(content), 8) if content[at : at + 4] == b"\xff" * 4]
@@ -145,7 +147,7 @@ def test_a_tfrecord_in_another_encoding_is_not_called_damaged(read, content, wor
     assert "uint8" in caught.value.advice
 
 
-def test_a_coordinate_is_no_label(read):
+def test_a_coordinate_is_not_a_label(read):
     table = hub_table(samples.Split(IMAGES, Y, None), []).select(["img"])
     table = table.append_column("x", [Y]).append_column("y", [Y + 1])
     with pytest.raises(FormatError, match="has no labels"):

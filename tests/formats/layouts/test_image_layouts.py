@@ -234,12 +234,12 @@ def test_the_test_labels_never_fit_the_training_images(read):
         read(flat() | {"test_labels.csv": lines("id,label", *ROWS)})
 
 
-def test_a_word_among_numbers(read):
+def test_a_word_among_numeric_labels_is_refused(read):
     with pytest.raises(FormatError, match="'NA' among numbers"):
         read(kaggle(*(f"{k + 1},{label}" for k, label in enumerate([*NUMBERS[1:], "NA"]))))
 
 
-def test_an_unlabelled_folder_is_no_class_of_the_other_split(read):
+def test_an_unlabelled_folder_is_not_a_class_of_the_other_split(read):
     files = by_class("ant", "owl", top="train/") | by_class("images", top="test/")
     assert read(files).classes == ("ant", "owl")
     with pytest.raises(FormatError, match="have no labels"):
@@ -247,7 +247,7 @@ def test_an_unlabelled_folder_is_no_class_of_the_other_split(read):
 
 
 @pytest.mark.parametrize("other", ["train (1)", "train.bak", "training"])
-def test_a_second_folder_for_a_split_adds_no_rows(read, other):
+def test_a_second_folder_for_a_split_adds_no_images(read, other):
     files = by_class("ant", "owl", top="train/") | by_class("owl", "ant", "owl", top=f"{other}/")
     assert (len(read(files, "train")), len(read(files, other))) == (2, 3)
 
@@ -283,7 +283,7 @@ def test_splits_that_are_still_packed(tiny10, tmp_path):
     ],
     ids=["three columns", "another header", "scores", "ids last"],
 )
-def test_one_folder_of_images_is_no_class(read, rows):
+def test_one_folder_of_images_is_not_a_class(read, rows):
     with pytest.raises(FormatError, match=r"12 images have no labels\. labels\.csv has no header"):
         read(flat("images/") | {"labels.csv": lines(*rows)})
 
@@ -315,7 +315,9 @@ def test_a_table_with_no_header_replaces_no_other_labels(read):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP"])
-def test_a_cut_image_is_refused_even_if_the_process_has_told_pillow_not_to(read, monkeypatch, kind):
+def test_a_truncated_image_is_refused_even_if_the_process_has_told_pillow_not_to(
+    read, monkeypatch, kind
+):
     monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
     file = samples.png(IMAGES[0], kind)
     with pytest.raises(FormatError, match="is damaged"):

@@ -40,14 +40,14 @@ def test_other_words_in_file_names_are_classes_only_by_a_list(read):
     ["cifar10_{k:02}_{name}", "img_{k}_label_{name}", "{name}_img{k:05}", "f3a{k:x}c_{name}"],
 )
 @pytest.mark.parametrize("labels", [NUMBERS, range(11, -1, -1), range(50, 62)])
-def test_a_rows_number_is_no_class(read, form, labels):
+def test_an_image_number_in_a_file_name_is_not_a_class(read, form, labels):
     files = named(f"train/{form}.png", labels) | named(f"test/{form}.png", labels[:5])
     for split in ("train", "test"):
         with pytest.raises(FormatError, match=r"(?s)may not be classes.*labels\.csv"):
             read(files, split)
 
 
-def test_rows_that_count_within_each_class_are_no_classes(read):
+def test_numbers_that_count_within_each_class_are_not_classes(read):
     with pytest.raises(FormatError, match="may not be classes"):
         read({f"img_{k // 3}_{k % 3}.png": file for k, file in enumerate(FILES)})
 
@@ -88,7 +88,7 @@ def test_names_that_tell_no_class(read, files, words):
     ],
 )
 @pytest.mark.parametrize("others", [{}, {"dataset.json": b'{"labels": null}'}])
-def test_numbered_buckets_are_no_classes(read, names, others):
+def test_numbered_buckets_are_not_classes(read, names, others):
     with pytest.raises(FormatError, match=f"its {len(names)} images have no labels"):
         read(dict.fromkeys(names, FILES[0]) | others)
 
@@ -148,12 +148,14 @@ def test_kaggles_folder_after_dive_into_deep_learning(read, caplog):
     files |= dict.fromkeys(["test/0.png", "train_valid_test/test/unknown/0.png"], FILES[5])
     samples.assert_holds(read(files), IMAGES, NUMBERS)
     assert "train_valid_test: it repeats the ids" in caplog.text
-    for split, rows in {
+    for split, indices in {
         "train": np.s_[3:],
         "validation": np.s_[:3],
         "train_valid": np.s_[:],
     }.items():
-        samples.assert_holds(read(files, split, "train_valid_test"), IMAGES[rows], NUMBERS[rows])
+        samples.assert_holds(
+            read(files, split, "train_valid_test"), IMAGES[indices], NUMBERS[indices]
+        )
 
 
 def test_a_join_on_repeated_file_names_does_not_compare_every_pair(read, monkeypatch):

@@ -40,7 +40,7 @@ def test_damage_is_blamed_on_the_archive(tiny10, tmp_path, refused, edition):
 
 
 @pytest.mark.parametrize("at", [0, 100, -100])
-def test_a_plain_tar_that_breaks_at_a_header_is_no_smaller_dataset(tiny10, tmp_path, at):
+def test_a_plain_tar_that_breaks_at_a_header_is_not_read_as_a_smaller_dataset(tiny10, tmp_path, at):
     source = samples.archive(tmp_path / "a", tiny10.files("folder"), mode="w")
     with tarfile.open(source) as tar:
         header = tar.getmembers()[30].offset

@@ -13,9 +13,9 @@ import pytest
 import cifarkit
 import samples
 from cifarkit import FormatError
-from other_tools import arrow, example, nhwc, npy, pictures, saved_by_torch, tar, tfrecord
+from other_tools import arrow, example, nhwc, npy, saved_by_torch, smooth_images, tar, tfrecord
 
-IMAGES, Y = pictures(5), np.array([2, 0, 1, 1, 0])
+IMAGES, Y = smooth_images(5), np.array([2, 0, 1, 1, 0])
 X = nhwc(IMAGES)
 
 
@@ -36,7 +36,7 @@ each_container = pytest.mark.parametrize("save", CONTAINERS.values(), ids=CONTAI
     ("images", "labels"),
     [("arr_0", "arr_1"), ("pics", "kinds"), ("x", "lbl"), ("cifar_imgs", "cifar_class_ids")],
 )
-def test_any_names_that_leave_one_reading(read, caplog, save, images, labels):
+def test_arrays_may_have_any_unambiguous_names(read, caplog, save, images, labels):
     others = {"ids": np.arange(5), "filenames": np.array(list("abcde")), "mean": X[0] / 2}
     samples.assert_holds(read(save(**{images: X, labels: Y}, **others)), IMAGES, Y)
     assert caplog.messages == []
@@ -92,11 +92,14 @@ def test_every_value_comes_back_from_other_types(read, convert):
 
 
 @pytest.mark.parametrize("dtype", [bool, "u1", "f4"])
-@pytest.mark.parametrize("rows", [1, 5])
-def test_one_hot_labels(read, dtype, rows):
-    one_hot = np.eye(4, dtype=dtype)[Y[:rows]]
-    for content in (samples.npz(x=X[:rows], y=one_hot), pickle.dumps((X[:rows], one_hot.tolist()))):
-        samples.assert_holds(read(content), IMAGES[:rows], Y[:rows])
+@pytest.mark.parametrize("count", [1, 5])
+def test_one_hot_labels(read, dtype, count):
+    one_hot = np.eye(4, dtype=dtype)[Y[:count]]
+    for content in (
+        samples.npz(x=X[:count], y=one_hot),
+        pickle.dumps((X[:count], one_hot.tolist())),
+    ):
+        samples.assert_holds(read(content), IMAGES[:count], Y[:count])
 
 
 FLAT = {
@@ -113,7 +116,7 @@ FLAT = {
 
 
 @pytest.mark.parametrize("save", FLAT.values(), ids=FLAT)
-def test_flat_rows_are_read_in_the_order_that_they_have(read, caplog, save):
+def test_flat_images_are_read_in_the_order_that_they_have(read, caplog, save):
     samples.assert_holds(read(save(IMAGES.reshape(5, -1))), IMAGES, Y)
     samples.assert_holds(read(save(X.reshape(5, -1))), IMAGES, Y)
     assert caplog.messages == []
@@ -121,7 +124,7 @@ def test_flat_rows_are_read_in_the_order_that_they_have(read, caplog, save):
 
 @pytest.mark.parametrize("save", FLAT.values(), ids=FLAT)
 @pytest.mark.parametrize("shape", [(-1, 3, 32, 32), (-1, 32, 32, 3)])
-def test_flat_rows_that_show_no_order_need_four_axes(read, save, shape):
+def test_flat_images_that_show_no_order_need_four_axes(read, save, shape):
     noise = samples.pixels(5)
     flat = (noise if shape[1] == 3 else nhwc(noise)).reshape(5, -1)
     with pytest.raises(FormatError, match="may be in CHW order") as caught:
@@ -130,7 +133,7 @@ def test_flat_rows_that_show_no_order_need_four_axes(read, save, shape):
     samples.assert_holds(read(samples.npz(x=flat.reshape(shape), y=Y)), noise, Y)
 
 
-def test_flat_rows_of_grey_noise_are_not_scrambled(read):
+def test_flat_images_of_grey_noise_are_not_scrambled(read):
     grey = samples.pixels(5)[:, :1].repeat(3, axis=1)
     for stored in (grey, nhwc(grey)):
         samples.assert_holds(read(samples.npz(x=stored.reshape(5, -1), y=Y)), grey, Y)
@@ -163,7 +166,7 @@ def test_tuples_and_nested_dicts(read, value, split):
     samples.assert_holds(read(pickle.dumps(value), split), IMAGES, Y)
 
 
-def test_a_coordinate_is_no_label(read):
+def test_a_coordinate_is_not_a_label(read):
     content = samples.npz(images=X, x=Y + 1, y=Y + 2, target=Y)
     samples.assert_holds(read(content), IMAGES, Y)
 
@@ -244,13 +247,13 @@ RAGGED[:] = list(X)
         {"x": X, "y": Y, "classes": np.array(list("abc"), object)},
     ],
 )
-def test_an_array_of_objects_is_named_with_a_way_out(read, save, arrays):
+def test_an_array_of_objects_is_named_with_advice(read, save, arrays):
     with pytest.raises(FormatError, match=r"(?s)array of Python objects.*allow_pickle") as caught:
         read(save(**arrays))
     assert "fresh copy" not in str(caught.value)
 
 
-def test_a_dict_in_a_npy_file_is_named_but_is_no_split(read):
+def test_a_dict_in_a_npy_file_is_named_but_is_not_a_split(read):
     with pytest.raises(FormatError, match="array of Python objects"):
         read(npy({"x": X, "y": Y}))
     samples.assert_holds(read(as_npy_files(x=X, y=Y, meta={"seed": 0})), IMAGES, Y)

@@ -1,4 +1,4 @@
-"""Images keep their own labels, however a file nests them. Each row has its label in its pixels."""
+"""Images keep their own labels, however a file nests them. Each has its label in its pixels."""
 
 import os
 import pickle
@@ -27,7 +27,7 @@ def pairs_of(sizes, seed=0):
 
 
 def parts_in(path):
-    """Reads every split, checks each row's label, and returns which pair each split is."""
+    """Reads every split, checks each image's label, and returns which pair each split is."""
     try:
         datasets = {None: cifarkit.read(path)}
     except FormatError as error:
@@ -178,7 +178,7 @@ def test_images_that_cannot_be_reached_are_an_error(read, others):
         ({"train": {"x": X, "y": Y}, "train_y": Y2}, "go by the name 'train_y'"),
     ],
 )
-def test_labels_that_may_be_anothers_are_refused(read, value, words):
+def test_labels_that_may_belong_to_other_images_are_refused(read, value, words):
     with pytest.raises(FormatError, match=words):
         read(pickle.dumps(value))
 

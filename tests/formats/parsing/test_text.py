@@ -169,7 +169,7 @@ def test_a_list_in_another_encoding_says_how_to_save_it(read, encoding):
 
 
 @pytest.mark.parametrize("column", ["class", "category", "target"])
-def test_a_coordinate_is_no_label(read, caplog, column):
+def test_a_coordinate_is_not_a_label(read, caplog, column):
     text = f"id,x,y,{column}\n1,5,7,cow\n2,5,9,ant\n3,1,3,bee\n"
     dataset = read(FILES | {"labels.csv": text.encode()})
     samples.assert_holds(dataset, IMAGES, [2, 0, 1], ["ant", "bee", "cow"])
@@ -265,7 +265,9 @@ def test_a_first_line_that_the_labels_need_is_a_class_in_every_split(read, caplo
         (("things", *OFFICIAL), [0, 9], OFFICIAL),
     ],
 )
-def test_a_doubtful_line_that_its_form_or_the_labels_settle(read, caplog, lines, labels, classes):
+def test_an_ambiguous_line_is_decided_by_its_form_or_by_the_labels(
+    read, caplog, lines, labels, classes
+):
     dataset = read({"a.bin": labelled(*labels), "classes.txt": "\n".join(lines).encode()})
     assert (dataset.classes, dataset.labels.tolist(), caplog.messages) == (classes, labels, [])
 
@@ -278,7 +280,7 @@ def test_a_doubtful_line_that_its_form_or_the_labels_settle(read, caplog, lines,
         (("label", "cat", "dog"), [1, 2]),
     ],
 )
-def test_a_doubtful_line_that_nothing_settles_is_a_class_in_quotes(read, lines, labels):
+def test_an_ambiguous_line_is_refused_unless_it_is_quoted(read, lines, labels):
     first, *rest = lines
     files = {"a.bin": labelled(*labels)}
     with pytest.raises(FormatError, match=f"{first!r} may be a title or a class"):
@@ -290,7 +292,7 @@ def test_a_doubtful_line_that_nothing_settles_is_a_class_in_quotes(read, lines, 
 @pytest.mark.parametrize(
     "names", [("background", *OFFICIAL), ("name,x", "a,b"), ("{a: b}", "c"), ('["a", "b"]',)]
 )
-def test_doubtful_names_are_written_so_that_they_come_back(tmp_path, caplog, format_, names):
+def test_ambiguous_names_survive_a_round_trip(tmp_path, caplog, format_, names):
     cifarkit.write(cifarkit.Dataset(IMAGES[:1], [0], names), tmp_path, format_)
     assert (cifarkit.read(tmp_path).classes, caplog.messages) == (names, [])
 

@@ -1,4 +1,4 @@
-"""Given the same draws, each transform gives the bytes of torchvision v1 on a PIL image."""
+"""Given the same draws, each transform gives the pixels of torchvision v1 on a PIL image."""
 
 import itertools
 import math
@@ -40,11 +40,11 @@ def sines_as_on_linux(monkeypatch):
             monkeypatch.setattr(math, name, lambda x, function=function: float(function(x)))
 
 
-def pil_image(planes):
-    return Image.fromarray(planes.transpose(1, 2, 0))
+def pil_image(chw):
+    return Image.fromarray(chw.transpose(1, 2, 0))
 
 
-def planes_of(pil_images):
+def to_chw(pil_images):
     return np.stack([np.asarray(each).transpose(2, 0, 1) for each in pil_images])
 
 
@@ -56,8 +56,8 @@ def is_fusable(transform):
 
 def check(transform, images, function, *draws, seed=0):
     """`function` gets each PIL image, and then that image's value from each array of draws."""
-    rows = zip(images, *(np.asarray(each).tolist() for each in draws), strict=True)
-    expected = planes_of(function(pil_image(image), *values) for image, *values in rows)
+    cases = zip(images, *(np.asarray(each).tolist() for each in draws), strict=True)
+    expected = to_chw(function(pil_image(image), *values) for image, *values in cases)
     ours = apply(transform, images, seed=seed).astype(int)
     slack = PILLOW_FUSES and is_fusable(transform)
     np.testing.assert_allclose(ours, expected, 0, int(slack), err_msg=str(transform))
@@ -216,7 +216,7 @@ def test_the_hue_of_every_colour(kernel, shift):
         pytest.skip(f"this installation has no {kernel} kernel")
     colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(64, 512, 512, 4)[..., :3]
     images = colours.transpose(0, 3, 1, 2)
-    expected = planes_of(F.adjust_hue(pil_image(image), shift) for image in images)
+    expected = to_chw(F.adjust_hue(pil_image(image), shift) for image in images)
     assert np.array_equal(apply(T.ColorJitter(hue=(shift, shift)), images, kernel), expected)
 
 
@@ -238,7 +238,7 @@ def test_blur_is_within_1(images, kernel_size):
         return
     sigmas = uniforms(len(images), (0.1, 4))[0].tolist()
     pairs = zip(map(pil_image, images), sigmas, strict=True)
-    expected = planes_of(F.gaussian_blur(each, kernel_size, sigma) for each, sigma in pairs)
+    expected = to_chw(F.gaussian_blur(each, kernel_size, sigma) for each, sigma in pairs)
     differences = np.abs(apply(transform, images).astype(int) - expected)
     assert differences.max() <= 1
     assert differences.mean() < 0.01
@@ -286,7 +286,7 @@ def test_a_policy_makes_exactly_the_images_that_torchvisions_can(
 ):
     transform, their_step = both(name, *args, interpolation=interpolation, fill=(1, 2, 3))
     image = hard_images(*size)[11]
-    expected = planes_of(outcomes(their_step, pil_image(image), interpolation, bins))
+    expected = to_chw(outcomes(their_step, pil_image(image), interpolation, bins))
     ours = apply(transform, np.broadcast_to(image, (count, *image.shape)), cpu.IN_USE)
     assert distinct(ours) == distinct(expected)
 
@@ -302,7 +302,7 @@ def test_autoaugment_makes_exactly_the_images_that_torchvisions_can(policy, size
         monkeypatch.setattr(their_step, "get_params", lambda _, d=(pair, coins[:2], coins[2:]): d)
         expected.append(their_step(pil_image(image)))
     ours = apply(T.AutoAugment(policy), np.broadcast_to(image, (9000, *image.shape)))
-    assert distinct(ours) == distinct(planes_of(expected))
+    assert distinct(ours) == distinct(to_chw(expected))
 
 
 @avx2_torch
@@ -312,7 +312,7 @@ def test_augmix_is_torchvisions_sum_over_the_pil_operations(all_ops):
     image = hard_images(19, 45)[11]
     images = np.broadcast_to(image, (150, *image.shape))
     transform, their_step = both("AugMix", 4, 2, 1, all_ops=all_ops, fill=(1, 2, 3))
-    possible = distinct(planes_of(outcomes(their_step, pil_image(image), "bilinear", np.s_[:4])))
+    possible = distinct(to_chw(outcomes(their_step, pil_image(image), "bilinear", np.s_[:4])))
     slots = instructions(transform, len(images), (19, 45))
     own, first, second = (torch.tensor(slots[k][:, 1], dtype=torch.float32) for k in (0, 2, 4))
     mix = own.view(-1, 1, 1, 1) * torch.tensor(images)
@@ -340,7 +340,7 @@ def test_timms_policy_makes_exactly_the_images_that_timms_can(interpolation, con
         expected.append(op(pil_image(image)))
     transform = T.Policy.timm(config, interpolation=interpolation, fill=(9, 8, 7))
     ours = apply(transform, np.broadcast_to(image, (400, *image.shape)))
-    assert distinct(ours) == distinct(planes_of(expected))
+    assert distinct(ours) == distinct(to_chw(expected))
 
 
 @pytest.mark.parametrize(("place", "first"), [("fixmatch", 0), ("randaugment", 1)])
