@@ -63,7 +63,7 @@ def loading(count, *preludes, **options):
 
 
 def filling(count, root, *preludes):
-    """Has that many fill a root from the cache. Each prints how many data files it then sees."""
+    """Starts processes that fill a root from the cache. Each prints how many data files it sees."""
     return _together(count, *preludes, _FILL.format(root=str(root)))
 
 
@@ -99,7 +99,7 @@ def until(condition):
         time.sleep(0.01)
 
 
-def apart(function, *args, **env):
+def in_new_process(function, *args, **env):
     """Runs a function that imports what it needs in a new process, and returns what it returns.
 
     JAX has to live there: once it has started threads, every fork of its process warns.

@@ -112,7 +112,7 @@ _OLD = Augment(shift=4, flip="alternate", cutout=7)
 _MIXED = [T.RandomResizedCrop(32), T.RandomChoice([T.MixUp(), T.CutMix()])]
 # Each of these is pinned as a loader's arguments.
 SETTINGS = {
-    **{name: {"augment": steps, "shuffle": True} for name, steps in PIPELINES.items()},
+    **{name: {"augment": transforms, "shuffle": True} for name, transforms in PIPELINES.items()},
     "scheme 1 in steps": {"augment": _OLD, "shuffle": True, "steps": 7},
     "scheme 1 in bytes": {"augment": _OLD, "dtype": "uint8", "layout": "NHWC"},
     "balanced": {"augment": _OLD, "sampler": samplers.Balanced(70), "steps": 4},

@@ -15,7 +15,7 @@ from cifarkit._fetching.fetch_companion import fetch
 from cifarkit._reading import companion_files
 from companion_samples import npy
 from official import need_training_split
-from processes import apart
+from processes import in_new_process
 
 SOURCES = {
     "cifar10": ["cifar-10-batches-bin", "hub/cifar10"],
@@ -137,7 +137,7 @@ def test_cifar_c_at_full_size_takes_little_memory_and_one_copy_on_disk(cifar10, 
         out.write(bytes(1024))
 
     members = {name: hashes[content] for name, content in contents.items()}
-    digest, labels, peak = apart(job, server.url, members)
+    digest, labels, peak = in_new_process(job, server.url, members)
     assert (digest, labels) == (hashlib.sha256(images[30_000:40_000]).hexdigest(), [3, 8, 8])
     assert peak < 500e6
     assert [f.stat().st_size // 10**8 for f in cache.rglob("*") if f.is_file()] == [29]

@@ -12,7 +12,7 @@ import pytest
 import cifarkit
 import samples
 from batches import EVERYTHING, STORED_STEPS, digest
-from processes import apart, needs, python
+from processes import in_new_process, needs, python
 from systems import not_on_windows
 
 STORED = Path(__file__).with_name("stored")
@@ -104,7 +104,7 @@ def test_a_keras_dataset_in_mid_sweep():
         batches = stored("keras-dataset")
         return digest([batches[1], batches[2]])
 
-    assert apart(rest_of_the_sweep, KERAS_BACKEND="jax") == "f9d1beecd9e73d2c"
+    assert in_new_process(rest_of_the_sweep, KERAS_BACKEND="jax") == "f9d1beecd9e73d2c"
 
 
 def test_the_drop_ins(synthetic):

@@ -14,7 +14,7 @@ import samples
 from cifarkit import samplers
 from cifarkit import transforms as T
 from pipelines import digest
-from processes import apart, needs
+from processes import in_new_process, needs
 from test_stored_pickles import STORED, stored
 
 DIGESTS = json.loads((STORED / "batches-3.json").read_text())
@@ -140,7 +140,7 @@ def test_keras_datasets_in_mid_epoch():
             for name, batches in stored("keras-datasets", "pickles-3").items()
         }
 
-    assert apart(remaining_batches, KERAS_BACKEND="jax") == DIGESTS["keras"]
+    assert in_new_process(remaining_batches, KERAS_BACKEND="jax") == DIGESTS["keras"]
 
 
 @needs("torchvision")

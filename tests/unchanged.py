@@ -76,7 +76,7 @@ def pil_images(height=32, width=32):
     return [Image.fromarray(each.transpose(1, 2, 0)) for each in hard_images(height, width)]
 
 
-# ---- Users' own steps ----
+# ---- Users' own transforms ----
 
 
 class Cutout:
@@ -124,7 +124,7 @@ class TwoViews:
 
 
 def random_script(seed):
-    """Returns a pipeline of any steps, and a function that makes its inputs."""
+    """Returns a pipeline of any transforms, and a function that makes its inputs."""
     rng = np.random.default_rng(seed)
 
     def pick(*options):
@@ -170,34 +170,38 @@ def random_script(seed):
             lambda: pick(t().GaussianBlur(3), t().RandomPerspective()),
             lambda: t().Resize(pick(32, 40, (9, 70)), style()["interpolation"], antialias=True),
             lambda: t().RandomResizedCrop(pick(32, (17, 40)), (0.3, 1), antialias=True),
-            lambda: t().RandomApply([any_step(), any_step()], 0.7),
-            lambda: t().RandomChoice([any_step(), any_step()]),
-            lambda: t().Compose([any_step(), any_step()]),
+            lambda: t().RandomApply([any_transform(), any_transform()], 0.7),
+            lambda: t().RandomChoice([any_transform(), any_transform()]),
+            lambda: t().Compose([any_transform(), any_transform()]),
         )()
 
-    def any_step():
+    def any_transform():
         return pick(moving, colouring, colouring, colouring, colouring, own)()
 
     def some(*makers):
         return [pick(*makers)() for _ in range(rng.integers(3))]
 
     kind = pick(*["pil_image"] * 4, "array", "chw", "tensor")
-    to_bytes = pick(v1.PILToTensor, v2.ToImage)() if kind == "pil_image" else v2.ToImage()
-    steps = [t().ToPILImage()] if kind != "pil_image" and rng.random() < 0.5 else []
-    steps += [any_step() for _ in range(rng.integers(4))] if steps or kind == "pil_image" else []
+    to_uint8 = pick(v1.PILToTensor, v2.ToImage)() if kind == "pil_image" else v2.ToImage()
+    transforms = [t().ToPILImage()] if kind != "pil_image" and rng.random() < 0.5 else []
+    transforms += (
+        [any_transform() for _ in range(rng.integers(4))]
+        if transforms or kind == "pil_image"
+        else []
+    )
     ending = pick("pil_image", "ToTensor", "ToTensor", "bytes", "ToDtype", "ToDtype")
     if ending == "ToTensor":
-        steps += [v1.ToTensor()]
+        transforms += [v1.ToTensor()]
     elif ending != "pil_image":
-        steps += [to_bytes, *some(moving, moving, colouring, own)]
+        transforms += [to_uint8, *some(moving, moving, colouring, own)]
     if ending == "ToDtype":
-        steps += [
+        transforms += [
             pick(v2.ToDtype(torch.float32, pick(1, 1, 0)), v1.ConvertImageDtype(torch.float32))
         ]
     if ending in ("ToTensor", "ToDtype"):
         normalize = t().Normalize(pick(MEAN, np.array(MEAN), (120, 0, 0)), STD, pick(True, False))
-        steps += [*some(moving, moving, own), normalize, *some(moving, moving, own)]
-    pipeline = home.Compose(steps or [own()])
+        transforms += [*some(moving, moving, own), normalize, *some(moving, moving, own)]
+    pipeline = home.Compose(transforms or [own()])
     size = pick((32, 32), (32, 32), (21, 45), (96, 96))
 
     def inputs():
@@ -243,17 +247,17 @@ def mixed_script(seed):
             lambda: pick(v1, v2).ConvertImageDtype(torch.float32),
         )()
 
-    steps = [pick(v2.ToImage, v2.ToImage, v2.ToImage, v2.PILToTensor)()]
+    transforms = [pick(v2.ToImage, v2.ToImage, v2.ToImage, v2.PILToTensor)()]
     for _ in range(rng.integers(1, 3)):
-        steps += [moving() for _ in range(rng.integers(3))]
-        steps += [converting() for _ in range(rng.integers(1, 3))]
-    steps += pick([], [v2.ToPureTensor()], [v2.ToImage()], [pick(v1, v2).Normalize(MEAN, STD)])
+        transforms += [moving() for _ in range(rng.integers(3))]
+        transforms += [converting() for _ in range(rng.integers(1, 3))]
+    transforms += pick([], [v2.ToPureTensor()], [v2.ToImage()], [pick(v1, v2).Normalize(MEAN, STD)])
     are_wrapped = pick(False, False, True)
 
     def inputs():
         return [*map(v2.ToImage(), pil_images(21, 45))] if are_wrapped else pil_images(21, 45)
 
-    return pick(v1, v2).Compose(steps), inputs
+    return pick(v1, v2).Compose(transforms), inputs
 
 
 def odd_script(seed):
@@ -334,10 +338,10 @@ def float_script(seed):
             pick(t.RandomErasing(), t.RandomHorizontalFlip(), v2.ToDtype(torch.float64)),
         )
 
-    steps = [on_floats() for _ in range(pick(0, 1, 1, 2, 3))]
-    if not steps or rng.random() < 0.2:
-        steps += [pick(v1, v2).ToPILImage(pick(None, None, "RGB", "HSV"))]
-        steps += pick([], [v1.ToTensor()], [v1.RandomCrop(9, 2), v1.ToTensor(), on_floats()])
+    transforms = [on_floats() for _ in range(pick(0, 1, 1, 2, 3))]
+    if not transforms or rng.random() < 0.2:
+        transforms += [pick(v1, v2).ToPILImage(pick(None, None, "RGB", "HSV"))]
+        transforms += pick([], [v1.ToTensor()], [v1.RandomCrop(9, 2), v1.ToTensor(), on_floats()])
     size = pick((32, 32), (21, 45), (1, 7))
     arrange = pick(
         *(torch.clone, torch.clone, tv_tensors.Image),
@@ -353,7 +357,7 @@ def float_script(seed):
             images[-1][0, 0, 1] = odd
         return [*map(arrange, images)]
 
-    return pick(v1, v2).Compose(steps), inputs
+    return pick(v1, v2).Compose(transforms), inputs
 
 
 class Counted:
@@ -388,27 +392,27 @@ def branching_script(seed):
             pick(t, v2).RandomChoice([v1.RandomInvert(1), *body], pick(None, weights)),
         )
 
-    steps = [pick(native, container)() for _ in range(rng.integers(1, 5))]
+    transforms = [pick(native, container)() for _ in range(rng.integers(1, 5))]
     if rng.random() < 0.7:
-        steps += [v1.ToTensor(), *pick([], [container()], [Cutout(), container()])]
-        steps += pick([], [v1.RandomErasing(), container()], [v1.Normalize(MEAN, STD)])
-    return pick(v1, v2).Compose(steps), lambda: pil_images(21, 45)
+        transforms += [v1.ToTensor(), *pick([], [container()], [Cutout(), container()])]
+        transforms += pick([], [v1.RandomErasing(), container()], [v1.Normalize(MEAN, STD)])
+    return pick(v1, v2).Compose(transforms), lambda: pil_images(21, 45)
 
 
 def edit(pipeline, seed):
     """Makes one of the changes that scripts make between epochs."""
-    steps = pipeline.transforms
-    step = steps[seed % len(steps)]
-    if hasattr(step, "p") and not hasattr(step, "transforms"):
-        step.p = 0.9
-    elif isinstance(getattr(step, "mean", None), list | np.ndarray):
-        step.mean[-1] += 1
-    elif isinstance(getattr(step, "transforms", None), list):
-        step.transforms[0] = v1.RandomVerticalFlip()
+    transforms = pipeline.transforms
+    transform = transforms[seed % len(transforms)]
+    if hasattr(transform, "p") and not hasattr(transform, "transforms"):
+        transform.p = 0.9
+    elif isinstance(getattr(transform, "mean", None), list | np.ndarray):
+        transform.mean[-1] += 1
+    elif isinstance(getattr(transform, "transforms", None), list):
+        transform.transforms[0] = v1.RandomVerticalFlip()
     elif seed % 2:
-        steps.insert(0, v1.RandomVerticalFlip())
+        transforms.insert(0, v1.RandomVerticalFlip())
     else:
-        pipeline.transforms = steps[:-1] or steps
+        pipeline.transforms = transforms[:-1] or transforms
 
 
 def trace(seed, wrap=lambda pipeline: pipeline, script=random_script):
@@ -422,7 +426,7 @@ def trace(seed, wrap=lambda pipeline: pipeline, script=random_script):
 
 
 class Traces(torch.utils.data.Dataset):
-    """Has a row for each of several random scripts. An item is all that happens to its images."""
+    """A dataset of random scripts. Each item is all that happens to one script's images."""
 
     def __init__(self, seeds):
         self.seeds, self.pipelines = seeds, [random_script(seed)[0] for seed in seeds]
@@ -433,14 +437,14 @@ class Traces(torch.utils.data.Dataset):
     def __getitem__(self, index):
         payoff.IS_IGNORED = True  # A spawned worker has not run conftest.py.
         images = random_script(self.seeds[index])[1]()
-        with counted() as steps:
+        with counted() as counts:
             found = [outcome(self.pipelines[index], image) for image in images]
-        return found, steps.get("", 0)
+        return found, counts.get("", 0)
 
 
 def usual(t=v1):
-    steps = [t.RandomCrop(32, 4), t.RandomHorizontalFlip(), v1.ToTensor()]
-    return t.Compose([*steps, t.Normalize(torch.tensor(MEAN), list(STD))])
+    transforms = [t.RandomCrop(32, 4), t.RandomHorizontalFlip(), v1.ToTensor()]
+    return t.Compose([*transforms, t.Normalize(torch.tensor(MEAN), list(STD))])
 
 
 def outcomes(transform, images=None):
@@ -449,8 +453,8 @@ def outcomes(transform, images=None):
 
 
 def same_both_ways(make, images=pil_images):
-    """Asserts that, and returns the steps that went each way."""
+    """Asserts the same outcomes with and without cifarkit. Returns the counts by reason."""
     expected = outcomes(make(), images())
-    with installed(), counted() as steps:
+    with installed(), counted() as counts:
         assert outcomes(make(), images()) == expected
-    return steps
+    return counts

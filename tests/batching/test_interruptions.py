@@ -13,7 +13,7 @@ import pytest
 from batches import LARGER, training
 from cifarkit._batches.loader.host import HostBuilder
 from cifarkit._core.system.threads import _workers
-from processes import apart, needs, until
+from processes import in_new_process, needs, until
 
 KINDS = ["numpy", pytest.param("torch", marks=needs("torch"))]
 
@@ -92,7 +92,7 @@ def test_all_of_2000_interrupts_reach_the_caller(kind):
             loader.set_epoch(0)
         return caught, [str(each.object) for each in lost], {*map(digest, loaders)} == expected
 
-    assert apart(interrupted, kind) == [2000, [], True]
+    assert in_new_process(interrupted, kind) == [2000, [], True]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -118,7 +118,7 @@ def test_a_forked_child_finishes_its_parents_pass():
             found |= {os.waitpid(pid, 0)[1], int(digest(batches) != expected)}
         return list(found)
 
-    assert apart(exits) == [0]
+    assert in_new_process(exits) == [0]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -14,7 +14,7 @@ from batches import DATASET, LARGER, bits, digest, report, training
 from cifarkit import Augment, Loader, Normalize
 from cifarkit import transforms as T
 from cifarkit._batches.kernels import cpu
-from processes import apart
+from processes import in_new_process
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC", "flat"])
@@ -235,7 +235,7 @@ def test_a_hundred_idle_clients_cost_about_what_one_does_and_the_last_frees_it()
         clients.clear()
         return used[0], used[-1], tracemalloc.get_traced_memory()[0] / 1e6
 
-    one, hundred, none = apart(megabytes)
+    one, hundred, none = in_new_process(megabytes)
     assert none < one / 5 < hundred / 5 < one
 
 

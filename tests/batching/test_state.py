@@ -67,7 +67,7 @@ def test_it_resumes_in_a_new_process_on_another_world_size():
     expected = [
         digest([column[rank::3] for column in batch] for batch in rest) for rank in range(3)
     ]
-    assert processes.apart(elsewhere, loader.state_dict()) == expected
+    assert processes.in_new_process(elsewhere, loader.state_dict()) == expected
 
 
 @pytest.mark.parametrize(

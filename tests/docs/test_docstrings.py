@@ -9,7 +9,7 @@ import pytest
 
 import cifarkit
 from cifarkit import transforms as T
-from processes import apart, needs
+from processes import in_new_process, needs
 
 MODULES = [
     *("", ".companions", ".samplers", ".subsets", ".transforms", ".compat", ".compat.chainer"),
@@ -73,7 +73,7 @@ def test_help_describes_every_argument(suffix):
 
 @needs("keras", "jax")
 def test_help_describes_every_argument_for_keras():
-    assert apart(undescribed_arguments, "cifarkit.keras", KERAS_BACKEND="jax") == []
+    assert in_new_process(undescribed_arguments, "cifarkit.keras", KERAS_BACKEND="jax") == []
 
 
 @needs("keras", "jax")
@@ -86,4 +86,4 @@ def test_the_example_for_keras():
         given = {"cifarkit": cifarkit, "train": cifarkit.load("synthetic").train}
         return doctest.testmod(cifarkit.keras, globs=given)
 
-    assert apart(tried, KERAS_BACKEND="jax") == [0, 1]
+    assert in_new_process(tried, KERAS_BACKEND="jax") == [0, 1]

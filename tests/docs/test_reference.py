@@ -9,7 +9,7 @@ import pytest
 import cifarkit
 from cifarkit._cli.main import _parser
 from manual import code, section
-from processes import apart, needs
+from processes import in_new_process, needs
 
 ADAPTERS = {
     "cifarkit.torch": needs("torch"),
@@ -60,7 +60,11 @@ def surface(module_name):
 @pytest.mark.parametrize("module", [pytest.param(m, marks=ADAPTERS.get(m, ())) for m in MODULES])
 def test_the_reference_is_the_api(module):
     listed = re.sub(r"\n {4,}", " ", code(section("reference.md", module), "text")).splitlines()
-    found = apart(surface, module, KERAS_BACKEND="jax") if module in ADAPTERS else surface(module)
+    found = (
+        in_new_process(surface, module, KERAS_BACKEND="jax")
+        if module in ADAPTERS
+        else surface(module)
+    )
     assert found == listed
 
 

@@ -118,9 +118,9 @@ def test_a_kill_at_any_step_leaves_a_whole_set_or_the_way_to_one(tmp_path, forma
             shutil.move(entry, folder)
         shutil.rmtree(swap)
         assert which(cifarkit.read(path)) == promised
-        found.add(f"mended to {promised}")
-    mended = set() if format_ in ("parquet", "npz") else {"mended to old", "mended to new"}
-    assert found == {"old", "new", *mended}
+        found.add(f"repaired to {promised}")
+    repaired = set() if format_ in ("parquet", "npz") else {"repaired to old", "repaired to new"}
+    assert found == {"old", "new", *repaired}
 
 
 @pytest.mark.parametrize("format_", ["binary", "folder"])

@@ -12,7 +12,7 @@ import cifarkit
 from batches import DATASET, EVERYTHING, bits
 from cifarkit import Augment
 from cifarkit import transforms as T
-from processes import apart, needs, torchrun
+from processes import in_new_process, needs, torchrun
 
 torch = pytest.importorskip("torch")
 DataLoader, AugmentedDataset = torch.utils.data.DataLoader, cifarkit.torch.AugmentedDataset
@@ -85,7 +85,7 @@ def test_workers_draw_different_numbers_that_the_seed_reproduces(method):
             runs.append([digest([batch]) for _ in range(2) for batch in loader])
         return runs
 
-    first, again, other = apart(job, method, METHODS[0])
+    first, again, other = in_new_process(job, method, METHODS[0])
     assert (first, len({*first, *other})) == (again, 16)
 
 
@@ -203,7 +203,7 @@ def test_the_hugging_face_trainer_resumes_in_mid_epoch():
             )
         return [seen(data, f"run-{k}") for k, data in enumerate(sets)]
 
-    ordinary, plain, augmented = apart(job, HF_HUB_OFFLINE="1")
+    ordinary, plain, augmented = in_new_process(job, HF_HUB_OFFLINE="1")
     assert plain == ordinary
     whole, *resumed = ([ids for ids, _ in run] for run in augmented)
     assert (whole, resumed) == ([ids for ids, _ in ordinary[0]], [whole[3:], whole[9:]])
@@ -258,7 +258,7 @@ def test_opacus_samples_as_from_an_ordinary_dataset_empty_batches_included():
         ]
         return [run(data) for data in (ordinary, *ours)]
 
-    ordinary, plain, augmented = apart(job)
+    ordinary, plain, augmented = in_new_process(job)
     assert plain == ordinary
     assert (augmented[:2], augmented[2] != ordinary[2]) == (ordinary[:2], True)
     assert [0, 3072, "torch.int64"] in plain[0]

@@ -9,7 +9,7 @@ import pytest
 
 import cifarkit
 from batches import digest, training
-from processes import apart, needs, torchrun
+from processes import in_new_process, needs, torchrun
 
 pytestmark = needs("torch", "accelerate")
 EVERY_ID = list(range(50))
@@ -89,4 +89,4 @@ def test_a_store_that_fails_costs_no_batch():
             digests.append(digest(training(kind=cifarkit.torch.Loader)))
         return digests
 
-    assert apart(job) == [digest(training(rank=rank, world_size=2)) for rank in range(2)]
+    assert in_new_process(job) == [digest(training(rank=rank, world_size=2)) for rank in range(2)]

@@ -6,7 +6,7 @@ import pytest
 
 import cifarkit
 from batches import DATASET, digest, training
-from processes import apart, needs, python, torchrun
+from processes import in_new_process, needs, python, torchrun
 
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 
@@ -71,7 +71,7 @@ def test_lightning_fits_and_resumes_from_any_checkpoint():
         resumed = {path.name: fit(checkpoint=path).seen for path in saved}
         return whole.seen, whole.validated, resumed
 
-    seen, validated, resumed = apart(job)
+    seen, validated, resumed = in_new_process(job)
     loader = training(batch_size=20)
     assert seen == [digest([batch]) for _ in range(3) for batch in loader]
     assert (validated, len(resumed)) == (3 * 50, 8)
@@ -109,7 +109,7 @@ def test_a_torch_that_cannot_use_this_numpy_is_named_on_import():
         except ImportError as error:
             return str(error)
 
-    assert "pip install 'torch>=2.3'" in apart(message)
+    assert "pip install 'torch>=2.3'" in in_new_process(message)
 
 
 @needs("jax")
@@ -131,7 +131,7 @@ def test_jax_compiles_once_and_its_arrays_outlive_later_batches():
         seen = sum(int(count(x, y)) for x, y, _ in loader)
         return shapes, seen, all(bool((held == copy).all()) for held, copy in kept)
 
-    assert apart(job) == [[[64, 32, 32, 3]], 1700, True]
+    assert in_new_process(job) == [[[64, 32, 32, 3]], 1700, True]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_keras_gets_the_loaders_epochs_and_counts_no_padding(backend):
         plain = fitted.evaluate(*DATASET.arrays("NHWC"), verbose=0)[1:]
         return float(gap), loader.state_dict()["epoch"], plain, scores(), scores(pad_last=True)
 
-    gap, epoch, plain, unpadded, padded = apart(job, KERAS_BACKEND=backend)
+    gap, epoch, plain, unpadded, padded = in_new_process(job, KERAS_BACKEND=backend)
     assert gap < 1e-6
     assert epoch == 9
     assert unpadded == [pytest.approx(plain, 1e-5), len(DATASET)]
@@ -206,7 +206,7 @@ def test_an_omitted_layout_follows_keras():
             batches(shuffle=True, world_size=1)
         return shapes, weights
 
-    shapes, weights = apart(job, KERAS_BACKEND="torch")
+    shapes, weights = in_new_process(job, KERAS_BACKEND="torch")
     assert shapes == [[32, 32, 3, 32], [3, 3, 3, 32]]
     assert weights == [1] + [0] * 7
 
@@ -250,7 +250,7 @@ def test_lightning_follows_growing_epochs_or_is_refused():
             fit()
         return fit(reload_dataloaders_every_n_epochs=1)
 
-    assert apart(job) == [10, 20, 30]
+    assert in_new_process(job) == [10, 20, 30]
 
 
 @needs("keras", "jax")
@@ -266,7 +266,7 @@ def test_keras_refuses_epochs_that_it_would_cut_short():
         except ValueError as error:
             return str(error)
 
-    assert "first epoch's length" in apart(message, KERAS_BACKEND="jax")
+    assert "first epoch's length" in in_new_process(message, KERAS_BACKEND="jax")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import cifarkit
 from cifarkit._batches.kernels.cuda import binaries, compiler
 from cifarkit._cli.main import main
-from processes import apart
+from processes import in_new_process
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 
@@ -66,12 +66,12 @@ def test_the_cache_key_covers_everything_that_affects_the_binary(fetch, cache, m
 @pytest.mark.parametrize("damage", ["empty", "cut", "longer", "a bit", "another kernel's"])
 def test_a_damaged_file_is_replaced(fetch, cache, damage):
     (binary, _), _ = fetch(86), fetch(89)
-    sound, other = (file.read_bytes() for file in files(cache))
+    intact, other = (file.read_bytes() for file in files(cache))
     damaged = {
         "empty": b"",
-        "cut": sound[:-1],
-        "longer": sound + b"\0",
-        "a bit": sound[:99] + bytes([sound[99] ^ 1]) + sound[100:],
+        "cut": intact[:-1],
+        "longer": intact + b"\0",
+        "a bit": intact[:99] + bytes([intact[99] ^ 1]) + intact[100:],
         "another kernel's": other,
     }
     files(cache)[0].write_bytes(damaged[damage])
@@ -112,7 +112,7 @@ def test_processes_that_race_each_get_the_whole_kernel(fetch, cache):
         return [*found]
 
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(apart, [job] * 3, [SOURCES] * 3))
+        results = list(pool.map(in_new_process, [job] * 3, [SOURCES] * 3))
     assert files(cache) == []
     assert results == [[fetch()[0].hex()]] * 3
 

@@ -11,7 +11,7 @@ import pytest
 
 from batches import LARGER
 from cifarkit import transforms as T
-from processes import apart
+from processes import in_new_process
 
 torch = pytest.importorskip("torch")
 
@@ -324,4 +324,4 @@ def test_cuda_bindings_reach_the_driver(build_stand_in):
     if sys.platform != "linux" or ctypes.util.find_library("cuda"):
         pytest.skip("the stand-in can be libcuda only on Linux with no real driver")
     path = build_stand_in("-Wl,-soname,libcuda.so.1")
-    assert apart(through_the_bindings, str(path)) == [100, True]
+    assert in_new_process(through_the_bindings, str(path)) == [100, True]

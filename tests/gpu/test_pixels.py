@@ -70,7 +70,7 @@ def test_a_batch_that_is_larger_than_the_dataset(gpu, data, options):
 
 
 @pytest.mark.parametrize(
-    "steps",
+    "transforms",
     [
         [T.Resize(224, "bicubic"), T.RandomHorizontalFlip()],
         [T.Resize(512), T.RandomEqualize(1), T.ColorJitter(0, 1), T.Resize((3, 500), "bicubic")],
@@ -78,16 +78,21 @@ def test_a_batch_that_is_larger_than_the_dataset(gpu, data, options):
         [T.RandomApply([T.Pad(100), T.GaussianBlur(63), T.CenterCrop(32)], 0.7)],
     ],
 )
-def test_large_images_where_each_block_makes_several(gpu, data, steps, monkeypatch):
+def test_large_images_where_each_block_makes_several(gpu, data, transforms, monkeypatch):
     monkeypatch.setattr(chunk, "_MAX_SCRATCH_BYTES", 2_500_000)
-    assert_as_on_the_cpu(data.select(slice(7)), 7, augment=steps, dtype="float16")
+    assert_as_on_the_cpu(data.select(slice(7)), 7, augment=transforms, dtype="float16")
 
 
 def test_a_block_of_the_real_size(stand_in, data):
     assert_as_on_the_cpu(data.select([0]))  # Runs the self-check while there are few threads.
     stand_in.threads = driver.THREADS
-    steps = [T.RandomResizedCrop(32), T.RandomEqualize(1), T.ColorJitter(0, 1), T.GaussianBlur(3)]
-    assert_as_on_the_cpu(data.select([0, 1]), augment=[*steps, T.MixUp()])
+    transforms = [
+        T.RandomResizedCrop(32),
+        T.RandomEqualize(1),
+        T.ColorJitter(0, 1),
+        T.GaussianBlur(3),
+    ]
+    assert_as_on_the_cpu(data.select([0, 1]), augment=[*transforms, T.MixUp()])
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

@@ -17,7 +17,7 @@ from pipelines import digest, hard_images, program_of, random_pipeline
 IMAGES = samples.pixels(5)
 COMPILED = ["c-portable", "c-avx2"]
 NATIVE = "cifarkit._batches.kernels._native"
-BYTES = Conversion("NCHW", "uint8", None, None)
+UINT8 = Conversion("NCHW", "uint8", None, None)
 FLOATS = Conversion("NCHW", "float32", None, None)
 NOISY = program_of(T.RandomErasing(value="random"), ImageSpec(32, 32, Stage.FLOAT))
 ROUNDS = int(os.environ.get("CIFARKIT_TEST_ROUNDS", 150))
@@ -33,8 +33,8 @@ def set_streaming(streams, monkeypatch):
     monkeypatch.setattr(pytest.importorskip(NATIVE), "GAINS_BY_STREAMING", streams)
 
 
-def render(name, draws, conversion=BYTES, offset=0, images=IMAGES):
-    """In three pieces of one array, which starts so many values after an aligned address."""
+def render(name, draws, conversion=UINT8, offset=0, images=IMAGES):
+    """In three pieces of one array, which starts `offset` values after an aligned address."""
     if name not in cpu.KERNELS:
         pytest.skip(f"this installation has no {name} kernel")
     size = (len(draws.rows) >> draws.paired) * np.prod(conversion.shape)
@@ -127,7 +127,7 @@ def test_a_box_blur_of_any_width(name, size):
     images = hard_images(*size)
     sigmas = [0, 1e-30, 2**0.5, 6**0.5, 16, *np.random.default_rng(0).uniform(0, 4, 30)]
     instructions = np.array([pad_instructions((Op.BOX_BLUR, sigma)) for sigma in sigmas])
-    draws, to = Draws(np.arange(len(sigmas)) % len(images), instructions), BYTES.with_size(size)
+    draws, to = Draws(np.arange(len(sigmas)) % len(images), instructions), UINT8.with_size(size)
     found, expected = (render(each, draws, to, images=images) for each in (name, "numpy"))
     assert np.array_equal(found, expected)
 
@@ -145,7 +145,7 @@ def test_a_blend_by_a_factor_close_to_a_simple_fraction(name):
     instructions = np.array(
         [pad_instructions(instruction) for instruction in zip(ops, factors, strict=True)]
     )
-    draws, to = Draws(np.arange(count) % len(images), instructions), BYTES.with_size((33, 33))
+    draws, to = Draws(np.arange(count) % len(images), instructions), UINT8.with_size((33, 33))
     assert np.array_equal(*(render(each, draws, to, images=images) for each in (name, "numpy")))
 
 
@@ -153,7 +153,7 @@ def test_a_blend_by_a_factor_close_to_a_simple_fraction(name):
 def test_the_grey_of_every_colour(name):
     colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(64, 512, 512, 4)[..., :3]
     draws = Draws(np.arange(64), np.array([pad_instructions((Op.SATURATION, 0))] * 64))
-    found = render(name, draws, BYTES.with_size((512, 512)), images=colours.transpose(0, 3, 1, 2))
+    found = render(name, draws, UINT8.with_size((512, 512)), images=colours.transpose(0, 3, 1, 2))
     assert np.array_equal(found[:, 0], (colours @ np.int32([19595, 38470, 7471]) + 32768) >> 16)
 
 

@@ -143,12 +143,12 @@ def test_sources_of_any_size_at_any_strides(seed):
         T.ColorJitter(0.5, 0.5, 0.5, 0.5),
         T.Compose([]),
     ][seed % 6]
-    step, spec = T.Compose([first, T.RandomHorizontalFlip()]), ImageSpec(*size)
+    transform, spec = T.Compose([first, T.RandomHorizontalFlip()]), ImageSpec(*size)
     if size[0] == 512 and seed % 6 == 0:
-        step = T.Compose([T.RandomCrop(32, None, True)])  # A border would make it too large.
+        transform = T.Compose([T.RandomCrop(32, None, True)])  # A border would make it too large.
     dtype = "uint8" if seed % 5 == 0 else "float32"
     to = Conversion(("NCHW", "NHWC")[seed // 6 % 2], dtype, None, None)
-    program, to = program_of(step, spec), to.with_size(step._output_spec(spec).size)
+    program, to = program_of(transform, spec), to.with_size(transform._output_spec(spec).size)
     expected = np.empty((3, *to.shape), to.dtype)
     cpu.NumpyKernel(program, to).draw_and_render([expected], chw, indices, samples(3, seed))
     for kind in cpu.KERNELS.values():

@@ -17,7 +17,7 @@ from cifarkit._core.errors import CifarError
 from cifarkit._core.known_sets import catalog
 from cifarkit._speedup.data import keras_patches, published_files, supply
 from cifarkit.compat.torchvision import CIFAR10
-from processes import apart, needs, python
+from processes import in_new_process, needs, python
 from unchanged import TwoViews, counted, installed, outcome, seed_all
 
 
@@ -277,13 +277,13 @@ def test_items_are_torchvisions_whatever_is_edited(source, kind):
     with installed():
         one, other = kind("data", download=True), datasets.CIFAR10("data")
     expected = story(other, datasets.CIFAR10.__getitem__)
-    with counted() as steps:
+    with counted() as counts:
         if kind is CIFAR10:
             assert story(one, kind.__getitem__) == expected
         else:
             with installed():
                 assert story(one, kind.__getitem__) == expected
-    assert steps[""] == 3 * (1 + 1 + 2 + 2 + 2 + 4 * (kind is not CIFAR10))
+    assert counts[""] == 3 * (1 + 1 + 2 + 2 + 2 + 4 * (kind is not CIFAR10))
 
 
 @needs("keras", "jax")
@@ -315,7 +315,7 @@ def test_keras_gives_its_own_arrays_of_our_data(real, is_early):
         return ours, seen()
 
     options = {"KERAS_BACKEND": "jax", "CIFARKIT_SOURCES": str(real / "cifar-10-batches-bin")}
-    ours, theirs = apart(loaded, str(real), is_early, **options)
+    ours, theirs = in_new_process(loaded, str(real), is_early, **options)
     assert ours == theirs
 
 

@@ -59,8 +59,8 @@ def replacing(owner, name, value):
     return context()
 
 
-def with_class(step, kind):
-    return replacing(step, "__class__", kind)
+def with_class(transform, kind):
+    return replacing(transform, "__class__", kind)
 
 
 CHANGES = {
@@ -89,8 +89,8 @@ def test_a_change_in_mid_run_is_seen_and_so_is_its_end(t, change):
         before = outcomes(pipeline)
         with change(pipeline):
             during = outcomes(pipeline)
-        with counted() as steps:
-            return before, during, outcomes(pipeline), steps
+        with counted() as counts:
+            return before, during, outcomes(pipeline), counts
 
     *expected, _ = story()
     assert expected[0] == expected[2] != expected[1]
@@ -102,11 +102,11 @@ def test_a_change_in_mid_run_is_seen_and_so_is_its_end(t, change):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda steps: steps[3].mean.__setitem__(0, 0.1),
-        lambda steps: steps[3].std.__setitem__(2, 2),
-        lambda steps: steps.insert(2, v1.RandomInvert()),
-        lambda steps: steps.append(Cutout()),
-        lambda steps: steps.pop(0),
+        lambda transforms: transforms[3].mean.__setitem__(0, 0.1),
+        lambda transforms: transforms[3].std.__setitem__(2, 2),
+        lambda transforms: transforms.insert(2, v1.RandomInvert()),
+        lambda transforms: transforms.append(Cutout()),
+        lambda transforms: transforms.pop(0),
     ],
 )
 def test_an_edit_in_place_is_seen(t, change):
@@ -141,20 +141,20 @@ def test_a_transform_that_edits_a_later_one():
 
 def test_an_edit_that_v2_itself_does_not_see():
     def make():
-        steps = [v2.RandomResizedCrop(9, antialias=True), v2.Pad(2)]
-        steps[0].ratio, steps[1].fill = (0.75, 1.334), 9
-        return v2.Compose(steps)
+        transforms = [v2.RandomResizedCrop(9, antialias=True), v2.Pad(2)]
+        transforms[0].ratio, transforms[1].fill = (0.75, 1.334), 9
+        return v2.Compose(transforms)
 
     assert "" not in same_both_ways(make)
 
 
 def test_a_default_device_is_torchvisions_to_use():
     pipeline = v1.Compose([v1.ToTensor(), v1.Normalize(MEAN, STD)])
-    with installed(), counted() as steps:
+    with installed(), counted() as counts:
         pipeline(pil_images()[0])
         with torch.device("meta"):
             assert pipeline(pil_images()[0]).device.type == "cpu"
-    assert steps[""] == 2
+    assert counts[""] == 2
 
 
 def saved(pil_image, kind):
@@ -187,8 +187,8 @@ def loaded(image):
 )
 @pytest.mark.filterwarnings("ignore")
 def test_any_kind_of_input_gives_torchvisions_result(t, given, is_native):
-    steps = same_both_ways(lambda: usual(t), lambda: [*map(given, pil_images()[:3])])
-    assert (steps == {"": 12}) == is_native
+    counts = same_both_ways(lambda: usual(t), lambda: [*map(given, pil_images()[:3])])
+    assert (counts == {"": 12}) == is_native
 
 
 def test_a_pil_image_keeps_the_details_of_its_file():
@@ -207,7 +207,7 @@ def test_several_inputs_go_to_torchvision():
 
 
 @pytest.mark.parametrize(
-    "step",
+    "transform",
     [
         lambda: v1.RandomApply([v1.RandomErasing()], 0.1),
         lambda: v2.RandomChoice([v2.RandomInvert(), v1.RandomErasing(1)], [100, 1]),
@@ -216,9 +216,9 @@ def test_several_inputs_go_to_torchvision():
         lambda: v1.Normalize(MEAN, STD),
     ],
 )
-def test_what_torchvision_rejects_raises_its_error_at_the_same_image(step):
+def test_what_torchvision_rejects_raises_its_error_at_the_same_image(transform):
     def make():
-        return v1.Compose([v1.RandomHorizontalFlip(), step(), v1.ToTensor()])
+        return v1.Compose([v1.RandomHorizontalFlip(), transform(), v1.ToTensor()])
 
     assert "Error" in str([each[0] for each in outcomes(make(), pil_images() * 30)])
     same_both_ways(make, lambda: pil_images() * 30)
@@ -269,9 +269,9 @@ def test_fast_is_like_its_pipeline_and_patches_nothing():
     quick = pickle.loads(pickle.dumps(fast(fast(pipeline))))
     assert b"_speedup" not in pickle.dumps(quick)
     quick.transforms = quick.transforms[1:]
-    with counted() as steps:
+    with counted() as counts:
         assert outcomes(quick) == outcomes(v1.Compose(pipeline.transforms[1:]))
-    assert (steps, vars(v1.Compose)["__call__"]) == ({"": 36}, methods["__call__"])
+    assert (counts, vars(v1.Compose)["__call__"]) == ({"": 36}, methods["__call__"])
     with pytest.raises(ValueError, match="must be a torchvision pipeline"):
         fast([])
 

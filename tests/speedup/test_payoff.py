@@ -1,4 +1,4 @@
-"""Native code is prepared only where it pays. A fake clock stands in for the machine's."""
+"""Native code is prepared only where it saves time. The tests use a fake clock."""
 
 import random
 

@@ -55,35 +55,35 @@ def test_random_scripts(script, first, monkeypatch):
         float_script,
     ):  # The self-check would hide a fault, by falling back.
         monkeypatch.setattr(splitting, "passes_once", lambda key, self_check: True)
-    with counted() as steps:
+    with counted() as counts:
         for seed in range(first, first + 20):
             expected = trace(seed, script=script)
             with installed():
                 assert trace(seed, script=script) == expected, seed
             if seed % 4 == 0:
                 assert trace(seed, fast, script) == expected, seed
-    assert steps[""] > 0.2 * sum(steps.values())
-    assert [reason for reason in steps if "cannot read" in reason] == []
+    assert counts[""] > 0.2 * sum(counts.values())
+    assert [reason for reason in counts if "cannot read" in reason] == []
 
 
 @pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
 def test_floats_are_native_after_a_users_transform(t):
     for last in (t.Normalize(MEAN, STD), t.RandomErasing(), t.ToPILImage()):
-        steps = same_both_ways(lambda last=last: t.Compose([v1.ToTensor(), Cutout(), last]))
-        assert steps[""] == 2 * len(pil_images())
+        counts = same_both_ways(lambda last=last: t.Compose([v1.ToTensor(), Cutout(), last]))
+        assert counts[""] == 2 * len(pil_images())
 
 
 @pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
 def test_a_branch_that_is_not_native_is_left_only_when_it_is_drawn(t):
     def make():
         own.append(Counted())
-        steps = [t.RandomCrop(32, 4), t.RandomApply(own[-1:], 0.3), v1.ToTensor()]
-        return t.Compose([*steps, t.Normalize([0.5], [0.5])])
+        transforms = [t.RandomCrop(32, 4), t.RandomApply(own[-1:], 0.3), v1.ToTensor()]
+        return t.Compose([*transforms, t.Normalize([0.5], [0.5])])
 
     own, count = [], len(pil_images())
-    steps = same_both_ways(make)
+    counts = same_both_ways(make)
     assert 0 < own[0].calls == own[1].calls < count
-    assert steps[""] == 4 * count - own[0].calls
+    assert counts[""] == 4 * count - own[0].calls
 
     def after_an_edit():
         outcomes(pipeline := make())
@@ -109,8 +109,8 @@ def floats_for(kind):
 @pytest.mark.parametrize("kind", [tv_tensors.Image, torch.Tensor])
 @pytest.mark.parametrize("middle", [v1.Pad(4), v2.Pad(4), v2.ToPureTensor()], ids=repr)
 def test_a_conversion_gets_the_class_that_the_transform_before_it_gives(middle, kind):
-    steps = same_both_ways(lambda: v1.Compose([v2.ToImage(), middle, floats_for(kind)]))
-    assert steps == {"": 3 * len(pil_images())}
+    counts = same_both_ways(lambda: v1.Compose([v2.ToImage(), middle, floats_for(kind)]))
+    assert counts == {"": 3 * len(pil_images())}
 
 
 def test_a_class_that_varies_is_found_without_the_self_check(monkeypatch):
@@ -136,8 +136,8 @@ def test_a_change_of_torchvisions_return_type_is_followed():
 
 def test_a_torch_without_dlpacks_c_api_is_native_too(monkeypatch):
     monkeypatch.setattr(native_images, "NEEDS_EXPORT", True)
-    steps = same_both_ways(lambda: v1.Compose(usual(v2)["plain"]))
-    assert steps == {"": 5 * len(pil_images())}
+    counts = same_both_ways(lambda: v1.Compose(usual(v2)["plain"]))
+    assert counts == {"": 5 * len(pil_images())}
 
 
 @pytest.mark.parametrize("method", [None, *multiprocessing.get_all_start_methods()])
@@ -190,25 +190,25 @@ def test_the_usual_recipes_are_native_from_end_to_end(t, name):
     views = TwoViews(pipeline)
     seed_all(0)
     expected = [outcome(views, image) for image in pil_images() * 3]
-    with installed(), counted() as steps:
+    with installed(), counted() as counts:
         seed_all(0)
         assert [outcome(views, image) for image in pil_images() * 3] == expected
     if PILLOW_FUSES and name in ("trivial", "rand", "auto", "simclr"):
-        assert steps[""] > 72
+        assert counts[""] > 72
     else:
-        assert steps == {"": 72 * len(pipeline.transforms)}
+        assert counts == {"": 72 * len(pipeline.transforms)}
 
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
 @pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
 def test_angles_whose_sines_differ_between_systems(t, mode):
     style = {"interpolation": t.InterpolationMode(mode)}
-    steps = [t.RandomRotation((angle, angle), **style) for angle in (45, -45, 135, -135)]
-    steps += [t.RandomAffine((45, 45), **style), t.RandomAffine(0, shear=[45] * 4, **style)]
+    transforms = [t.RandomRotation((angle, angle), **style) for angle in (45, -45, 135, -135)]
+    transforms += [t.RandomAffine((45, 45), **style), t.RandomAffine(0, shear=[45] * 4, **style)]
 
     def of_each_angle():
         seed_all(0)
-        pipelines = [t.Compose([step]) for step in steps]
+        pipelines = [t.Compose([transform]) for transform in transforms]
         return [outcome(pipeline, image) for pipeline in pipelines for image in pil_images()]
 
     expected = of_each_angle()
@@ -223,24 +223,24 @@ def test_the_usual_recipes_on_real_images(t, name, cifar10):
     pipeline, images = t.Compose(usual(t)[name]), cifar10.train.images.transpose(0, 2, 3, 1)
     quick = fast(pipeline)
     torch.manual_seed(list(usual(t)).index(name) + 100 * (t is v2))
-    with counted() as steps:
+    with counted() as counts:
         for k in range(IMAGES):
             image, before = Image.fromarray(images[k % len(images)]), torch.get_rng_state()
             ours, after = quick(image), torch.get_rng_state()
             torch.set_rng_state(before)
             assert ours.numpy().tobytes() == pipeline(image).numpy().tobytes(), k
             assert torch.equal(after, torch.get_rng_state()), k
-    assert steps[""] > 0.5 * sum(steps.values())
+    assert counts[""] > 0.5 * sum(counts.values())
 
 
 def test_explain_names_each_transform_and_calls_none_of_the_users():
     def fail(image):
         pytest.fail("it was called")
 
-    steps = [v1.RandomCrop(32, 4), v1.GaussianBlur(3), v1.RandomChoice([v1.RandomInvert()])]
-    steps += [v1.Lambda(fail), v1.ToTensor(), Cutout(), v1.Normalize(MEAN, STD)]
+    transforms = [v1.RandomCrop(32, 4), v1.GaussianBlur(3), v1.RandomChoice([v1.RandomInvert()])]
+    transforms += [v1.Lambda(fail), v1.ToTensor(), Cutout(), v1.Normalize(MEAN, STD)]
     before = states()
-    assert explain(v1.Compose(steps)).splitlines() == [
+    assert explain(v1.Compose(transforms)).splitlines() == [
         "transform     native  why not",
         "RandomCrop    yes",
         "GaussianBlur  no      its pixels vary with the processor",

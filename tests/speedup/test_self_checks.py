@@ -42,9 +42,11 @@ def test_an_operation_that_fails_its_probe_is_left_to_torchvision(unchecked, mon
         return Image.fromarray(blended.clip(0, 255).astype(np.uint8))
 
     monkeypatch.setattr(ImageEnhance._Enhance, "enhance", fused)
-    steps = same_both_ways(lambda: v1.Compose([v1.TrivialAugmentWide()]), lambda: pil_images() * 20)
-    assert 30 < steps.pop(FELL_BACK) < 75
-    assert list(steps) == [""]
+    counts = same_both_ways(
+        lambda: v1.Compose([v1.TrivialAugmentWide()]), lambda: pil_images() * 20
+    )
+    assert 30 < counts.pop(FELL_BACK) < 75
+    assert list(counts) == [""]
 
 
 @pytest.mark.parametrize(
@@ -59,8 +61,8 @@ def test_an_operation_that_fails_its_probe_is_left_to_torchvision(unchecked, mon
     ids=["contrast", "colour", "sharpness", "bilinear warp", "bicubic warp"],
 )
 def test_what_pillow_fuses_is_native_only_where_it_does_not(make):
-    steps = same_both_ways(lambda: v1.Compose([v1.RandomApply([make()], 0.9)]))
-    assert (steps.get("", 0) > 6) != PILLOW_FUSES
+    counts = same_both_ways(lambda: v1.Compose([v1.RandomApply([make()], 0.9)]))
+    assert (counts.get("", 0) > 6) != PILLOW_FUSES
 
 
 def test_the_probes_fail_for_just_the_operations_that_pillow_computes_differently():

@@ -16,7 +16,7 @@ from cifarkit import transforms as T
 from cifarkit._batches.kernels import cpu
 from cifarkit._batches.loader import host
 from pipelines import PINNED, digest, random_pipeline, simclr
-from processes import apart, needs
+from processes import in_new_process, needs
 
 
 def rolled(image, rng):
@@ -317,4 +317,4 @@ def test_jax_and_keras_take_views_and_soft_labels():
         losses = model.fit(dataset, epochs=8, verbose=0).history["loss"]
         return round(label_sum), losses[-1] < losses[0], len(dataset[7][1])
 
-    assert apart(train, KERAS_BACKEND="jax") == [500, True, 52]
+    assert in_new_process(train, KERAS_BACKEND="jax") == [500, True, 52]

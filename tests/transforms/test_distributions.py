@@ -55,9 +55,9 @@ def holds(compare, draw, expected, right, wrong):
     assert compare(draw(wrong), expected) < 1e-6
 
 
-def outputs(step):
+def outputs(transform):
     images = np.broadcast_to(IMAGE, (10 * COUNT, *IMAGE.shape))
-    return [hash(image.tobytes()) for image in apply(step, images, cpu.IN_USE)]
+    return [hash(image.tobytes()) for image in apply(transform, images, cpu.IN_USE)]
 
 
 def their_outputs(transform):
@@ -147,12 +147,12 @@ def test_colour_jitter():
         return np.vstack([turns, np.take_along_axis(slots[:, :, 1], turns, 0)]).T
 
     def their_draw():
-        order, *factors, hue = step.get_params(
-            step.brightness, step.contrast, step.saturation, step.hue
+        order, *factors, hue = transform.get_params(
+            transform.brightness, transform.contrast, transform.saturation, transform.hue
         )
         return *order.argsort().tolist(), *factors, int(hue * 255) % 256
 
-    step = theirs.ColorJitter(*(right := (0.4, 1.5, (0.2, 0.3), 0.1)))
+    transform = theirs.ColorJitter(*(right := (0.4, 1.5, (0.2, 0.3), 0.1)))
     holds(
         alike_columns,
         draws,
@@ -163,8 +163,8 @@ def test_colour_jitter():
 
 
 def test_rotations_and_affine_maps():
-    def matrices(step):
-        return instructions(step, 10 * COUNT, (20, 50))[0][:, 3:]
+    def matrices(transform):
+        return instructions(transform, 10 * COUNT, (20, 50))[0][:, 3:]
 
     inverse = theirs.functional._get_inverse_affine_matrix
     right = (-10, 30), (0.1, 0.3), (0.5, 1.5), (-5, 20, 0, 10)
@@ -219,7 +219,7 @@ def test_augmix(monkeypatch):
 
     def their_draw():
         used.clear(), shares.clear()
-        step(torch.zeros(3, 4, 4, dtype=torch.uint8))
+        transform(torch.zeros(3, 4, 4, dtype=torch.uint8))
         own, others = shares[0].tolist()
         warps = sum(name[:5] in ("Shear", "Trans", "Rotat") for name, _ in used)
         contrast = sum(abs(magnitude) for name, magnitude in used if name == "Contrast")
@@ -229,8 +229,8 @@ def test_augmix(monkeypatch):
         shares.append((sampled := torch._sample_dirichlet(alphas))[0])
         return sampled
 
-    step, used, shares = theirs.AugMix(3, 3, -1, 0.7), [], []
-    monkeypatch.setattr(step, "_sample_dirichlet", sample)
+    transform, used, shares = theirs.AugMix(3, 3, -1, 0.7), [], []
+    monkeypatch.setattr(transform, "_sample_dirichlet", sample)
     monkeypatch.setattr(theirs.autoaugment, "_apply_op", lambda x, *op, **_: used.append(op) or x)
     expected = [their_draw() for _ in range(COUNT)]
     holds(alike_columns, draws, expected, (3, 3, -1, 0.7), (5, 3, -1, 0.7))
@@ -292,8 +292,8 @@ def test_timms_policy(right, wrong):
 
 
 def test_erasing_noise_is_standard_normal_and_never_repeats():
-    step = T.RandomErasing(1, (0.9, 0.9), (1, 1), "random")
-    ((images, _),) = Loader(DATASET, 50, seed=0, augment=step)
+    transform = T.RandomErasing(1, (0.9, 0.9), (1, 1), "random")
+    ((images, _),) = Loader(DATASET, 50, seed=0, augment=transform)
     noise = images[:, :, 2:30, 2:30].reshape(50, -1)
     assert stats.kstest(noise.ravel(), "norm").pvalue > 1e-3
     assert stats.kstest(noise.ravel(), "norm", (0, 1.05)).pvalue < 1e-6

@@ -1,4 +1,4 @@
-"""A refusal names what does the step's job, and that advice gives torchvision's result."""
+"""A refusal names what does the transform's job, and that advice gives torchvision's result."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""On torch's generator, a step draws torchvision's parameters and leaves its state."""
+"""On torch's generator, a transform draws torchvision's parameters and leaves its state."""
 
 import math
 import os
@@ -41,11 +41,15 @@ def made(text, version):
     return eval(text, vars(v1) | vars(version))
 
 
-def followed(theirs, given, stage=Stage.UINT8, call=None):
+def draws_and_results(theirs, given, stage=Stage.UINT8, call=None):
     """Yields our instructions for each image, a kernel for them, and then torchvision's result."""
-    step, out, spec = from_torchvision(theirs), ProgramBuilder(), ImageSpec(*IMAGE.shape[1:], stage)
-    step._draw(out, TorchRng(out), spec)
-    kernel = cpu.kernel_for(out.build(), cpu.UINT8.with_size(step._output_spec(spec).size))
+    transform, out, spec = (
+        from_torchvision(theirs),
+        ProgramBuilder(),
+        ImageSpec(*IMAGE.shape[1:], stage),
+    )
+    transform._draw(out, TorchRng(out), spec)
+    kernel = cpu.kernel_for(out.build(), cpu.UINT8.with_size(transform._output_spec(spec).size))
     lines, fell_back = np.empty((1, kernel.program.max_instructions, WIDTH)), 0
     torch.manual_seed(0)
     for _ in range(COUNT):
@@ -109,7 +113,7 @@ TRANSFORMS = [
 def test_transforms_on_pil_images(text, version, numbers):
     if text.startswith("RandomChoice") and torch.__version__ < "2.6":
         pytest.skip("torch 2.1 draws a choice in another way, so there it fails its trial")
-    for lines, kernel, result in followed(made(text, version), PIL_IMAGE):
+    for lines, kernel, result in draws_and_results(made(text, version), PIL_IMAGE):
         ours = [[op, *a[2:]] if op == Op.WARP else [op, a[0]] for op, *a in lines.tolist()]
         assert [each for each in numbers if each not in ours] == []
         numbers.clear()
@@ -129,7 +133,7 @@ def test_transforms_on_pil_images(text, version, numbers):
 )
 def test_erased_boxes(text, version):
     blank = torch.full(IMAGE.shape, 9.0)
-    for lines, _, result in followed(made(text, version), blank, Stage.FLOAT):
+    for lines, _, result in draws_and_results(made(text, version), blank, Stage.FLOAT):
         erased = np.zeros(IMAGE.shape, bool)
         for top, left, bottom, right in lines[:, 1:5].astype(int):
             erased[:, top:bottom, left:right] = True
@@ -145,16 +149,16 @@ def test_a_blurs_deviation(version):
         return theirs.get_params(0.2, 3) if version is v1 else theirs.make_params([])["sigma"][0]
 
     for ((*_, falloff),), _, expected in (
-        (x[:, :4], *y) for x, *y in followed(theirs, 0, call=sigma)
+        (x[:, :4], *y) for x, *y in draws_and_results(theirs, 0, call=sigma)
     ):
         assert np.float32(math.sqrt(-0.5 / math.log(falloff))) == expected
 
 
 @pytest.mark.parametrize("text", ["AugMix()", "RandomErasing(value='random')"])
 def test_transforms_that_need_normal_numbers_are_refused(text):
-    step, out = from_torchvision(made(text, v1)), ProgramBuilder()
+    transform, out = from_torchvision(made(text, v1)), ProgramBuilder()
     with pytest.raises(FallBack, match="normal distribution"):
-        step._draw(out, TorchRng(out), ImageSpec(32, 32, Stage.FLOAT))
+        transform._draw(out, TorchRng(out), ImageSpec(32, 32, Stage.FLOAT))
 
 
 @pytest.mark.skipif("ATEN_CPU_CAPABILITY" in os.environ, reason="this is that run already")

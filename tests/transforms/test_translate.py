@@ -1,4 +1,4 @@
-"""torchvision's own objects give the batches of our steps, or an error that names them."""
+"""torchvision's own objects give the batches of our transforms, or an error that names them."""
 
 import pickle
 
@@ -74,7 +74,7 @@ def test_v2s_conversions_and_mixing():
 
     expected = outcome([*middle(T), T.ToTensor(), *end(T)])
     to_floats = v2.ToDtype(torch.float32, scale=True)
-    for steps in [
+    for transforms in [
         [*middle(v2), v2.ToImage(), to_floats, *end(v2), v2.ToPureTensor()],
         [v2.ToImage(), v2.ToDtype(torch.uint8, True), *middle(v2), to_floats, *end(v2)],
         [
@@ -86,7 +86,7 @@ def test_v2s_conversions_and_mixing():
         ],
         [torch.nn.Sequential(*middle(v1)), v1.ToTensor(), *end(T)],
     ]:
-        assert outcome(v2.Compose(steps)) == expected
+        assert outcome(v2.Compose(transforms)) == expected
 
 
 def test_other_spellings():
@@ -104,15 +104,15 @@ def pil_images():
 
 
 @pytest.mark.parametrize(
-    "steps",
+    "transforms",
     [
         [v1.Resize(40), v1.CenterCrop(36), v1.ToTensor(), v1.Normalize(MEAN, STD)],
         [v1.ToTensor(), v1.Pad(3), v1.RandomHorizontalFlip(1), v1.Normalize(MEAN, STD)],
         [v1.RandomEqualize(1), v1.ToTensor()],
     ],
 )
-def test_the_floats_are_torchvisions(steps):
-    transform = v1.Compose(steps)
+def test_the_floats_are_torchvisions(transforms):
+    transform = v1.Compose(transforms)
     ((images, _),) = cifarkit.torch.Loader(DATASET, 50, seed=0, augment=transform)
     assert torch.equal(images, torch.stack([transform(pil_image) for pil_image in pil_images()]))
 
@@ -123,10 +123,10 @@ def test_the_floats_are_torchvisions(steps):
 def test_erasing_writes_its_value_where_it_stands(order):
     """A box of 31 x 31 has four places, so each image is one of four of torchvision's."""
     erasing = v2.RandomErasing(1, (0.94, 0.94), (1, 1), (3, 2, 1))
-    steps = [[erasing, v1.ToTensor(), v1.Normalize(MEAN, STD)][k] for k in order]
-    ((images, _),) = cifarkit.torch.Loader(DATASET.select([0] * 50), 50, seed=0, augment=steps)
+    transforms = [[erasing, v1.ToTensor(), v1.Normalize(MEAN, STD)][k] for k in order]
+    ((images, _),) = cifarkit.torch.Loader(DATASET.select([0] * 50), 50, seed=0, augment=transforms)
     torch.manual_seed(0)
-    expected = [v1.Compose(steps)(pil_images()[0]) for _ in range(50)]
+    expected = [v1.Compose(transforms)(pil_images()[0]) for _ in range(50)]
     assert {x.numpy().tobytes() for x in images} == {x.numpy().tobytes() for x in expected}
 
 
@@ -141,11 +141,11 @@ def test_erasing_writes_its_value_where_it_stands(order):
     ],
 )
 def test_erasing_with_a_colour_before_to_tensor_paints_it(value, around, options):
-    steps = around(v2.RandomErasing(1, (0.94, 0.94), (1, 1), value))
+    transforms = around(v2.RandomErasing(1, (0.94, 0.94), (1, 1), value))
     ((images, _),) = cifarkit.torch.Loader(
-        DATASET.select([0] * 50), 50, seed=0, augment=steps, **options
+        DATASET.select([0] * 50), 50, seed=0, augment=transforms, **options
     )
-    theirs = v1.Compose([*steps, *[v1.Normalize(MEAN, STD)] * bool(options)])
+    theirs = v1.Compose([*transforms, *[v1.Normalize(MEAN, STD)] * bool(options)])
     torch.manual_seed(0)
     expected = [theirs(pil_images()[0]) for _ in range(50)]
     assert {x.numpy().tobytes() for x in images} == {x.numpy().tobytes() for x in expected}
@@ -161,8 +161,8 @@ def test_erasing_with_a_colour_before_to_tensor_paints_it(value, around, options
     ],
 )
 def test_erasing_with_a_float_writes_that_float(before, value, normalize):
-    steps = [*before, T.RandomErasing(1, (0.94, 0.94), (1, 1), value)]
-    ((images, _),) = Loader(DATASET, 50, seed=0, augment=steps, normalize=normalize)
+    transforms = [*before, T.RandomErasing(1, (0.94, 0.94), (1, 1), value)]
+    ((images, _),) = Loader(DATASET, 50, seed=0, augment=transforms, normalize=normalize)
     assert (images[..., 1:-1, 1:-1] == value).all()
 
 
@@ -172,7 +172,7 @@ def test_given_the_draws_mixed_batches_are_torchvisions(name, monkeypatch):
     options = {"shuffle": True, "seed": 3}
     plain = cifarkit.torch.Loader(DATASET, 8, augment=before, **options)
     mixed = cifarkit.torch.Loader(DATASET, 8, augment=[*before, getattr(T, name)()], **options)
-    their_step = getattr(v2, name)(num_classes=len(DATASET.classes))
+    their_transform = getattr(v2, name)(num_classes=len(DATASET.classes))
     for step, (unmixed, ours) in enumerate(zip(plain, mixed, strict=True)):
         chunk = mixed._host.planner.chunk(mixed._plan(0, slice(step, step + 1)))
         _, share, *box = chunk.mixing[0].tolist()
@@ -181,21 +181,21 @@ def test_given_the_draws_mixed_batches_are_torchvisions(name, monkeypatch):
             "lam_adjusted": share,
             "box": [int(box[k]) for k in (1, 0, 3, 2)],
         }
-        monkeypatch.setattr(their_step, "make_params", lambda _, params=params: params)
-        torch.testing.assert_close(ours, their_step(*unmixed), rtol=0, atol=0)
+        monkeypatch.setattr(their_transform, "make_params", lambda _, params=params: params)
+        torch.testing.assert_close(ours, their_transform(*unmixed), rtol=0, atol=0)
 
 
 class Sharper(v1.RandomCrop):
     pass
 
 
-def edited(step, **attributes):
-    vars(step).update(attributes)
-    return step
+def edited(transform, **attributes):
+    vars(transform).update(attributes)
+    return transform
 
 
 @pytest.mark.parametrize(
-    ("step", "words"),
+    ("transform", "words"),
     [
         (Sharper(32), "Sharper, a subclass of RandomCrop: use"),
         (type("RandomCrop", (), {})(), "use one of cifarkit.transforms"),
@@ -219,9 +219,9 @@ def edited(step, **attributes):
         (edited(v1.RandomInvert(), forward=abs), "forward of its own"),
     ],
 )
-def test_what_cannot_be_done_is_named(step, words):
+def test_what_cannot_be_done_is_named(transform, words):
     with pytest.raises(ValueError, match=words):
-        Loader(DATASET, 8, seed=0, augment=v1.Compose([step]))
+        Loader(DATASET, 8, seed=0, augment=v1.Compose([transform]))
 
 
 def test_a_loader_keeps_no_object_of_torchvisions():

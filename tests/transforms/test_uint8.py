@@ -82,8 +82,8 @@ def both(name, *args, **options):
     ids=str,
 )
 def test_transforms_with_nothing_to_draw(images, name, args):
-    transform, their_step = both(name, *args)
-    check(transform, images, their_step)
+    transform, their_transform = both(name, *args)
+    check(transform, images, their_transform)
 
 
 def same_order_of_passes(size, high, wide):
@@ -96,9 +96,13 @@ def same_order_of_passes(size, high, wide):
 def test_resize(images, interpolation):
     sizes = [(1, 1), (32, 32), (224, 224), (5, 100), (100, 5), (31, 33), (13, 30), (512, 509), 9]
     for size, max_size in [*zip(sizes, itertools.repeat(None)), (40, 50)]:
-        transform, their_step = both("Resize", size, interpolation=interpolation, max_size=max_size)
-        if same_order_of_passes(their_step(pil_image(images[0])).size[::-1], *images.shape[2:]):
-            check(transform, images[:12], their_step)
+        transform, their_transform = both(
+            "Resize", size, interpolation=interpolation, max_size=max_size
+        )
+        if same_order_of_passes(
+            their_transform(pil_image(images[0])).size[::-1], *images.shape[2:]
+        ):
+            check(transform, images[:12], their_transform)
 
 
 @pytest.mark.parametrize("interpolation", FILTERS)
@@ -122,15 +126,17 @@ def test_random_resized_crop_and_the_flip_that_it_absorbs(images, interpolation,
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("size", "padding"), [(32, 4), ((40, 9), (1, 2, 3, 5)), (90, None)])
 def test_random_crop(images, mode, size, padding, monkeypatch):
-    transform, their_step = both("RandomCrop", size, padding, True, (1, 2, 3), mode)
-    padded = (their_step.padding and F.pad(pil_image(images[0]), padding)) or pil_image(images[0])
+    transform, their_transform = both("RandomCrop", size, padding, True, (1, 2, 3), mode)
+    padded = (their_transform.padding and F.pad(pil_image(images[0]), padding)) or pil_image(
+        images[0]
+    )
     spares = [
         abs(have - want) + 1 for have, want in zip(padded.size[::-1], transform.size, strict=True)
     ]
 
     def cropped(image, top, left):
-        monkeypatch.setattr(their_step, "get_params", lambda *_: (top, left, *transform.size))
-        return their_step(image)
+        monkeypatch.setattr(their_transform, "get_params", lambda *_: (top, left, *transform.size))
+        return their_transform(image)
 
     check(
         transform,
@@ -284,9 +290,9 @@ fused_linspace = not_on_windows("has a torch whose linspace rounds twice, even w
 def test_a_policy_makes_exactly_the_images_that_torchvisions_can(
     interpolation, size, name, args, bins, count
 ):
-    transform, their_step = both(name, *args, interpolation=interpolation, fill=(1, 2, 3))
+    transform, their_transform = both(name, *args, interpolation=interpolation, fill=(1, 2, 3))
     image = hard_images(*size)[11]
-    expected = to_chw(outcomes(their_step, pil_image(image), interpolation, bins))
+    expected = to_chw(outcomes(their_transform, pil_image(image), interpolation, bins))
     ours = apply(transform, np.broadcast_to(image, (count, *image.shape)), cpu.IN_USE)
     assert distinct(ours) == distinct(expected)
 
@@ -296,11 +302,16 @@ def test_a_policy_makes_exactly_the_images_that_torchvisions_can(
 @pytest.mark.parametrize("size", [(32, 32), (19, 45)])
 @needs_unfused_pillow
 def test_autoaugment_makes_exactly_the_images_that_torchvisions_can(policy, size, monkeypatch):
-    their_step, image = theirs.AutoAugment(theirs.AutoAugmentPolicy(policy)), hard_images(*size)[11]
+    their_transform, image = (
+        theirs.AutoAugment(theirs.AutoAugmentPolicy(policy)),
+        hard_images(*size)[11],
+    )
     expected = []
     for pair, *coins in itertools.product(range(25), *[(0.001, 0.999)] * 2, *[(0, 1)] * 2):
-        monkeypatch.setattr(their_step, "get_params", lambda _, d=(pair, coins[:2], coins[2:]): d)
-        expected.append(their_step(pil_image(image)))
+        monkeypatch.setattr(
+            their_transform, "get_params", lambda _, d=(pair, coins[:2], coins[2:]): d
+        )
+        expected.append(their_transform(pil_image(image)))
     ours = apply(T.AutoAugment(policy), np.broadcast_to(image, (9000, *image.shape)))
     assert distinct(ours) == distinct(to_chw(expected))
 
@@ -311,8 +322,8 @@ def test_autoaugment_makes_exactly_the_images_that_torchvisions_can(policy, size
 def test_augmix_is_torchvisions_sum_over_the_pil_operations(all_ops):
     image = hard_images(19, 45)[11]
     images = np.broadcast_to(image, (150, *image.shape))
-    transform, their_step = both("AugMix", 4, 2, 1, all_ops=all_ops, fill=(1, 2, 3))
-    possible = distinct(to_chw(outcomes(their_step, pil_image(image), "bilinear", np.s_[:4])))
+    transform, their_transform = both("AugMix", 4, 2, 1, all_ops=all_ops, fill=(1, 2, 3))
+    possible = distinct(to_chw(outcomes(their_transform, pil_image(image), "bilinear", np.s_[:4])))
     slots = instructions(transform, len(images), (19, 45))
     own, first, second = (torch.tensor(slots[k][:, 1], dtype=torch.float32) for k in (0, 2, 4))
     mix = own.view(-1, 1, 1, 1) * torch.tensor(images)

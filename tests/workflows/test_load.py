@@ -66,17 +66,17 @@ def test_random_damage_gives_the_right_data_or_our_error(tiny10, tmp_path, editi
     problems = []
     for _ in range(int(os.environ.get("CIFARKIT_TEST_ROUNDS", "60"))):
         victim = rng.choice(victims)
-        sound = victim.read_bytes()
+        intact = victim.read_bytes()
         # Headers and footers are where the parsers work, so they get most of the damage.
-        at = rng.choice([rng.integers(len(sound)), rng.integers(700), -1 - rng.integers(700)])
+        at = rng.choice([rng.integers(len(intact)), rng.integers(700), -1 - rng.integers(700)])
         junk = rng.bytes(rng.integers(1, 5))
-        cut, inserted = sound[:at], sound[:at] + junk + sound[at:]
-        victim.write_bytes([cut, inserted, cut + junk + sound[at:][len(junk) :]][rng.integers(3)])
+        cut, inserted = intact[:at], intact[:at] + junk + intact[at:]
+        victim.write_bytes([cut, inserted, cut + junk + intact[at:][len(junk) :]][rng.integers(3)])
         try:
             tiny10.assert_is(cifarkit.load("cifar10", source=tmp_path / "a", cache=False))
         except CifarError as error:
             problems.append(error.problem)
-        victim.write_bytes(sound)
+        victim.write_bytes(intact)
     assert len(problems) > 20
     assert all(str(tmp_path / "a") in problem for problem in problems)
 

@@ -68,23 +68,23 @@ def encode_binary_classes(data: LabelledImages) -> dict[str, bytes]:
 
 def _binary_records(data: LabelledImages) -> Iterator[bytes]:
     for start in range(0, len(data), pixels.CHUNK_IMAGES):
-        some = data[start : start + pixels.CHUNK_IMAGES]
-        labels = [some.labels] if some.coarse is None else [some.coarse, some.labels]
-        flat = some.images.reshape(-1, IMAGE_BYTES)
+        chunk = data[start : start + pixels.CHUNK_IMAGES]
+        labels = [chunk.labels] if chunk.coarse is None else [chunk.coarse, chunk.labels]
+        flat = chunk.images.reshape(-1, IMAGE_BYTES)
         yield np.hstack([np.column_stack(labels).astype(np.uint8), flat]).tobytes()
 
 
 def write_python(data: LabelledImages, split: str, create: CreateFile) -> None:
     for name, span in batch_files(split, len(data), "", data.coarse is not None).items():
-        some = data[span]
-        if some.images.nbytes >= 2**32:
+        chunk = data[span]
+        if chunk.images.nbytes >= 2**32:
             raise FormatError("One pickled batch holds at most 4 GB.", "Write Parquet instead.")
-        labels = {"labels": some.labels.tolist()}
-        if some.coarse is not None:
-            labels = {"fine_labels": some.labels.tolist(), "coarse_labels": some.coarse.tolist()}
+        labels = {"labels": chunk.labels.tolist()}
+        if chunk.coarse is not None:
+            labels = {"fine_labels": chunk.labels.tolist(), "coarse_labels": chunk.coarse.tolist()}
         files = [f"{index}.png" for index in range(len(data))[span]]
         batch: dict[str, Any] = {"batch_label": split, **labels}
-        batch |= {"data": some.images, "filenames": files}
+        batch |= {"data": chunk.images, "filenames": files}
         with create(name) as out:
             out.writelines(pickler.encode(batch))
 

@@ -19,9 +19,9 @@ def render_with_calls(
     size: Size,
 ) -> Uint8Array:
     """Returns each sample's image after its uint8 instructions and its calls, in their order."""
-    to_do = draws.acting_on(Operand.UINT8)
+    pending = draws.acting_on(Operand.UINT8)
     if not calls:
-        return render_uint8(images, draws.only(to_do)._replace(paired=False), size)
+        return render_uint8(images, draws.only(pending)._replace(paired=False), size)
     current = list(images[draws.rows])
 
     def advance(samples: Int64Array, due: BoolArray, size: Size) -> None:
@@ -30,19 +30,20 @@ def render_with_calls(
         for sample in samples.tolist():
             by_shape.setdefault(current[sample].shape, []).append(sample)
         for group in by_shape.values():
-            these = Draws(np.arange(len(group)), instructions[group])
-            made = render_uint8(np.array([current[sample] for sample in group]), these, size)
-            for sample, image in zip(group, made, strict=True):
+            group_draws = Draws(np.arange(len(group)), instructions[group])
+            stacked = np.array([current[sample] for sample in group])
+            results = render_uint8(stacked, group_draws, size)
+            for sample, image in zip(group, results, strict=True):
                 current[sample] = image
-        to_do[due] = False
+        pending[due] = False
 
     for number, call in enumerate(calls):
         is_call = (draws.ops == Op.CALL) & (draws.instructions[..., 1] == number)
         samples, is_before = np.nonzero(is_call)[0], is_call[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
-        advance(samples, to_do & is_before, call.size_before)
+        advance(samples, pending & is_before, call.size_before)
         for sample, seed in zip(samples, draws.instructions[is_call, 2], strict=True):
             current[sample] = _call_function(call, current[sample], int(seed))
-    advance(np.arange(len(current)), to_do.copy(), size)
+    advance(np.arange(len(current)), pending.copy(), size)
     return np.array(current)
 
 

@@ -91,11 +91,11 @@ def official_class_names(
     hashes = index.short_hashes(_images_at(pieces, sample))
     for entry in catalog.ENTRIES.values():
         entries = index.for_set(entry)
-        at = index.locate(index.image_keys(hashes), index.image_keys(entries))
-        fine = index.labels_in(entries[at], hashes)[at >= 0]
+        found_at = index.locate(index.image_keys(hashes), index.image_keys(entries))
+        fine = index.labels_in(entries[found_at], hashes)[found_at >= 0]
         coarse = _superclasses(entry)[fine]
         for names, expected in ((entry.classes, fine), (entry.superclasses, coarse)):
-            agreeing = (labels[sample][at >= 0] == expected).sum()
+            agreeing = (labels[sample][found_at >= 0] == expected).sum()
             if agreeing * 2 > len(sample) and labels.max() < len(names):
                 return tuple(names)
     return None

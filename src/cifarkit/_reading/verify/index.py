@@ -63,10 +63,10 @@ def pair(mine: Uint64Array, theirs: Uint64Array) -> Int64Array:
     my_order, their_order = np.argsort(mine, kind="stable"), np.argsort(theirs, kind="stable")
     mine, theirs = mine[my_order], theirs[their_order]
     earlier_equals = np.arange(len(mine)) - np.searchsorted(mine, mine)
-    at = np.searchsorted(theirs, mine) + earlier_equals
-    paired = at < np.searchsorted(theirs, mine, side="right")
+    found_at = np.searchsorted(theirs, mine) + earlier_equals
+    paired = found_at < np.searchsorted(theirs, mine, side="right")
     positions = np.full(len(mine), -1, np.int64)
-    positions[my_order[paired]] = their_order[at[paired]]
+    positions[my_order[paired]] = their_order[found_at[paired]]
     return positions
 
 

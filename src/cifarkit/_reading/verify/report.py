@@ -56,6 +56,6 @@ class Report:
             if kind == "leaked":
                 is_test = (self.matches or "").endswith("test")
                 kind = f"from the {'training' if is_test else 'test'} split"
-            some = ", ".join(map(str, indices)) + (", ..." if count > len(indices) else "")
-            parts.append(f"{count:,} {kind} ({'indices' if count > 1 else 'index'} {some})")
+            listed = ", ".join(map(str, indices)) + (", ..." if count > len(indices) else "")
+            parts.append(f"{count:,} {kind} ({'indices' if count > 1 else 'index'} {listed})")
         return "; ".join([*parts, f"likely cause: {self.cause}"] if self.cause else parts)

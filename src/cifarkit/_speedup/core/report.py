@@ -122,8 +122,8 @@ def _tables(counts: Counter[Any], *, is_call: bool = False) -> list[list[_Row]]:
                 tables.setdefault(key.names, defaultdict(Counter))[position][key.reason] += count
     return [
         [
-            _Row(name, table[place].pop("", 0), table[place], _cost(counts, names, place))
-            for place, name in enumerate(names)
+            _Row(name, table[position].pop("", 0), table[position], _cost(counts, names, position))
+            for position, name in enumerate(names)
         ]
         for names, table in sorted(tables.items(), key=lambda item: -item[1][0].total())
     ]

@@ -209,7 +209,7 @@ def _runs(parts: list[Part]) -> Iterator[tuple[int, int, Int64Array]]:
         return
     numbers, indices = np.empty((2, sum(len(part.indices) for part in parts)), np.int64)
     for number, part in enumerate(parts):
-        numbers[part.places], indices[part.places] = number, part.indices
+        numbers[part.positions], indices[part.positions] = number, part.indices
     starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
     for start, end in pairwise([*starts, len(indices)]):
         yield numbers[start], start, indices[start:end]

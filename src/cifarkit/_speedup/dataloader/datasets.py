@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
     cifar: Any
     indices: Int64Array  # Their indices in that dataset.
-    places: Int64Array  # Their positions in the batch.
+    positions: Int64Array  # Their positions in the batch.
 
 
 def base_class_of(dataset: Any) -> type:
@@ -80,27 +80,29 @@ def locate(dataset: Any, indices: Any, is_copy: bool) -> tuple[list[Part], Array
     if len(parts) == 1:
         return parts, labels[0]
     require(len({(each.dtype, each.shape[1:]) for each in labels}) == 1, _NOT_NUMBERS)
-    places = np.concatenate([part.places for part in parts])
-    return parts, np.concatenate(labels)[places.argsort()]
+    positions = np.concatenate([part.positions for part in parts])
+    return parts, np.concatenate(labels)[positions.argsort()]
 
 
-def _parts(dataset: Any, indices: Int64Array, places: Int64Array, is_copy: bool) -> Iterator[Part]:
+def _parts(
+    dataset: Any, indices: Int64Array, positions: Int64Array, is_copy: bool
+) -> Iterator[Part]:
     base = type(dataset) if is_copy else base_class_of(dataset)
     if base is Subset:
         inner_indices = _as_indices(_take(dataset.indices, indices))
-        yield from _parts(dataset.dataset, inner_indices, places, is_copy)
+        yield from _parts(dataset.dataset, inner_indices, positions, is_copy)
         return
     size = len(dataset.data) if base is CIFAR10 else dataset.cumulative_sizes[-1]
     require(indices.view(np.uint64).max() < size, "an index is negative or out of range")
     if base is CIFAR10:
-        yield Part(dataset, indices, places)
+        yield Part(dataset, indices, positions)
         return
     starts = [0, *dataset.cumulative_sizes]
     owners = np.searchsorted(starts[1:], indices, "right")
     for owner in set(owners.tolist()):
         chosen = owners == owner
         inner_indices = indices[chosen] - starts[owner]
-        yield from _parts(dataset.datasets[owner], inner_indices, places[chosen], is_copy)
+        yield from _parts(dataset.datasets[owner], inner_indices, positions[chosen], is_copy)
 
 
 def _take(values: Any, indices: Int64Array) -> Any:

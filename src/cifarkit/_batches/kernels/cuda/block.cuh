@@ -9,7 +9,7 @@
 
 #define BLOCK_WIDE __device__ __forceinline__ static
 
-/* A loop to `count` that the block's threads share. Each gets too few rounds to unroll. */
+/* A loop to `count` that the block's threads share. Each runs too few iterations to unroll. */
 #define EACH(i, count) _Pragma("unroll 1") for (int i = threadIdx.x; i < (count); i += blockDim.x)
 
 /* The parts of a block's memory that the operations may use. job.py describes them. */

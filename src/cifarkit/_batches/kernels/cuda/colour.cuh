@@ -84,7 +84,7 @@ PIXEL u8 equalize_entry(const Histogram &h, int x, int n) {
     return step ? equalize_u8(below, step) : x;
 }
 
-/* Does AUTOCONTRAST or EQUALIZE. */
+/* Executes AUTOCONTRAST or EQUALIZE. */
 BLOCK_WIDE void remap_by_histogram(u8 *out, const u8 *in, int n, int op, Histogram *channels) {
     EACH(i, 3 * 256) channels[i / 256].counts[i % 256] = 0;
     EACH(c, 3) channels[c].lowest = 255, channels[c].highest = 0;

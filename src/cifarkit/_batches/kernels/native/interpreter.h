@@ -62,7 +62,7 @@ static void render_unmixed(char *out, int is_output, const Job *job, const Image
     apply_float_ops(out, p, p->uint8_count, p->mix, format, job->config);
 }
 
-/* Returns whether the image has to go through float32, or can be written straight to the output. */
+/* Returns whether the image has to go through float32 before it is written to the output. */
 static int needs_float32(const ImageProgram *p) {
     for (int k = p->uint8_count; k < p->count; k++)
         if (p->list[k].op != ERASE) return 1;

@@ -71,7 +71,7 @@ typedef struct {
     int has_formula;   /* whether the formula gives exactly the table, with and without FMA */
     Formula formula;
     Dtype type;
-    int size; /* of one value */
+    int size; /* bytes for each value */
     int height, width, channels_last;
 } OutputFormat;
 
@@ -91,7 +91,7 @@ typedef struct {
 
 typedef struct {
     char *start;
-    ptrdiff_t count; /* of images */
+    ptrdiff_t count; /* number of images */
 } OutputArray;
 
 /* The memory of a PIL image with three bands. Each row has four bytes for each pixel. */
@@ -118,7 +118,7 @@ typedef struct {
     int streams;         /* whether to write the outputs with non-temporal stores */
     const OutputArray *outputs;
     ptrdiff_t output_count;
-    PillowImage pillow_source, pillow_output; /* for a job whose one source or output is that */
+    PillowImage pillow_source, pillow_output; /* if the source or output is a PIL image */
     PillowImage blend_base;
     float blend_factor;
     int has_float_source; /* whether the one source image is float32 */

@@ -1,4 +1,4 @@
-/* Looks into PIL images and makes new ones. In Python, that takes four times as long as most
+/* Inspects PIL images and makes new ones. In Python, that takes four times as long as most
  * operations on a CIFAR image. */
 #pragma once
 #include "pillow.h"

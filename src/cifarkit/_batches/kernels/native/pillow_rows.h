@@ -2,7 +2,7 @@
 #pragma once
 #include "geometry.h"
 
-/* Returns all the pixels as one array, or NULL if the rows are padded, apart or not aligned. */
+/* Returns all the pixels as one array, or NULL if the rows are padded, scattered or unaligned. */
 static u32 *as_one_array(PillowImage image) {
     const uintptr_t start = (uintptr_t)*image.rows;
     uintptr_t gaps = start % sizeof(u32);

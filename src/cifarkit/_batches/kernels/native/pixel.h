@@ -167,11 +167,11 @@ PIXEL Rgb colour_of(u8 hue, u8 saturation, u8 high) {
     const u16 lower = (u16)(faded - 255 * upper);
     const u8 middle = (u8)(high - div_255(upper * fall + 127 + div_255(lower * fall + 127)));
     const u8 bottom = (u8)(high - upper - (lower >> 7));
-    const u8 place = (u8)sector;
+    const u8 sixth = (u8)sector;
     const u8 red =
-        select_u8((u8)(place - 1) < 4, select_u8((u8)(place - 2) < 2, bottom, middle), high);
+        select_u8((u8)(sixth - 1) < 4, select_u8((u8)(sixth - 2) < 2, bottom, middle), high);
     const u8 blue =
-        select_u8((u8)(place - 2) < 4, select_u8((u8)(place - 3) < 2, high, middle), bottom);
+        select_u8((u8)(sixth - 2) < 4, select_u8((u8)(sixth - 3) < 2, high, middle), bottom);
     const Rgb colour = {red, (u8)(high ^ middle ^ bottom ^ red ^ blue), blue};
     return colour;
 }

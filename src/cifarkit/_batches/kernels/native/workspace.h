@@ -61,7 +61,7 @@ struct CpuWorkspace {
     float *sum, *mixed;
     u32 *words; /* three for each pixel of the image with its BORDER */
     Taps taps[CACHED_TAPS];
-    int has_instructions; /* whether the latest image had any */
+    int has_instructions; /* whether the latest image had instructions */
     int failed;           /* whether memory has run out */
     const u8 *next;       /* the next source image, or NULL */
     int lanes;            /* how many samples are drawn at once */

@@ -67,13 +67,13 @@ def resize(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
 def warp(images: Uint8Array, arguments: Float64Array) -> Uint8Array:
     out = np.empty_like(images)
     for kind in np.unique(arguments[:, 0]):
-        these = arguments[:, 0] == kind
-        matrices, fill = arguments[these, 2:8].T[..., None, None], unpack_rgb(arguments[these, 1])
+        chosen = arguments[:, 0] == kind
+        matrices, fill = arguments[chosen, 2:8].T[..., None, None], unpack_rgb(arguments[chosen, 1])
         if kind == _NEAREST:
-            warped, inside = _warp_nearest(images[these], matrices)
+            warped, inside = _warp_nearest(images[chosen], matrices)
         else:
-            warped, inside = _warp_smoothly(images[these], matrices, kind == _BICUBIC)
-        out[these] = np.where(inside[:, None], warped, fill)
+            warped, inside = _warp_smoothly(images[chosen], matrices, kind == _BICUBIC)
+        out[chosen] = np.where(inside[:, None], warped, fill)
     return out
 
 

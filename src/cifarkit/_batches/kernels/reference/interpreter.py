@@ -32,13 +32,22 @@ def render(outs: Sequence[Array], images: Uint8Array, draws: Draws, conversion: 
     for out in map(conversion.planes, outs):
         for start in range(0, len(out), _UINT8_CHUNKS * chunk):
             part = out[start : start + _UINT8_CHUNKS * chunk]
-            these, done = draws.part(done, done + len(part)), done + len(part)
+            part_draws, done = draws.part(done, done + len(part)), done + len(part)
             # `take` is the quicker, but would first copy an array that is not contiguous.
-            chosen = images.take(these.rows, 0) if images.flags.c_contiguous else images[these.rows]
-            batch = _apply_uint8_ops(chosen, these)
-            for at in range(0, len(part), chunk):
-                samples = batch[at << draws.paired : (at + chunk) << draws.paired]
-                _convert(part[at : at + chunk], samples, these.part(at, at + chunk), conversion)
+            chosen = (
+                images.take(part_draws.rows, 0)
+                if images.flags.c_contiguous
+                else images[part_draws.rows]
+            )
+            batch = _apply_uint8_ops(chosen, part_draws)
+            for first in range(0, len(part), chunk):
+                samples = batch[first << draws.paired : (first + chunk) << draws.paired]
+                _convert(
+                    part[first : first + chunk],
+                    samples,
+                    part_draws.part(first, first + chunk),
+                    conversion,
+                )
 
 
 def _convert(out: Array, batch: Uint8Array, draws: Draws, conversion: Conversion) -> None:
@@ -64,22 +73,22 @@ def _apply_uint8_ops(images: Uint8Array, draws: Draws) -> Uint8Array:
     by_size: dict[_Shape, Uint8Array] = {images.shape[2:]: images}
     sums: dict[_Shape, tuple[Uint8Array, Array]] = {}
     sizes = np.tile(images.shape[2:], (len(images), 1))
-    for op, these, arguments in _groups(draws, sizes):
-        images = by_size[size := tuple(sizes[these[0]].tolist())]
-        is_all = len(these) == len(images)
+    for op, group, arguments in _groups(draws, sizes):
+        images = by_size[size := tuple(sizes[group[0]].tolist())]
+        is_all = len(group) == len(images)
         if op in (Op.SUM_START, Op.SUM_ADD, Op.SUM_END):
             if size not in sums:
                 sums[size] = np.empty_like(images), np.empty(images.shape, np.float32)
-            result = _update_sum(op, images[these], arguments, these, *sums[size])
+            result = _update_sum(op, images[group], arguments, group, *sums[size])
         else:
-            result = _execute(op, images if is_all else images[these], arguments)
-        sizes[these] = size = result.shape[2:]
+            result = _execute(op, images if is_all else images[group], arguments)
+        sizes[group] = size = result.shape[2:]
         if is_all:
             by_size[size] = np.ascontiguousarray(result)
             continue
         if size not in by_size:
             by_size[size] = np.empty((len(images), 3, *size), np.uint8)
-        by_size[size][these] = result
+        by_size[size][group] = result
     return by_size[tuple(sizes[0].tolist())]
 
 
@@ -107,13 +116,13 @@ def _groups(draws: Draws, sizes: Int64Array) -> Iterator[tuple[Op, Int64Array, F
             while len(waiting):
                 batch = instructions.take(nexts[waiting], 0)
                 shapes = np.concatenate([sizes[waiting], batch[:, _SHAPE_COLUMNS[op]]], axis=1)
-                these, waiting = waiting, waiting[:0]
+                group, waiting = waiting, waiting[:0]
                 if (differ := shapes != shapes[0]).any():
                     alike = ~differ.any(axis=1)
-                    these, waiting, batch = these[alike], these[~alike], batch[alike]
-                nexts[these] += 1
-                left -= len(these)
-                yield op, these, batch[:, 1:]
+                    group, waiting, batch = group[alike], group[~alike], batch[alike]
+                nexts[group] += 1
+                left -= len(group)
+                yield op, group, batch[:, 1:]
 
 
 def _update_sum(

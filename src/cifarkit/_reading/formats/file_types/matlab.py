@@ -88,15 +88,15 @@ class _Reader:
         return memoryview(content)[8:]
 
     def _elements(self, content: memoryview) -> Iterator[tuple[int, memoryview]]:
-        at = 0
-        while at < len(content):
+        offset = 0
+        while offset < len(content):
             self._budget.spend(1000, self._file.where)
-            kind, size = struct.unpack_from(f"{self._order}II", content, at)
-            start, following = at + 8, at + 8 + size + -size % 8
+            kind, size = struct.unpack_from(f"{self._order}II", content, offset)
+            start, following = offset + 8, offset + 8 + size + -size % 8
             if kind >> 16:  # Up to four bytes share the tag's eight.
-                kind, size, start, following = kind & 0xFFFF, kind >> 16, at + 4, at + 8
+                kind, size, start, following = kind & 0xFFFF, kind >> 16, offset + 4, offset + 8
             yield kind, _check_length(content[start : start + size], size)
-            at = following
+            offset = following
 
     def _array(self, kind: int, data: memoryview) -> Any:
         return np.frombuffer(data, self._order + _NUMBERS[kind])

@@ -62,17 +62,17 @@ def qualifiers(name: str) -> frozenset[str]:
 
     Numbers keep their positions, so that x_0_1 is not like y_1_0.
     """
-    said = [naming.split_in(word) or _ROLE_WORD.sub("", word) for word in words(name)]
-    numbers = (f"{position}:{word}" for position, word in enumerate(filter(str.isdecimal, said)))
-    return frozenset([*numbers, *(word for word in said if word and not word.isdecimal())])
+    parts = [naming.split_in(word) or _ROLE_WORD.sub("", word) for word in words(name)]
+    numbers = (f"{position}:{word}" for position, word in enumerate(filter(str.isdecimal, parts)))
+    return frozenset([*numbers, *(word for word in parts if word and not word.isdecimal())])
 
 
 def may_be_labels(name: str) -> bool:
     """Returns False for a name that says it holds something else, such as ids or predictions."""
-    said = words(name)
-    if said[-1] in ("id", "ids", "idx", "index") and means_labels(name) and "coarse" not in said:
+    parts = words(name)
+    if parts[-1] in ("id", "ids", "idx", "index") and means_labels(name) and "coarse" not in parts:
         return True
-    return not any(map(_OTHER_WORD.fullmatch, said))
+    return not any(map(_OTHER_WORD.fullmatch, parts))
 
 
 def pixel_columns(names: Sequence[str]) -> list[int] | None:

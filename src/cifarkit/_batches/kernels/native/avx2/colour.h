@@ -106,7 +106,7 @@ static inline Vector hue_of_32(Vector r, Vector g, Vector b, Vector high, Vector
     const Vector rises = equal(select_32(is_r, b, select_32(is_g, r, g)), low),
                  sign = rises & all_bytes(128);
     const Vector first = _mm256_andnot_si256(is_r, select_32(is_g, all_bytes(2), all_bytes(4)));
-    /* This is one more than the number that the share is added to or taken from. */
+    /* The whole sixths of the hue, plus 1. The fraction is added to or taken from them. */
     const Vector whole = _mm256_add_epi8(first, rises & all_bytes(2));
     const Vector gap = _mm256_sub_epi8(high, r ^ g ^ b ^ high ^ low);
     const Vector spread = _mm256_max_epu8(_mm256_sub_epi8(high, low), all_bytes(1));
