@@ -181,7 +181,7 @@ CALLS = {
     ),
     "ImageOps.equalize": lambda rng, image: ImageOps.equalize(image, **some_of(rng, mask=None)),
     "ImageOps.solarize": lambda rng, image: ImageOps.solarize(
-        image, **some_of(rng, threshold=number(rng, -5, 262))
+        image, **some_of(rng, threshold=number(rng, -50, 300))
     ),
     "ImageOps.posterize": lambda rng, image: ImageOps.posterize(image, number(rng, 0, 9.5)),
     "ImageOps.invert": lambda rng, image: (

@@ -61,8 +61,10 @@ def equalize(image: Any, mask: Any = None) -> Outcome:
 
 
 def solarize(image: Any, threshold: Any = 128) -> Outcome:
-    if not (type(threshold) in NUMBERS and 0 <= threshold <= 256):
+    if not (type(threshold) in NUMBERS and -1e9 < threshold < 1e9):
         return UNKNOWN_ARGUMENTS
+    if not 0 <= threshold <= 256:  # Every level is inverted, or none is.
+        threshold = 0 if threshold < 0 else 256
     return kernel.render_pil(image, _TONE, 0, 0, 8, threshold) or UNKNOWN_IMAGE
 
 
