@@ -172,7 +172,7 @@ def test_a_slow_source_finishes_when_the_others_fail(tiny10, mirror, impatient):
     assert slow.sent < 1.1 * slow.size
 
 
-def test_the_best_gives_way_when_it_slows_down(tiny10, mirror, impatient, cache):
+def test_the_fastest_source_is_postponed_when_it_slows_down(tiny10, mirror, impatient, cache):
     fading, steady = mirror(), mirror()
     fading.script, fading.usual = [Answer(rate=50_000)], Answer(rate=2_000)
     steady.script = [Answer(rate=20_000)]
@@ -188,7 +188,7 @@ def test_one_error_has_a_line_for_each_source(mirror, monkeypatch, refused, capl
     monkeypatch.setenv("CIFARKIT_SOURCES", f"local,hub, nowhere,{gone.link},{page.link},{closed}")
     error = refused(DownloadError, "cifarkit download cifar10 --source PATH", "some other way")
     expected = [
-        "No source gave CIFAR-10:",
+        "No source provided CIFAR-10:",
         "local: no copy in ./data",
         "hub: not tried, since HF_HUB_OFFLINE is set",
         "nowhere: no such file",
