@@ -25,7 +25,10 @@ MINE = samples.dataset()
         (lambda: cifarkit.write(MINE, "mine.npz"), "needs format='npz'"),
         (lambda: cifarkit.write(MINE, "mine.tar.gz", "binary"), "pack it afterwards"),
         (lambda: cifarkit.Loader(MINE, 2)[0], "place of a DataLoader"),
-        (lambda: cifarkit.Loader(MINE, 20, drop_last=True).batch(0, 0), "no batch of 20"),
+        (
+            lambda: cifarkit.Loader(MINE, 20, drop_last=True).batch(0, 0),
+            "too few images for a batch of 20",
+        ),
         (lambda: cifarkit.Loader(MINE, 2, num_workers=4), "no num_workers=: leave it out"),
         (lambda: cifarkit.Loader(MINE, 2, num_workers=4, pin_memory=True), 'device="cuda"'),
         (lambda: cifarkit.Loader(MINE, 2).replace(num_workers=0), "threads="),

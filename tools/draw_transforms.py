@@ -22,9 +22,9 @@ TRANSFORMS = [
 
 
 def main(path: str) -> None:
-    rows = cifarkit.load("synthetic", cache=False).train.select([0, 3])
+    examples = cifarkit.load("synthetic", cache=False).train.select([0, 3])
     captions = ["unchanged", *map(repr, TRANSFORMS[1:])]
-    drawn = (draw_examples(rows, transform, seed=2, draws=4)[0][1:] for transform in TRANSFORMS)
+    drawn = (draw_examples(examples, transform, seed=2, draws=4)[0][1:] for transform in TRANSFORMS)
     title = "One image of the synthetic set in four epochs, under each step"
     Path(path).write_bytes(grid.draw_png(title, [*map(grid.Card, captions, drawn)]))
 

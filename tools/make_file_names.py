@@ -1,4 +1,4 @@
-"""Writes the lists of the rows' file names, which the published python batches hold.
+"""Writes the lists of the images' file names, which the published python batches hold.
 
     python tools/make_file_names.py FOLDER
 

@@ -75,7 +75,7 @@ class Weighted(Sampler):
                 f"weights must be finite and at least 0, but image {wrong[0]} has {array[wrong[0]]}"
             )
         if not array.any():
-            raise ValueError("weights must have one above 0")
+            raise ValueError("at least one weight must be above 0")
         array.setflags(write=False)
         vars(self).update(weights=array, num_samples=_check_num_samples(num_samples))
 

@@ -280,7 +280,7 @@ class AugmentedDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         is_plain = type(self).__getitem__ is AugmentedDataset.__getitem__
         if is_plain and name in _ITEM_SETTINGS and "_loader" in vars(self):
             raise AttributeError(
-                f"assigning to an AugmentedDataset's {name} would change no item: make a new "
+                f"assigning to an AugmentedDataset's {name} would have no effect: make a new "
                 "AugmentedDataset with other arguments, or from dataset.with_labels(labels)"
             )
         super().__setattr__(name, value)

@@ -55,7 +55,7 @@ def test_dropping_every_image_suggests_the_steps_argument():
 def test_an_assignment_points_to_replace(name, value):
     loader = training()
     loader.note = "Any other attribute is the user's own."
-    with pytest.raises(AttributeError, match=rf"{name} would change no batch: .*loader.replace\("):
+    with pytest.raises(AttributeError, match=rf"{name} would have no effect: .*loader.replace\("):
         setattr(loader, name, value)
     assert bits(loader) == bits(training())
 

@@ -155,7 +155,7 @@ def test_repeated_keeps_the_epochs_length_and_shows_other_images_in_each():
     assert len(set(first)) == len(set(second)) == 17 > len(set(first) & set(second))
 
 
-def test_a_function_gives_positions_and_is_asked_again_for_each_pass():
+def test_a_function_gives_indices_and_is_asked_again_for_each_pass():
     chosen = [2, 0, 2]
     loader = ordered(DATASET.select([40, 30, 20]), 2, sampler=lambda epoch: chosen)
     chosen.append(1)
@@ -185,8 +185,8 @@ def test_samplers_are_frozen_values():
         (lambda: Weighted([1, -1]), "image 1 has -1"),
         (lambda: Weighted([1, np.nan]), "image 1 has nan"),
         (lambda: Weighted([np.inf]), "image 0 has inf"),
-        (lambda: Weighted([0, 0]), "one above 0"),
-        (lambda: Weighted([]), "one above 0"),
+        (lambda: Weighted([0, 0]), "one weight must be above 0"),
+        (lambda: Weighted([]), "one weight must be above 0"),
         (lambda: Weighted(["1"]), "list of numbers"),
         (lambda: Weighted({0: 1}), "list of numbers"),
         (lambda: Balanced(0), "num_samples must be"),
@@ -208,7 +208,7 @@ def test_samplers_are_frozen_values():
         (lambda: ordered(sampler=lambda _: [0], world_size=2), "drop_last=True"),
     ],
 )
-def test_bad_weights_and_positions_are_refused(make, words):
+def test_bad_weights_and_indices_are_refused(make, words):
     with pytest.raises(ValueError, match=words):
         make()
 

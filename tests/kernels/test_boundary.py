@@ -48,7 +48,10 @@ def test_the_headers_are_up_to_date():
         ({"images": np.zeros((), "u1")}, "images must"),
         ({"images": IMAGES[:0]}, "out of range"),
         ({"images": IMAGES[..., 1:]}, "out of range"),
-        *[({"rows": np.zeros(*each)}, "rows must") for each in [(2, "f8"), (2, "i4"), (1, "i8")]],
+        *[
+            ({"indices": np.zeros(*each)}, "indices must")
+            for each in [(2, "f8"), (2, "i4"), (1, "i8")]
+        ],
         ({"work": np.zeros((2, 1, 9), "i8")}, "instructions must"),
         ({"work": np.zeros((2, 1, 8))}, "instructions must"),
         ({"work": np.zeros((2, 257, 9))}, "instructions must"),
@@ -61,7 +64,7 @@ def test_wrong_buffers_are_refused(native, change, words):
     arguments = {
         "outs": (np.empty((2, 3072), "f4"),),
         "images": IMAGES,
-        "rows": np.zeros(2, "i8"),
+        "indices": np.zeros(2, "i8"),
         "work": np.zeros((2, 0, 9)),
         "paired": False,
     }

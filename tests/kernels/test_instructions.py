@@ -37,7 +37,7 @@ def render(name, draws, conversion=UINT8, offset=0, images=IMAGES):
     """In three pieces of one array, which starts `offset` values after an aligned address."""
     if name not in cpu.KERNELS:
         pytest.skip(f"this installation has no {name} kernel")
-    size = (len(draws.rows) >> draws.paired) * np.prod(conversion.shape)
+    size = (len(draws.indices) >> draws.paired) * np.prod(conversion.shape)
     memory = np.full(size + 128, 7, conversion.dtype)
     start = -memory.ctypes.data % 64 // memory.itemsize + offset
     out = memory[start:][:size].reshape(-1, *conversion.shape)
@@ -241,7 +241,7 @@ def test_a_number_out_of_range_is_refused(name, instruction):
         single_draws((Op.ERASE,), (Op.HFLIP,)),
         single_draws(VALID[0], (Op.ERASE,), (Op.HFLIP,)),
         single_draws((Op.CALL, 0, 0)),
-        *[single_draws()._replace(rows=np.array([index])) for index in (-1, 5, 2**62)],
+        *[single_draws()._replace(indices=np.array([index])) for index in (-1, 5, 2**62)],
     ],
 )
 def test_instructions_that_do_not_fit_together_are_refused(name, draws):

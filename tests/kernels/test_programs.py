@@ -58,7 +58,7 @@ def test_each_image_takes_its_own_way_through_loops_and_cases():
     for number in out.cases(chosen, 3):
         for _ in range(number):
             out.emit(Op.HUE, count, rounds, chosen)
-    out.emit(Op.VFLIP, out.statement(ScalarOp.IS_ODD, out.input(Input.ROW)), 0, chosen)
+    out.emit(Op.VFLIP, out.statement(ScalarOp.IS_ODD, out.input(Input.INDEX)), 0, chosen)
     program = out.build()
     assert program.max_instructions == 3
     for index, drawn in enumerate(draw_with_each_kernel(program, samples(200))):

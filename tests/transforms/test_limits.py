@@ -42,7 +42,10 @@ def holding_itself(wrap):
             "over 10,000 transforms",
         ),
         (lambda t: holding_itself(lambda transforms: transforms), "holds itself"),
-        (lambda t: t.RandomChoice([t.RandomAffine(9, shear=(1, 2, 3, 4))] * 2000), "too much"),
+        (
+            lambda t: t.RandomChoice([t.RandomAffine(9, shear=(1, 2, 3, 4))] * 2000),
+            "too many random draws",
+        ),
         (lambda t: T.Policy([INVERT] * 3000 + [[INVERT] * 3000]), "over 256 operations"),
     ],
 )

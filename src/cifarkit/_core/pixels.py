@@ -203,7 +203,7 @@ class Conversion:
         """Returns the same values before they are rounded."""
         return self.floats(_EVERY_LEVEL).reshape(3, 256)
 
-    def planes(self, out: Array) -> Array:
+    def as_nchw(self, out: Array) -> Array:
         """Returns a view of a result as (N, 3, height, width), whatever its layout."""
         if self.channels_last:
             return out.reshape(-1, *self.shape).transpose(0, 3, 1, 2)
@@ -212,7 +212,7 @@ class Conversion:
     def apply(self, images: Uint8Array) -> Array:
         """Returns the converted images as a new C-contiguous array."""
         out = np.empty((len(images), *self.shape), self.dtype)
-        planes = self.planes(out)
+        nchw = self.as_nchw(out)
         for start in range(0, len(images), CHUNK):
-            planes[start : start + CHUNK] = self.values(images[start : start + CHUNK])
+            nchw[start : start + CHUNK] = self.values(images[start : start + CHUNK])
         return out

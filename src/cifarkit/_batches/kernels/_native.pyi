@@ -58,13 +58,15 @@ class NativeKernel:
         self,
         outs: tuple[Array, ...],
         images: Uint8Array,
-        rows: Int64Array,
+        indices: Int64Array,
         work: Float64Array | Samples,
         paired: bool,
         streams: bool,
         /,
     ) -> int | None: ...
-    def render_one(self, out: Array, images: Uint8Array, row: int, seed: int, /) -> int | None: ...
+    def render_one(
+        self, out: Array, images: Uint8Array, index: int, seed: int, /
+    ) -> int | None: ...
     # `pixels` may be a float32 tensor. With `keeps_floats`, the float instructions get its values.
     # Otherwise it becomes uint8 as in `ToPILImage`, and falls back if a value does not fit.
     def render_with_torch_rng(
@@ -76,7 +78,7 @@ class NativeKernel:
         self,
         out: Array,
         images: Uint8Array,
-        rows: Int64Array,
+        indices: Int64Array,
         engine: memoryview,
         streams: bool,
         /,

@@ -45,10 +45,10 @@ class NumpyKernel:
         interpreter.render(outs, images, draws, self.conversion)
 
     def draw_and_render(
-        self, outs: Sequence[Array], images: Uint8Array, rows: Int64Array, samples: Samples
+        self, outs: Sequence[Array], images: Uint8Array, indices: Int64Array, samples: Samples
     ) -> None:
         """Draws and renders. With MixUp or CutMix, each output takes two samples."""
-        draws = Draws(rows, self.draw(samples), samples.are_paired)
+        draws = Draws(indices, self.draw(samples), samples.are_paired)
         if self.program.calls:
             images, draws = self._apply_uint8_ops(images, draws)
         self.render(outs, images, draws)
@@ -58,10 +58,10 @@ class NumpyKernel:
         rest = draws.only(draws.acting_on(Operand.FLOATS, Operand.PAIR))
         calls, size = self.program.calls, self.conversion.size
         images = per_image.render_with_calls(self._render_uint8, images, draws, calls, size)
-        return images, rest._replace(rows=np.arange(len(images)))
+        return images, rest._replace(indices=np.arange(len(images)))
 
     def _render_uint8(self, images: Uint8Array, draws: Draws, size: tuple[int, int]) -> Uint8Array:
-        out = np.empty((len(draws.rows), 3, *size), np.uint8)
+        out = np.empty((len(draws.indices), 3, *size), np.uint8)
         self._uint8_kernel(size).render([out], images, draws)
         return out
 
@@ -96,31 +96,31 @@ class CompiledKernel(NumpyKernel):
     def render(self, outs: Sequence[Array], images: Uint8Array, draws: Draws) -> None:
         on_floats = draws.acting_on(Operand.FLOATS, Operand.PAIR) if self._is_double else None
         if on_floats is None or (draws.ops[on_floats] == Op.ERASE).all():
-            self._render(outs, images, draws.rows, draws.instructions, draws.paired)
+            self._render(outs, images, draws.indices, draws.instructions, draws.paired)
             return
         if draws.acting_on(Operand.UINT8).any():
             images, draws = self._apply_uint8_ops(images, draws)
         super().render(outs, images, draws)
 
     def draw_and_render(
-        self, outs: Sequence[Array], images: Uint8Array, rows: Int64Array, samples: Samples
+        self, outs: Sequence[Array], images: Uint8Array, indices: Int64Array, samples: Samples
     ) -> None:
         if self.render_one and not (self._is_double and samples.are_paired):
-            self._render(outs, images, rows, samples, samples.are_paired)
+            self._render(outs, images, indices, samples, samples.are_paired)
         else:
-            super().draw_and_render(outs, images, rows, samples)
+            super().draw_and_render(outs, images, indices, samples)
 
     def _render(
         self,
         outs: Sequence[Array],
         images: Uint8Array,
-        rows: Int64Array,
+        indices: Int64Array,
         work: Float64Array | Samples,
         paired: bool,
     ) -> None:
         # Batches are too large for the CPU cache, and bypass it. Single images are read again soon.
         streams = gains_by_streaming() and outs[0].ndim > len(self.conversion.shape)
-        self.native.render(tuple(outs), images, rows, work, paired, streams)
+        self.native.render(tuple(outs), images, indices, work, paired, streams)
 
     def _uint8_kernel(self, size: tuple[int, int]) -> NumpyKernel:
         return _compiled_uint8_kernel(self._target, size)

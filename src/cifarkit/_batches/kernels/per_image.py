@@ -22,7 +22,7 @@ def render_with_calls(
     pending = draws.acting_on(Operand.UINT8)
     if not calls:
         return render_uint8(images, draws.only(pending)._replace(paired=False), size)
-    current = list(images[draws.rows])
+    current = list(images[draws.indices])
 
     def advance(samples: Int64Array, due: BoolArray, size: Size) -> None:
         instructions = draws.only(due).instructions

@@ -53,4 +53,4 @@ def refuse_assignment(name: str, settings: Collection[str]) -> None:
         advice = f"with loader = loader.replace(...), {_ADVICE[name]}"
     else:
         return
-    raise AttributeError(f"assigning to a loader's {name} would change no batch: {advice}")
+    raise AttributeError(f"assigning to a loader's {name} would have no effect: {advice}")

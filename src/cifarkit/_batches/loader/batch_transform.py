@@ -17,7 +17,7 @@ from cifarkit._batches.transforms.translate import (
 
 
 def check_batch_transform(transform: object, batch_size: int) -> None:
-    """Raises ValueError if `transform` is no function, or has torchvision's random transforms."""
+    """Raises ValueError if `transform` is not callable, or has torchvision's random transforms."""
     if not (transform is None or callable(transform)):
         raise ValueError(f"transform must be None or a function, not {transform!r}")
     try:
@@ -47,7 +47,7 @@ def apply_unless_clipping(transform: Callable[[Any], Any], images: Any) -> Any:
 
 
 def _is_clipped(before: tuple[float, float], after: tuple[float, float]) -> bool:
-    """Erasing leaves some negative values in a dark image, and rescaling makes few zeros."""
+    """Detects clipping. Erasing leaves some negative values, and rescaling makes few zeros."""
     (negative_before, _), (negative, zero) = before, after
     return negative_before > 0.5 and negative == 0 and negative_before / 2 < zero < 1
 

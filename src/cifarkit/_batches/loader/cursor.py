@@ -30,7 +30,7 @@ class Cursor:
     Attributes:
         given: the position after the latest batch that the user has had.
         next_loop: where the next loop starts.
-        loaded: a loaded state's position, until the rest of its epoch has been given. So a look at
+        loaded: a loaded state's position, until the rest of its epoch has been given. So a peek at
             a batch, followed by `set_epoch`, does not lose the step.
         chosen_epoch: the argument of the latest `set_epoch`.
         current_epoch: the epoch that was last started or chosen, which `len` describes.
@@ -66,12 +66,12 @@ class Cursor:
         self._move_to(position)
         if position.step == steps.stop:
             self._loop_at_last_batch = weakref.ref(loop)
-            if len(steps) > 1:  # A loop of one batch may be only a look at a sample.
+            if len(steps) > 1:  # A loop of one batch may be only a peek at a sample.
                 self.loaded = None
 
     def end_loop(self, steps: range) -> None:
         self._move_to(self.next_loop)
-        # An empty loop before any `set_epoch` may be only a look at a sample.
+        # An empty loop before any `set_epoch` may be only a peek at a sample.
         if steps or self.chosen_epoch is not None:
             self.loaded = None
 
@@ -88,10 +88,10 @@ class Cursor:
         self.chosen_epoch, self.current_epoch = None, position.epoch
 
     def would_repeat(self, epoch: int) -> bool:
-        """Tells whether a script that sets epochs 0, 1, 2, ... has already run through this one.
+        """Returns whether a script that sets epochs 0, 1, 2, ... has already run through this one.
 
         That happens when it cycles the loader within each of its own epochs. One batch of the
-        epoch does not count, since that is a look at a sample.
+        epoch does not count, since that is a peek at a sample.
         """
         return self.chosen_epoch == epoch - 1 and self.reached[:2] > (epoch, 1)
 

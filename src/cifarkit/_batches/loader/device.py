@@ -17,7 +17,7 @@ def check_device(name: str | int | torch.device, dtype: object) -> torch.device:
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
-        raise ValueError(f"device must be such as 'cpu' or 'cuda:0', not {name!r}") from None
+        raise ValueError(f"device must be a name such as 'cpu' or 'cuda:0', not {name!r}") from None
     type_name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype)
     if device.type == "mps" and type_name.removeprefix("torch.") == "float64":
         raise ValueError("device='mps' has no float64: pass dtype='float32', or device=None")

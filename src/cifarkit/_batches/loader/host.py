@@ -102,6 +102,6 @@ class HostBuilder:
         if (count := len(chunk.ids) - start) < len(ids):
             count = max(count, 0)  # A rank's last batch may be all padding.
             for view, images in zip(self._views, views, strict=True):
-                view.conversion.planes(images)[count:] = view.padding
+                view.conversion.as_nchw(images)[count:] = view.padding
             outs = [images[:count] for images in views]
         return (views, labels, ids), outs

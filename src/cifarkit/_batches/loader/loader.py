@@ -215,13 +215,15 @@ class Loader:
         self._agree_on_seed()
         plan = self._plan(check_int("epoch", epoch, 0, MAX_FIELD), slice(None))
         if not plan.steps:
-            raise ValueError(f"there is no batch of {self.batch_size:,} in {self._dataset!r}")
+            raise ValueError(
+                f"too few images for a batch of {self.batch_size:,} from {self._dataset!r}"
+            )
         step = check_int("step", step, 0, len(plan.steps) - 1)
         (batch,) = self._batches(plan._replace(steps=range(step, step + 1)))
         return self._finish(batch)
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next loop. If it is that of a loaded state, the step is kept.
+        """Sets the epoch of the next loop. If it is a loaded state's epoch, the step is kept.
 
         Args:
             epoch: the number of the epoch, from 0.
@@ -332,7 +334,7 @@ class Loader:
 
     @property
     def _is_random(self) -> bool:
-        """Tells whether one epoch may differ from another."""
+        """Returns whether one epoch may differ from another."""
         return self._order.is_random or self._pipeline.is_random
 
     def _draw_seed(self) -> None:

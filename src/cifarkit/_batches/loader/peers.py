@@ -93,7 +93,7 @@ class Peers:
         return f"{self._prefix}/{topic}/number {number}"
 
     def _wait_for(self, key: str) -> bool:
-        """Tells whether the key appears in time. The store's own `wait` would ignore Ctrl-C."""
+        """Returns whether the key appears in time. The store's own `wait` would ignore Ctrl-C."""
         deadline = time.monotonic() + MAX_WAIT
         while not self._store.check([key]):
             if time.monotonic() > deadline:

@@ -73,7 +73,7 @@ class Schedule:
         return self.length / self.pass_length if self.chained_steps else 1
 
     def starts_behind(self, old: "Schedule") -> bool:
-        """Tells whether its epochs after the first start at passes that `old` has been through."""
+        """Returns whether its epochs after the first start at passes that `old` has used."""
         return self.seed == old.seed and self.passes_per_epoch < old.passes_per_epoch
 
     def refuse_dropping_everything(self) -> None:

@@ -25,7 +25,7 @@ def torch_distributed() -> Any:
 
 
 def can_reach(world_size: int) -> bool:
-    """Tells whether so many ranks are torch's whole group, and this process may use its store."""
+    """Returns whether torch's group has that many ranks, and this process may use its store."""
     dist = torch_distributed()
     return (
         world_size > 1
@@ -36,7 +36,7 @@ def can_reach(world_size: int) -> bool:
 
 
 def uses_accelerate() -> bool:
-    """Tells whether this process has made a Hugging Face `Accelerator`."""
+    """Returns whether this process has made a Hugging Face `Accelerator`."""
     state = sys.modules.get("accelerate.state")
     return bool(state and state.is_initialized())
 

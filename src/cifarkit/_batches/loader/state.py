@@ -35,7 +35,7 @@ def describe_settings(
     augment: Augment | tuple[Transform, ...],
     conversion: Conversion,
 ) -> State:
-    """Returns all that decides a global batch. How ranks and threads share the work does not."""
+    """Returns the settings that decide a global batch, which exclude the ranks and threads."""
     is_augment = isinstance(augment, Augment)
     return {
         "format": FORMAT,

@@ -25,7 +25,7 @@ _log = logging.getLogger("cifarkit")
 
 
 class Route(NamedTuple):
-    """Tells where a loader builds its batches, which is "host" or "device", and why."""
+    """Says where a loader builds its batches, which is "host" or "device", and why."""
 
     built_on: str
     reason: str

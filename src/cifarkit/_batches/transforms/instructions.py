@@ -77,7 +77,7 @@ class Op(IntEnum):
     VFLIP = Operand.UINT8, ""
     # With the entries a to f, (x, y) comes from (ax + by + c, dx + ey + f).
     WARP = Operand.UINT8, "filter colour" + " entry" * 6
-    # Adds the offset to pixels below the first level, posterises to so many bits, and solarises
+    # Adds the offset to pixels below the first level, posterises to that many bits, and solarises
     # from the second level up. The offset and the bits are rounded down.
     TONE = Operand.UINT8, "offset level bits level"
     BRIGHTNESS = Operand.UINT8, "factor"
@@ -118,7 +118,7 @@ def pack_rgb(colour: Sequence[int]) -> int:
 class Draws(NamedTuple):
     """The instructions that were drawn for some samples, padded with `SKIP` to one length."""
 
-    rows: Int64Array  # The index of each sample's source image.
+    indices: Int64Array  # The index of each sample's source image.
     instructions: Float64Array  # (samples, max_instructions, WIDTH)
     paired: bool = False  # Whether an output mixes two samples: a partner, then its own.
 
@@ -136,4 +136,4 @@ class Draws(NamedTuple):
     def part(self, start: int, stop: int) -> "Draws":
         """Returns the samples of the outputs from `start` up to `stop`."""
         samples = slice(start << self.paired, stop << self.paired)
-        return Draws(self.rows[samples], self.instructions[samples], self.paired)
+        return Draws(self.indices[samples], self.instructions[samples], self.paired)

@@ -83,7 +83,7 @@ class Pipeline:
         everything = [*before, *in_branches, *after]
         leaves = [leaf for each in everything for leaf in each._leaves()]
         if normalizes and any(isinstance(leaf, Normalize) for leaf in leaves):
-            raise ValueError("augment= has a Normalize already: leave out that, or normalize=")
+            raise ValueError("augment= has a Normalize already: leave out either it or normalize=")
         for each in everything:
             _check_container(each)
         if any(map(_count_mixings, in_branches)):
@@ -105,7 +105,7 @@ class Pipeline:
             raise ValueError("CutMix needs views of one size, since they share the labels")
 
     def classes(self, named: int, highest_label: int) -> int:
-        """Returns the width of the soft labels, for a dataset that names so many classes."""
+        """Returns the width of the soft labels, for a dataset that names that many classes."""
         counts = {mixer.num_classes for mixer in self.mixers if mixer.num_classes} or {named}
         if len(counts) > 1 or min(counts) <= highest_label:
             raise ValueError(

@@ -80,7 +80,9 @@ def shears_through_degrees(slope: float) -> tuple[float, float]:
     with localcontext(prec=40):
         guess = Decimal(math.atan(slope))
         sin, cos = _decimal_sin_cos(guess)
-        angle = float(guess + (Decimal(slope) * cos - sin) * cos)  # Newton's step mends the guess.
+        angle = float(
+            guess + (Decimal(slope) * cos - sin) * cos
+        )  # Newton's step corrects the guess.
         sin, cos = _decimal_sin_cos(Decimal(angle * (180 / math.pi) * RADIANS))
         return float(sin / cos), float(sin) / float(cos)
 

@@ -82,7 +82,7 @@ class Input(IntEnum):
     SEED = 0
     EPOCH = 1
     PLACE = 2  # The image's place in the epoch's order, counted over all ranks.
-    ROW = 3  # Its index in the dataset.
+    INDEX = 3  # Its index in the dataset.
     PASS = 4  # With `steps=`, the number of its pass over the dataset, and otherwise the epoch.
     MIXING = 5  # The first register of its batch's MIXUP or CUTMIX instruction.
 
@@ -118,11 +118,11 @@ class Samples(NamedTuple):
 
     @property
     def indices(self) -> Int64Array:
-        return self.inputs.view(np.int64)[:, Input.ROW - Input.PLACE]
+        return self.inputs.view(np.int64)[:, Input.INDEX - Input.PLACE]
 
     @property
     def are_paired(self) -> bool:
-        """Tells whether they are mixed, so that each output has two samples."""
+        """Returns whether the samples are mixed, so that each output has two samples."""
         return bool(self.inputs.shape[1] > Input.MIXING - Input.PLACE)
 
     def with_mixing(self, instructions: Float64Array) -> "Samples":
@@ -149,5 +149,5 @@ class Program(NamedTuple):
     calls: tuple[Call, ...]
 
     def emits(self, *ops: Op) -> bool:
-        """Tells whether it emits one of these ops as a constant, not from a table or an input."""
+        """Returns whether it emits one of these ops as a constant, not from a table or an input."""
         return not set(ops).isdisjoint(self.registers[self.emissions[:, 0]].tolist())

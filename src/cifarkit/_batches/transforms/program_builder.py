@@ -17,7 +17,7 @@ from cifarkit._batches.transforms.program import INPUTS, Call, Input, Program, S
 
 Number = Any  # A `Symbol`, or else a number or an array that is known already.
 
-_MAX_REGISTERS = 200_000  # Filling so many takes about half a second.
+_MAX_REGISTERS = 200_000  # Filling this many takes about half a second.
 _FIELDS = 5  # A statement is an operation, a result and three operands.
 
 
@@ -205,6 +205,6 @@ class ProgramBuilder:
 
     def _new(self, content: float, *, is_invariant: bool) -> Symbol:
         if len(self._registers) > _MAX_REGISTERS:
-            raise ValueError("augment= has too much to draw: use fewer transforms")
+            raise ValueError("augment= has too many random draws: use fewer transforms")
         self._registers.append(content)
         return Symbol(self, len(self._registers) - 1, is_invariant)

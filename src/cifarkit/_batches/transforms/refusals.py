@@ -1,4 +1,4 @@
-"""Words the errors for transforms that a loader cannot run. Each says what to write instead."""
+"""Builds the errors for transforms that a loader cannot run. Each says what to write instead."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from cifarkit._core.pixels import Normalize
 
 OR_USE_RUN = "Or keep the pipeline as it is, and speed up the script with `cifarkit run`"
 
-# Patterns for the names of people's own classes, each with cifarkit's transform for the same job.
+# Patterns for the names of users' own classes, each with cifarkit's transform for the same job.
 # The first that matches counts.
 _LOOKALIKES = {
     "cut_?out": "Cutout(size)",

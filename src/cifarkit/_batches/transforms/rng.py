@@ -36,7 +36,7 @@ class Rng(Protocol):
         """Returns an RNG for one later draw, which counts as if it were made now."""
 
     def below(self, limit: Number) -> Number:
-        """Returns one of 0 to `limit` - 1."""
+        """Returns an integer from 0 to `limit` - 1."""
 
     def unit(self) -> Number:
         """Returns a number from 0 up to, but not including, 1."""
@@ -53,12 +53,12 @@ class Rng(Protocol):
     def log_uniform(self, low: float, high: float) -> Number: ...
 
     def round_side(self, side: Number) -> Number:
-        """Returns the nearest whole number to a side that comes from `log_uniform`."""
+        """Rounds a box's side length, computed from `log_uniform`, to the nearest integer."""
 
     def normal(self) -> Number: ...
 
     def seed(self) -> Number:
-        """Returns a whole number of 53 bits, from which a kernel makes noise."""
+        """Returns a 53-bit integer, from which a kernel makes noise."""
 
     def choice(self, weights: tuple[float, ...]) -> Number:
         """Returns the index of one of the weights."""
@@ -67,7 +67,7 @@ class Rng(Protocol):
         """Returns `kept` in the order that they have in a shuffle of `range(count)`."""
 
     def dirichlet(self, alpha: float, count: int) -> list[Number]:
-        """Returns shares that add up to 1. With two, each is Beta(alpha, alpha)."""
+        """Returns weights that add up to 1. With two, each is Beta(alpha, alpha)."""
 
 
 class CounterRng(Rng):

@@ -16,10 +16,10 @@ class Api(IntEnum):
 
 
 class Randomness(Enum):
-    """What a transform leaves to chance."""
+    """What is random about a transform."""
 
     NONE = auto()
-    WHETHER_TO_APPLY = auto()  # With p=1, nothing is left to chance.
+    WHETHER_TO_APPLY = auto()  # With p=1, nothing is random.
     RANGES = auto()  # It draws one number from each of its `ranges`, and nothing else.
     OTHER = auto()  # It also draws a position, an order, an operation or the like.
     MADE_FOR_BATCHES = auto()  # It draws as intended when it is called on a whole batch.
@@ -117,6 +117,6 @@ TABLE = {
 
 
 def facts_of(transform: object) -> Facts:
-    """Returns the row for a transform's class. Of one with no row, we know only its name."""
+    """Returns the row for a transform's class. An unknown class gets a row of defaults."""
     name = type(transform).__name__
     return TABLE.get(name) or Facts(_OTHER if name.startswith("Rand") else _NONE)

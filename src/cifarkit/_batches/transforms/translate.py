@@ -143,7 +143,7 @@ def _entries_for(given: Any, on_floats: bool) -> Sequence[Entry]:
 
 
 def _has_type(value: object, module: str, *names: str) -> bool:
-    """Tells whether its exact type is one of these, and imports nothing to find out."""
+    """Returns whether its exact type is one of these, and imports nothing to find out."""
     return any(type(value) is vars(sys.modules.get(module, sys)).get(name) for name in names)
 
 

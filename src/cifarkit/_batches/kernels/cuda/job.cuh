@@ -20,7 +20,7 @@ struct WorkspaceLayout {
 
 struct CudaJob {
     const unsigned char *images;
-    const long long *rows;
+    const long long *indices;
     const double *instructions;
     const void *table;
     const float *quantiles;

@@ -37,7 +37,7 @@ class WorkspaceLayout(Structure):
 # The addresses in a job, and the type that each one points to.
 POINTERS = {
     "images": "const unsigned char",  # (any, 3, SIDE, SIDE)
-    "rows": "const long long",
+    "indices": "const long long",
     "instructions": "const double",  # (sample_count, max_instructions, WIDTH)
     "table": "const void",  # (3, 256): each uint8 as a float, or for FLOAT64 as a double.
     "quantiles": "const float",  # Only if an instruction is NOISE.
@@ -79,7 +79,7 @@ def prepare_view(
     used = ops.tobytes()  # `in` is much faster on bytes than on an array.
     job = CudaJob(
         padding=padding,
-        sample_count=len(draws.rows),
+        sample_count=len(draws.indices),
         max_instructions=ops.shape[1],
         paired=draws.paired,
         type=TYPES.index(conversion.type_name),
@@ -90,7 +90,7 @@ def prepare_view(
     )
     is_uint8 = conversion.type_name == "uint8"
     inputs: dict[str, list[Array]] = {
-        "rows": [draws.rows.astype(np.int64, copy=False)],
+        "indices": [draws.indices.astype(np.int64, copy=False)],
         "instructions": [draws.instructions],
         "table": [conversion.table.astype(np.float32) if is_uint8 else conversion.float_table],
         "quantiles": [normal_quantiles()] if Op.NOISE in used else [],

@@ -9,12 +9,12 @@
 extern __shared__ double shared_memory[];
 
 /* Returns a sample's image after its uint8 instructions. */
-BLOCK_WIDE const u8 *render_uint8(const Instruction *instructions, long long row, u8 *memory,
+BLOCK_WIDE const u8 *render_uint8(const Instruction *instructions, long long index, u8 *memory,
                                   const CudaJob &job) {
     const WorkspaceLayout &at = job.layout;
     const BlockWorkspace w = {memory + at.temp, memory + at.saved, (int *)(memory + at.tables),
                               (float *)(memory + at.sum)};
-    ChwImage in = {job.images + row * 3 * SIDE * SIDE, SIDE, SIDE};
+    ChwImage in = {job.images + index * 3 * SIDE * SIDE, SIDE, SIDE};
     for (const Instruction *it = instructions; it < instructions + job.max_instructions; it++) {
         u8 *out = memory + (in.data == memory + at.first ? at.second : at.first);
         switch ((int)it->op) {
@@ -44,7 +44,7 @@ BLOCK_WIDE void render_image(int number, int first, u8 *workspace, const CudaJob
     /* The partner is rendered first, if it is needed. One loop for both keeps the code small. */
     u8 *kept = workspace + job.layout.partner;
     for (int k = own.mixing < own.end ? 0 : job.paired;; k++) {
-        own.data = render_uint8(instructions + k * job.max_instructions, job.rows[first + k],
+        own.data = render_uint8(instructions + k * job.max_instructions, job.indices[first + k],
                                 workspace, job);
         if (k == job.paired) break;
         EACH(i, 3 * job.height * job.width) kept[i] = own.data[i];

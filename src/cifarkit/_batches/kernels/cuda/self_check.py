@@ -102,6 +102,6 @@ def _test_view(type_name: str, layout: Layout, size: tuple[int, int]) -> tuple[D
         on_floats = [] if is_uint8 else sample[len(on_uint8) :]
         for k, numbers in enumerate([*on_uint8, *resized, *on_floats]):
             instructions[index, k, : len(numbers)] = numbers
-    rows = (np.arange(len(instructions)) + 1) // 2  # Each image's partner is the one before it.
+    indices = (np.arange(len(instructions)) + 1) // 2  # Each image's partner is the one before it.
     conversion = Conversion(layout, type_name, None if is_uint8 else "imagenet", None, [type_name])
-    return Draws(rows, instructions, paired=True), conversion.with_size(size)
+    return Draws(indices, instructions, paired=True), conversion.with_size(size)

@@ -44,12 +44,12 @@ static int is_valid_side(Py_ssize_t side) { return 1 <= side && side <= MAX_SIDE
 static int parse_sources(Job *job, PyObject *images, HeldBuffers *held) {
     const Py_buffer *view = get_buffer(held, images, PyBUF_STRIDES);
     if (!view) return 0;
-    const int has_rows = view->ndim == 4;
-    const Py_ssize_t *shape = view->shape + has_rows, *steps = view->strides + has_rows;
-    if (!has_items(view, "B", 1) || view->ndim != 3 + has_rows || shape[0] != 3 ||
+    const int is_batch = view->ndim == 4;
+    const Py_ssize_t *shape = view->shape + is_batch, *steps = view->strides + is_batch;
+    if (!has_items(view, "B", 1) || view->ndim != 3 + is_batch || shape[0] != 3 ||
         !is_valid_side(shape[1]) || !is_valid_side(shape[2]))
         return value_error("images must be uint8 (N, 3, height, width), or one of those");
-    job->sources = (SourceImages){view->buf,      has_rows ? view->shape[0] : 1,
+    job->sources = (SourceImages){view->buf,      is_batch ? view->shape[0] : 1,
                                   (int)shape[1],  (int)shape[2],
                                   *view->strides, steps[0],
                                   steps[1],       steps[2]};
@@ -73,7 +73,7 @@ static int parse_rows(Job *job, PyObject *rows, HeldBuffers *held) {
     const Py_buffer *view = get_buffer(held, rows, PyBUF_C_CONTIGUOUS);
     if (!view) return 0;
     if (!has_items(view, "lq", 8) || view->ndim != 1 || view->shape[0] != job->sample_count)
-        return value_error("rows must be int64, with one for each sample");
+        return value_error("indices must be int64, with one for each sample");
     return job->rows = view->buf, 1;
 }
 

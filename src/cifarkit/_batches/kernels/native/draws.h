@@ -17,8 +17,8 @@ static inline u64 splitmix64(u64 x) {
     return x ^ x >> 31;
 }
 
-static inline u64 word_at(Register key, Register position) {
-    return splitmix64(key.word + (position.word + 1) * GOLDEN);
+static inline u64 word_at(Register key, Register place) {
+    return splitmix64(key.word + (place.word + 1) * GOLDEN);
 }
 
 /* Unlike a cast, this is defined for every number. */

@@ -29,16 +29,13 @@ def render(outs: Sequence[Array], images: Uint8Array, draws: Draws, conversion: 
     """Fills the arrays, one after another, with the images that the draws describe."""
     most_pixels = max(math.prod(images.shape[2:]), math.prod(conversion.size))
     chunk, done = max(CHUNK * SIDE * SIDE // most_pixels, 1), 0
-    for out in map(conversion.planes, outs):
+    for out in map(conversion.as_nchw, outs):
         for start in range(0, len(out), _UINT8_CHUNKS * chunk):
             part = out[start : start + _UINT8_CHUNKS * chunk]
             part_draws, done = draws.part(done, done + len(part)), done + len(part)
             # `take` is the quicker, but would first copy an array that is not contiguous.
-            chosen = (
-                images.take(part_draws.rows, 0)
-                if images.flags.c_contiguous
-                else images[part_draws.rows]
-            )
+            indices = part_draws.indices
+            chosen = images.take(indices, 0) if images.flags.c_contiguous else images[indices]
             batch = _apply_uint8_ops(chosen, part_draws)
             for first in range(0, len(part), chunk):
                 samples = batch[first << draws.paired : (first + chunk) << draws.paired]

@@ -106,4 +106,4 @@ class _Scheme1Cutout(Cutout):
 
 def _below_by_index(out: ProgramBuilder, limit: int, purpose: Purpose, epoch: Number) -> Number:
     """Draws by scheme 1, in which a draw belongs to the image's index in the dataset."""
-    return out.statement(ScalarOp.BELOW, key_of(out, epoch, purpose), out.input(Input.ROW), limit)
+    return out.statement(ScalarOp.BELOW, key_of(out, epoch, purpose), out.input(Input.INDEX), limit)

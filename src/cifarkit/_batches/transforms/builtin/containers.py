@@ -66,7 +66,7 @@ class RandomChoice(Transform):
         given = [1] * len(transforms) if p is None else as_tuple("p", p, len(transforms))
         weights = [check_number("p", weight, 0) for weight in given]
         if not any(weights):
-            raise ValueError("p must have a weight above 0")
+            raise ValueError("at least one weight in p must be above 0")
         # v2 has divided them by their sum already. Rounding makes both spellings the same.
         total = 1 if math.isclose(math.fsum(weights), 1) else math.fsum(weights)
         self.p = tuple(round(weight / total, 12) for weight in weights)
@@ -149,7 +149,7 @@ class PerImage(Transform):
         size: int | Sequence[int] | None = None,
     ) -> None:
         if not callable(function):
-            raise ValueError(f"function must take (image, rng), and {function!r} is no function")
+            raise ValueError(f"function must take (image, rng), and {function!r} is not callable")
         self.function = function
         self.size = None if size is None else check_size("size", size)
 

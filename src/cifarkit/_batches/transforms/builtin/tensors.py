@@ -29,7 +29,7 @@ class ToTensor(Transform):
 
 
 class _ToTensorAt(ToTensor):
-    """Stands in one view, for a `ToTensor` at `index` among the transforms that the views share.
+    """A view's marker for a `ToTensor` at `index` among the transforms that the views share.
 
     Only `_stored/erasing.py` makes one, for a pickle whose views became floats at different places.
     """
