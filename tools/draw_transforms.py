@@ -1,4 +1,4 @@
-"""Draws the manual's picture: python tools/draw_transforms.py docs/transforms.png"""
+"""Draws the manual's figure: python tools/draw_transforms.py docs/transforms.png"""
 
 import sys
 from pathlib import Path
@@ -25,7 +25,7 @@ def main(path: str) -> None:
     examples = cifarkit.load("synthetic", cache=False).train.select([0, 3])
     captions = ["unchanged", *map(repr, TRANSFORMS[1:])]
     drawn = (draw_examples(examples, transform, seed=2, draws=4)[0][1:] for transform in TRANSFORMS)
-    title = "One image of the synthetic set in four epochs, under each step"
+    title = "One image of the synthetic set in four epochs, under each transform"
     Path(path).write_bytes(grid.draw_png(title, [*map(grid.Card, captions, drawn)]))
 
 

@@ -36,7 +36,7 @@ def _tables() -> str:
         _enum(f"ON_{operand.name}" for operand in Operand),
         _enum([*Op.__members__, "OPS"]),
         _enum([*program.ScalarOp.__members__, "SCALAR_OPS"]),
-        _enum([*(f"IN_{each.name}" for each in program.Input), f"INPUTS = {program.INPUTS}"]),
+        _enum([*(f"INPUT_{each.name}" for each in program.Input), f"INPUTS = {program.INPUTS}"]),
         f'#define OPERAND_OF(op) ("{operands}"[op])',
         f"#define HAS_SIZE(op) ({sized})",
         _macro("EACH_UINT8_OP(X)", map(_with_function, uint8_ops)),

@@ -16,9 +16,9 @@ from cifarkit._speedup.core.stats import SegmentKey, cpu_seconds, stats
 from cifarkit._speedup.core.switch import is_being_traced, is_surely_on_for_pil
 
 UNKNOWN_ARGUMENTS = "it gets arguments that only the original takes"
-# Of so many native calls, these return the original's result, which is timed for the report. They
-# come in a row, since a lone call would find the processor's caches cold.
-_ROUND, _TIMED_CALLS = 8192, range(64, 72)
+# In every 8,192 native calls, eight return the original's result, which is timed for the report.
+# They are consecutive, since a lone call would find the processor's caches cold.
+_TIMING_PERIOD, _TIMED_CALLS = 8192, range(64, 72)
 
 Arguments = tuple[Any, ...]
 
@@ -28,7 +28,7 @@ class NativeCall(NamedTuple):
 
     Attributes:
         name: the function's name in the report.
-        takes: tells quickly whether the native version takes the call's image. If not, the call
+        accepts: returns whether the native version can read the call's image. If not, the call
             goes straight to the original and is not counted, so that it costs next to nothing.
         image_position: the index of the image among the positional arguments.
         native: has the original's first parameters. It returns the result, or else the reason for
@@ -36,26 +36,26 @@ class NativeCall(NamedTuple):
         examples: returns the arguments for the self-check.
         observe: takes either function, arguments and keywords, and makes the call. It returns all
             that a script could observe, in a form that `==` compares.
-        skips: (owner, name) of each function that the original calls. A user's patch of one of
+        callees: (owner, name) of each function that the original calls. A user's patch of one of
             them has to take effect, so then the original runs.
     """
 
     name: str
-    takes: Callable[[Any], object]
+    accepts: Callable[[Any], object]
     image_position: int
     native: Function
     examples: Callable[[], Iterable[Arguments]]
     observe: Callable[[Function, Arguments, dict[str, Any]], object]
-    skips: Iterable[tuple[object, str]] = ()
+    callees: Iterable[tuple[object, str]] = ()
 
     def replacement_for(self, original: Function) -> Function:
         native, slots, verdict = self.native, Slots(self.name), _Verdict(self, original)
         # These are local variables, because the replacement runs several times for each image.
-        takes, position = self.takes, self.image_position
+        accepts, position = self.accepts, self.image_position
         checks_every_input = self_check.checks_every_input()
 
         def replacement(*arguments: Any, **keywords: Any) -> Any:
-            if is_being_traced() or len(arguments) <= position or not takes(arguments[position]):
+            if is_being_traced() or len(arguments) <= position or not accepts(arguments[position]):
                 return original(*arguments, **keywords)
             if not (is_surely_on_for_pil() or switch.is_on()):
                 if not switch.is_bypassed():
@@ -78,7 +78,7 @@ class NativeCall(NamedTuple):
                 self_check.stop_at_difference(self.name, f"called with {arguments} and {keywords}")
             slot = slots[""]
             count = stats.counts[slot] = stats.counts[slot] + 1
-            if count % _ROUND in _TIMED_CALLS:
+            if count % _TIMING_PERIOD in _TIMED_CALLS:
                 with switch.unpatched():
                     return self._run_timed(original, arguments, keywords, None)
             return result
@@ -116,7 +116,7 @@ class _Verdict:
         """Decides again, and returns the reason."""
         guards, reason = Guards(), ""
         try:
-            for owner, name in self._call.skips:
+            for owner, name in self._call.callees:
                 require(name in vars(owner), "cifarkit does not know this version of it")
                 guards.add_function(owner, name)
             passes = self_check.passes_once(("call", self._call.name), self._passes_self_check)
@@ -127,7 +127,7 @@ class _Verdict:
         return reason
 
     def agrees(self, calls: Callable[[], Iterable[Arguments]], keywords: dict[str, Any]) -> bool:
-        """Tells whether both functions give the same in each call that the native one takes."""
+        """Returns whether both functions agree in each call that the native one accepts."""
         observe, native = self._call.observe, self._call.native
 
         def is_same(arguments: Arguments) -> bool:

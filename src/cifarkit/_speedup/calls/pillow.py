@@ -41,7 +41,7 @@ _WARNS_OF_MODE = PIL.__version__.startswith("11.3.")  # Its `fromarray` deprecat
 
 
 def _differs(op: Op, *arguments: float) -> bool:
-    """Tells whether a probe that is about this instruction has failed."""
+    """Returns whether a probe that is about this instruction has failed."""
     return any(probe.covers(*arguments) for probe in failed_probes[op])
 
 
@@ -244,7 +244,7 @@ def apply_filter(self: Any, filter: Any) -> Outcome:  # noqa: A002
 
 
 def point(self: Any, lut: Any, mode: Any = None) -> Outcome:
-    """Is Pillow's own lookup. It only leaves out rounding each entry, which takes far longer."""
+    """Runs Pillow's own lookup, without first rounding each entry. That is most of its time."""
     if not (mode is None and type(lut) is list and len(lut) == 3 * 256):
         return UNKNOWN_ARGUMENTS
     try:

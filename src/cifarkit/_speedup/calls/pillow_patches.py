@@ -78,7 +78,7 @@ _FROM_BYTES = [*_methods("frombytes"), *_NEW, (Image, "frombuffer"), (Image, "fr
 _CONTRAST = [*_methods("convert"), *_NEW, (ImageStat.Stat, "__init__")]
 _BLUR = [*_methods(), (ImageFilter.GaussianBlur, "filter")]
 
-# Each row has the function's owner and name, and then `native`, `examples` and `skips`.
+# Each row has the function's owner and name, and then `native`, `examples` and `callees`.
 _CALLS: list[tuple[Any, str, Function, Any, Any]] = [
     (ImageOps, "autocontrast", pillow.autocontrast, partial(_on_images, ()), _HISTOGRAM),
     (ImageOps, "equalize", pillow.equalize, partial(_on_images, ()), _HISTOGRAM),
@@ -92,7 +92,7 @@ _CALLS: list[tuple[Any, str, Function, Any, Any]] = [
     (PilImage, "point", pillow.point, _tables, _methods()),
     (PilImage, "filter", pillow.apply_filter, _blurs, _BLUR),
 ]
-# Each row has a class, and then `native` and `skips` for its constructor.
+# Each row has a class, and then `native` and `callees` for its constructor.
 _ENHANCERS: list[tuple[type, Function, Any]] = [
     (ImageEnhance.Color, pillow.color_init, _methods("convert")),
     (ImageEnhance.Contrast, pillow.contrast_init, _CONTRAST),
@@ -108,21 +108,25 @@ def patches(_torchvision: ModuleType) -> Iterator[Patch]:
 
 
 def _native_calls() -> Iterator[tuple[object, str, NativeCall]]:
-    takes = pil_memory.native.pil_size
-    for owner, name, native, examples, skips in _CALLS:
+    accepts = pil_memory.native.pil_size
+    for owner, name, native, examples, callees in _CALLS:
         label = f"{owner.__name__.removeprefix('PIL.')}.{name}"
-        yield owner, name, NativeCall(label, takes, 0, native, examples, observe, skips)
-    for kind, native, skips in _ENHANCERS:
+        yield owner, name, NativeCall(label, accepts, 0, native, examples, observe, callees)
+    for kind, native, callees in _ENHANCERS:
         label, examples = f"ImageEnhance.{kind.__name__}", partial(_enhancers, kind)
-        yield kind, "__init__", NativeCall(label, takes, 1, native, examples, _observe_init, skips)
-    takes, native = pillow.is_small_rgb_array, pillow.fromarray
-    call = NativeCall("Image.fromarray", takes, 0, native, _arrays, observe, _FROM_BYTES)
+        yield (
+            kind,
+            "__init__",
+            NativeCall(label, accepts, 1, native, examples, _observe_init, callees),
+        )
+    accepts, native = pillow.is_small_rgb_array, pillow.fromarray
+    call = NativeCall("Image.fromarray", accepts, 0, native, _arrays, observe, _FROM_BYTES)
     yield Image, "fromarray", call
 
 
 @cache  # After `uninstall`, the old replacement may still hold the function.
 def _is_held_elsewhere(owner: object, name: str) -> bool:
-    """Tells whether the script holds the function, as after `from PIL.ImageOps import invert`.
+    """Returns whether the script holds the function, as after `from PIL.ImageOps import invert`.
 
     Such a function stays. Pickle finds a function by its name, and would refuse the script's one.
     """

@@ -69,7 +69,7 @@ class TransformCall:
         return True
 
     def run(self, transform: Any, image: Any) -> Any:
-        """Returns what the transform makes of the image, natively if that pays."""
+        """Returns what the transform makes of the image, natively if that is faster."""
         if not switch.is_on():
             if switch.is_bypassed():
                 return self._plain(transform, image)

@@ -32,7 +32,7 @@ from cifarkit._speedup.pipelines.payoff import MANY_SPANS, NO_GAIN, Timings, acc
 # next images skip that. A few do so too while it is timed, if the script keeps changing pipelines.
 _SKIPPED_IMAGES, _SKIPPED_WHILE_TIMING = 255, 7
 # If the cause is the input, such as a greyscale image, the next one may well be native. So then
-# images skip only after so many in a row have run no native code.
+# images skip only after this many in a row have run no native code.
 _PLAIN_IMAGES_BEFORE_SKIPPING = 8
 _plain_images_in_a_row = 0
 count_if_skipped = native.count_if_skipped if native else lambda transforms, counts: False

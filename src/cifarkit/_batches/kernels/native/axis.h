@@ -10,7 +10,8 @@ PIXEL void list_scaled(int *list, int count, double start, double step, int leng
 
 enum { WEIGHT_BITS = 22, HALF_WEIGHT = 1 << (WEIGHT_BITS - 1) }; /* A resize works in integers. */
 
-/* Returns whether a resize does its vertical pass first, by Pillow 13's rule. Older ones never do. */
+/* Returns whether a resize does its vertical pass first, by Pillow 13's rule. Older ones never do.
+ */
 PIXEL int goes_down_first(int high, int wide, int height, int width) {
     return high > height && high - height > 2 * (wide - width);
 }

@@ -69,12 +69,12 @@ static int parse_hwc_image(Job *job, PyObject *image, HeldBuffers *held) {
     return 1;
 }
 
-static int parse_rows(Job *job, PyObject *rows, HeldBuffers *held) {
-    const Py_buffer *view = get_buffer(held, rows, PyBUF_C_CONTIGUOUS);
+static int parse_indices(Job *job, PyObject *indices, HeldBuffers *held) {
+    const Py_buffer *view = get_buffer(held, indices, PyBUF_C_CONTIGUOUS);
     if (!view) return 0;
     if (!has_items(view, "lq", 8) || view->ndim != 1 || view->shape[0] != job->sample_count)
         return value_error("indices must be int64, with one for each sample");
-    return job->rows = view->buf, 1;
+    return job->indices = view->buf, 1;
 }
 
 static int parse_instructions(Job *job, PyObject *instructions, int flags, HeldBuffers *held) {
@@ -93,7 +93,7 @@ static int parse_samples(Job *job, PyObject *samples, HeldBuffers *held) {
     if (!PyArg_ParseTuple(samples, "KKO", &job->seed, &job->epoch, &inputs)) return 0;
     const Py_buffer *view = get_buffer(held, inputs, PyBUF_C_CONTIGUOUS);
     if (!view) return 0;
-    if (!has_items(view, "LQ", 8) || view->ndim != 2 || view->shape[1] > INPUTS - IN_PLACE)
+    if (!has_items(view, "LQ", 8) || view->ndim != 2 || view->shape[1] > INPUTS - INPUT_PLACE)
         return value_error("samples must be uint64 (samples, inputs)");
     job->inputs = view->buf, job->sample_count = view->shape[0], job->input_count = view->shape[1];
     return 1;

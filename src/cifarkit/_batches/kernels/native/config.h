@@ -5,8 +5,8 @@
 
 #include "buffers.h"
 
-/* Returns whether every index in the program is in bounds. Those of LOOK_UP and APPLY are only known
- * at run time, and are checked then. */
+/* Returns whether every index in the program is in bounds. Those of LOOK_UP and APPLY are only
+ * known at run time, and are checked then. */
 static int is_valid_program(const Program *p, ptrdiff_t emission_count) {
     const u64 registers = (u64)p->register_count;
     int is_ok = registers >= INPUTS && 0 <= p->start && p->start <= p->statement_count;

@@ -171,8 +171,8 @@ static JobStatus begin_draws(const Job *job, CpuWorkspace *w) {
     if (!set_lanes(w, program, is_alone || job->rng ? 1 : is_huge ? 2 : MAX_LANES))
         return OUT_OF_MEMORY;
     for (int i = 0; i < w->lanes; i++) {
-        w->registers[IN_SEED * w->lanes + i].word = job->seed;
-        w->registers[IN_EPOCH * w->lanes + i].word = job->epoch;
+        w->registers[INPUT_SEED * w->lanes + i].word = job->seed;
+        w->registers[INPUT_EPOCH * w->lanes + i].word = job->epoch;
     }
     return execute(job, w, w->lanes, 0, program->start, NULL, 0);
 }
@@ -184,7 +184,7 @@ static JobStatus draw_block(Instruction *out, const Job *job, ptrdiff_t first, C
         job->sample_count - first < w->lanes ? (int)(job->sample_count - first) : w->lanes;
     for (ptrdiff_t k = 0; k < job->input_count; k++)
         for (int i = 0; i < count; i++)
-            w->registers[(IN_PLACE + k) * w->lanes + i].word =
+            w->registers[(INPUT_PLACE + k) * w->lanes + i].word =
                 job->inputs[(first + i) * job->input_count + k];
     memset(out, 0, (size_t)(count * program->max_instructions) * sizeof *out);
     return execute(job, w, count, program->start, program->statement_count, out,

@@ -98,8 +98,8 @@ static inline int is_constant(PyObject *object) {
            PyFloat_CheckExact(object) || PyUnicode_CheckExact(object);
 }
 
-/* `readers` also lists the names of attributes that cannot change a result. Looking one up pays
- * only if the split is kept, and an empty one that is not ignored is skipped later anyway. */
+/* `readers` also lists the names of attributes that cannot change a result. Without dict versions
+ * this runs for each image, and so saves the lookup for an empty value, which `add_dict` skips. */
 static inline int is_ignored(PyObject *key, PyObject *value, PyObject *readers) {
     return (version_of(readers) || !is_empty(value)) && PyUnicode_CheckExact(key) &&
            PyDict_GetItemWithError(readers, key);

@@ -64,7 +64,7 @@ static int validate(ImageProgram *p, const Job *job) {
         kept++;
     }
     p->count = kept, p->mix = p->mix < 0 ? kept : p->mix;
-    return 0 <= p->row && p->row < job->sources.count && height == format->height &&
+    return 0 <= p->index && p->index < job->sources.count && height == format->height &&
            width == format->width;
 }
 
@@ -75,7 +75,7 @@ static int get_program(ImageProgram *p, const Job *job, ptrdiff_t sample, const 
     const Instruction *given = job->instructions
                                    ? job->instructions + sample * max_instructions
                                    : w->drawn + (sample & (w->lanes - 1)) * max_instructions;
-    p->row = job->rows[sample], p->count = 0;
+    p->index = job->indices[sample], p->count = 0;
     for (int k = 0; k < max_instructions; k++) {
         p->list[p->count] = given[k];
         p->count += p->list[p->count].op != SKIP;
@@ -85,6 +85,6 @@ static int get_program(ImageProgram *p, const Job *job, ptrdiff_t sample, const 
 
 /* Returns whether two programs make the same image up to where they are mixed. */
 static int same_before_mixing(const ImageProgram *a, const ImageProgram *b) {
-    return a->row == b->row && a->mix == b->mix &&
+    return a->index == b->index && a->mix == b->mix &&
            !memcmp(a->list, b->list, (size_t)a->mix * sizeof *a->list);
 }

@@ -13,7 +13,7 @@
 
 /* Returns the image after the program's first `count` instructions. */
 static ChwImage render_uint8(const Job *job, const ImageProgram *p, int count, CpuWorkspace *w) {
-    ChwImage in = source_image(job, p->row, w);
+    ChwImage in = source_image(job, p->index, w);
     for (const Instruction *it = p->list; it < p->list + count; it++) {
         if (it->op == RESIZE) in = in_workspace(in, w);
         u8 *out = w->images[in.data == w->images[0]];
@@ -54,7 +54,7 @@ static void render_unmixed(char *out, int is_output, const Job *job, const Image
     if (p->uint8_count && can_enlarge(end - 1, format))
         enlarge(&to, render_uint8(job, p, p->uint8_count - 1, w), end[-1].a, w);
     else if (erases || p->uint8_count != 1 || p->list->op != CROP_PAD ||
-             !FAST(crop, &to, source_image(job, p->row, w), p->list->a)) {
+             !FAST(crop, &to, source_image(job, p->index, w), p->list->a)) {
         const u8 *bytes = render_uint8(job, p, p->uint8_count, w).data;
         if (erases && FAST(convert_and_erase, &to, bytes, end->a, w)) return;
         convert(&to, bytes);
@@ -81,7 +81,7 @@ static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, CpuWo
     if (!reserve(w, imax(p->height, other->height), imax(p->width, other->width)))
         return OUT_OF_MEMORY;
     const ptrdiff_t after = sample + 1 + job->paired;
-    w->next = after < job->sample_count ? image_address(&job->sources, job->rows[after]) : NULL;
+    w->next = after < job->sample_count ? image_address(&job->sources, job->indices[after]) : NULL;
 
     if (job->keeps_floats) {
         if (p->uint8_count) return OUT_OF_RANGE;
@@ -108,7 +108,7 @@ static JobStatus render_image(char *out, const Job *job, ptrdiff_t sample, CpuWo
 static JobStatus render(const Job *job, CpuWorkspace *w) {
     const OutputFormat *format = &job->config->format;
     const size_t size = 3 * (size_t)format->height * format->width * format->size;
-    w->failed = 0, w->unmixed[w->previous].program.row = -1;
+    w->failed = 0, w->unmixed[w->previous].program.index = -1;
     ptrdiff_t sample = 0;
     JobStatus status = job->instructions ? DONE : begin_draws(job, w);
     for (const OutputArray *out = job->outputs; out < job->outputs + job->output_count; out++)

@@ -108,14 +108,14 @@ typedef struct {
     Instruction *instructions; /* [sample_count][max_instructions], or NULL */
     ptrdiff_t max_instructions;
     u64 seed, epoch;
-    const u64 *inputs; /* [sample_count][input_count], from IN_PLACE on */
+    const u64 *inputs; /* [sample_count][input_count], from INPUT_PLACE on */
     ptrdiff_t input_count;
     Mt19937 *rng; /* or NULL */
 
     SourceImages sources;
-    const int64_t *rows; /* the index of each sample's source image */
-    int paired;          /* whether an output mixes two samples: a partner, then its own */
-    int streams;         /* whether to write the outputs with non-temporal stores */
+    const int64_t *indices; /* of each sample's source image */
+    int paired;             /* whether an output mixes two samples: a partner, then its own */
+    int streams;            /* whether to write the outputs with non-temporal stores */
     const OutputArray *outputs;
     ptrdiff_t output_count;
     PillowImage pillow_source, pillow_output; /* if the source or output is a PIL image */

@@ -25,7 +25,7 @@ static int has_avx2(void) {
     return (a & 6) == 6 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
 }
 
-/* Tells whether non-temporal stores, which bypass the cache, are faster than normal ones. On
+/* Returns whether non-temporal stores, which bypass the cache, are faster than normal ones. On
  * Skylake and Cascade Lake Xeons they are a third slower. */
 static int gains_by_streaming(void) {
     unsigned signature, b, c, d;
@@ -98,7 +98,7 @@ static void put_back_workspace(NativeKernel *self, CpuWorkspace *w) {
     w->next_idle = self->idle, self->idle = w;
 }
 
-/* Tells whether a job ended in an error, and then sets the exception. Falling back is no error. */
+/* Returns whether a job ended in an error, and then sets the exception. A fallback is not one. */
 static int has_failed(JobStatus status) {
     if (status == OUT_OF_MEMORY) PyErr_NoMemory();
     if (status == OUT_OF_RANGE) value_error("an instruction is out of range");
@@ -145,17 +145,17 @@ static PyObject *kernel_draw(NativeKernel *self, PyObject *args) {
 
 /* Fills several outputs in one call, because each return to Python has to wait for the GIL. */
 static PyObject *kernel_render(NativeKernel *self, PyObject *args) {
-    PyObject *outs, *images, *rows, *work, *result = NULL;
+    PyObject *outs, *images, *indices, *work, *result = NULL;
     Job job = {.config = &self->config};
-    if (!PyArg_ParseTuple(args, "O!OOOpp", &PyTuple_Type, &outs, &images, &rows, &work, &job.paired,
-                          &job.streams))
+    if (!PyArg_ParseTuple(args, "O!OOOpp", &PyTuple_Type, &outs, &images, &indices, &work,
+                          &job.paired, &job.streams))
         return NULL;
     const size_t count = 3 + (size_t)(job.output_count = PyTuple_Size(outs));
     HeldBuffers held = {PyMem_Calloc(count, sizeof(Py_buffer) + sizeof(OutputArray)), 0};
     if (!held.views) return PyErr_NoMemory();
     if ((PyTuple_Check(work) ? parse_samples(&job, work, &held)
                              : parse_instructions(&job, work, 0, &held)) &&
-        parse_sources(&job, images, &held) && parse_rows(&job, rows, &held) &&
+        parse_sources(&job, images, &held) && parse_indices(&job, indices, &held) &&
         parse_outputs(&job, (OutputArray *)(held.views + count), outs, &held))
         result = run_job(self, self->target->render, &job);
     release_buffers(&held);
@@ -165,11 +165,11 @@ static PyObject *kernel_render(NativeKernel *self, PyObject *args) {
 
 static PyObject *kernel_render_one(NativeKernel *self, PyObject *const *args, Py_ssize_t count) {
     if (count != 4) return PyErr_Format(PyExc_TypeError, "render_one takes 4 arguments");
-    const int64_t row = PyLong_AsLongLong(args[2]);
+    const int64_t index = PyLong_AsLongLong(args[2]);
     OutputArray output;
-    Job job = {.config = &self->config, .sample_count = 1, .rows = &row, .outputs = &output};
+    Job job = {.config = &self->config, .sample_count = 1, .indices = &index, .outputs = &output};
     job.output_count = 1, job.seed = PyLong_AsUnsignedLongLongMask(args[3]);
-    job.inputs = (const u64[INPUTS]){0}, job.input_count = INPUTS - IN_PLACE;
+    job.inputs = (const u64[INPUTS]){0}, job.input_count = INPUTS - INPUT_PLACE;
     Py_buffer views[2];
     HeldBuffers held = {views, 0};
     PyObject *result = NULL;
@@ -203,7 +203,7 @@ static PyObject *kernel_render_with_torch_rng(NativeKernel *self, PyObject *cons
     OutputArray output;
     Mt19937 rng;
     Job job = {
-        .config = &self->config, .sample_count = 1, .rows = &(int64_t){0}, .outputs = &output};
+        .config = &self->config, .sample_count = 1, .indices = &(int64_t){0}, .outputs = &output};
     job.output_count = 1, job.keeps_floats = count == 4 && args[3] == Py_True;
     Py_buffer views[3];
     HeldBuffers held = {views, 0};
@@ -250,12 +250,12 @@ static PyObject *draw_and_render(NativeKernel *self, Job *job, OutputArray *outp
 
 /* Renders a batch in NCHW order, as `torch.stack` does whatever the order of a single image. */
 static PyObject *kernel_render_batch_with_torch_rng(NativeKernel *self, PyObject *args) {
-    PyObject *out, *images, *rows, *engine, *result = NULL;
+    PyObject *out, *images, *indices, *engine, *result = NULL;
     KernelConfig config = self->config;
     config.format.channels_last = config.floats.channels_last = 0;
     OutputArray output;
     Job job = {.config = &config, .outputs = &output, .output_count = 1};
-    if (!PyArg_ParseTuple(args, "OOOO!p", &out, &images, &rows, &PyMemoryView_Type, &engine,
+    if (!PyArg_ParseTuple(args, "OOOO!p", &out, &images, &indices, &PyMemoryView_Type, &engine,
                           &job.streams))
         return NULL;
     Mt19937 rng;
@@ -266,7 +266,7 @@ static PyObject *kernel_render_batch_with_torch_rng(NativeKernel *self, PyObject
         u32 words[MT19937_WORDS]; /* Without the GIL, the generator's own words could change. */
         rng.words = memcpy(words, rng.words, sizeof words);
         job.sample_count = output.count;
-        if (parse_rows(&job, rows, &held)) result = draw_and_render(self, &job, &output);
+        if (parse_indices(&job, indices, &held)) result = draw_and_render(self, &job, &output);
     }
     release_buffers(&held);
     return result;

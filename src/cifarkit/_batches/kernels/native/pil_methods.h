@@ -10,7 +10,7 @@ static PyObject *run_into_pil(NativeKernel *self, JobStatus (*work)(const Job *,
     OutputArray output;
     config.format.height = job->pillow_output.height = height;
     config.format.width = job->pillow_output.width = width;
-    job->config = &config, job->rows = &(int64_t){0}, job->outputs = &output;
+    job->config = &config, job->indices = &(int64_t){0}, job->outputs = &output;
     job->sample_count = job->output_count = 1;
     PyObject *core, *image = new_pil(&job->pillow_output, &core, has_info);
     PyObject *outcome = image && use_pillow_output(job, &output) ? run_job(self, work, job) : NULL;

@@ -1,4 +1,4 @@
-/* Counts and runs the images of pipelines that are left to torchvision with no look at them.
+/* Counts and runs the images of pipelines that cannot gain, without looking for native code.
  * _speedup/pipelines/executor.py says why. In Python, this would add a tenth to a lone flip. */
 #include "dict_version.h"
 
@@ -69,7 +69,7 @@ PyObject *skip_nothing(PyObject *module, PyObject *unused) {
     return Py_NewRef(Py_None);
 }
 
-/* Calls one transform. If its class still has our `__call__`, that is passed over. */
+/* Calls one transform. If its class still has our `__call__`, this calls the original. */
 static PyObject *call_plainly(PyObject *transform, PyObject *image, PyObject *replaced_calls) {
     static PyObject *name;
     if (!name && !(name = PyUnicode_InternFromString("__call__"))) return NULL;

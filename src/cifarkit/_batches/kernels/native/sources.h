@@ -3,8 +3,8 @@
 #include "pillow_rows.h"
 
 /* Returns the address of the image with that index, or NULL if there is none. */
-static const u8 *image_address(const SourceImages *s, int64_t row) {
-    return 0 <= row && row < s->count ? s->start + row * s->image_stride : NULL;
+static const u8 *image_address(const SourceImages *s, int64_t index) {
+    return 0 <= index && index < s->count ? s->start + index * s->image_stride : NULL;
 }
 
 SPECIALIZED void gather_with(u8 *restrict out, const u8 *restrict in, const SourceImages *s,
@@ -53,11 +53,11 @@ static int quantize_source(const SourceImages *s, CpuWorkspace *w) {
     return all_fit;
 }
 
-static ChwImage source_image(const Job *job, int64_t row, CpuWorkspace *w) {
+static ChwImage source_image(const Job *job, int64_t index, CpuWorkspace *w) {
     if (job->pillow_source.rows) return read_pillow(w->images[0], job->pillow_source, w);
     const SourceImages *s = &job->sources;
     if (job->has_float_source) return (ChwImage){w->images[0], s->height, s->width};
-    const u8 *in = image_address(s, row);
+    const u8 *in = image_address(s, index);
     if (s->pixel_step == 1 && s->line_stride == s->width && s->channel_step == s->height * s->width)
         return (ChwImage){in, s->height, s->width};
     if (s->channel_step == 1 && s->pixel_step == 3)

@@ -34,7 +34,7 @@ int grow(CpuWorkspace *w, int height, int width) {
     if (!next) return 0;
     free(w->memory);
     w->memory = next, w->height = height, w->width = width;
-    w->unmixed[w->previous].program.row = -1;
+    w->unmixed[w->previous].program.index = -1;
     next += -(uintptr_t)next % SLACK;
     u8 **images[] = {&w->images[0], &w->images[1], &w->temp, &w->saved};
     float **values[] = {&w->unmixed[0].values, &w->unmixed[1].values, &w->mixed, &w->sum};

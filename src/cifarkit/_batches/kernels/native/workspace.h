@@ -39,7 +39,7 @@ enum { WITH_HFLIP = WIDTH - 2 };
 
 /* One image's instructions, without any SKIP. */
 typedef struct {
-    int64_t row;
+    int64_t index;
     int height, width; /* the largest size that the image passes through */
     int count, uint8_count;
     int mix; /* the index of MIXUP or CUTMIX, or else `count` */
