@@ -114,11 +114,8 @@ def _native_calls() -> Iterator[tuple[object, str, NativeCall]]:
         yield owner, name, NativeCall(label, accepts, 0, native, examples, observe, callees)
     for kind, native, callees in _ENHANCERS:
         label, examples = f"ImageEnhance.{kind.__name__}", partial(_enhancers, kind)
-        yield (
-            kind,
-            "__init__",
-            NativeCall(label, accepts, 1, native, examples, _observe_init, callees),
-        )
+        call = NativeCall(label, accepts, 1, native, examples, _observe_init, callees)
+        yield kind, "__init__", call
     accepts, native = pillow.is_small_rgb_array, pillow.fromarray
     call = NativeCall("Image.fromarray", accepts, 0, native, _arrays, observe, _FROM_BYTES)
     yield Image, "fromarray", call

@@ -51,6 +51,11 @@ static void pick(u8 *restrict out, int height, int width, ChwImage in, const int
     for (int c = 0; c < 3; c++) memset(out + c * after, channel_of(colour, c), after);
     for (int y = 0; y < height; y++, out += width) {
         if (lines[y] < 0) continue;
+        if (y && lines[y] == lines[y - 1]) { /* An enlargement repeats most of its lines. */
+            for (size_t c = 0; c < 3; c++)
+                memcpy(out + c * after, out + c * after - width, (size_t)width);
+            continue;
+        }
         const u8 *line = in.data + lines[y] * in.width;
         if (run.step > 0)
             copy_run(out + run.start, after, line + columns[run.start], before, run.end - run.start,

@@ -31,20 +31,29 @@ static inline Vector pick_line(const u8 *line, Picker p, Vector fill) {
            _mm256_shuffle_epi8(both_halves(line + 16), p.from_right) | (p.outside & fill);
 }
 
-static int pick_32(u8 *out, int height, int width, ChwImage in, const int *lines,
-                   const int *columns, double colour) {
-    if (width != 32 || in.width != 32) return 0;
+/* Does 32 columns of `pick`, for a result of that width. */
+SPECIALIZED void pick_columns(u8 *out, int height, int width, ChwImage in, const int *lines,
+                              const int *columns, double colour) {
     const Picker picker = picker_of(in_order(column_bytes(columns)));
-    const size_t after = (size_t)height * 32, before = (size_t)pixel_count(in);
+    const size_t after = (size_t)height * width, before = (size_t)pixel_count(in);
     Vector fills[3];
     for (int c = 0; c < 3; c++) fills[c] = all_bytes(channel_of(colour, c));
-    for (int y = 0; y < height; y++, out += 32) {
+    for (int y = 0; y < height; y++, out += width) {
         const int line = lines[y];
         if (line < 0)
             for (size_t c = 0; c < 3; c++) put(out + c * after, fills[c]);
         else
             for (size_t c = 0; c < 3; c++)
                 put(out + c * after, pick_line(in.data + c * before + line * 32, picker, fills[c]));
+    }
+}
+
+static int pick_32(u8 *out, int height, int width, ChwImage in, const int *lines,
+                   const int *columns, double colour) {
+    if (width < 32 || in.width != 32) return 0;
+    for (int x = 0; x < width; x += 32) {
+        const int start = imin(x, width - 32); /* The last columns may overlap those before. */
+        pick_columns(out + start, height, width, in, lines, columns + start, colour);
     }
     return 1;
 }
