@@ -37,6 +37,8 @@ _AUTOCONTRAST, _EQUALIZE, _TONE, _WARP = Op.AUTOCONTRAST, Op.EQUALIZE, Op.TONE, 
 _MAX_SIGMA = BOUNDS["sigma"][1]
 # Without AVX2, Pillow is as fast at copying more pixels than this.
 _MAX_COPIED_PIXELS = math.inf if cpu.IN_USE == "c-avx2" else 48 * 48
+# A nearest resize beats Pillow's only where AVX2 shuffles a source line within one register.
+_SHUFFLED_WIDTH = 32 if cpu.IN_USE == "c-avx2" else None
 _WARNS_OF_MODE = PIL.__version__.startswith("11.3.")  # Its `fromarray` deprecates that argument.
 
 
@@ -188,9 +190,9 @@ def _warp(image: Any, size: tuple[int, int], matrix: Any, resample: Any, fillcol
 def resize(
     self: Any, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None
 ) -> Outcome:
-    if type(resample) in _ENUMS and resample == _NEAREST:
-        return NO_GAIN
     own_size = native.pil_size(self)
+    if type(resample) in _ENUMS and resample == _NEAREST and own_size[0] != _SHUFFLED_WIDTH:
+        return NO_GAIN
     resample, size = _BICUBIC if resample is None else resample, as_size(size)
     filter_number = _FILTERS.get(resample) if type(resample) in _ENUMS else None
     if filter_number is None or not (size and box is reducing_gap is None):
