@@ -1,4 +1,4 @@
-"""Measures single calls of Pillow's functions, plainly and under `install()`.
+"""Measures single calls of library functions, plainly and under `install()`.
 
 usage: python benchmarks/calls.py [SIDE ...]
 
@@ -10,8 +10,8 @@ import time
 from timeit import Timer
 
 import numpy as np
-import torchvision  # noqa: F401  Pillow is patched along with it.
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from torchvision.transforms import functional
 
 import cifarkit.compat
 
@@ -37,6 +37,8 @@ CALLS = [
     "image.resize((256, 256), Image.BICUBIC)",
     "image.point(table)",
     "image.filter(ImageFilter.GaussianBlur(1.5))",
+    "functional.adjust_hue(image, 0.1)",
+    "np.clip(40, 0, 32)",
     "ImageOps.invert(grey)",  # This one is not native, and shows what asking costs.
 ]
 
@@ -45,9 +47,8 @@ def microseconds(call: str, side: int) -> float:
     array = np.random.default_rng(0).integers(20, 230, (side, side, 3), np.uint8)
     image = Image.fromarray(array)
     names = {"array": array, "image": image, "grey": image.convert("L"), "table": [7] * 768}
-    names |= {
-        module.__name__[4:]: module for module in (Image, ImageEnhance, ImageFilter, ImageOps)
-    }
+    names |= {"np": np, "functional": functional}
+    names |= {each.__name__[4:]: each for each in (Image, ImageEnhance, ImageFilter, ImageOps)}
     timer = Timer(call, timer=time.process_time, globals=names)
     timer.timeit(1)  # The self-checks run now.
     count = max(1, int(0.003 / (timer.timeit(3) / 3 + 1e-6)))

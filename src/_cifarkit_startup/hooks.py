@@ -26,6 +26,7 @@ _PATCHERS = {
         "pipelines.patches",
         "dataloader.patches",
         "calls.pillow_patches",
+        "calls.numpy_patches",
         "calls.functional_patches",
         "calls.transform_patches",
     ],

@@ -1,7 +1,7 @@
-"""Replaces one function of PIL images with a native version, which may decline any call.
+"""Replaces one library function with a native version, which may decline any call.
 
-It is for functions that draw no random numbers. So the native version can run first, and its
-result can be dropped if a self-check or a guard then fails.
+It is for functions that take no tensors and draw no random numbers. So the native version can run
+first, and its result can be dropped if a self-check or a guard then fails.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ from cifarkit._speedup.core.fallback import FallBack, require
 from cifarkit._speedup.core.guards import Check, Guards
 from cifarkit._speedup.core.patching import Function
 from cifarkit._speedup.core.stats import SegmentKey, cpu_seconds, stats
-from cifarkit._speedup.core.switch import is_being_traced, is_surely_on_for_pil
+from cifarkit._speedup.core.switch import is_being_traced, is_surely_on_outside_torch
 
 UNKNOWN_ARGUMENTS = "it gets arguments that only the original takes"
 # In every 8,192 native calls, eight return the original's result, which is timed for the report.
@@ -28,9 +28,9 @@ class NativeCall(NamedTuple):
 
     Attributes:
         name: the function's name in the report.
-        accepts: returns whether the native version can read the call's image. If not, the call
-            goes straight to the original and is not counted, so that it costs next to nothing.
-        image_position: the index of the image among the positional arguments.
+        accepts: is a quick test of one argument, usually the image. If it fails, the call goes
+            straight to the original and is not counted, so that it costs next to nothing.
+        position: the index of that argument among the positional ones.
         native: has the original's first parameters. It returns the result, or else the reason for
             leaving this call to the original, as a `str`.
         examples: returns the arguments for the self-check.
@@ -42,7 +42,7 @@ class NativeCall(NamedTuple):
 
     name: str
     accepts: Callable[[Any], object]
-    image_position: int
+    position: int
     native: Function
     examples: Callable[[], Iterable[Arguments]]
     observe: Callable[[Function, Arguments, dict[str, Any]], object]
@@ -51,13 +51,13 @@ class NativeCall(NamedTuple):
     def replacement_for(self, original: Function) -> Function:
         native, slots, verdict = self.native, Slots(self.name), _Verdict(self, original)
         # These are local variables, because the replacement runs several times for each image.
-        accepts, position = self.accepts, self.image_position
+        accepts, position = self.accepts, self.position
         checks_every_input = self_check.checks_every_input()
 
         def replacement(*arguments: Any, **keywords: Any) -> Any:
             if is_being_traced() or len(arguments) <= position or not accepts(arguments[position]):
                 return original(*arguments, **keywords)
-            if not (is_surely_on_for_pil() or switch.is_on()):
+            if not (is_surely_on_outside_torch() or switch.is_on()):
                 if not switch.is_bypassed():
                     stats.counts[slots[switch.reason_to_be_off()]] += 1
                 return original(*arguments, **keywords)

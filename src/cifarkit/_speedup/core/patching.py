@@ -14,7 +14,7 @@ Function = Callable[..., Any]
 Patch = tuple[object, str, Function]
 
 # cifarkit's own replacements count, because they do what the functions that they replace do.
-_LIBRARIES = "torchvision", "torch", "PIL", "keras", "tf_keras", "cifarkit"
+_LIBRARIES = "torchvision", "torch", "PIL", "numpy", "keras", "tf_keras", "cifarkit"
 
 
 def package_of(function: object) -> str:

@@ -4,7 +4,7 @@ It is off:
 - in a thread inside `unpatched()`, as during self-checks and the comparisons of `--check`;
 - under `torch.compile`, which has to see the libraries' own code;
 - if CIFARKIT_NATIVE is 0, or if cifarkit has no C kernel;
-- while a global torch setting changes what its operations do. Pillow's are not affected.
+- while a global torch setting changes what its operations do, except for calls that use no torch.
 """
 
 import os
@@ -22,7 +22,7 @@ __all__ = [
     "is_being_traced",
     "is_bypassed",
     "is_on",
-    "is_surely_on_for_pil",
+    "is_surely_on_outside_torch",
     "reason_to_be_off",
     "unpatched",
 ]
@@ -81,4 +81,4 @@ def _guard_the_usual_state(settings: list[tuple[Any, object, str]]) -> Check:
 
 
 _is_as_usual = _guard_the_usual_state(_SETTINGS)
-is_surely_on_for_pil = _guard_the_usual_state([])  # If this is false, ask `is_on`.
+is_surely_on_outside_torch = _guard_the_usual_state([])  # If this is false, ask `is_on`.
