@@ -125,11 +125,10 @@ def _mismatch_error(
             if_partial, f"Give the folder that holds all of the files. {_USE_READ}"
         )
     matching = ("official", "reordered")
-    differing = {
-        s: report for s, report in reports.items() if report.verdict not in matching
-    } or reports
+    differing = [split for split, report in reports.items() if report.verdict not in matching]
     lines = [
-        f"{_suspect_files(found[split], report)}: {report}." for split, report in differing.items()
+        f"{_suspect_files(found[split], reports[split])}: {reports[split]}."
+        for split in differing or reports
     ]
     return IntegrityError(
         "\n".join(lines), f"This is not the official {entry.title}. Use another source. {_USE_READ}"

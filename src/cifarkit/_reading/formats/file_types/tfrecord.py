@@ -107,9 +107,10 @@ def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
             number, offset = _varint(message, offset)
             yield tag >> 3, number
             continue
-        size, offset = (
-            _varint(message, offset) if wire == _SIZED else (_FIXED_SIZES.get(wire, -1), offset)
-        )
+        if wire == _SIZED:
+            size, offset = _varint(message, offset)
+        else:
+            size = _FIXED_SIZES.get(wire, -1)
         if not 0 <= size <= len(message) - offset:
             raise ValueError("a record is not a tf.train.Example")
         yield tag >> 3, message[offset : (offset := offset + size)]

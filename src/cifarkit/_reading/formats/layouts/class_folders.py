@@ -229,9 +229,8 @@ class NamedImages(ClassFolders):
 
     def read_split(self, split: str, *, listed: bool = True) -> list[LabelledImages]:
         (data,) = super().read_split(split, listed=listed)
-        if listed and not (
-            class_names.find_official(data.classes) or self._class_list(0, False, set())
-        ):
+        are_unofficial = listed and not class_names.find_official(data.classes)
+        if are_unofficial and not self._class_list(0, False, set()):
             words = ", ".join(data.classes[:10])
             problem = f"{data.where}: the words in its files' names may not be classes: {words}."
             raise FormatError(problem, f"{_LABEL_ADVICE} If they are, list them in a classes.txt.")

@@ -237,10 +237,9 @@ class LabelTables(ImageFilesCopy):
                 other, first = rows.setdefault(join.image(row).item, (join, row))
                 if (other, first) != (join, row):
                     in_table = "" if other is join else f" of {other.table.where}"
-                    clash = (
-                        f"{join.describe_row(row)}, as line {other.table.lines[first]}{in_table}"
-                    )
-                    raise FormatError(f"{clash} has.", "Delete one, or give one table's path.")
+                    clash = f"{join.describe_row(row)}, as line {other.table.lines[first]}"
+                    advice = "Delete one, or give one table's path."
+                    raise FormatError(f"{clash}{in_table} has.", advice)
         self._refuse_unlisted([item for item in self._images if item not in rows])
         by_split: dict[str, dict[Candidate, tuple[TableJoin, int]]] = defaultdict(dict)
         for item in sorted(rows, key=lambda item: naming.natural_key(item.file.name)):

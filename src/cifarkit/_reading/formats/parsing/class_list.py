@@ -65,9 +65,8 @@ class ClassList:
             raise self.error
         if len(names) < len(self.lines):
             names = self._decide_by_labels(in_all_splits())
-        is_suspect = (
-            self.may_have_title and len(in_split) < len(names) and not is_official_list(names)
-        )
+        has_unused_name = len(in_split) < len(names)
+        is_suspect = self.may_have_title and has_unused_name and not is_official_list(names)
         if is_suspect and not is_export() and _would_fit_without_top(names, in_all_splits()):
             raise _title_or_class(self.where, names[0])
         return names

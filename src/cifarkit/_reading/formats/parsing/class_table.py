@@ -100,9 +100,7 @@ def _numbers(header: Cells, body: list[Cells], where: str) -> tuple[int, dict[in
         if 2 * len(pairs) > len(body) and (len(pairs) > 1 or any(header)):
             columns[position] = pairs
     if heading := roles.choose(_NUMBERS, [header[position] for position in columns]):
-        columns = {
-            position: pairs for position, pairs in columns.items() if header[position] == heading
-        }
+        columns = {k: pairs for k, pairs in columns.items() if header[k] == heading}
     complete = {p: dict(c) for p, c in columns.items() if set(dict(c)) == set(range(len(c)))}
     if not complete:
         if heading or any(not header[position] for position in columns):

@@ -81,9 +81,8 @@ def pixel_columns(names: Sequence[str]) -> list[int] | None:
     positions = [k for k, some in parts.items() if some[1:] and not re.match("Unnamed|__", some[0])]
     if len(positions) != IMAGE_BYTES:
         return None
-    if (
-        len({(parts[k][0], *parts[k][2:]) for k in positions}) == 1
-    ):  # Sorted as text, p10 precedes p2.
+    name_patterns = {(parts[k][0], *parts[k][2:]) for k in positions}
+    if len(name_patterns) == 1:  # Sorted as text, p10 precedes p2.
         positions.sort(key=lambda k: int(parts[k][1]))
     return positions
 
