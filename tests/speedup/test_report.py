@@ -173,7 +173,7 @@ def test_the_estimate_never_runs_an_own_branch(monkeypatch):
 
 
 def test_single_calls_are_timed_whether_native_or_not(clock, monkeypatch):
-    monkeypatch.setattr(call, "_ROUND", 100)
+    monkeypatch.setattr(call, "_TIMING_PERIOD", 100)
 
     def run():
         for _ in range(100):
