@@ -159,7 +159,7 @@ CONTENDERS: dict[str, Contender] = {
     "uint8, NHWC": partial(ours, dtype="uint8", normalize=None, layout="NHWC"),
     "reflect, cutout 16": partial(ours, augment={"pad": "reflect", "cutout": 16}),
     **{f"batch {n:,}": partial(ours, batch_size=n) for n in (64, 128, 256, 1024, 2048)},
-    "500,000 rows": partial(ours, copies=10),
+    "500,000 images": partial(ours, copies=10),
     "portable C": partial(ours, kernel="c-portable"),
     "NumPy fallback": partial(ours, kernel="numpy"),
     "only filling, 1 thread": partial(filling, threads=1, reuse=True),
