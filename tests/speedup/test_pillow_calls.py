@@ -322,8 +322,11 @@ def test_a_call_that_fails_its_self_check_is_left_to_pillow(monkeypatch):
     with unpatched():
         expected = ImageOps.equalize(image)
     assert ImageOps.equalize(image) == expected
-    counts = counted(lambda: ImageOps.equalize(image))
-    assert counts["ImageOps.equalize", "it failed its self-check"] == 1
+    assert counted(lambda: ImageOps.equalize(image)) == {
+        ("ImageOps.equalize", "it failed its self-check"): 1,
+        # Pillow's own `equalize` then calls this.
+        ("Image.point", "its table has other numbers than integers from 0 to 255"): 1,
+    }
 
 
 def test_check_compares_every_call_with_the_original(monkeypatch):
