@@ -41,7 +41,7 @@ ODD = [None, "3", True, -1, 0, 2.0, 600, np.int64(3), [], (1, 2, 3)]
 @pytest.fixture(autouse=True)
 def patch_every_function(monkeypatch):
     """Earlier tests can hold the functions, which would then stay unpatched."""
-    monkeypatch.setattr(functional_patches, "_is_held_by_script", lambda name: False)
+    monkeypatch.setattr(functional_patches, "is_held_by_script", lambda *arguments: False)
 
 
 @contextmanager

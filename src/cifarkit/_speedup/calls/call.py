@@ -5,6 +5,7 @@ first, and its result can be dropped if a self-check or a guard then fails.
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -73,29 +74,25 @@ class NativeCall(NamedTuple):
             if type(result) is str:
                 if not stats.count_and_sample(slots[result]):
                     return original(*arguments, **keywords)
-                return self._run_timed(original, arguments, keywords, 0)
+                return run_timed(self.name, 0, partial(original, *arguments, **keywords))
             if checks_every_input and not verdict.agrees([arguments].copy, keywords):
                 self_check.stop_at_difference(self.name, f"called with {arguments} and {keywords}")
             slot = slots[""]
             count = stats.counts[slot] = stats.counts[slot] + 1
             if count % _TIMING_PERIOD in _TIMED_CALLS:
                 with switch.unpatched():
-                    return self._run_timed(original, arguments, keywords, None)
+                    return run_timed(self.name, None, partial(original, *arguments, **keywords))
             return result
 
         return replacement
 
-    def _run_timed(
-        self,
-        original: Function,
-        arguments: Arguments,
-        keywords: dict[str, Any],
-        position: int | None,
-    ) -> Any:
-        began = cpu_seconds()
-        result = original(*arguments, **keywords)
-        stats.add_sample((self.name,), position, cpu_seconds() - began)
-        return result
+
+def run_timed(name: str, position: int | None, call: Callable[[], Any]) -> Any:
+    """Returns the call's result, and records its time for the report. See `CostKey`."""
+    began = cpu_seconds()
+    result = call()
+    stats.add_sample((name,), position, cpu_seconds() - began)
+    return result
 
 
 class _Verdict:

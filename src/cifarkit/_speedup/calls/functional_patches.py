@@ -5,7 +5,7 @@ A conversion runs as the transform that does nothing but call it, as `ToTensor` 
 
 import sys
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +18,7 @@ from cifarkit._speedup.calls import pillow
 from cifarkit._speedup.calls.call import UNKNOWN_ARGUMENTS, Arguments, NativeCall
 from cifarkit._speedup.calls.pillow_patches import observe
 from cifarkit._speedup.calls.transform_call import TransformCall
-from cifarkit._speedup.core.patching import Function, Patch, replace
+from cifarkit._speedup.core.patching import Function, Patch, is_held_by_script, replace
 from cifarkit._speedup.core.switch import is_being_traced
 from cifarkit._speedup.native import pil_memory
 from cifarkit._speedup.native.images import PilImage
@@ -39,7 +39,8 @@ def patches(_torchvision: ModuleType) -> Iterator[Patch]:
         makers["resized_crop"] = _RESIZED_CROP.replacement_for
         makers["adjust_hue"] = _ADJUST_HUE.replacement_for
     for name, make_replacement in makers.items():
-        if _is_held_by_script(name):
+        modules = _modules_with(name)
+        if is_held_by_script(functional, name, len(modules)):
             continue
         for _, _, replacement in replace(functional, name, make_replacement):
             # With these, `torch.jit.script` compiles the original in place of the replacement.
@@ -48,19 +49,13 @@ def patches(_torchvision: ModuleType) -> Iterator[Patch]:
             attributes["__original_fn"] = original = attributes["__wrapped__"]
             # `torch.compile` does so too. In torch 2.1, it then reads the replacement's defaults.
             replacement.__defaults__ = original.__defaults__
-            yield from ((module, name, replacement) for module in _modules_with(name))
+            yield from ((module, name, replacement) for module in modules)
 
 
 def _modules_with(name: str) -> list[ModuleType]:
     """Returns torchvision's modules that have this function. Those of v2 import some by name."""
     modules = [each for key, each in sys.modules.copy().items() if key.startswith("torchvision.")]
     return [each for each in modules if each and vars(each).get(name) is vars(functional)[name]]
-
-
-@cache  # After `uninstall`, the old replacement may still hold the function.
-def _is_held_by_script(name: str) -> bool:
-    """Such a function stays. Pickle finds a function by its name, and would refuse the script's."""
-    return sys.getrefcount(vars(functional)[name]) > len(_modules_with(name)) + 1
 
 
 def _replace_conversion(transform: Any, original: Function) -> Function:

@@ -4,9 +4,8 @@ They are patched when torchvision is imported, and not when Pillow is. Importing
 times as long as importing Pillow, and a process that does not train must not pay for that.
 """
 
-import sys
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +14,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps, ImageStat
 
 from cifarkit._speedup.calls import pillow
 from cifarkit._speedup.calls.call import Arguments, NativeCall
-from cifarkit._speedup.core.patching import Function, Patch, replace
+from cifarkit._speedup.core.patching import Function, Patch, is_held_by_script, replace
 from cifarkit._speedup.native import pil_memory
 from cifarkit._speedup.native.images import PilImage
 from cifarkit._speedup.native.probes import ROUND_FACTORS, probe_image
@@ -103,7 +102,7 @@ _ENHANCERS: list[tuple[type, Function, Any]] = [
 
 def patches(_torchvision: ModuleType) -> Iterator[Patch]:
     for owner, name, call in _native_calls() if pil_memory.IS_SUPPORTED else ():
-        if not _is_held_elsewhere(owner, name):
+        if not is_held_by_script(owner, name):
             yield from replace(owner, name, call.replacement_for)
 
 
@@ -119,15 +118,6 @@ def _native_calls() -> Iterator[tuple[object, str, NativeCall]]:
     accepts, native = pillow.is_small_rgb_array, pillow.fromarray
     call = NativeCall("Image.fromarray", accepts, 0, native, _arrays, observe, _FROM_BYTES)
     yield Image, "fromarray", call
-
-
-@cache  # After `uninstall`, the old replacement may still hold the function.
-def _is_held_elsewhere(owner: object, name: str) -> bool:
-    """Returns whether the script holds the function, as after `from PIL.ImageOps import invert`.
-
-    Such a function stays. Pickle finds a function by its name, and would refuse the script's one.
-    """
-    return sys.getrefcount(vars(owner)[name]) > 2  # The owner holds it, and so does this call.
 
 
 def observe(function: Function, arguments: Arguments, keywords: dict[str, Any]) -> object:

@@ -4,13 +4,14 @@ So it has the segments, guards, self-checks and timings of the front end for pip
 """
 
 import sys
+from functools import partial
 from time import perf_counter
 from typing import Any
 
-from cifarkit._speedup.calls.call import Slots
+from cifarkit._speedup.calls.call import Slots, run_timed
 from cifarkit._speedup.core import switch
 from cifarkit._speedup.core.patching import Function
-from cifarkit._speedup.core.stats import SAMPLE_EVERY, cpu_seconds, stats
+from cifarkit._speedup.core.stats import SAMPLE_EVERY, stats
 from cifarkit._speedup.native.images import key_of
 from cifarkit._speedup.native.segment import FELL_BACK
 from cifarkit._speedup.pipelines import cache, costs, executor, payoff
@@ -44,10 +45,10 @@ class TransformCall:
         plain: takes a transform and an image, and runs torchvision's own code.
     """
 
-    __slots__ = ("_calls_to_skip", "_fallbacks", "_last_slot", "_names", "_plain", "_slots")
+    __slots__ = ("_calls_to_skip", "_fallbacks", "_last_slot", "_name", "_plain", "_slots")
 
     def __init__(self, name: str, plain: Function) -> None:
-        self._names, self._slots, self._plain = (name,), Slots(name), plain
+        self._name, self._slots, self._plain = name, Slots(name), plain
         self._fallbacks = self._calls_to_skip = self._last_slot = 0
 
     def is_skipped(self) -> bool:
@@ -93,7 +94,7 @@ class TransformCall:
         slot = self._slots[""]
         count = stats.counts[slot] = stats.counts[slot] + 1
         if count == SAMPLE_EVERY:
-            costs.time_torchvision(transforms, key, self._names)
+            costs.time_torchvision(transforms, key, (self._name,))
         return result
 
     def _fall_back(self, reason: str, transform: Any, image: Any) -> Any:
@@ -102,10 +103,7 @@ class TransformCall:
             self._calls_to_skip = _SKIPPED_CALLS
         if not stats.count_and_sample(self._last_slot):
             return self._plain(transform, image)
-        began = cpu_seconds()
-        result = self._plain(transform, image)
-        stats.add_sample(self._names, 0, cpu_seconds() - began)
-        return result
+        return run_timed(self._name, 0, partial(self._plain, transform, image))
 
     def _run_timed(self, timings: payoff.Timings, transform: Any, image: Any) -> Any:
         self._fallbacks = 0

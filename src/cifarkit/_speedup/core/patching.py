@@ -5,6 +5,7 @@ A patch module has a function `patches(module)` that yields (owner, name, replac
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from functools import wraps
 from types import FunctionType
@@ -15,6 +16,8 @@ Patch = tuple[object, str, Function]
 
 # cifarkit's own replacements count, because they do what the functions that they replace do.
 _LIBRARIES = "torchvision", "torch", "PIL", "numpy", "keras", "tf_keras", "cifarkit"
+# The first answer is kept, since after `uninstall` the old replacement may still hold a function.
+_is_held: dict[tuple[object, str], bool] = {}
 
 
 def package_of(function: object) -> str:
@@ -30,6 +33,15 @@ def is_library_code(function: object) -> bool:
     """Returns whether this is a library's own function, and not a patch by the user."""
     wrapped = getattr(function, "__wrapped__", None)  # A library's decorator can wrap a patch.
     return package_of(function) in _LIBRARIES and (wrapped is None or is_library_code(wrapped))
+
+
+def is_held_by_script(owner: object, name: str, library_references: int = 1) -> bool:
+    """Returns whether the script holds a function, as after `from PIL.ImageOps import invert`.
+
+    Such a function must stay. Pickle finds a function by its name, and would refuse the script's.
+    """
+    references = sys.getrefcount(vars(owner)[name]) - 1  # One is this call's own.
+    return _is_held.setdefault((owner, name), references > library_references)
 
 
 def replace(

@@ -51,6 +51,10 @@ def new_storage(size: int) -> torch.UntypedStorage:
     storage = torch.UntypedStorage(size)
     start = storage.data_ptr() + -storage.data_ptr() % mmap.PAGESIZE
     if sys.platform == "linux" and size >= 2 * _HUGE_PAGE:
-        length = storage.data_ptr() + size - start
-        _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
+        advise(start, storage.data_ptr() + size - start, mmap.MADV_HUGEPAGE)
     return storage
+
+
+def advise(start: int, length: int, advice: int) -> None:
+    """Calls Linux's `madvise`. `start` is the address of a page."""
+    _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), advice)

@@ -68,11 +68,6 @@ def _storage_over(view: Uint8Array) -> UntypedStorage:
     return storage
 
 
-def _bytes_of(storage: UntypedStorage) -> Uint8Array:
-    """Returns a view that is valid only while the storage lives."""
-    return np.frombuffer((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr()), "u1")
-
-
 def _is_storage(value: object) -> bool:
     return type(value) is UntypedStorage
 
@@ -164,7 +159,7 @@ class Sender:
         if not is_unused or storage.is_shared():
             return storage
         if size <= _MAX_PIPED_BYTES:
-            return _bytes_of(storage).tobytes()
+            return ctypes.string_at(storage.data_ptr(), size)
         try:
             for buffer in self._buffers:
                 if buffer.view and buffer.memory.ctypes.data == storage.data_ptr():
@@ -246,8 +241,7 @@ class Receiver:
         self.free_unused()
         for memory in list(self._memory.values()):
             if memory[-1] == _FREE:
-                start, size = ctypes.c_void_p(memory.ctypes.data), ctypes.c_size_t(len(memory))
-                ctypes.CDLL(None).madvise(start, size, mmap.MADV_REMOVE)
+                page_faults.advise(memory.ctypes.data, len(memory), mmap.MADV_REMOVE)
 
     def close(self) -> None:
         """Unmaps every buffer but those whose batches the script still has."""
